@@ -1,0 +1,174 @@
+//! `c_struct!`: its items, and the output for those that have no fields.
+
+use proc_macro2::{Ident, TokenStream, TokenTree};
+use quote::{format_ident, quote};
+use syn::ext::IdentExt;
+use syn::parse::ParseStream;
+use syn::{Attribute, Expr, Token, Type, Visibility, braced, parenthesized};
+
+use crate::aggregate::{self, Group};
+use crate::ctype::CType;
+
+/// What every item starts with.
+pub(crate) struct Head {
+    /// `#[repr]`, which belongs on the raw struct.
+    pub(crate) reprs: Vec<Attribute>,
+    pub(crate) attributes: TokenStream,
+    pub(crate) visibility: Visibility,
+    pub(crate) name: Ident,
+}
+
+/// The attributes, with `fallback` as documentation if they have none.
+pub(crate) fn documented(attributes: &[Attribute], fallback: &str) -> TokenStream {
+    let is_text = |attribute: &Attribute| {
+        attribute.path().is_ident("doc") && attribute.meta.require_name_value().is_ok()
+    };
+    let fallback = (!attributes.iter().any(is_text)).then(|| quote!(#[doc = #fallback]));
+    quote!(#fallback #(#attributes)*)
+}
+
+/// Takes the attributes called `name` out of the list.
+pub(crate) fn take_attributes(attributes: &mut Vec<Attribute>, name: &str) -> Vec<Attribute> {
+    attributes.extract_if(.., |attribute| attribute.path().is_ident(name)).collect()
+}
+
+pub(crate) fn expand(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<TokenStream> {
+    let mut output = TokenStream::new();
+    while !input.is_empty() {
+        let mut attributes = input.call(Attribute::parse_outer)?;
+        let conditions = take_attributes(&mut attributes, "cfg");
+        let reprs = take_attributes(&mut attributes, "repr");
+        let (visibility, keyword) = (input.parse()?, input.call(Ident::parse_any)?);
+        let name: Ident = input.parse()?;
+        let attributes = documented(&attributes, &format!("C's `{name}`."));
+        let head = Head { reprs, attributes, visibility, name };
+        let items = match keyword.to_string().as_str() {
+            "struct" if input.parse::<Option<Token![;]>>()?.is_some() => opaque(rt, &head),
+            "struct" => aggregate::expand(rt, &head, &Group::parse(input, false)?),
+            "union" => aggregate::expand(rt, &head, &Group::parse(input, true)?),
+            "enum" => enumeration(rt, &head, input)?,
+            "type" => function_type(rt, &head, input)?,
+            _ => {
+                return Err(syn::Error::new(
+                    keyword.span(),
+                    "expected `struct`, `union`, `enum` or `type`",
+                ));
+            }
+        };
+        // One attribute can cover many items only through a macro call.
+        output.extend(match conditions.is_empty() {
+            true => items,
+            false => quote!(#(#conditions)* #rt::__items! { #items }),
+        });
+    }
+    Ok(output)
+}
+
+/// The view itself, over the element `raw`.
+pub(crate) fn view(rt: &TokenTree, head: &Head, raw: &Ident) -> TokenStream {
+    let Head { attributes, visibility, name, .. } = head;
+    let pod = pod(rt, raw);
+    quote! {
+        #attributes
+        #[allow(non_camel_case_types)]
+        #visibility struct #name(#rt::Pointer<#raw>);
+        #rt::__pointer_view!(#name, #raw);
+        #pod
+    }
+}
+
+/// Sound only beside checks that every field is an `Element` and that there is no padding.
+pub(crate) fn pod(rt: &TokenTree, raw: &Ident) -> TokenStream {
+    quote! {
+        unsafe impl #rt::__internal::Zeroable for #raw {}
+        unsafe impl #rt::__internal::Pod for #raw {}
+    }
+}
+
+fn opaque(rt: &TokenTree, head: &Head) -> TokenStream {
+    let Head { visibility, name, .. } = head;
+    let raw = format_ident!("{name}_raw");
+    let view = view(rt, head, &raw);
+    let about = format!("What a [`{name}`] points to. Its contents are C's own.");
+    quote! {
+        #view
+        #[doc = #about]
+        #[derive(Clone, Copy, Debug)]
+        #[repr(C)]
+        #[allow(non_camel_case_types)]
+        #visibility struct #raw(u8);
+        impl #rt::__internal::SealedPointerType for #name {}
+        impl #name {
+            /// The handle that has this address.
+            #[inline]
+            pub const fn from_address(address: usize) -> Self {
+                Self(#rt::Pointer::from_address(address))
+            }
+        }
+    }
+}
+
+fn enumeration(rt: &TokenTree, head: &Head, input: ParseStream<'_>) -> syn::Result<TokenStream> {
+    let Head { attributes, visibility, name, .. } = head;
+    input.parse::<Token![:]>()?;
+    let integer: Type = input.parse()?;
+    let body;
+    braced!(body in input);
+    let variant = |input: ParseStream<'_>| {
+        let (attributes, name) = (input.call(Attribute::parse_outer)?, input.parse::<Ident>()?);
+        input.parse::<Token![=]>()?;
+        Ok((attributes, name, input.parse::<Expr>()?))
+    };
+    let variants = body.parse_terminated(variant, Token![,])?;
+    let constants = variants.iter().map(|(attributes, variant, value)| {
+        let attributes = documented(attributes, &format!("A [`{name}`]."));
+        quote!(#attributes #[allow(non_upper_case_globals)] #visibility const #variant: #name = #name(#value);)
+    });
+    let names = variants.iter().map(|(_, variant, _)| {
+        let text = variant.to_string();
+        quote!((#variant.0, #text))
+    });
+    let (pod, text) = (pod(rt, name), name.to_string());
+    Ok(quote! {
+        #attributes
+        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+        #[repr(transparent)]
+        #[allow(non_camel_case_types)]
+        #visibility struct #name(pub #integer);
+        #(#constants)*
+        #pod
+        const _: () = #rt::__internal::assert_element::<#integer>();
+        #rt::__c_enum!(#name, #integer, #text, [#(#names),*]);
+    })
+}
+
+fn function_type(rt: &TokenTree, head: &Head, input: ParseStream<'_>) -> syn::Result<TokenStream> {
+    let Head { attributes, visibility, name, .. } = head;
+    input.parse::<Token![=]>()?;
+    input.parse::<Token![fn]>()?;
+    let scalar = |input: ParseStream<'_>| match (input.span(), input.parse()?) {
+        (span, CType::Aggregate(_) | CType::Array { .. } | CType::Void) => Err(syn::Error::new(
+            span,
+            "a function type takes and returns only numbers, enums and pointers",
+        )),
+        (_, scalar) => Ok(scalar),
+    };
+    let list;
+    parenthesized!(list in input);
+    let mut parameters = Vec::new();
+    while !list.is_empty() {
+        let name = list.call(Ident::parse_any)?;
+        list.parse::<Token![:]>()?;
+        let raw = scalar(&list)?.raw(rt);
+        parameters.push(quote!(#name: #raw));
+        list.parse::<Option<Token![,]>>()?;
+    }
+    let returned = input.parse::<Option<Token![->]>>()?.map(|_| scalar(input)).transpose()?;
+    let returned = returned.iter().map(|returned| returned.raw(rt));
+    input.parse::<Token![;]>()?;
+    Ok(quote! {
+        #attributes
+        #[allow(non_camel_case_types)]
+        #visibility type #name = #rt::FunctionPointer<unsafe extern "C" fn(#(#parameters),*) #(-> #returned)*>;
+    })
+}

@@ -1,0 +1,115 @@
+//! A thread's stack of entered things (budgets, scopes), part of which can follow an async task.
+
+use std::cell::{Cell, RefCell};
+use std::thread::LocalKey;
+
+/// Something that a thread can enter.
+pub(crate) trait Enterable: 'static {
+    /// What the allocation path needs to know of the innermost one. 0 stands for an empty stack.
+    fn summary(&self) -> u32;
+}
+
+/// Names one entry, so that entries can be left in any order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Token(u64);
+
+enum Frame<T> {
+    Entered(Token, T),
+    /// The frames above this one belong to the task that is being polled.
+    TaskBoundary,
+}
+
+/// Lives in a thread-local. Once that is destroyed, the stack acts as an empty one.
+pub(crate) struct Ambient<T> {
+    innermost: Cell<u32>,
+    last_token: Cell<u64>,
+    frames: RefCell<Vec<Frame<T>>>,
+}
+
+type Local<T> = &'static LocalKey<Ambient<T>>;
+
+impl<T: Enterable> Ambient<T> {
+    pub(crate) const fn new() -> Self {
+        Self { innermost: Cell::new(0), last_token: Cell::new(0), frames: RefCell::new(Vec::new()) }
+    }
+
+    #[inline]
+    pub(crate) fn innermost_summary(local: Local<T>) -> u32 {
+        local.try_with(|stack| stack.innermost.get()).unwrap_or(0)
+    }
+
+    pub(crate) fn enter(local: Local<T>, value: T) -> Token {
+        let entered = local.try_with(|stack| {
+            stack.last_token.set(stack.last_token.get() + 1);
+            let token = Token(stack.last_token.get());
+            stack.change(|frames| frames.push(Frame::Entered(token, value)));
+            token
+        });
+        entered.unwrap_or(Token(0))
+    }
+
+    /// Returns the value, so that it is dropped with the stack no longer borrowed.
+    pub(crate) fn leave(local: Local<T>, token: Token) -> Option<T> {
+        let is_it = |frame: &Frame<T>| matches!(frame, Frame::Entered(own, _) if *own == token);
+        let remove =
+            |frames: &mut Vec<_>| frames.iter().rposition(is_it).map(|at| frames.remove(at));
+        match local.try_with(|stack| stack.change(remove)).ok()?? {
+            Frame::Entered(_, value) => Some(value),
+            Frame::TaskBoundary => None,
+        }
+    }
+
+    /// The first answer of `visit`, from the innermost entry outwards. It must not enter or leave.
+    #[inline]
+    pub(crate) fn find_map<R>(local: Local<T>, visit: impl FnMut(&T) -> Option<R>) -> Option<R> {
+        local.try_with(|stack| entered(&stack.frames.borrow()).find_map(visit)).ok()?
+    }
+
+    fn change<R>(&self, edit: impl FnOnce(&mut Vec<Frame<T>>) -> R) -> R {
+        let mut frames = self.frames.borrow_mut();
+        let result = edit(&mut frames);
+        self.innermost.set(entered(&frames).next().map_or(0, T::summary));
+        result
+    }
+}
+
+fn entered<T>(frames: &[Frame<T>]) -> impl Iterator<Item = &T> {
+    frames.iter().rev().filter_map(|frame| match frame {
+        Frame::Entered(_, value) => Some(value),
+        Frame::TaskBoundary => None,
+    })
+}
+
+/// What a task has entered, kept while it is suspended.
+pub(crate) struct TaskFrames<T>(Vec<Frame<T>>);
+
+impl<T: Enterable> TaskFrames<T> {
+    pub(crate) fn new(first: T) -> Self {
+        Self(vec![Frame::Entered(Token(0), first)])
+    }
+
+    /// Runs `poll` with these frames on top of the thread's, and takes them back even on a panic.
+    pub(crate) fn install<R>(&mut self, local: Local<T>, poll: impl FnOnce() -> R) -> R {
+        struct Installed<'a, T: Enterable>(Local<T>, &'a mut Vec<Frame<T>>);
+
+        impl<T: Enterable> Drop for Installed<'_, T> {
+            fn drop(&mut self) {
+                let is_boundary = |frame: &Frame<T>| matches!(frame, Frame::TaskBoundary);
+                let take_back = |frames: &mut Vec<_>| {
+                    if let Some(boundary) = frames.iter().rposition(is_boundary) {
+                        self.1.extend(frames.drain(boundary..).skip(1));
+                    }
+                };
+                let _ = self.0.try_with(|stack| stack.change(take_back));
+            }
+        }
+
+        let lend = |frames: &mut Vec<_>| {
+            frames.push(Frame::TaskBoundary);
+            frames.append(&mut self.0);
+        };
+        let _ = local.try_with(|stack| stack.change(lend));
+        let _installed = Installed(local, &mut self.0);
+        poll()
+    }
+}

@@ -1,0 +1,127 @@
+//! Borrows: long accesses, counted in the state word.
+
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::borrow::Borrow;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use bytemuck::Pod;
+
+use super::Block;
+use super::deallocator::Deallocator;
+use super::state::{Access, Denied};
+use crate::faults::report;
+
+/// One counted borrow of the block `B`, which is a `Block` or a reference to one.
+pub(crate) struct Borrowed<B: Borrow<Block>> {
+    block: B,
+    access: Access,
+}
+
+impl<B: Borrow<Block>> Borrowed<B> {
+    /// Borrows with `access`, provided that `needs` is allowed at this moment.
+    #[inline]
+    pub(crate) fn new(block: B, access: Access, needs: Access) -> Result<Self, Denied> {
+        let mut latched = block.borrow().latch();
+        latched.state.allows(access).and(latched.state.allows(needs))?;
+        latched.state.add_borrow(access)?;
+        drop(latched);
+        Ok(Self { block, access })
+    }
+
+    pub(crate) fn block(&self) -> &Block {
+        self.block.borrow()
+    }
+
+    pub(crate) fn access(&self) -> Access {
+        self.access
+    }
+
+    /// Turns a read borrow into a write borrow, if it is the only reader.
+    pub(crate) fn upgrade(&mut self) -> Result<(), Denied> {
+        let mut latched = self.block.borrow().latch();
+        let mut upgraded = latched.state;
+        upgraded.remove_borrow(self.access);
+        upgraded.allows(Access::Write)?;
+        upgraded.add_borrow(Access::Write)?;
+        (latched.state, self.access) = (upgraded, Access::Write);
+        Ok(())
+    }
+
+    /// The block's deallocator, if it is a `D`.
+    pub(crate) fn deallocator<D: Deallocator + Sync>(&self) -> Option<&D> {
+        let found = self.block().latch().with_owned(|owned| {
+            let deallocator: &dyn Any = owned.extra.as_ref()?.deallocator.as_deref()?;
+            deallocator.downcast_ref::<D>().map(NonNull::from)
+        });
+        // SAFETY: the deallocator has a box of its own, which is neither moved out nor changed
+        // until the block is finished. This borrow puts that off, and `D` may be shared.
+        found.map(|deallocator| unsafe { deallocator.as_ref() })
+    }
+}
+
+impl<B: Borrow<Block>> Drop for Borrowed<B> {
+    #[inline]
+    fn drop(&mut self) {
+        let mut latched = self.block.borrow().latch();
+        latched.state.remove_borrow(self.access);
+        if latched.state.is_finished() {
+            report(latched.finish(true));
+        }
+    }
+}
+
+/// A borrow of some elements. `EXCLUSIVE` makes it the only one.
+pub(crate) struct Slice<B: Borrow<Block>, T, const EXCLUSIVE: bool> {
+    start: NonNull<T>,
+    len: usize,
+    _borrow: Borrowed<B>,
+    _elements: PhantomData<T>,
+}
+
+// SAFETY: it acts as `&[T]` or `&mut [T]`, and a borrow may end on any thread.
+unsafe impl<B: Borrow<Block> + Send, T: Send + Sync, const E: bool> Send for Slice<B, T, E> {}
+// SAFETY: a shared one gives only `&[T]`.
+unsafe impl<B: Borrow<Block> + Sync, T: Sync, const E: bool> Sync for Slice<B, T, E> {}
+
+impl<B: Borrow<Block>, T: Pod, const EXCLUSIVE: bool> Slice<B, T, EXCLUSIVE> {
+    /// Borrows the whole elements in `bytes`. `Ok(None)` if those are misaligned or out of bounds.
+    #[inline]
+    pub(crate) fn new(block: B, bytes: Range<usize>) -> Result<Option<Self>, Denied> {
+        let access = if EXCLUSIVE { Access::Write } else { Access::Read };
+        let borrow = Borrowed::new(block, access, access)?;
+        let block = borrow.block();
+        if block.state().is_off_host() {
+            return Err(Denied::OffHost);
+        } else if bytes.start > bytes.end || bytes.end > block.len() {
+            return Ok(None);
+        }
+        // SAFETY: the offset is inside the payload, which the borrow keeps.
+        let start = unsafe { block.header().base.add(bytes.start) }.cast::<T>();
+        let len = bytes.len() / size_of::<T>();
+        Ok(start.is_aligned().then_some(Self {
+            start,
+            len,
+            _borrow: borrow,
+            _elements: PhantomData,
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> &[T] {
+        // SAFETY: the elements are aligned and lie in a live, initialised host payload, in which
+        // any bytes are a `T`. The borrow keeps out every other writer.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl<B: Borrow<Block>, T: Pod> Slice<B, T, true> {
+    #[inline]
+    pub(crate) fn get_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `get`; this borrow keeps out readers too, and a `T` has no padding.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}

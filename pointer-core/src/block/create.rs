@@ -1,0 +1,152 @@
+//! Making blocks.
+
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use super::deallocator::Deallocator;
+use super::state::State;
+use super::{Block, Extra, Header, Owned, cells};
+use crate::budget::Reservation;
+use crate::error::{Error, ErrorKind, Result};
+use crate::faults::{contain, report};
+use crate::os::heap;
+use crate::sync::{AtomicU64, AtomicUsize, UnsafeCell};
+
+/// The largest payload that shares an allocation with its header.
+const MAX_INLINE_BYTES: usize = 256;
+
+impl Block {
+    /// # Safety
+    /// `room` is unused room for a header, and `flags` says where it and the payload came from.
+    #[inline]
+    unsafe fn init(
+        room: NonNull<u8>,
+        flags: u64,
+        base: NonNull<u8>,
+        len: usize,
+        owned: Owned,
+    ) -> Self {
+        let (state, handles) = (AtomicU64::new(flags), AtomicUsize::new(1));
+        // SAFETY: the caller's promise.
+        unsafe {
+            room.cast().write(Header { state, handles, base, len, owned: UnsafeCell::new(owned) })
+        };
+        Self(room.cast())
+    }
+
+    /// As many zeroed bytes as `charge` pays for.
+    #[inline]
+    pub(crate) fn zeroed(charge: Reservation, align: usize) -> Result<Self> {
+        let len = charge.bytes() as usize;
+        if len > MAX_INLINE_BYTES || align > heap::ALIGN {
+            return Self::on_heap(len, align, State::HEAP, Some(charge));
+        }
+        let room = heap::allocate(size_of::<Header>() + len, heap::ALIGN)?;
+        let owned = Owned { receipt: Some(charge.into_parts().0), extra: None };
+        // SAFETY: the new allocation holds a header and then `len` bytes.
+        unsafe {
+            let base = room.add(size_of::<Header>());
+            base.write_bytes(0, len);
+            Ok(Self::init(room, State::INLINE, base, len, owned))
+        }
+    }
+
+    /// Zeroed bytes that are not charged, and that only an explicit release frees.
+    pub(crate) fn manual(len: usize) -> Result<Self> {
+        Self::on_heap(len, heap::ALIGN, State::HEAP | State::MANUAL | State::KEPT, None)
+    }
+
+    #[inline]
+    fn on_heap(len: usize, align: usize, flags: u64, charge: Option<Reservation>) -> Result<Self> {
+        let room = cells::take()?;
+        // SAFETY: the cell was just taken and is still unused.
+        let base =
+            heap::allocate_zeroed(len, align).inspect_err(|_| unsafe { cells::put(room) })?;
+        let owned = Owned { receipt: charge.map(|charge| charge.into_parts().0), extra: None };
+        // SAFETY: `room` is a cell and `base` is from the heap, as the flags say.
+        Ok(unsafe { Self::init(room, flags, base, len, owned) })
+    }
+
+    /// Wraps memory that someone else allocated. On failure `deallocator` has run.
+    ///
+    /// # Safety
+    /// If `on_host`, the `len` bytes at `base` are initialised and valid for reads and writes until
+    /// the block is finished, and until then are used only through it.
+    #[inline]
+    pub(crate) unsafe fn foreign(
+        base: NonNull<u8>,
+        len: usize,
+        on_host: bool,
+        charge: Option<Reservation>,
+        deallocator: Option<Box<dyn Deallocator>>,
+    ) -> Result<Self> {
+        let room = match cells::take() {
+            Ok(room) => room,
+            Err(error) => {
+                if let Some(deallocator) = deallocator {
+                    report(
+                        contain("a deallocator", || deallocator.recycle(charge))
+                            .and_then(|freed| freed),
+                    );
+                }
+                return Err(error);
+            }
+        };
+        let (receipt, charged) = charge.map(Reservation::into_parts).unzip();
+        let is_plain = deallocator.is_none() && charged.is_none();
+        let extra =
+            (!is_plain).then(|| Box::new(Extra { deallocator, charged, ..Extra::default() }));
+        let flags = if on_host { 0 } else { State::OFF_HOST };
+        // SAFETY: `room` is a cell, and no flag claims the payload.
+        Ok(unsafe { Self::init(room, flags, base, len, Owned { receipt, extra }) })
+    }
+
+    /// Releases a manual block, and returns a new one with its contents. On failure it stays.
+    pub(crate) fn reallocate(&self, len: usize) -> Result<Self> {
+        let room = cells::take()?;
+        let mut latched = self.latch();
+        let resized = match latched.state {
+            state if !state.is_manual() => {
+                Err(Error::invalid("the memory did not come from malloc"))
+            }
+            state if state.is_released() => {
+                Err(Error::new(ErrorKind::Released, "the memory was freed"))
+            }
+            state if state.is_borrowed() => {
+                Err(Error::new(ErrorKind::Borrowed, "the memory is in use"))
+            }
+            // SAFETY: a live manual payload is from the heap. Nothing borrows it, and the latch
+            // keeps everything else away until the block is marked released below.
+            _ => unsafe { heap::resize_zeroed(self.header().base, self.len(), len) },
+        };
+        // SAFETY: the cell is still unused.
+        let base = resized.inspect_err(|_| unsafe { cells::put(room) })?;
+        let flags = State::HEAP | State::MANUAL | State::KEPT;
+        latched.state.0 |= State::RELEASED;
+        let mut owned = latched.with_owned(std::mem::take);
+        drop(latched);
+        if let Some(extra) = &mut owned.extra {
+            drop(extra.links.remove(len..usize::MAX));
+        }
+        // SAFETY: `room` is a cell and `base` is from the heap, as the flags say.
+        Ok(unsafe { Self::init(room, flags, base, len, owned) })
+    }
+
+    /// A second handle with one reference, for the scope that takes a new block.
+    #[inline]
+    pub(crate) fn first_reference(&mut self) -> Self {
+        let header = self.header();
+        if header.handles.load(Acquire) != 1 {
+            self.retain();
+            return self.clone();
+        }
+        // The only handle is borrowed mutably, so nothing races with plain stores.
+        let mut state = self.state();
+        state.add_reference();
+        header.state.store(state.0, Relaxed);
+        header.handles.store(2, Relaxed);
+        Self(self.0)
+    }
+}

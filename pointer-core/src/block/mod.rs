@@ -1,0 +1,152 @@
+//! The control block that all handles to one allocation share.
+//!
+//! ```text
+//! handle ─┐    ┌──────────┐
+//! handle ─┼──▶ │ state    │ latch, borrows, reference count, flags
+//! scope  ─┘    │ handles  │ keeps this header alive
+//!              │ base, len│ ──▶ the payload: inline after the header, on the heap, or foreign
+//!              │ receipt  │ where the bytes are charged
+//!              │ extra    │ ──▶ a foreign deallocator, and the targets of pointer fields
+//!              └──────────┘
+//! ```
+//!
+//! The payload lives until the block is released and no borrow is open, or until the last handle
+//! goes. Each access therefore either holds the latch or is counted as a borrow.
+
+#![allow(unsafe_code)]
+
+pub(crate) mod borrow;
+mod cells;
+mod create;
+pub(crate) mod deallocator;
+mod latch;
+mod links;
+mod release;
+pub(crate) mod state;
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use self::deallocator::Deallocator;
+use self::links::Links;
+use self::state::State;
+use crate::budget::request::Receipt;
+use crate::sync::{AtomicU64, AtomicUsize, UnsafeCell, fence};
+
+#[repr(C, align(16))]
+struct Header {
+    state: AtomicU64,
+    handles: AtomicUsize,
+    base: NonNull<u8>,
+    len: usize,
+    /// Reached only under the latch, or by the last handle.
+    owned: UnsafeCell<Owned>,
+}
+
+#[cfg(not(loom))]
+const _: () = assert!(size_of::<Header>() == 48);
+
+/// What a block gives up when its payload goes.
+#[derive(Default)]
+struct Owned {
+    receipt: Option<Receipt>,
+    extra: Option<Box<Extra>>,
+}
+
+/// What few blocks have.
+#[derive(Default)]
+struct Extra {
+    deallocator: Option<Box<dyn Deallocator>>,
+    /// The bytes charged, where they differ from the length.
+    charged: Option<u64>,
+    links: Links,
+}
+
+impl Owned {
+    #[inline]
+    fn charged(&self, len: usize) -> u64 {
+        self.extra.as_ref().and_then(|extra| extra.charged).unwrap_or(len as u64)
+    }
+}
+
+/// A counted reference to a header.
+pub(crate) struct Block(NonNull<Header>);
+
+// SAFETY: the header's atomics and its latch order every access to it and to the payload, and what
+// it owns is `Send`.
+unsafe impl Send for Block {}
+// SAFETY: as above. A shared block hands out its deallocator only if that is `Sync`.
+unsafe impl Sync for Block {}
+
+// A panic cannot leave a block half changed, as no user code runs under its latch.
+impl std::panic::UnwindSafe for Block {}
+impl std::panic::RefUnwindSafe for Block {}
+
+impl Block {
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: this handle is counted, so the header lives.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    pub(crate) fn base(&self) -> usize {
+        self.header().base.as_ptr().expose_provenance()
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.header().len
+    }
+
+    /// Whether `address` lies in the payload or just past it.
+    pub(crate) fn reaches(&self, address: usize) -> bool {
+        address.wrapping_sub(self.base()) <= self.len()
+    }
+
+    /// The state as last stored. It justifies no access; those take the latch.
+    #[inline]
+    pub(crate) fn state(&self) -> State {
+        State(self.header().state.load(Acquire))
+    }
+
+    /// Counts this handle out, and says whether it was the last.
+    #[inline]
+    fn let_go(&self) -> bool {
+        let handles = &self.header().handles;
+        // A count of 1 cannot rise, since cloning takes a handle. Acquire pairs with the Release
+        // below, so that all uses through other handles come before the header is freed.
+        if handles.load(Acquire) == 1 {
+            return true;
+        }
+        handles.fetch_sub(1, Release) == 1 && {
+            fence(Acquire);
+            true
+        }
+    }
+}
+
+impl PartialEq for Block {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl Clone for Block {
+    #[inline]
+    fn clone(&self) -> Self {
+        // Relaxed, since this handle already keeps the header. 64 bits cannot overflow in practice.
+        self.header().handles.fetch_add(1, Relaxed);
+        Self(self.0)
+    }
+}
+
+impl Drop for Block {
+    #[inline]
+    fn drop(&mut self) {
+        if self.let_go() {
+            // SAFETY: this was the last handle, and it is not used again.
+            unsafe { release::destroy(self.0) };
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The state word of a block.
+//!
+//! ```text
+//!  63            40 39           20 19      8   7   6      5     4      3       2        1       0
+//! ┌────────────────┬───────────────┬─────────┬────┬──────┬─────┬──────┬────────┬──────┬────────┬─────┐
+//! │ reference count│ readers       │ pins    │kept│manual│ heap│inline│off host│writer│released│latch│
+//! └────────────────┴───────────────┴─────────┴────┴──────┴─────┴──────┴────────┴──────┴────────┴─────┘
+//! ```
+//!
+//! Only the holder of the latch changes the word, which is why it can let go with a plain store.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct State(pub(super) u64);
+
+/// How a borrow uses the bytes. Every kind keeps them from being freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Reads them, beside other readers.
+    Read,
+    /// Reads and writes them, alone.
+    Write,
+    /// Makes no claim on their contents.
+    Pin,
+}
+
+/// Why an access is not possible.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Denied {
+    Released,
+    OffHost,
+    Writing,
+    Reading,
+    TooManyBorrows,
+}
+
+const PIN: u64 = 1 << 8;
+const READER: u64 = 1 << 20;
+const REFERENCE: u64 = 1 << 40;
+const PINS: u64 = READER - PIN;
+const READERS: u64 = REFERENCE - READER;
+const REFERENCES: u64 = !(REFERENCE - 1);
+
+impl State {
+    pub(super) const LATCH: u64 = 1;
+    pub(super) const RELEASED: u64 = 1 << 1;
+    const WRITER: u64 = 1 << 2;
+    /// The bytes belong to a device.
+    pub(super) const OFF_HOST: u64 = 1 << 3;
+    /// The payload follows the header in one allocation.
+    pub(super) const INLINE: u64 = 1 << 4;
+    /// The payload is an allocation of its own, from the C heap.
+    pub(super) const HEAP: u64 = 1 << 5;
+    /// The payload came from `malloc`, `calloc` or `realloc`.
+    pub(super) const MANUAL: u64 = 1 << 6;
+    /// Dropping the last handle does not free the payload.
+    pub(super) const KEPT: u64 = 1 << 7;
+
+    #[inline]
+    pub(super) fn has(self, flags: u64) -> bool {
+        self.0 & flags != 0
+    }
+
+    #[inline]
+    pub(crate) fn is_released(self) -> bool {
+        self.has(Self::RELEASED)
+    }
+
+    pub(crate) fn is_off_host(self) -> bool {
+        self.has(Self::OFF_HOST)
+    }
+
+    pub(crate) fn is_manual(self) -> bool {
+        self.has(Self::MANUAL)
+    }
+
+    #[inline]
+    pub(super) fn is_borrowed(self) -> bool {
+        self.has(Self::WRITER | READERS | PINS)
+    }
+
+    /// Whether the payload is gone. Exactly one change of state makes this true.
+    #[inline]
+    pub(super) fn is_finished(self) -> bool {
+        self.is_released() && !self.is_borrowed()
+    }
+
+    /// Checks an access by anyone, a device included.
+    #[inline]
+    pub(super) fn allows(self, access: Access) -> Result<(), Denied> {
+        let conflicts = match access {
+            Access::Read => Self::WRITER,
+            Access::Write => Self::WRITER | READERS,
+            Access::Pin => 0,
+        };
+        match self.0 & (Self::RELEASED | conflicts) {
+            0 => Ok(()),
+            _ if self.is_released() => Err(Denied::Released),
+            _ if self.has(Self::WRITER) => Err(Denied::Writing),
+            _ => Err(Denied::Reading),
+        }
+    }
+
+    /// Checks an access by this process's own loads and stores.
+    #[inline]
+    pub(super) fn allows_host(self, access: Access) -> Result<(), Denied> {
+        self.allows(access)?;
+        if self.is_off_host() { Err(Denied::OffHost) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub(super) fn add_borrow(&mut self, access: Access) -> Result<(), Denied> {
+        let (one, field) = Self::borrow_field(access);
+        if self.0 & field == field {
+            return Err(Denied::TooManyBorrows);
+        }
+        self.0 += one;
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn remove_borrow(&mut self, access: Access) {
+        self.0 -= Self::borrow_field(access).0;
+    }
+
+    #[inline]
+    fn borrow_field(access: Access) -> (u64, u64) {
+        match access {
+            Access::Read => (READER, READERS),
+            Access::Write => (Self::WRITER, Self::WRITER),
+            Access::Pin => (PIN, PINS),
+        }
+    }
+
+    pub(crate) fn references(self) -> u32 {
+        (self.0 / REFERENCE) as u32
+    }
+
+    /// A count that reaches its maximum stays there, so that it never releases early.
+    #[inline]
+    pub(super) fn add_reference(&mut self) {
+        if self.0 & REFERENCES != REFERENCES {
+            self.0 += REFERENCE;
+        }
+    }
+
+    /// Says whether this was the last reference. As in Java, a count of 0 counts as one.
+    #[inline]
+    pub(super) fn remove_reference(&mut self) -> bool {
+        match self.0 & REFERENCES {
+            0 | REFERENCE => return true,
+            REFERENCES => {}
+            _ => self.0 -= REFERENCE,
+        }
+        false
+    }
+}

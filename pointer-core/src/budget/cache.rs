@@ -1,0 +1,55 @@
+//! Accounting for a cache of free blocks.
+//!
+//! Cached bytes count against the root's limit and no other. Passing a block into the cache and
+//! out of it never changes the root's total, so the limit stays exact and both take the fast path.
+
+use std::panic::Location;
+
+use super::charge::{charge_from_slot, charge_through_ledger};
+use super::credit::{self, Pool};
+use super::ledger::ledger;
+use super::request::Request;
+use super::{Budget, Reservation, physical};
+use crate::error::Result;
+use crate::refusal::MemoryKind;
+
+/// Turns a charge into cached bytes. Under pressure it comes back, and its block must be freed.
+#[inline]
+pub fn park(charge: Reservation) -> Result<(), Reservation> {
+    let (receipt, bytes) = charge.into_parts();
+    let batched = credit::give_back(receipt.holder(), Pool::Parked, bytes, receipt.tally());
+    if batched.is_some() || ledger().park(receipt, bytes) {
+        Ok(())
+    } else {
+        Err(Reservation::from_parts(receipt, bytes))
+    }
+}
+
+/// Turns cached bytes, of a block that the caller took from its cache, into a charge.
+/// `None` means that the root is under pressure, and that the block must be freed.
+#[inline]
+#[track_caller]
+pub fn unpark(budget: &Budget, kind: MemoryKind, bytes: u64) -> Result<Option<Reservation>> {
+    let request = Request::new(budget.id(), kind, bytes, Location::caller());
+    let receipt = match charge_from_slot(Pool::Parked, &request) {
+        Some(receipt) => receipt,
+        None if ledger().may_cache(kind) => charge_through_ledger(Pool::Parked, request)?,
+        None => return Ok(None),
+    };
+    Ok(Some(Reservation::from_parts(receipt, bytes)))
+}
+
+/// Counts more bytes as cached, if they fit without reclaiming.
+pub fn add_cached(kind: MemoryKind, bytes: u64) -> bool {
+    bytes == 0 || ledger().add_cached(kind, bytes)
+}
+
+/// Counts cached bytes as freed.
+pub fn remove_cached(kind: MemoryKind, bytes: u64) {
+    ledger().remove_cached(kind, bytes);
+}
+
+/// Checks host memory that a driver is about to allocate against the physical limit.
+pub fn admit_physical(budget: &Budget, kind: MemoryKind, bytes: u64) -> Result<()> {
+    physical::admit(budget.id(), kind, bytes)
+}

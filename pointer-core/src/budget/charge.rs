@@ -1,0 +1,77 @@
+//! Charging and refunding: from this thread's credit if possible, else through the ledger.
+
+use super::credit::{self, Key, Pool};
+use super::ledger::ledger;
+use super::pressure::with_relief;
+use super::request::{NodeId, Receipt, Request, Tally};
+use crate::error::Result;
+
+#[inline]
+pub(crate) fn charge(request: Request) -> Result<Receipt> {
+    match charge_from_slot(Pool::Credit, &request) {
+        Some(receipt) => Ok(receipt),
+        None => charge_through_ledger(Pool::Credit, request),
+    }
+}
+
+#[inline]
+pub(super) fn charge_from_slot(pool: Pool, request: &Request) -> Option<Receipt> {
+    let key = Key::new(request.budget, request.kind, request.site);
+    let holder = credit::spend(key, pool, request.bytes, request.tally)?;
+    Some(Receipt::new(holder, request.tally))
+}
+
+#[cold]
+pub(super) fn charge_through_ledger(pool: Pool, request: Request) -> Result<Receipt> {
+    with_relief(|| ledger().charge(&request, pool))
+        .map_err(|denial| ledger().refuse(request.budget, denial))
+}
+
+/// Ends a charge, which amounts to `bytes`.
+#[inline]
+pub(crate) fn refund(receipt: Receipt, bytes: u64) {
+    refund_part(receipt, bytes, receipt.tally());
+}
+
+#[inline]
+pub(super) fn refund_part(receipt: Receipt, bytes: u64, tally: Tally) {
+    #[cold]
+    fn through_ledger(receipt: Receipt, bytes: u64, tally: Tally) {
+        ledger().refund(receipt.holder(), bytes, tally);
+    }
+    if credit::give_back(receipt.holder(), Pool::Credit, bytes, tally).is_none() {
+        through_ledger(receipt, bytes, tally);
+    }
+}
+
+/// Marks a charge as released but not yet freed. It must be unmarked before its refund.
+#[cold]
+pub(crate) fn set_pending(receipt: Receipt, bytes: u64, is_pending: bool) {
+    ledger().set_pending(receipt, bytes, is_pending);
+}
+
+/// Moves a charge to `budget`. `swap` is given the move to make, so that it can hold the latch
+/// that guards the receipt just for that, and not while reclaimers run.
+pub(crate) fn transfer(
+    budget: NodeId,
+    mut swap: impl FnMut(&mut dyn FnMut(Receipt, u64) -> Receipt) -> Result<()>,
+) -> Result<()> {
+    let attempt = || {
+        let mut outcome = Ok(());
+        swap(&mut |receipt, bytes| {
+            let moved = ledger().transfer(receipt, bytes, budget);
+            moved.map_err(|denial| outcome = Err(denial)).unwrap_or(receipt)
+        })?;
+        outcome
+    };
+    with_relief(attempt).map_err(|denial| ledger().refuse(budget, denial))
+}
+
+/// Names a live charge for a message.
+#[cold]
+pub(crate) fn describe(receipt: Receipt, bytes: u64) -> String {
+    let ledger = ledger();
+    let Request { budget, kind, site, .. } = ledger.extension(receipt, 0);
+    let made_at = site.map_or_else(String::new, |site| format!(", allocated at {site}"));
+    format!("{bytes} bytes of {kind} memory in budget {:?}{made_at}", ledger.tree.path(budget))
+}

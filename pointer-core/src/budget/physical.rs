@@ -1,0 +1,193 @@
+//! The limit on the process's physical bytes, as admission control.
+//!
+//! A reading costs a system call, so it is renewed only after enough bytes or enough time. A thread
+//! that allocates quickly gets an allowance and does not even look at the clock until that is
+//! spent; one that allocates rarely looks each time.
+
+use std::cell::Cell;
+use std::sync::MutexGuard;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::ledger::{Denial, Shortage, ledger};
+use super::pressure::with_relief;
+use super::request::{NodeId, ROOT};
+use crate::error::Result;
+use crate::os::clock::coarse_millis;
+use crate::os::fork::Global;
+use crate::os::heap::trim_memory;
+use crate::os::process::physical_bytes;
+use crate::refusal::{Limit, LimitSource, MemoryKind, Refusal};
+use crate::settings::settings;
+
+const READING_LIFETIME_MILLIS: u64 = 50;
+const MAX_BYTES_PER_READING: u64 = 64 << 20;
+const MAX_ALLOWANCE: u64 = 1 << 20;
+/// What an allocation takes beyond its payload.
+const OVERHEAD: u64 = 64;
+
+struct Gate {
+    /// `None` until the settings are read.
+    limit: Option<Option<Limit>>,
+    reading: Option<Reading>,
+}
+
+#[derive(Clone, Copy)]
+struct Reading {
+    bytes: u64,
+    taken_at: u64,
+    admitted_since: u64,
+}
+
+static GATE: Global<Gate> =
+    Global::new(Gate { limit: None, reading: None }, |gate| gate.reading = None);
+/// Counts changes of the limit, which void all allowances.
+static EPOCH: AtomicU64 = AtomicU64::new(0);
+
+struct Allowance {
+    left: Cell<u64>,
+    epoch: Cell<u64>,
+    granted: Cell<u64>,
+    granted_at: Cell<u64>,
+}
+
+thread_local! {
+    static ALLOWANCE: Allowance = const {
+        Allowance { left: Cell::new(0), epoch: Cell::new(0), granted: Cell::new(0), granted_at: Cell::new(0) }
+    };
+}
+
+fn gate() -> (MutexGuard<'static, Gate>, Option<Limit>) {
+    let mut gate = GATE.lock();
+    let limit = *gate.limit.get_or_insert_with(|| settings().max_physical_bytes);
+    (gate, limit)
+}
+
+/// The limit on [`physical_bytes`]. It starts as `NATPTR_MAX_PHYSICAL_BYTES`, else as the memory
+/// that the cgroup or the machine allows.
+#[doc(alias = "maxPhysicalBytes")]
+pub fn max_physical_bytes() -> Option<u64> {
+    gate().1.map(|limit| limit.bytes)
+}
+
+/// Changes [`max_physical_bytes`], from the next allocation on.
+///
+/// An allocation is refused if the physical bytes plus its size would pass this limit. Unlike a
+/// budget, it also sees memory that natptr did not allocate, but only pages that were touched, and
+/// only as of the last reading.
+#[track_caller]
+pub fn set_max_physical_bytes(limit: Option<u64>) {
+    *GATE.lock() = Gate { limit: Some(Limit::set_by_caller(limit)), reading: None };
+    EPOCH.fetch_add(1, Relaxed);
+}
+
+/// A cheap estimate of [`physical_bytes`]: a reading at most 50 ms old, plus what was admitted
+/// since. If that exceeds `max_size`, the true figure is read.
+#[doc(alias = "physicalBytesInaccurate")]
+pub fn physical_bytes_inaccurate(max_size: u64) -> Result<u64> {
+    let recent = GATE.lock().reading.filter(|reading| reading.is_recent(coarse_millis()));
+    match recent.map(|reading| reading.bytes.saturating_add(reading.admitted_since)) {
+        Some(estimate) if estimate <= max_size => Ok(estimate),
+        _ => read(),
+    }
+}
+
+/// Lets an allocation of `bytes` in `budget` go ahead, or refuses it.
+#[inline]
+pub(crate) fn admit(budget: NodeId, kind: MemoryKind, bytes: u64) -> Result<()> {
+    let is_covered = ALLOWANCE.with(|allowance| {
+        let left = allowance.left.get().checked_sub(bytes.saturating_add(OVERHEAD));
+        let left = left.filter(|_| allowance.epoch.get() == EPOCH.load(Relaxed));
+        left.map(|left| allowance.left.set(left)).is_some()
+    });
+    if is_covered { Ok(()) } else { admit_at_gate(budget, kind, bytes) }
+}
+
+#[cold]
+fn admit_at_gate(budget: NodeId, kind: MemoryKind, bytes: u64) -> Result<()> {
+    let (now, epoch) = (coarse_millis(), EPOCH.load(Relaxed));
+    let wanted = ALLOWANCE.with(|last| match now == last.granted_at.get() {
+        true => (2 * last.granted.get()).clamp(OVERHEAD, MAX_ALLOWANCE),
+        false => last
+            .granted
+            .get()
+            .checked_shr((now - last.granted_at.get()).min(64) as u32 / 4)
+            .unwrap_or(0),
+    });
+    let granted = match admit_by_last_reading(bytes, wanted, now) {
+        Some(granted) => granted,
+        None => {
+            with_relief(|| admit_by_new_reading(kind, bytes))
+                .map_err(|denial| ledger().refuse(budget, denial))?;
+            0
+        }
+    };
+    ALLOWANCE.with(|allowance| {
+        allowance.left.set(granted);
+        allowance.epoch.set(epoch);
+        allowance.granted.set(wanted);
+        allowance.granted_at.set(now);
+    });
+    Ok(())
+}
+
+/// Returns the allowance that comes with the admission.
+fn admit_by_last_reading(bytes: u64, wanted: u64, now: u64) -> Option<u64> {
+    let (mut gate, Some(limit)) = gate() else { return Some(wanted) };
+    let reading = gate.reading.as_mut().filter(|reading| reading.is_recent(now))?;
+    // Half the headroom, so that readings come closer together as it shrinks.
+    let quota = (limit.bytes.checked_sub(reading.bytes)? / 2).min(MAX_BYTES_PER_READING);
+    let granted = wanted.min(quota / 16);
+    let admitted = reading.admitted_since.saturating_add(bytes).saturating_add(OVERHEAD + granted);
+    (admitted <= quota).then(|| reading.admitted_since = admitted)?;
+    Some(granted)
+}
+
+fn admit_by_new_reading(kind: MemoryKind, requested: u64) -> Result<(), Denial> {
+    let Some(limit) = gate().1 else { return Ok(()) };
+    let mut used = match (read(), limit.source) {
+        (Ok(used), _) => used,
+        // Nobody asked for the default limit, so a process without `/proc` runs without it.
+        (Err(_), LimitSource::Cgroup | LimitSource::Ram) => record(0),
+        (Err(error), _) => {
+            return Err(error.context("the physical limit cannot be checked").into());
+        }
+    };
+    let fits = |used: u64| used.saturating_add(requested) <= limit.bytes;
+    if !fits(used) && requested <= limit.bytes && trim_memory() {
+        used = read()?;
+    }
+    if fits(used) {
+        if let Some(reading) = &mut GATE.lock().reading {
+            reading.admitted_since = reading.admitted_since.saturating_add(requested);
+        }
+        return Ok(());
+    }
+    let figures = Box::new(Refusal {
+        budget: String::new(),
+        kind,
+        physical: true,
+        requested,
+        used,
+        cached: 0,
+        set_aside: 0,
+        limit,
+        top_budgets: Vec::new(),
+        top_sites: Vec::new(),
+    });
+    Err(Denial::Short(Shortage { budget: ROOT, has_pending: true, figures }))
+}
+
+fn read() -> Result<u64> {
+    physical_bytes().map(record)
+}
+
+fn record(bytes: u64) -> u64 {
+    GATE.lock().reading = Some(Reading { bytes, taken_at: coarse_millis(), admitted_since: 0 });
+    bytes
+}
+
+impl Reading {
+    fn is_recent(&self, now: u64) -> bool {
+        now < self.taken_at + READING_LIFETIME_MILLIS
+    }
+}

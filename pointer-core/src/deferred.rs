@@ -1,0 +1,106 @@
+//! The deallocator thread, which runs the frees that may block.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::{Condvar, MutexGuard};
+
+use crate::faults::{contain, report};
+use crate::os::fork::Global;
+use crate::sync::unpoisoned;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+struct Queue {
+    jobs: VecDeque<Job>,
+    /// Jobs are numbered in queue order, so that a drain can ignore later ones.
+    next_to_start: u64,
+    running: Vec<u64>,
+    has_thread: bool,
+    interrupted: bool,
+}
+
+static QUEUE: Global<Queue> = Global::new(
+    Queue {
+        jobs: VecDeque::new(),
+        next_to_start: 0,
+        running: Vec::new(),
+        has_thread: false,
+        interrupted: false,
+    },
+    |queue| {
+        queue.running.clear();
+        queue.has_thread = false;
+    },
+);
+static JOB_QUEUED: Condvar = Condvar::new();
+static JOB_DONE: Condvar = Condvar::new();
+
+thread_local! {
+    static INSIDE_JOB: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `job` on the deallocator thread, or in place if there is none to be had.
+pub fn defer(job: impl FnOnce() + Send + 'static) {
+    let mut queue = QUEUE.lock();
+    if !queue.has_thread && !queue.interrupted {
+        let builder = std::thread::Builder::new().name("natptr-dealloc".into());
+        queue.has_thread = builder.spawn(serve).is_ok();
+    }
+    if queue.has_thread && !queue.interrupted {
+        queue.jobs.push_back(Box::new(job));
+        JOB_QUEUED.notify_one();
+    } else {
+        drop(queue);
+        report(contain("a deferred free", job));
+    }
+}
+
+/// Finishes every free that was deferred before this call.
+///
+/// Called from inside a deferred free, it runs the queued ones and waits for no other.
+#[doc(alias = "deallocateReferences")]
+pub fn deallocate_references() {
+    let mut queue = QUEUE.lock();
+    let end = queue.next_to_start + queue.jobs.len() as u64;
+    while queue.next_to_start < end {
+        queue = run_next(queue);
+    }
+    while !INSIDE_JOB.get() && queue.running.iter().any(|&number| number < end) {
+        queue = unpoisoned(JOB_DONE.wait(queue));
+    }
+}
+
+/// Ends the deallocator thread for good, after finishing its work. Later frees run in place.
+#[doc(alias = "interruptDeallocatorThread")]
+pub fn interrupt_deallocator_thread() {
+    QUEUE.lock().interrupted = true;
+    JOB_QUEUED.notify_one();
+    deallocate_references();
+}
+
+fn serve() {
+    let mut queue = QUEUE.lock();
+    while !queue.interrupted {
+        queue = match queue.jobs.is_empty() {
+            true => unpoisoned(JOB_QUEUED.wait(queue)),
+            false => run_next(queue),
+        };
+    }
+}
+
+fn run_next(mut queue: MutexGuard<'static, Queue>) -> MutexGuard<'static, Queue> {
+    let Some(job) = queue.jobs.pop_front() else { return queue };
+    let number = queue.next_to_start;
+    queue.next_to_start += 1;
+    queue.running.push(number);
+    drop(queue);
+
+    let was_inside = INSIDE_JOB.replace(true);
+    report(contain("a deferred free", job));
+    INSIDE_JOB.set(was_inside);
+
+    let mut queue = QUEUE.lock();
+    queue.running.retain(|&other| other != number);
+    JOB_DONE.notify_all();
+    queue
+}

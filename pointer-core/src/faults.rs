@@ -1,0 +1,56 @@
+//! Failures that have no caller to go back to.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::os::fork::Global;
+
+const KEPT_FAULTS: usize = 64;
+
+struct Faults {
+    newest: VecDeque<Error>,
+    count: u64,
+}
+
+static FAULTS: Global<Faults> = Global::new(Faults { newest: VecDeque::new(), count: 0 }, |_| {});
+
+/// Takes the failures that could not be returned, oldest first: a free that failed inside `Drop`,
+/// or a panic in a deallocator, a reclaimer or a callback. The newest 64 are kept.
+pub fn take_faults() -> Vec<Error> {
+    FAULTS.lock().newest.drain(..).collect()
+}
+
+/// How many such failures there have been, taken or not. See [`take_faults`].
+pub fn fault_count() -> u64 {
+    FAULTS.lock().count
+}
+
+/// Records `result`'s failure, if it is one.
+#[inline]
+pub fn report(result: Result<()>) {
+    #[cold]
+    fn record(error: Error) {
+        let mut faults = FAULTS.lock();
+        if faults.newest.len() == KEPT_FAULTS {
+            faults.newest.pop_front();
+        }
+        faults.newest.push_back(error);
+        faults.count += 1;
+    }
+    result.unwrap_or_else(record);
+}
+
+/// Runs user code, and turns its panic into an error that says `what` it was.
+pub(crate) fn contain<R>(what: &str, user_code: impl FnOnce() -> R) -> Result<R> {
+    catch_unwind(AssertUnwindSafe(user_code)).map_err(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        let error = Error::new(ErrorKind::Panicked, format!("{what} panicked: {text}"));
+        // The payload's own drop may panic too.
+        if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
+            std::mem::forget(second);
+        }
+        error
+    })
+}

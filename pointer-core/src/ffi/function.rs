@@ -1,0 +1,200 @@
+//! Pointers to C functions, and Rust closures that C can call.
+
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::argument::{Loan, Pinned};
+use super::callback::{Registration, TRAMPOLINES, dispatch};
+use crate::block::state::Access;
+use crate::error::{Error, ErrorKind, Result};
+use crate::pointer::foreign::{Hold, adopt};
+use crate::pointer::{Pointer, SealedPointerType};
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// An `unsafe extern "C" fn` type with at most 12 parameters. Sealed.
+pub trait Signature: sealed::Sealed + Copy + Send + Sync + 'static {}
+
+/// The element type of a [`FunctionPointer`].
+#[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
+pub struct Code(u8);
+
+// SAFETY: a transparent wrapper of an integer.
+unsafe impl Zeroable for Code {}
+// SAFETY: as above.
+unsafe impl Pod for Code {}
+
+/// A C function of type `F`, or a Rust closure that C can call as one.
+///
+/// A closure lives like an allocation of no bytes: it joins the current scope, a pointer field
+/// keeps it, and it is dropped at release, though never during a call. A panic in it does not reach
+/// C, which gets the fallback; see [`take_faults`](crate::take_faults). A call after the release
+/// returns zero, or runs a newer closure of the same type that has taken over the trampoline.
+///
+/// ```
+/// # use pointer_core::*;
+/// type Compare = FunctionPointer<unsafe extern "C" fn(i32, i32) -> i32>;
+///
+/// let descending = Compare::new(0, |a, b| b.cmp(&a) as i32)?;
+/// // SAFETY: the function is the closure above.
+/// assert_eq!(unsafe { descending.call(1, 2)? }, 1);
+/// # Result::<()>::Ok(())
+/// ```
+pub struct FunctionPointer<F>(Pointer<Code>, PhantomData<F>);
+
+impl<F: Signature> SealedPointerType for FunctionPointer<F> {}
+crate::__pointer_view!(FunctionPointer<F: Signature>, Code, PhantomData);
+
+impl<F: Signature> FunctionPointer<F> {
+    /// The function at `address`, such as one from [`Library::symbol`](super::Library::symbol).
+    pub const fn from_address(address: usize) -> Self {
+        Self(Pointer::from_address(address), PhantomData)
+    }
+
+    /// A function that is linked into the program.
+    pub fn from_fn(function: F) -> Self {
+        Self::from_address(code_of(function).as_ptr().expose_provenance())
+    }
+
+    /// What to give C as the user data of a closure from `with_user_data`. It is a token, and not
+    /// an address.
+    pub fn user_data(&self) -> Result<Pointer> {
+        let hold = Hold::new(self, 0, Access::Pin)?;
+        let token = hold.deallocator::<Registration>().map(|registration| registration.token);
+        let token = token.filter(|&token| token >= TRAMPOLINES);
+        token
+            .map(Pointer::from_address)
+            .ok_or_else(|| Error::invalid("this callback has no user data"))
+    }
+
+    #[track_caller]
+    fn registered(trampoline: F, registration: Registration) -> Result<Self> {
+        // SAFETY: no bytes are wrapped.
+        unsafe { adopt(code_of(trampoline), 0, 0, Box::new(registration)) }
+    }
+
+    /// Runs `call` on the function, which is not released meanwhile.
+    #[inline]
+    fn with_function<R>(&self, call: impl FnOnce(F) -> R) -> Result<R> {
+        let mut pinned = Pinned::new(&self.0, 0, Access::Pin)?;
+        let null = || Error::new(ErrorKind::NullPointer, "the function pointer is null");
+        let address = NonNull::new(pinned.address()).ok_or_else(null)?;
+        // SAFETY: `F` is an `unsafe fn` pointer, for which any address but null is a valid value.
+        Ok(call(unsafe { std::mem::transmute_copy(&address) }))
+    }
+}
+
+fn code_of<F: Signature>(function: F) -> NonNull<u8> {
+    // SAFETY: `F` is a function pointer, which is an address and never null.
+    unsafe { std::mem::transmute_copy(&function) }
+}
+
+fn token_in(arguments: &[&dyn Any], index: usize) -> usize {
+    let user_data =
+        arguments.get(index).and_then(|argument| argument.downcast_ref::<*mut c_void>());
+    user_data.map(|token| token.addr()).filter(|&token| token >= TRAMPOLINES).unwrap_or(usize::MAX)
+}
+
+/// `[$function::<0, ..>, $function::<1, ..>, ..]`, for the given numbers.
+macro_rules! instances {
+    ($function:ident $rest:tt: $($number:literal)*) => { [$(instances!(@one $function $number $rest)),*] };
+    (@one $function:ident $number:literal [$($rest:tt)*]) => { $function::<$number, $($rest)*> };
+}
+
+macro_rules! signatures {
+    ($($(#[$meta:meta])* ($($argument:ident: $A:ident),*);)*) => {$(
+        impl<R: 'static, $($A: 'static),*> sealed::Sealed for unsafe extern "C" fn($($A),*) -> R {}
+        impl<R: 'static, $($A: 'static),*> Signature for unsafe extern "C" fn($($A),*) -> R {}
+
+        $(#[$meta])*
+        #[allow(clippy::too_many_arguments)]
+        impl<R: 'static, $($A: 'static),*> FunctionPointer<unsafe extern "C" fn($($A),*) -> R> {
+            /// Calls the function.
+            ///
+            /// # Safety
+            /// The address is that of a function of this type, and the arguments meet its contract.
+            #[inline]
+            pub unsafe fn call(&self, $($argument: $A),*) -> Result<R> {
+                // SAFETY: the caller's promise.
+                self.with_function(|function| unsafe { function($($argument),*) })
+            }
+
+            /// Makes `closure` callable from C, which gets `fallback` if it panics.
+            ///
+            /// # Errors
+            /// If 128 such closures are alive already. Those with user data are not limited.
+            #[track_caller]
+            pub fn new(fallback: R, closure: impl Fn($($A),*) -> R + Send + Sync + 'static) -> Result<Self>
+            where
+                R: Copy + Zeroable,
+            {
+                extern "C" fn trampoline<const LOW: usize, const HIGH: usize, R: Copy + Zeroable + 'static, $($A: 'static),*>(
+                    $($argument: $A),*
+                ) -> R {
+                    dispatch(HIGH * 16 + LOW, ($($argument,)*))
+                }
+
+                fn row<const HIGH: usize, R: Copy + Zeroable + 'static, $($A: 'static),*>(
+                    low: usize,
+                ) -> unsafe extern "C" fn($($A),*) -> R {
+                    instances!(trampoline [HIGH, R, $($A),*]: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)[low]
+                }
+
+                let closure = Box::new(move |($($argument,)*)| closure($($argument),*));
+                let registration = Registration::for_trampoline(fallback, closure)?;
+                let rows: [_; TRAMPOLINES / 16] = instances!(row [R, $($A),*]: 0 1 2 3 4 5 6 7);
+                Self::registered(rows[registration.token / 16](registration.token % 16), registration)
+            }
+
+            /// Like `new`, for a C API that passes a `void*` back as argument number `AT`, counted
+            /// from 0. Give it [`user_data`](FunctionPointer::user_data) for that.
+            #[track_caller]
+            pub fn with_user_data<const AT: usize>(
+                fallback: R,
+                closure: impl Fn($($A),*) -> R + Send + Sync + 'static,
+            ) -> Result<Self>
+            where
+                R: Copy + Zeroable,
+            {
+                extern "C" fn trampoline<const AT: usize, R: Copy + Zeroable + 'static, $($A: 'static),*>(
+                    $($argument: $A),*
+                ) -> R {
+                    dispatch(token_in(&[$(&$argument),*], AT), ($($argument,)*))
+                }
+
+                let parameters: &[std::any::TypeId] = &[$(std::any::TypeId::of::<$A>()),*];
+                if parameters.get(AT) != Some(&std::any::TypeId::of::<*mut c_void>()) {
+                    return Err(Error::invalid(format!("parameter {AT} is not a `*mut c_void`")));
+                }
+                let closure = Box::new(move |($($argument,)*)| closure($($argument),*));
+                Self::registered(trampoline::<AT, R, $($A),*>, Registration::for_user_data(fallback, closure))
+            }
+        }
+    )*};
+}
+
+signatures! {
+    #[doc(hidden)] ();
+    #[doc(hidden)] (a: A);
+    /// These three exist for every number of parameters from 0 to 12.
+    (a: A, b: B);
+    #[doc(hidden)] (a: A, b: B, c: C);
+    #[doc(hidden)] (a: A, b: B, c: C, d: D);
+    #[doc(hidden)] (a: A, b: B, c: C, d: D, e: E);
+    #[doc(hidden)] (a: A, b: B, c: C, d: D, e: E, f: F);
+    #[doc(hidden)] (a: A, b: B, c: C, d: D, e: E, f: F, g: G);
+    #[doc(hidden)] (a: A, b: B, c: C, d: D, e: E, f: F, g: G, h: H);
+    #[doc(hidden)] (a: A, b: B, c: C, d: D, e: E, f: F, g: G, h: H, i: I);
+    #[doc(hidden)] (a: A, b: B, c: C, d: D, e: E, f: F, g: G, h: H, i: I, j: J);
+    #[doc(hidden)] (a: A, b: B, c: C, d: D, e: E, f: F, g: G, h: H, i: I, j: J, k: K);
+    #[doc(hidden)] (a: A, b: B, c: C, d: D, e: E, f: F, g: G, h: H, i: I, j: J, k: K, l: L);
+}

@@ -1,0 +1,185 @@
+//! Shared libraries that load on first use.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicPtr, Ordering::Acquire, Ordering::Release};
+
+use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
+use once_cell::sync::OnceCell;
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// A shared library that is loaded by the first call into it, and never unloaded.
+///
+/// A path from [`load_from`](Self::load_from) or from the [variable](Self::path_variable) is the
+/// only one tried. Otherwise each file name is given to the system's loader, and then looked for in
+/// the [folders](Self::search_in). After a failure, the next call tries again.
+pub struct Library {
+    name: &'static str,
+    file_names: &'static [&'static str],
+    folders: fn() -> Vec<PathBuf>,
+    variable: Option<&'static str>,
+    loaded: OnceCell<Loaded>,
+}
+
+struct Loaded {
+    path: PathBuf,
+    library: std::mem::ManuallyDrop<unix::Library>,
+}
+
+impl Library {
+    /// A library called `name` in messages, with these file names, best first.
+    ///
+    /// # Safety
+    /// Loading whatever is found under these names, or through the folders and the variable added
+    /// later, must be sound: its initialisers run.
+    pub const unsafe fn new(name: &'static str, file_names: &'static [&'static str]) -> Self {
+        Self { name, file_names, folders: Vec::new, variable: None, loaded: OnceCell::new() }
+    }
+
+    /// Adds folders to look in when the system's loader finds nothing.
+    #[must_use]
+    pub const fn search_in(mut self, folders: fn() -> Vec<PathBuf>) -> Self {
+        self.folders = folders;
+        self
+    }
+
+    /// Names an environment variable that may hold the path of the file or of its folder.
+    #[must_use]
+    pub const fn path_variable(mut self, variable: &'static str) -> Self {
+        self.variable = Some(variable);
+        self
+    }
+
+    /// Loads the library unless that has happened, and returns the name or path that worked.
+    ///
+    /// # Errors
+    /// [`ErrorKind::LibraryNotFound`], listing what was tried and why each failed.
+    pub fn load(&self) -> Result<&Path> {
+        Ok(&self.loaded()?.path)
+    }
+
+    /// Loads the library from this file or folder.
+    ///
+    /// # Safety
+    /// The file must be the library that its functions were declared for.
+    ///
+    /// # Errors
+    /// If it does not load, or the library is already loaded from elsewhere.
+    pub unsafe fn load_from(&self, path: impl AsRef<Path>) -> Result<()> {
+        let files = self.files_at(path.as_ref());
+        match &self.loaded.get_or_try_init(|| self.open_first(files.iter().cloned()))?.path {
+            loaded if files.contains(loaded) => Ok(()),
+            loaded => {
+                Err(Error::invalid(format!("{} is already loaded from {loaded:?}", self.name)))
+            }
+        }
+    }
+
+    /// The address of a function or a variable.
+    ///
+    /// # Errors
+    /// [`ErrorKind::SymbolNotFound`], or the error of [`load`](Self::load).
+    pub fn symbol(&self, name: &str) -> Result<NonNull<c_void>> {
+        let Loaded { path, library } = self.loaded()?;
+        // SAFETY: the symbol is taken only as an address.
+        let symbol = unsafe { library.get::<*mut c_void>(name.as_bytes()) };
+        symbol.ok().and_then(|symbol| NonNull::new(*symbol)).ok_or_else(|| {
+            Error::new(
+                ErrorKind::SymbolNotFound,
+                format!("{} has no symbol {name}", path.display()),
+            )
+        })
+    }
+
+    fn loaded(&self) -> Result<&Loaded> {
+        self.loaded.get_or_try_init(|| {
+            let given = self.variable.and_then(|name| Some((name, std::env::var_os(name)?)));
+            if let Some((variable, path)) = given.filter(|(_, path)| !path.is_empty()) {
+                let files = self.files_at(path.as_ref());
+                return self.open_first(files.into_iter()).map_err(|error| error.context(variable));
+            }
+            let folders = std::iter::once_with(self.folders).flatten();
+            let found =
+                folders.flat_map(|folder| self.files_at(&folder)).filter(|file| file.is_file());
+            self.open_first(self.file_names.iter().map(PathBuf::from).chain(found))
+        })
+    }
+
+    fn files_at(&self, path: &Path) -> Vec<PathBuf> {
+        match path.is_dir() {
+            true => self.file_names.iter().map(|name| path.join(name)).collect(),
+            false => vec![path.to_owned()],
+        }
+    }
+
+    fn open_first(&self, paths: impl Iterator<Item = PathBuf>) -> Result<Loaded> {
+        let mut failures = Vec::new();
+        for path in paths.filter(|path| !path.as_os_str().is_empty()) {
+            // SAFETY: promised to `new` or to `load_from`.
+            match unsafe { unix::Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) } {
+                Ok(library) => {
+                    return Ok(Loaded { path, library: std::mem::ManuallyDrop::new(library) });
+                }
+                Err(cause) => {
+                    let (path, cause) = (path.display().to_string(), cause.to_string());
+                    let cause = cause.strip_prefix(&format!("{path}: ")).unwrap_or(&cause);
+                    failures.push(format!("{path} ({cause})"));
+                }
+            }
+        }
+        let hint =
+            self.variable.map_or_else(String::new, |name| format!("; {name} can give its path"));
+        let message = format!("cannot load {}: tried {}{hint}", self.name, failures.join(", "));
+        Err(Error::new(ErrorKind::LibraryNotFound, message))
+    }
+}
+
+impl fmt::Debug for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = self.loaded.get().map(|loaded| &loaded.path);
+        f.debug_struct("Library")
+            .field("name", &self.name)
+            .field("loaded", &path)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The address of one function, looked up by its first call.
+#[derive(Debug)]
+pub struct Symbol(AtomicPtr<c_void>);
+
+impl Symbol {
+    /// Not yet looked up.
+    #[allow(clippy::declare_interior_mutable_const, reason = "only ever initialises a static")]
+    pub const UNRESOLVED: Self = Self(AtomicPtr::new(std::ptr::null_mut()));
+
+    /// The address of the symbol `name`.
+    #[inline]
+    pub fn named(&self, library: &Library, name: &'static str) -> Result<NonNull<c_void>> {
+        self.chosen(library, || Ok(name))
+    }
+
+    /// The address of the symbol that `choose` names.
+    #[inline]
+    pub fn chosen(
+        &self,
+        library: &Library,
+        choose: impl FnOnce() -> Result<&'static str>,
+    ) -> Result<NonNull<c_void>> {
+        // Acquire pairs with the Release below, so the library's initialisers come before the call.
+        match NonNull::new(self.0.load(Acquire)) {
+            Some(address) => Ok(address),
+            None => self.resolve(library, choose()?),
+        }
+    }
+
+    #[cold]
+    fn resolve(&self, library: &Library, name: &str) -> Result<NonNull<c_void>> {
+        library.symbol(name).inspect(|address| self.0.store(address.as_ptr(), Release))
+    }
+}

@@ -1,0 +1,25 @@
+//! Calling C: libraries, statuses, arguments and callbacks.
+//!
+//! [`c_struct!`](crate::c_struct) and [`c_library!`](crate::c_library) are built on these.
+
+pub(crate) mod argument;
+mod callback;
+pub(crate) mod function;
+pub(crate) mod library;
+pub(crate) mod value;
+
+pub use self::argument::{ConstPtr, MutPtr, NULL, Null, Out, PassesAs, PtrPtr, Untyped};
+pub use self::function::{Code, Signature};
+pub use self::library::Library;
+use crate::error::Result;
+
+/// A C return type that tells success from failure, for `-> status T` in
+/// [`c_library!`](crate::c_library).
+pub trait Status {
+    /// What a call returns on success; usually `()`.
+    type Success;
+
+    /// Turns a failure of `function` into an error, usually with
+    /// [`Error::status`](crate::Error::status).
+    fn check(self, function: &'static str) -> Result<Self::Success>;
+}

@@ -1,0 +1,105 @@
+//! The memory limit of the process's cgroup, version 1 or 2.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+/// Version 1 writes "no limit" as a number close to 2^63.
+const UNLIMITED_FROM: u64 = 1 << 62;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Version {
+    V1,
+    V2,
+}
+
+/// The folder of the process's memory cgroup.
+#[derive(Debug)]
+pub(crate) struct Cgroup {
+    version: Version,
+    mount: PathBuf,
+    folder: PathBuf,
+}
+
+impl Cgroup {
+    /// Finds it in the file system that starts at `root`.
+    pub(crate) fn find(root: &Path) -> Option<Self> {
+        let read = |name| fs::read(root.join(name)).ok();
+        let groups = read("proc/self/cgroup")?;
+        let (version, group) = memory_group(&String::from_utf8_lossy(&groups))?;
+        let mounts = read("proc/self/mountinfo")?;
+        let (mount, below) = locate(&String::from_utf8_lossy(&mounts), version, &group)?;
+        let mount = root.join(mount.strip_prefix("/").ok()?);
+        Some(Self { version, folder: mount.join(below), mount })
+    }
+
+    /// The tightest limit of this cgroup and its visible ancestors.
+    pub(crate) fn limit(&self) -> Option<u64> {
+        let (file, inherited) = match self.version {
+            Version::V1 => ("memory.limit_in_bytes", self.stat("hierarchical_memory_limit")),
+            Version::V2 => ("memory.max", None),
+        };
+        let folders = self.folder.ancestors().take_while(|folder| folder.starts_with(&self.mount));
+        let limits = folders.filter_map(|folder| read_number(&folder.join(file)));
+        limits.chain(inherited).filter(|&limit| limit < UNLIMITED_FROM).min()
+    }
+
+    fn stat(&self, key: &str) -> Option<u64> {
+        stat_value(&fs::read_to_string(self.folder.join("memory.stat")).ok()?, key)
+    }
+}
+
+fn read_number(file: &Path) -> Option<u64> {
+    fs::read_to_string(file).ok()?.trim().parse().ok()
+}
+
+pub(crate) fn stat_value(stat: &str, key: &str) -> Option<u64> {
+    stat.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.trim().parse().ok())
+}
+
+/// From `/proc/self/cgroup`. On a hybrid host the version 1 memory controller is the one in force.
+pub(crate) fn memory_group(groups: &str) -> Option<(Version, PathBuf)> {
+    let mut unified = None;
+    for line in groups.lines() {
+        let mut fields = line.splitn(3, ':').skip(1);
+        let (Some(controllers), Some(group)) = (fields.next(), fields.next()) else { continue };
+        if controllers.split(',').any(|controller| controller == "memory") {
+            return Some((Version::V1, group.into()));
+        } else if controllers.is_empty() {
+            unified = Some((Version::V2, group.into()));
+        }
+    }
+    unified
+}
+
+/// From `/proc/self/mountinfo`: the hierarchy's mount point, and the group's path below it.
+pub(crate) fn locate(mounts: &str, version: Version, group: &Path) -> Option<(PathBuf, PathBuf)> {
+    let mut fallback = None;
+    for line in mounts.lines() {
+        let Some((mount, file_system)) = line.split_once(" - ") else { continue };
+        let mut file_system = file_system.split(' ');
+        let is_hierarchy = match (version, file_system.next(), file_system.nth(1)) {
+            (Version::V1, Some("cgroup"), Some(options)) => {
+                options.split(',').any(|o| o == "memory")
+            }
+            (Version::V2, Some("cgroup2"), _) => true,
+            _ => false,
+        };
+        let mut paths = mount.split(' ').skip(3).map(unescape);
+        let (true, Some(mounted), Some(point)) = (is_hierarchy, paths.next(), paths.next()) else {
+            continue;
+        };
+        match group.strip_prefix(mounted) {
+            Ok(below) if !below.components().any(|part| part == Component::ParentDir) => {
+                return Some((point, below.into()));
+            }
+            // A container can be told a host path, and have its own group mounted as the root.
+            _ => fallback = fallback.or(Some((point, PathBuf::new()))),
+        }
+    }
+    fallback
+}
+
+fn unescape(path: &str) -> PathBuf {
+    let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
+    escapes.iter().fold(path.to_owned(), |path, (code, text)| path.replace(code, text)).into()
+}

@@ -1,0 +1,107 @@
+//! Keeps the runtime usable in the child of a `fork`.
+//!
+//! The child has only the forking thread, so a lock that another thread held would stay locked for
+//! good. Every process-wide lock is therefore taken just before a fork and dropped just after.
+
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
+
+use crate::sync::unpoisoned;
+
+/// Drops the locks that [`Freeze::freeze`] took. Its argument says whether this is the child.
+pub(crate) type Thaw = Box<dyn FnOnce(bool)>;
+
+/// Process-wide state. No code holds the locks of two such states at once.
+pub(crate) trait Freeze: Sync {
+    fn freeze(&'static self) -> Thaw;
+}
+
+static PROTECTED: Mutex<Vec<&'static dyn Freeze>> = Mutex::new(Vec::new());
+
+thread_local! {
+    static FROZEN: RefCell<Vec<Thaw>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Enrols one state for freezing, before its lock is first taken.
+pub(crate) struct Enrolment(AtomicBool);
+
+impl Enrolment {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    #[inline]
+    pub(crate) fn ensure(&self, state: &'static dyn Freeze) {
+        if !self.0.load(Relaxed) {
+            self.enrol(state);
+        }
+    }
+
+    #[cold]
+    fn enrol(&self, state: &'static dyn Freeze) {
+        let mut protected = unpoisoned(PROTECTED.lock());
+        if protected.is_empty() {
+            // SAFETY: the handlers are plain functions that take only this crate's own locks.
+            unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+        }
+        if !self.0.swap(true, Relaxed) {
+            protected.push(state);
+        }
+    }
+}
+
+extern "C" fn before() {
+    let _ = FROZEN.try_with(|frozen| {
+        let protected = unpoisoned(PROTECTED.lock());
+        let mut thaws: Vec<Thaw> = protected.iter().map(|state| state.freeze()).collect();
+        thaws.push(Box::new(move |_| drop(protected)));
+        frozen.replace(thaws);
+    });
+}
+
+extern "C" fn in_parent() {
+    thaw_all(false);
+}
+
+extern "C" fn in_child() {
+    thaw_all(true);
+}
+
+fn thaw_all(is_child: bool) {
+    for thaw in FROZEN.try_with(RefCell::take).unwrap_or_default() {
+        thaw(is_child);
+    }
+}
+
+/// A static mutex that a fork never leaves locked.
+pub(crate) struct Global<T> {
+    value: Mutex<T>,
+    reset_in_child: fn(&mut T),
+    enrolment: Enrolment,
+}
+
+impl<T: Send> Global<T> {
+    /// `reset_in_child` forgets whatever belongs to the parent's threads.
+    pub(crate) const fn new(value: T, reset_in_child: fn(&mut T)) -> Self {
+        Self { value: Mutex::new(value), reset_in_child, enrolment: Enrolment::new() }
+    }
+
+    pub(crate) fn lock(&'static self) -> MutexGuard<'static, T> {
+        self.enrolment.ensure(self);
+        unpoisoned(self.value.lock())
+    }
+}
+
+impl<T: Send> Freeze for Global<T> {
+    fn freeze(&'static self) -> Thaw {
+        let mut value = unpoisoned(self.value.lock());
+        Box::new(move |is_child| {
+            if is_child {
+                (self.reset_in_child)(&mut value);
+            }
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! The C allocator. Payloads come from it so that C code may treat them as its own.
+
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+
+use crate::error::{Error, Result};
+
+/// The alignment that `malloc` gives to every request of at least this size.
+pub(crate) const ALIGN: usize = 16;
+
+#[inline]
+fn checked(block: *mut libc::c_void, bytes: usize) -> Result<NonNull<u8>> {
+    NonNull::new(block.cast()).ok_or_else(|| Error::allocator(bytes))
+}
+
+/// Uninitialised bytes, aligned to `align`, which is a power of two.
+#[inline]
+pub(crate) fn allocate(bytes: usize, align: usize) -> Result<NonNull<u8>> {
+    // Some allocators align smaller requests less, or answer 0 with null.
+    let size = bytes.max(ALIGN);
+    let mut block = std::ptr::null_mut();
+    if align <= ALIGN {
+        // SAFETY: `malloc` accepts any size.
+        block = unsafe { libc::malloc(size) };
+    } else {
+        // SAFETY: `block` is a valid place for the result. On failure it stays null.
+        unsafe { libc::posix_memalign(&mut block, align, size) };
+    }
+    checked(block, bytes)
+}
+
+/// Zeroed bytes, aligned to `align`, which is a power of two.
+#[inline]
+pub(crate) fn allocate_zeroed(bytes: usize, align: usize) -> Result<NonNull<u8>> {
+    if align <= ALIGN {
+        // SAFETY: `calloc` accepts any size.
+        return checked(unsafe { libc::calloc(bytes.max(ALIGN), 1) }, bytes);
+    }
+    let block = allocate(bytes, align)?;
+    // SAFETY: the block is new and holds at least `bytes` bytes.
+    unsafe { block.write_bytes(0, bytes) };
+    Ok(block)
+}
+
+/// Resizes a block and zeroes what it gained. On failure the old block stays as it was.
+///
+/// # Safety
+/// `block` came from this module, holds `old` bytes, and is not used again if this succeeds.
+pub(crate) unsafe fn resize_zeroed(
+    block: NonNull<u8>,
+    old: usize,
+    new: usize,
+) -> Result<NonNull<u8>> {
+    // SAFETY: the caller gives up a live block of this allocator.
+    let block = checked(unsafe { libc::realloc(block.as_ptr().cast(), new.max(ALIGN)) }, new)?;
+    if new > old {
+        // SAFETY: the block now holds `new` bytes.
+        unsafe { block.add(old).write_bytes(0, new - old) };
+    }
+    Ok(block)
+}
+
+/// # Safety
+/// `block` came from this module and is not used again.
+#[inline]
+pub(crate) unsafe fn free(block: NonNull<u8>) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::free(block.as_ptr().cast()) }
+}
+
+/// Asks the C allocator to give its free pages back to the system, and says whether it did.
+#[doc(alias = "trimMemory")]
+pub fn trim_memory() -> bool {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `malloc_trim` has no preconditions.
+    return unsafe { libc::malloc_trim(0) } != 0;
+    #[cfg(not(target_env = "gnu"))]
+    false
+}

@@ -1,0 +1,7 @@
+//! Every system call of the runtime, and the parsers for what Linux answers.
+
+pub(crate) mod cgroup;
+pub(crate) mod clock;
+pub(crate) mod fork;
+pub(crate) mod heap;
+pub(crate) mod process;

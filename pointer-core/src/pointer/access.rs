@@ -1,0 +1,94 @@
+//! Single calls that read and write elements.
+
+use bytemuck::Pod;
+
+use super::{Pointer, PointerType};
+use crate::element::Element;
+use crate::error::{Error, Result};
+use crate::offset::Offset;
+
+impl<T: Element> Pointer<T> {
+    /// The element `index` places from the position. As in Java, the limit does not apply.
+    ///
+    /// # Errors
+    /// If the pointer is null or released, the element is outside the allocation, or a guard
+    /// conflicts. That holds for every access.
+    #[inline]
+    pub fn get(&self, index: impl Offset) -> Result<T> {
+        self.read_at(index.widen() * Self::SIZE as i128)
+    }
+
+    /// Sets the element `index` places from the position.
+    #[inline]
+    pub fn put(&self, index: impl Offset, value: T) -> Result<&Self> {
+        self.write_at(index.widen() * Self::SIZE as i128, value).map(|()| self)
+    }
+
+    /// Fills `values` with the elements from the position on. The position does not move.
+    #[doc(alias = "get")]
+    pub fn get_slice(&self, values: &mut [T]) -> Result<&Self> {
+        self.read_slice_at(0, values).map(|()| self)
+    }
+
+    /// Writes `values` from the position on. The position does not move.
+    #[doc(alias = "put")]
+    pub fn put_slice(&self, values: &[T]) -> Result<&Self> {
+        self.write_slice_at(0, values).map(|()| self)
+    }
+
+    /// A copy of the elements from the position to the limit.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let bytes = self.handle.window(Self::SIZE)?.1.len();
+        let mut values =
+            bytemuck::try_zeroed_vec(bytes / Self::SIZE).map_err(|()| Error::allocator(bytes))?;
+        self.get_slice(&mut values)?;
+        Ok(values)
+    }
+
+    /// Sets every *byte* from the position to the limit. A limit of 0 means one element.
+    pub fn fill(&self, byte: u8) -> Result<&Self> {
+        let (block, window) = self.handle.window_or_one(Self::SIZE)?;
+        block.fill(window, byte)?;
+        Ok(self)
+    }
+
+    /// [`fill`](Self::fill) with 0.
+    pub fn zero(&self) -> Result<&Self> {
+        self.fill(0)
+    }
+
+    /// Copies the bytes from `source`'s position to its limit, to this pointer's position. A limit
+    /// of 0 means one element. The two may overlap, and pointer fields keep their targets.
+    #[doc(alias = "put")]
+    pub fn copy_from<P: PointerType>(&self, source: &P) -> Result<&Self> {
+        let source = source.as_pointer();
+        let (source, from) = source.handle.window_or_one(source.sizeof())?;
+        let (block, to) = self.handle.span(Self::SIZE, 0, from.len())?;
+        block.copy(to.start, source, from)?;
+        Ok(self)
+    }
+
+    /// The value that starts `offset` bytes after the position, aligned or not.
+    #[inline]
+    pub(crate) fn read_at<V: Pod>(&self, offset: i128) -> Result<V> {
+        let (block, span) = self.handle.span(Self::SIZE, offset, size_of::<V>())?;
+        Ok(block.read(|bytes| bytemuck::pod_read_unaligned(&bytes[span]))?)
+    }
+
+    #[inline]
+    pub(crate) fn write_at<V: Pod>(&self, offset: i128, value: V) -> Result<()> {
+        self.write_slice_at(offset, &[value])
+    }
+
+    #[inline]
+    pub(crate) fn read_slice_at<V: Pod>(&self, offset: i128, values: &mut [V]) -> Result<()> {
+        let (block, span) = self.handle.span(Self::SIZE, offset, size_of_val(values))?;
+        Ok(block.read(|bytes| bytemuck::cast_slice_mut(values).copy_from_slice(&bytes[span]))?)
+    }
+
+    #[inline]
+    pub(crate) fn write_slice_at<V: Pod>(&self, offset: i128, values: &[V]) -> Result<()> {
+        let (block, span) = self.handle.span(Self::SIZE, offset, size_of_val(values))?;
+        Ok(block.write(|bytes| bytes[span].copy_from_slice(bytemuck::cast_slice(values)))?)
+    }
+}

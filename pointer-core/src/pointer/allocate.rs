@@ -1,0 +1,132 @@
+//! Accounted host allocation.
+
+use std::panic::Location;
+use std::time::Duration;
+
+use super::handle::Handle;
+use super::{Pointer, PointerType};
+use crate::block::Block;
+use crate::budget::charge::charge;
+use crate::budget::entered::current_id;
+use crate::budget::request::{NodeId, Request};
+use crate::budget::{Budget, Reservation, physical};
+use crate::element::Element;
+use crate::error::{Error, Result};
+use crate::refusal::MemoryKind;
+use crate::scope;
+
+impl<T: Element> Pointer<T> {
+    /// Allocates `len` zeroed elements, aligned to 16 bytes or to `T` if that is more. They are
+    /// charged to the current [`Budget`] and join the innermost [scope](crate::PointerScope).
+    ///
+    /// # Errors
+    /// If the size overflows, a limit refuses it, or the allocator fails. Nothing stays charged.
+    #[doc(alias = "allocateArray")]
+    #[inline]
+    #[track_caller]
+    pub fn new(len: usize) -> Result<Self> {
+        Self::allocate(len, align_of::<T>(), current_id())
+    }
+
+    /// Like [`new`](Self::new), charged to `budget`.
+    #[inline]
+    #[track_caller]
+    pub fn new_in(len: usize, budget: &Budget) -> Result<Self> {
+        Self::allocate(len, align_of::<T>(), budget.id())
+    }
+
+    /// Like [`new`](Self::new), aligned to `align` bytes, which must be a power of two.
+    #[track_caller]
+    pub fn new_aligned(len: usize, align: usize) -> Result<Self> {
+        if !align.is_power_of_two() {
+            return Err(Error::invalid(format!("the alignment, {align}, is not a power of two")));
+        }
+        Self::allocate(len, align.max(align_of::<T>()), current_id())
+    }
+
+    /// Like [`new`](Self::new), paid for by a host reservation, which is first resized to fit.
+    pub fn new_reserved(len: usize, mut reservation: Reservation) -> Result<Self> {
+        let Request { budget, kind, .. } = reservation.place();
+        if kind != MemoryKind::Host {
+            return Err(Error::invalid(format!(
+                "a reservation of {kind} memory cannot pay for host memory"
+            )));
+        }
+        reservation.resize(Self::bytes_of(len)?)?;
+        Ok(Self::from_new_block(zeroed_block(reservation, align_of::<T>(), budget)?, len))
+    }
+
+    /// Like [`new_in`](Self::new_in), but waits for room as [`Budget::reserve_timeout`] does.
+    #[track_caller]
+    pub fn new_in_timeout(len: usize, budget: &Budget, timeout: Duration) -> Result<Self> {
+        Self::new_reserved(
+            len,
+            budget.reserve_timeout(MemoryKind::Host, Self::bytes_of(len)?, timeout)?,
+        )
+    }
+
+    /// Like [`new_in`](Self::new_in), but waits for room as [`Budget::reserve_async`] does.
+    #[track_caller]
+    pub fn new_in_async(
+        len: usize,
+        budget: &Budget,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<Self>> + Send + use<T> {
+        let bytes = Self::bytes_of(len);
+        let reserve =
+            budget.reserve_async(MemoryKind::Host, *bytes.as_ref().unwrap_or(&0), timeout);
+        async move {
+            bytes?;
+            Self::new_reserved(len, reserve.await?)
+        }
+    }
+
+    /// Allocates a copy of `values`.
+    #[track_caller]
+    pub fn from_slice(values: &[T]) -> Result<Self> {
+        let pointer = Self::new(values.len())?;
+        pointer.put_slice(values)?;
+        Ok(pointer)
+    }
+
+    #[inline]
+    #[track_caller]
+    fn allocate(len: usize, align: usize, budget: NodeId) -> Result<Self> {
+        let block = charged_block(Self::bytes_of(len)?, align, budget, Location::caller())?;
+        Ok(Self::from_new_block(block, len))
+    }
+
+    #[inline]
+    pub(crate) fn from_new_block(mut block: Block, len: usize) -> Self {
+        scope::join(&mut block, Self::class);
+        Self::from_handle(Handle::owner(block, len))
+    }
+
+    /// The size of `len` elements, if an allocation can have it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn bytes_of(len: usize) -> Result<u64> {
+        #[cold]
+        fn overflow(len: usize, size: usize) -> Error {
+            Error::invalid(format!("the size of {len} elements of {size} bytes overflows"))
+        }
+        let bytes = len.checked_mul(Self::SIZE).filter(|&bytes| isize::try_from(bytes).is_ok());
+        bytes.map(|bytes| bytes as u64).ok_or_else(|| overflow(len, Self::SIZE))
+    }
+}
+
+fn charged_block(
+    bytes: u64,
+    align: usize,
+    budget: NodeId,
+    caller: &'static Location<'static>,
+) -> Result<Block> {
+    let receipt = charge(Request::new(budget, MemoryKind::Host, bytes, caller))?;
+    zeroed_block(Reservation::from_parts(receipt, bytes), align, budget)
+}
+
+#[inline(always)]
+fn zeroed_block(charge: Reservation, align: usize, budget: NodeId) -> Result<Block> {
+    physical::admit(budget, MemoryKind::Host, charge.bytes())?;
+    Block::zeroed(charge, align)
+}

@@ -1,0 +1,107 @@
+//! What struct accessors and pointer arrays are made of. Offsets count bytes from the position.
+
+use super::handle::Handle;
+use super::{Pointer, PointerType};
+use crate::element::Element;
+use crate::error::{Error, ErrorKind, Result};
+
+/// The value of a plain field.
+#[inline]
+pub fn get_value<T: Element, V: Element>(parent: &Pointer<T>, offset: usize) -> Result<V> {
+    parent.read_at(offset as i128)
+}
+
+/// Sets a plain field.
+#[inline]
+pub fn set_value<T: Element, V: Element>(
+    parent: &Pointer<T>,
+    offset: usize,
+    value: V,
+) -> Result<()> {
+    parent.write_at(offset as i128, value)
+}
+
+/// What a pointer field points to: with its target's bounds if it still points into the memory
+/// that it was set to, else as a bare address.
+#[inline]
+pub fn get_target<T: Element, P: PointerType>(parent: &Pointer<T>, offset: i128) -> Result<P> {
+    parent
+        .handle
+        .follow(parent.sizeof(), offset)
+        .map(|target| P::from_pointer(Pointer::from_handle(target)))
+}
+
+/// Sets a pointer field, which then keeps `target` from being dropped.
+#[inline]
+pub fn set_target<T: Element>(
+    parent: &Pointer<T>,
+    offset: i128,
+    target: &impl PointerType,
+) -> Result<()> {
+    let target = target.as_pointer();
+    parent.handle.link(parent.sizeof(), offset, &target.handle, target.sizeof())
+}
+
+/// A borrowed view of a nested struct or an array of `len` elements.
+#[inline]
+pub fn get_member<T: Element, P: PointerType>(
+    parent: &Pointer<T>,
+    offset: usize,
+    len: usize,
+    limit: usize,
+) -> Result<P> {
+    let member = parent.handle.member(parent.sizeof(), offset, len * size_of::<P::Element>())?;
+    Ok(P::from_pointer(Pointer::from_handle(Handle { limit, capacity: len, ..member })))
+}
+
+/// Copies the struct at `source`'s position into a nested struct.
+#[inline]
+pub fn set_member<T: Element, P: PointerType>(
+    parent: &Pointer<T>,
+    offset: usize,
+    source: &P,
+) -> Result<()> {
+    let member: P = get_member(parent, offset, 1, 1)?;
+    super::mem::memmove(&member, source, size_of::<P::Element>()).map(|_| ())
+}
+
+/// Writes the start of an array of `len` elements, and zeroes the rest.
+pub fn set_array<T: Element, V: Element>(
+    parent: &Pointer<T>,
+    offset: usize,
+    len: usize,
+    values: &[V],
+) -> Result<()> {
+    if values.len() > len {
+        let message = format!("{} values do not fit an array of {len}", values.len());
+        return Err(Error::new(ErrorKind::OutOfBounds, message));
+    }
+    let (block, span) =
+        parent.handle.span(parent.sizeof(), offset as i128, len * size_of::<V>())?;
+    Ok(block.write(|bytes| {
+        let (start, rest) = bytes[span].split_at_mut(size_of_val(values));
+        start.copy_from_slice(bytemuck::cast_slice(values));
+        rest.fill(0);
+    })?)
+}
+
+impl Handle {
+    fn follow(&self, size: usize, offset: i128) -> Result<Self> {
+        let (block, field) = self.span(size, offset, size_of::<usize>())?;
+        let (address, target) = block.follow(field.start)?;
+        Ok(Self::bare(target, address))
+    }
+
+    fn link(&self, size: usize, offset: i128, target: &Self, target_size: usize) -> Result<()> {
+        let (block, field) = self.span(size, offset, size_of::<usize>())?;
+        let address =
+            target.current_address(target_size).map_err(|error| error.context("the target"))?;
+        Ok(block.link(field.start, address, target.block.as_ref().filter(|_| address != 0))?)
+    }
+
+    fn member(&self, size: usize, offset: usize, bytes: usize) -> Result<Self> {
+        let (block, span) = self.span(size, offset as i128, bytes)?;
+        self.current_address(size)?;
+        Ok(Self::bare(Some(block.clone()), block.base() + span.start))
+    }
+}

@@ -1,0 +1,220 @@
+//! Memory that something else allocated: C's, a `Vec`'s, a driver's.
+
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::panic::Location;
+use std::ptr::NonNull;
+
+use super::handle::Handle;
+use super::{Pointer, PointerType};
+use crate::block::Block;
+use crate::block::borrow::Borrowed;
+use crate::block::deallocator::{CustomDeallocator, Deallocator, NativeDeallocator};
+use crate::block::state::Access;
+use crate::budget::charge::charge;
+use crate::budget::entered::current_id;
+use crate::budget::request::Request;
+use crate::budget::{Reservation, physical};
+use crate::element::Element;
+use crate::error::{Error, ErrorKind, Result};
+use crate::faults::{contain, report};
+use crate::refusal::MemoryKind;
+use crate::scope;
+
+impl<T: Element> Pointer<T> {
+    /// An address of unknown extent, such as an opaque handle or a C function's result. It can be
+    /// passed on, but not read or written until [`assume_capacity`](Self::assume_capacity).
+    pub const fn from_address(address: usize) -> Self {
+        Self::from_handle(Handle::bare(None, address))
+    }
+
+    /// [`from_address`](Self::from_address) for a raw pointer.
+    pub fn from_ptr<U>(pointer: *const U) -> Self {
+        Self::from_address(pointer.expose_provenance())
+    }
+
+    /// [`current_address`](Self::current_address) as a raw pointer. It keeps nothing alive.
+    pub fn as_ptr(&self) -> Result<*mut T> {
+        self.current_address().map(std::ptr::with_exposed_provenance_mut)
+    }
+
+    /// Java's `capacity(n)` on a pointer from C: makes `len` elements at the address accessible.
+    /// They are not counted and never freed. If the bounds are known already, those stay in force.
+    ///
+    /// # Safety
+    /// The elements are initialised and valid for as long as this handle or one made from it is
+    /// used, and writable if one writes. Nothing else wraps or uses them during any such access.
+    pub unsafe fn assume_capacity(&mut self, len: usize) -> Result<&mut Self> {
+        if self.handle.block.is_none() {
+            // SAFETY: the caller's promise.
+            let block = unsafe {
+                Block::foreign(self.base()?, Self::bytes_of(len)? as usize, true, None, None)
+            };
+            self.handle.block = Some(block?);
+        }
+        Ok(self.set_capacity(len))
+    }
+
+    /// Takes over foreign memory: `capacity` elements at the address become an accounted
+    /// allocation in the current budget and scope, which `deallocator` frees. With capacity 0 that
+    /// adopts an opaque handle.
+    ///
+    /// ```
+    /// # use pointer_core::*;
+    /// let mut text = BytePointer::from_ptr(unsafe { libc::strdup(c"abc".as_ptr()) });
+    /// text.set_capacity(4);
+    /// let address = text.as_ptr()?.cast();
+    /// // SAFETY: `strdup` gave these 4 bytes to us alone, to be freed with `free`.
+    /// let text = unsafe { text.with_deallocator(NativeDeallocator::new(libc::free, address))? };
+    /// assert_eq!(text.get(2)?, b'c');
+    /// # Result::<()>::Ok(())
+    /// ```
+    ///
+    /// # Safety
+    /// The elements are initialised, and valid for reads and writes until `deallocator` runs.
+    /// Until then they are used only through the result and handles made from it.
+    ///
+    /// # Errors
+    /// If a limit refuses, `deallocator` runs, as in Java. It does not run if the pointer is null,
+    /// has an owner already, or claims more than its known bounds.
+    #[doc(alias = "withDeallocator", alias = "deallocator")]
+    #[track_caller]
+    pub unsafe fn with_deallocator(self, deallocator: impl Deallocator) -> Result<Self> {
+        let (base, bytes) = (self.base()?, Self::bytes_of(self.capacity())?);
+        if let Some(block) = &self.handle.block {
+            if self.handle.counted().is_some() || block.state().is_off_host() {
+                return Err(Error::invalid("the memory has an owner already"));
+            }
+            self.handle.moved_address(bytes.into())?;
+        }
+        // SAFETY: the caller's promise.
+        let mut owner: Self =
+            unsafe { adopt(base, self.capacity(), bytes, Box::new(deallocator)) }?;
+        (owner.handle.position, owner.handle.limit) = (self.position(), self.limit());
+        Ok(owner)
+    }
+
+    /// [`with_deallocator`](Self::with_deallocator) for a C destructor that takes the address.
+    ///
+    /// # Safety
+    /// As for that, and as for [`NativeDeallocator::new`] with this address.
+    #[track_caller]
+    pub unsafe fn with_destructor(
+        self,
+        destructor: unsafe extern "C" fn(*mut std::ffi::c_void),
+    ) -> Result<Self> {
+        let owner = self.base()?.as_ptr().cast();
+        // SAFETY: the caller's promise.
+        unsafe { self.with_deallocator(NativeDeallocator::new(destructor, owner)) }
+    }
+
+    /// Takes over a `Vec` or a boxed slice without a copy. Its whole capacity is charged.
+    ///
+    /// # Errors
+    /// If a limit refuses. The values are then dropped.
+    #[track_caller]
+    pub fn from_vec(values: impl Into<Vec<T>>) -> Result<Self> {
+        let mut values = values.into();
+        let (len, charged) = (values.len(), Self::bytes_of(values.capacity())?);
+        let base = NonNull::new(values.as_mut_ptr().cast()).unwrap_or(NonNull::dangling());
+        // SAFETY: moving a `Vec` leaves its buffer in place, and only the deallocator has it now.
+        unsafe { adopt(base, len, charged, Box::new(CustomDeallocator::new(move || drop(values)))) }
+    }
+
+    fn base(&self) -> Result<NonNull<u8>> {
+        NonNull::new(std::ptr::with_exposed_provenance_mut(self.address()))
+            .ok_or_else(|| Error::new(ErrorKind::NullPointer, "the pointer is null"))
+    }
+}
+
+/// Charges `charged` bytes for host memory that exists already. On failure `deallocator` has run.
+///
+/// # Safety
+/// As for [`Pointer::with_deallocator`], for `len` elements at `base`.
+#[track_caller]
+pub(crate) unsafe fn adopt<P: PointerType>(
+    base: NonNull<u8>,
+    len: usize,
+    charged: u64,
+    deallocator: Box<dyn Deallocator>,
+) -> Result<P> {
+    let request = Request::new(current_id(), MemoryKind::Host, charged, Location::caller());
+    let reservation = charge(request).map(|receipt| Reservation::from_parts(receipt, charged));
+    // These pages may be in the physical bytes already, so they are not added to them.
+    match reservation
+        .and_then(|paid| physical::admit(request.budget, request.kind, 0).map(|()| paid))
+    {
+        // SAFETY: the caller's promise.
+        Ok(paid) => unsafe { adopt_charged(base, len, paid, deallocator) },
+        Err(refused) => {
+            report(contain("a deallocator", || deallocator.deallocate()).and_then(|freed| freed));
+            Err(refused)
+        }
+    }
+}
+
+/// Makes the owner of `len` elements that `charge` pays for. On failure `deallocator` has run.
+///
+/// # Safety
+/// The size of `len` elements does not overflow. Unless `P` is a device pointer, as for
+/// [`Pointer::with_deallocator`].
+#[inline]
+pub unsafe fn adopt_charged<P: PointerType>(
+    base: NonNull<u8>,
+    len: usize,
+    charge: Reservation,
+    deallocator: Box<dyn Deallocator>,
+) -> Result<P> {
+    let bytes = len * Pointer::<P::Element>::SIZE;
+    // SAFETY: the caller's promise.
+    let mut block =
+        unsafe { Block::foreign(base, bytes, !P::ON_DEVICE, Some(charge), Some(deallocator)) }?;
+    scope::join(&mut block, P::class);
+    Ok(P::from_pointer(Pointer::from_handle(Handle::owner(block, len))))
+}
+
+/// Keeps a whole allocation, host or device, from being freed while a driver uses it.
+pub struct Hold(Borrowed<Block>);
+
+impl Hold {
+    /// Checks that `bytes` bytes lie at `pointer`'s position, and holds them for `access`.
+    #[inline]
+    pub fn new(pointer: &impl PointerType, bytes: usize, access: Access) -> Result<Self> {
+        let pointer = pointer.as_pointer();
+        let (block, _) = pointer.handle.span(pointer.sizeof(), 0, bytes)?;
+        Ok(Self(Borrowed::new(block.clone(), access, access)?))
+    }
+
+    /// How the memory is held.
+    pub fn access(&self) -> Access {
+        self.0.access()
+    }
+
+    /// Whether this holds `pointer`'s allocation.
+    pub fn covers(&self, pointer: &impl PointerType) -> bool {
+        pointer.as_pointer().handle.block.as_ref() == Some(self.0.block())
+    }
+
+    /// Whether the memory belongs to a device.
+    pub fn is_on_device(&self) -> bool {
+        self.0.block().state().is_off_host()
+    }
+
+    /// Turns a read hold into a write hold, if no other reader is left.
+    pub fn upgrade(&mut self) -> Result<()> {
+        Ok(self.0.upgrade()?)
+    }
+
+    /// The allocation's deallocator, if it is a `D`.
+    #[inline]
+    pub fn deallocator<D: Deallocator + Sync>(&self) -> Option<&D> {
+        self.0.deallocator()
+    }
+}
+
+impl fmt::Debug for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Hold({:#x}, {:?})", self.0.block().base(), self.access())
+    }
+}

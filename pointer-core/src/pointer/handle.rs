@@ -1,0 +1,194 @@
+//! What a pointer holds, whatever its element type, and the bounds checks on it.
+
+use std::ops::Range;
+
+use crate::block::Block;
+use crate::block::state::Denied;
+use crate::error::{Error, ErrorKind, Result};
+
+/// How a handle takes part in its block's lifetime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It came from the allocation itself.
+    Owner,
+    /// It shares the owner's reference count.
+    View,
+    /// It stands for a NIO buffer: no count, and `deallocate` nulls it alone.
+    Buffer,
+    /// It came from a pointer field, from `malloc` or from C: no count.
+    Bare,
+}
+
+/// With a block, `address` is 0 or lies in it. Position, limit and capacity are not trusted.
+#[derive(Clone)]
+pub(crate) struct Handle {
+    pub(crate) block: Option<Block>,
+    pub(crate) address: usize,
+    pub(crate) position: usize,
+    pub(crate) limit: usize,
+    pub(crate) capacity: usize,
+    pub(crate) role: Role,
+}
+
+impl Handle {
+    /// An address of unknown extent, as Java gets one from C.
+    #[inline]
+    pub(crate) const fn bare(block: Option<Block>, address: usize) -> Self {
+        Self { block, address, position: 0, limit: 0, capacity: 0, role: Role::Bare }
+    }
+
+    #[inline]
+    pub(crate) fn owner(block: Block, len: usize) -> Self {
+        let address = block.base();
+        Self {
+            block: Some(block),
+            address,
+            position: 0,
+            limit: len,
+            capacity: len,
+            role: Role::Owner,
+        }
+    }
+
+    /// Another handle to the same memory.
+    #[inline]
+    pub(crate) fn view(&self) -> Self {
+        Self { role: if self.role == Role::Owner { Role::View } else { self.role }, ..self.clone() }
+    }
+
+    /// The block, if this handle shares its reference count.
+    #[inline]
+    pub(crate) fn counted(&self) -> Option<&Block> {
+        self.block.as_ref().filter(|_| matches!(self.role, Role::Owner | Role::View))
+    }
+
+    #[inline]
+    pub(crate) fn is_released(&self) -> bool {
+        self.block.as_ref().is_some_and(|block| block.state().is_released())
+    }
+
+    #[inline]
+    pub(crate) fn live_address(&self) -> usize {
+        if self.is_released() { 0 } else { self.address }
+    }
+
+    /// The block, and where `len` bytes lie in it that start `offset` bytes after the position.
+    #[inline]
+    pub(crate) fn span(
+        &self,
+        size: usize,
+        offset: i128,
+        len: usize,
+    ) -> Result<(&Block, Range<usize>)> {
+        let from_address = self.position as i128 * size as i128 + offset;
+        if let Some(block) = self.block.as_ref().filter(|_| self.address != 0) {
+            let start = (self.address - block.base()) as i128 + from_address;
+            if let Some(start) = usize::try_from(start).ok().filter(|&start| start <= block.len())
+                && len <= block.len() - start
+            {
+                return Ok((block, start..start + len));
+            }
+        }
+        Err(self.unreachable(from_address, len))
+    }
+
+    /// The span from the position to the limit.
+    #[inline]
+    pub(crate) fn window(&self, size: usize) -> Result<(&Block, Range<usize>)> {
+        match self.limit.checked_sub(self.position) {
+            Some(len) => self.span(size, 0, len.saturating_mul(size)),
+            None => Err(self.inverted()),
+        }
+    }
+
+    /// Like [`window`](Self::window), but a limit of 0 means one element, if there is one.
+    pub(crate) fn window_or_one(&self, size: usize) -> Result<(&Block, Range<usize>)> {
+        if self.limit != 0 {
+            return self.window(size);
+        }
+        let (block, start) = self.span(size, 0, 0)?;
+        let len = if size <= block.len() - start.start { size } else { 0 };
+        Ok((block, start.start..start.start + len))
+    }
+
+    /// The address moved by `bytes`, which must stay within the block if there is one.
+    #[inline]
+    pub(crate) fn moved_address(&self, bytes: i128) -> Result<usize> {
+        if bytes == 0 {
+            return Ok(self.address);
+        }
+        let moved =
+            usize::try_from(self.address as i128 + bytes).ok().filter(|_| self.address != 0);
+        let is_inside = |moved: &usize| match &self.block {
+            Some(block) => block.reaches(*moved) && !block.state().is_released(),
+            None => true,
+        };
+        moved.filter(is_inside).ok_or_else(|| match self.block {
+            None if self.address != 0 => {
+                Error::new(ErrorKind::OutOfBounds, "the address overflows")
+            }
+            _ => self.unreachable(bytes, 0),
+        })
+    }
+
+    /// What C is given: the address of the element at the position, or 0 for a null pointer.
+    #[inline]
+    pub(crate) fn current_address(&self, size: usize) -> Result<usize> {
+        match self.address {
+            0 => Ok(0),
+            _ if self.is_released() => Err(Denied::Released.into()),
+            _ => self.moved_address(self.position as i128 * size as i128),
+        }
+    }
+
+    #[cold]
+    fn inverted(&self) -> Error {
+        Error::invalid(format!(
+            "the position, {}, is past the limit, {}",
+            self.position, self.limit
+        ))
+    }
+
+    #[cold]
+    fn unreachable(&self, from_address: i128, len: usize) -> Error {
+        match &self.block {
+            _ if self.is_released() => Denied::Released.into(),
+            _ if self.address == 0 => Error::new(ErrorKind::NullPointer, "the pointer is null"),
+            None => Error::new(
+                ErrorKind::Inaccessible,
+                format!(
+                    "the bounds of address {:#x} are unknown; see assume_capacity",
+                    self.address
+                ),
+            ),
+            Some(block) => {
+                let (start, size) =
+                    ((self.address - block.base()) as i128 + from_address, block.len());
+                let message = format!(
+                    "{len} bytes at offset {start} are outside the allocation of {size} bytes"
+                );
+                Error::new(ErrorKind::OutOfBounds, message)
+            }
+        }
+    }
+}
+
+impl From<Denied> for Error {
+    #[cold]
+    fn from(denied: Denied) -> Self {
+        let (kind, message) = match denied {
+            Denied::Released => (ErrorKind::Released, "the memory was released"),
+            Denied::OffHost => (ErrorKind::Inaccessible, "the host cannot access device memory"),
+            Denied::Writing => {
+                (ErrorKind::Borrowed, "a write guard or unfinished copy holds the memory")
+            }
+            Denied::Reading => {
+                (ErrorKind::Borrowed, "a read guard or unfinished copy holds the memory")
+            }
+            Denied::TooManyBorrows => {
+                (ErrorKind::Borrowed, "too many guards or calls hold the memory")
+            }
+        };
+        Self::new(kind, message)
+    }
+}

@@ -1,0 +1,320 @@
+//! `Pointer<T>`: a handle with its own window on shared memory.
+
+mod access;
+mod allocate;
+pub(crate) mod fields;
+pub(crate) mod foreign;
+pub(crate) mod guard;
+pub(crate) mod handle;
+mod lifetime;
+pub(crate) mod mem;
+mod pointer_pointer;
+mod view;
+
+use std::any::TypeId;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
+
+use self::handle::{Handle, Role};
+pub use self::lifetime::ReferenceCounter;
+pub use self::pointer_pointer::PointerPointer;
+pub use self::view::{PointerType, SealedPointerType};
+use crate::element::{Bool, Boolean, CLong, Element, Void};
+use crate::error::Result;
+use crate::offset::Offset;
+
+/// A handle to native memory, with its own address, position, limit and capacity.
+///
+/// ```text
+///  allocation  ├───────────────────────────────────────────────┤  bounds every access
+///  address           ▲
+///  position          ├────────▲                                   where index 0 is
+///  limit             ├──────────────────────▲                     where guards, fills, copies end
+///  capacity          ├────────────────────────────────▲
+/// ```
+///
+/// Clones and views share the memory. It is *released* by [`deallocate`](Self::deallocate), by
+/// [`close`](Self::close) at the last reference, by a [scope](crate::PointerScope), or when the last
+/// handle is dropped. After that every handle to it is null, and access is an error.
+///
+/// Single calls such as [`get`](Self::get) and [`put`](Self::put) are safe from any thread. A hot
+/// loop takes a [`read`](Self::read) or [`write`](Self::write) guard, which is a slice.
+/// `Display` writes what Java's `toString` does.
+///
+/// ```
+/// # use pointer_core::*;
+/// let mut samples = FloatPointer::new(1024)?;
+/// samples.set_position(4).put(0, 1.5)?;
+/// assert_eq!(samples.read()?.iter().sum::<f32>(), 1.5);
+///
+/// let tail = samples.get_pointer(512)?;
+/// samples.close();
+/// assert!(tail.is_null() && tail.get(0).is_err());
+/// # Result::<()>::Ok(())
+/// ```
+#[doc(alias = "toString")]
+pub struct Pointer<T = Void> {
+    pub(crate) handle: Handle,
+    element: PhantomData<fn(T) -> T>,
+}
+
+/// A pointer to bytes. They are unsigned, unlike Java's.
+pub type BytePointer = Pointer<u8>;
+/// A pointer to 16-bit integers.
+pub type ShortPointer = Pointer<i16>;
+/// A pointer to 32-bit integers.
+pub type IntPointer = Pointer<i32>;
+/// A pointer to 64-bit integers.
+pub type LongPointer = Pointer<i64>;
+/// A pointer to single-precision floats.
+pub type FloatPointer = Pointer<f32>;
+/// A pointer to double-precision floats.
+pub type DoublePointer = Pointer<f64>;
+/// A pointer to UTF-16 code units.
+pub type CharPointer = Pointer<u16>;
+/// A pointer to C++ `bool`s.
+pub type BoolPointer = Pointer<Bool>;
+/// A pointer to Java `boolean`s.
+pub type BooleanPointer = Pointer<Boolean>;
+/// A pointer to C `size_t`s.
+pub type SizeTPointer = Pointer<usize>;
+/// A pointer to C `long`s.
+pub type CLongPointer = Pointer<CLong>;
+
+impl<T: Element> Pointer<T> {
+    pub(crate) const SIZE: usize = {
+        assert!(size_of::<T>() > 0, "a pointer's element cannot have size 0");
+        size_of::<T>()
+    };
+
+    #[inline]
+    pub(crate) const fn from_handle(handle: Handle) -> Self {
+        Self { handle, element: PhantomData }
+    }
+
+    /// A null pointer.
+    pub const fn null() -> Self {
+        Self::from_handle(Handle::bare(None, 0))
+    }
+
+    /// The size of one element in bytes. It is 1 for an untyped pointer.
+    pub const fn sizeof(&self) -> usize {
+        Self::SIZE
+    }
+
+    /// The address of element 0, whatever the position. It is 0 once the memory is released.
+    #[inline]
+    pub fn address(&self) -> usize {
+        self.handle.live_address()
+    }
+
+    /// The address of the element at the position, which is what C is given. 0 for a null pointer.
+    ///
+    /// # Errors
+    /// If the memory was released, or the position is outside the allocation.
+    #[doc(alias = "getDirectBufferAddress")]
+    #[inline]
+    pub fn current_address(&self) -> Result<usize> {
+        self.handle.current_address(Self::SIZE)
+    }
+
+    /// Whether the address is 0.
+    #[doc(alias = "isNull")]
+    #[inline]
+    pub fn is_null(&self) -> bool {
+        self.address() == 0
+    }
+
+    /// Sets this handle's address to 0. It frees nothing, and the handle can still release.
+    #[doc(alias = "setNull")]
+    pub fn set_null(&mut self) {
+        self.handle.address = 0;
+    }
+
+    /// The element that index 0 means.
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.handle.position
+    }
+
+    /// Moves the position. It is checked on use; a negative one reads as `usize::MAX`.
+    #[doc(alias = "position")]
+    #[inline]
+    pub fn set_position(&mut self, position: impl Offset) -> &mut Self {
+        self.handle.position = usize::try_from(position.widen()).unwrap_or(usize::MAX);
+        self
+    }
+
+    /// The element at which guards, fills and copies end. 0 stands for "unknown".
+    #[inline]
+    pub fn limit(&self) -> usize {
+        self.handle.limit
+    }
+
+    /// Moves the limit. It is checked on use.
+    #[doc(alias = "limit")]
+    #[inline]
+    pub fn set_limit(&mut self, limit: usize) -> &mut Self {
+        self.handle.limit = limit;
+        self
+    }
+
+    /// The number of elements that this handle claims. Bounds come from the allocation, not this.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.handle.capacity
+    }
+
+    /// Sets the capacity and the limit. It reallocates nothing.
+    #[doc(alias = "capacity")]
+    #[inline]
+    pub fn set_capacity(&mut self, capacity: usize) -> &mut Self {
+        self.handle.capacity = capacity;
+        self.set_limit(capacity)
+    }
+
+    /// Moves the address by `count` elements, and lowers limit and capacity to match.
+    ///
+    /// # Errors
+    /// If the address would leave the allocation, or the pointer is null and `count` is not 0.
+    #[doc(alias = "offsetAddress")]
+    #[inline]
+    pub fn offset_address(&mut self, count: impl Offset) -> Result<&mut Self> {
+        let (handle, count) = (&mut self.handle, count.widen());
+        handle.address = handle.moved_address(count * Self::SIZE as i128)?;
+        let shifted = |end: usize| (end as i128 - count).clamp(0, usize::MAX as i128) as usize;
+        (handle.limit, handle.capacity) = (shifted(handle.limit), shifted(handle.capacity));
+        Ok(self)
+    }
+
+    /// A view of the same memory whose address is `count` elements further on. It keeps the
+    /// position. Errors are those of [`offset_address`](Self::offset_address).
+    #[doc(alias = "getPointer")]
+    #[inline]
+    pub fn get_pointer(&self, count: impl Offset) -> Result<Self> {
+        let mut view = Self::from_handle(self.handle.view());
+        view.offset_address(count)?;
+        Ok(view)
+    }
+
+    /// A view as another type, `count` of that type's elements further on. Position, limit and
+    /// capacity are converted to the new element size, rounding down.
+    #[doc(alias = "getPointer")]
+    pub fn get_pointer_as<P: PointerType>(&self, count: impl Offset) -> Result<P> {
+        let mut view = self.cast::<Pointer<P::Element>>();
+        let Handle { position, limit, capacity, .. } = &mut view.handle;
+        for elements in [position, limit, capacity] {
+            let rescaled =
+                *elements as u128 * Self::SIZE as u128 / Pointer::<P::Element>::SIZE as u128;
+            *elements = usize::try_from(rescaled).unwrap_or(usize::MAX);
+        }
+        view.offset_address(count)?;
+        Ok(P::from_pointer(view))
+    }
+
+    /// A view as another type with the same *numbers* for position, limit and capacity, as Java's
+    /// `new IntPointer(p)` gives. [`get_pointer_as`](Self::get_pointer_as) converts them.
+    #[inline]
+    pub fn cast<P: PointerType>(&self) -> P {
+        P::from_pointer(Pointer::from_handle(self.handle.view()))
+    }
+
+    /// [`cast`](Self::cast), written as a constructor.
+    #[inline]
+    pub fn cast_from(other: &impl PointerType) -> Self {
+        other.as_pointer().cast()
+    }
+
+    /// What stands for Java's `ByteBuffer`: a borrowed handle whose position and limit are this
+    /// one's, in bytes. Closing it frees nothing. It is null if this is.
+    ///
+    /// A limit of 0 means one element.
+    #[doc(alias = "asByteBuffer")]
+    pub fn as_byte_buffer(&self) -> Result<BytePointer> {
+        if self.is_null() {
+            return Ok(Pointer::null());
+        }
+        let (block, window) = self.handle.window_or_one(Self::SIZE)?;
+        let skipped = self.handle.address - block.base();
+        let (position, limit) = (window.start - skipped, window.end - skipped);
+        let role = Role::Buffer;
+        Ok(Pointer::from_handle(Handle {
+            position,
+            limit,
+            capacity: limit,
+            role,
+            ..self.handle.clone()
+        }))
+    }
+
+    /// What stands for Java's typed buffer: like [`as_byte_buffer`](Self::as_byte_buffer), but for
+    /// elements wider than a byte it starts at the position.
+    #[doc(alias = "asBuffer")]
+    pub fn as_buffer(&self) -> Result<Self> {
+        let mut buffer = self.as_byte_buffer()?.handle;
+        if Self::SIZE > 1 {
+            let len = (buffer.limit - buffer.position) / Self::SIZE;
+            buffer.address += buffer.position;
+            (buffer.position, buffer.limit, buffer.capacity) = (0, len, len);
+        }
+        Ok(Self::from_handle(buffer))
+    }
+
+    /// Java's equality: the same address and position, and the same type unless one is untyped.
+    /// Between pointers of one type, `==` does the same.
+    pub fn equals<P: PointerType>(&self, other: &P) -> bool {
+        let (own, others) = (TypeId::of::<T>(), TypeId::of::<P::Element>());
+        let other = other.as_pointer();
+        (own == others || [own, others].contains(&TypeId::of::<Void>()))
+            && (self.address(), self.position()) == (other.address(), other.position())
+    }
+
+    /// Java's hash: the low 32 bits of the address. Like `Hash`, it changes at release.
+    #[doc(alias = "hashCode")]
+    pub fn hash_code(&self) -> i32 {
+        self.address() as i32
+    }
+}
+
+impl<T> Clone for Pointer<T> {
+    /// Another handle of the same kind. The reference count does not change.
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { handle: self.handle.clone(), element: PhantomData }
+    }
+}
+
+impl<T: Element> Default for Pointer<T> {
+    /// A null pointer.
+    fn default() -> Self {
+        Self::null()
+    }
+}
+
+impl<T: Element> PartialEq for Pointer<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.equals(other)
+    }
+}
+
+impl<T: Element> Eq for Pointer<T> {}
+
+impl<T: Element> Hash for Pointer<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.address().hash(state);
+    }
+}
+
+/// Java's `toString`.
+impl<T: Element> fmt::Display for Pointer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(format_args!("{:?}", Self::class()), f)
+    }
+}
+
+impl<T: Element> fmt::Debug for Pointer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,55 @@
+//! Arrays of pointers.
+
+use super::fields::{get_target, set_target};
+use super::{Pointer, PointerType, SealedPointerType};
+use crate::element::Address;
+use crate::error::Result;
+use crate::offset::Offset;
+
+/// An array of pointers, C's `void**`.
+///
+/// An entry keeps what it was set to from being dropped, without changing its reference count.
+///
+/// ```
+/// # use pointer_core::*;
+/// let rows = PointerPointer::new(2)?;
+/// rows.put(1, &IntPointer::from_slice(&[4, 5, 6])?)?;
+/// assert_eq!(rows.get_as::<IntPointer>(1)?.get(2)?, 6);
+/// assert!(rows.get(0)?.is_null());
+/// # Result::<()>::Ok(())
+/// ```
+pub struct PointerPointer(Pointer<Address>);
+
+impl SealedPointerType for PointerPointer {}
+crate::__pointer_view!(PointerPointer, Address);
+crate::__array_view!(PointerPointer);
+
+impl PointerPointer {
+    /// Entry `index`, untyped. See [`get_as`](Self::get_as).
+    pub fn get(&self, index: impl Offset) -> Result<Pointer> {
+        self.get_as(index)
+    }
+
+    /// Entry `index` as a borrowed pointer with limit and capacity 0, or a null pointer.
+    ///
+    /// It can be read while the entry points into the live memory that it was set to. An address
+    /// that C wrote needs [`assume_capacity`](Pointer::assume_capacity) first.
+    #[doc(alias = "get")]
+    pub fn get_as<P: PointerType>(&self, index: impl Offset) -> Result<P> {
+        get_target(&self.0, Self::entry(index))
+    }
+
+    /// Sets entry `index` to `target`'s [current address](Pointer::current_address). As in Java, a
+    /// released pointer stores null.
+    pub fn put(&self, index: impl Offset, target: &impl PointerType) -> Result<&Self> {
+        match target.as_pointer().is_null() {
+            true => set_target(&self.0, Self::entry(index), &Self::null())?,
+            false => set_target(&self.0, Self::entry(index), target)?,
+        }
+        Ok(self)
+    }
+
+    fn entry(index: impl Offset) -> i128 {
+        index.widen() * size_of::<Address>() as i128
+    }
+}

@@ -1,0 +1,211 @@
+//! What all pointer types have in common, and how a newtype becomes one.
+
+use std::any::{TypeId, type_name};
+use std::fmt;
+
+use super::Pointer;
+use crate::block::deallocator::DeallocatorKind;
+use crate::element::Element;
+use crate::error::{Error, Result};
+use crate::scope::PointerClass;
+
+/// Implemented only by this library and its macros.
+pub trait SealedPointerType {
+    /// Whether the type stands for device memory.
+    const ON_DEVICE: bool = false;
+    /// How many bytes C is sure to reach through a pointer of this type.
+    const LEAST_BYTES: usize = 0;
+    /// Each field's C name and offset.
+    const FIELDS: &'static [(&'static str, usize)] = &[];
+}
+
+/// A [`Pointer`] or a view over one: what a subclass of `Pointer` is in Java. Sealed.
+pub trait PointerType: SealedPointerType + Clone + Send + Sync + 'static {
+    /// What it points to. For a struct view, that is the `repr(C)` struct.
+    type Element: Element;
+
+    /// The pointer inside.
+    fn as_pointer(&self) -> &Pointer<Self::Element>;
+
+    /// Wraps a pointer, which stays an owner if it is one.
+    fn from_pointer(pointer: Pointer<Self::Element>) -> Self;
+
+    /// This type as a value, for [`PointerScope::open_for`](crate::PointerScope::open_for).
+    fn class() -> PointerClass {
+        let element_name = type_name::<Self::Element>();
+        PointerClass {
+            element: TypeId::of::<Self::Element>(),
+            on_device: Self::ON_DEVICE,
+            element_name,
+        }
+    }
+
+    /// The offset in bytes of the field with this C name.
+    fn offsetof(member: &str) -> Result<usize> {
+        let found = Self::FIELDS.iter().find(|(name, _)| *name == member);
+        let missing = || Error::invalid(format!("{} has no field {member:?}", type_name::<Self>()));
+        found.map(|&(_, offset)| offset).ok_or_else(missing)
+    }
+}
+
+impl<T: Element> SealedPointerType for Pointer<T> {}
+
+impl<T: Element> PointerType for Pointer<T> {
+    type Element = T;
+
+    #[inline]
+    fn as_pointer(&self) -> &Self {
+        self
+    }
+
+    #[inline]
+    fn from_pointer(pointer: Self) -> Self {
+        pointer
+    }
+}
+
+impl<T: Element> Pointer<T> {
+    /// Writes what Java's `toString` does, under the name `class`.
+    #[doc(hidden)]
+    pub fn describe(&self, class: impl fmt::Display, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let deallocator = match self.deallocator() {
+            None => "null",
+            Some(DeallocatorKind::Native) => "native",
+            Some(DeallocatorKind::Custom) => "custom",
+            Some(DeallocatorKind::Proxy) => "proxy",
+        };
+        write!(f, "{class}[address={:#x},position={},", self.address(), self.position())?;
+        write!(f, "limit={},capacity={},deallocator={deallocator}]", self.limit(), self.capacity())
+    }
+}
+
+/// Makes `struct $view(Pointer<$element>)` a pointer type that derefs to its pointer.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __pointer_view {
+    ($view:ident $(<$parameter:ident: $bound:path>)?, $element:ty $(, $marker:expr)?) => {
+        impl $(<$parameter: $bound>)? $crate::PointerType for $view $(<$parameter>)? {
+            type Element = $element;
+
+            #[inline]
+            fn as_pointer(&self) -> &$crate::Pointer<$element> {
+                &self.0
+            }
+
+            #[inline]
+            fn from_pointer(pointer: $crate::Pointer<$element>) -> Self {
+                Self(pointer $(, $marker)?)
+            }
+        }
+
+        impl $(<$parameter: $bound>)? ::core::ops::Deref for $view $(<$parameter>)? {
+            type Target = $crate::Pointer<$element>;
+
+            #[inline]
+            fn deref(&self) -> &Self::Target {
+                &self.0
+            }
+        }
+
+        impl $(<$parameter: $bound>)? ::core::ops::DerefMut for $view $(<$parameter>)? {
+            #[inline]
+            fn deref_mut(&mut self) -> &mut Self::Target {
+                &mut self.0
+            }
+        }
+
+        impl $(<$parameter: $bound>)? ::core::clone::Clone for $view $(<$parameter>)? {
+            #[inline]
+            fn clone(&self) -> Self {
+                Self(self.0.clone() $(, $marker)?)
+            }
+        }
+
+        impl $(<$parameter: $bound>)? ::core::default::Default for $view $(<$parameter>)? {
+            #[inline]
+            fn default() -> Self {
+                Self::null()
+            }
+        }
+
+        impl $(<$parameter: $bound>)? ::core::cmp::PartialEq for $view $(<$parameter>)? {
+            #[inline]
+            fn eq(&self, other: &Self) -> bool {
+                self.0 == other.0
+            }
+        }
+
+        impl $(<$parameter: $bound>)? ::core::cmp::Eq for $view $(<$parameter>)? {}
+
+        impl $(<$parameter: $bound>)? ::core::fmt::Debug for $view $(<$parameter>)? {
+            #[inline]
+            fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                self.0.describe(::core::stringify!($view), f)
+            }
+        }
+
+        impl $(<$parameter: $bound>)? $view $(<$parameter>)? {
+            /// A null pointer.
+            #[inline]
+            pub const fn null() -> Self {
+                Self($crate::Pointer::null() $(, $marker)?)
+            }
+
+            /// A view of `other`'s memory as this type, with the same position, limit and capacity.
+            #[inline]
+            pub fn cast_from(other: &impl $crate::PointerType) -> Self {
+                other.as_pointer().cast()
+            }
+        }
+    };
+}
+
+/// Gives a view the constructors and the chaining window setters of an array.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __array_view {
+    ($view:ident) => {
+        impl $view {
+            /// Allocates `len` zeroed elements in the current budget and scope.
+            #[inline]
+            #[track_caller]
+            pub fn new(len: usize) -> $crate::Result<Self> {
+                $crate::Pointer::new(len).map(Self)
+            }
+
+            /// Allocates `len` zeroed elements in `budget`.
+            #[inline]
+            #[track_caller]
+            pub fn new_in(len: usize, budget: &$crate::Budget) -> $crate::Result<Self> {
+                $crate::Pointer::new_in(len, budget).map(Self)
+            }
+
+            /// Moves the position, which selects the element that accessors use.
+            #[inline]
+            pub fn set_position(&mut self, position: impl $crate::Offset) -> &mut Self {
+                self.0.set_position(position);
+                self
+            }
+
+            /// Moves the limit.
+            #[inline]
+            pub fn set_limit(&mut self, limit: usize) -> &mut Self {
+                self.0.set_limit(limit);
+                self
+            }
+
+            /// Sets the capacity and the limit.
+            #[inline]
+            pub fn set_capacity(&mut self, capacity: usize) -> &mut Self {
+                self.0.set_capacity(capacity);
+                self
+            }
+
+            /// A view of the same memory, `count` elements further on.
+            #[inline]
+            pub fn get_pointer(&self, count: impl $crate::Offset) -> $crate::Result<Self> {
+                self.0.get_pointer(count).map(Self)
+            }
+        }
+    };
+}

@@ -1,0 +1,162 @@
+//! What a limit says when it refuses.
+
+use std::fmt;
+
+/// A kind of memory. Each budget has a separate limit and separate figures for each kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum MemoryKind {
+    /// Ordinary memory of this process.
+    Host,
+    /// Page-locked host memory.
+    Pinned,
+    /// The memory of the device with this ordinal.
+    Device(u16),
+}
+
+impl fmt::Display for MemoryKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host => f.pad("host"),
+            Self::Pinned => f.pad("pinned"),
+            Self::Device(ordinal) => f.pad(&format!("device{ordinal}")),
+        }
+    }
+}
+
+/// Where a limit came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LimitSource {
+    /// A setter, called at this place.
+    Program(&'static std::panic::Location<'static>),
+    /// This environment variable.
+    Environment(&'static str),
+    /// The process's cgroup, or one of its ancestors.
+    Cgroup,
+    /// The machine's RAM.
+    Ram,
+    /// No limit is set, and the total would not fit in 63 bits.
+    AddressSpace,
+}
+
+impl fmt::Display for LimitSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Program(place) => write!(f, "the program at {}:{}", place.file(), place.line()),
+            Self::Environment(variable) => f.write_str(variable),
+            Self::Cgroup => f.write_str("the cgroup"),
+            Self::Ram => f.write_str("the machine's RAM"),
+            Self::AddressSpace => f.write_str("the address space"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Limit {
+    pub(crate) bytes: u64,
+    pub(crate) source: LimitSource,
+}
+
+impl Limit {
+    #[track_caller]
+    pub(crate) fn set_by_caller(bytes: Option<u64>) -> Option<Self> {
+        let source = LimitSource::Program(std::panic::Location::caller());
+        bytes.map(|bytes| Self { bytes, source })
+    }
+}
+
+/// The exact figures at the moment that a limit refused a request.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub(crate) budget: String,
+    pub(crate) kind: MemoryKind,
+    pub(crate) physical: bool,
+    pub(crate) requested: u64,
+    pub(crate) used: u64,
+    pub(crate) cached: u64,
+    pub(crate) set_aside: u64,
+    pub(crate) limit: Limit,
+    pub(crate) top_budgets: Vec<(String, u64)>,
+    pub(crate) top_sites: Vec<(String, u64)>,
+}
+
+impl Refusal {
+    /// The path of the budget whose limit refused, such as `process/tenant-a`.
+    pub fn budget(&self) -> &str {
+        &self.budget
+    }
+
+    /// The kind of memory asked for.
+    pub fn kind(&self) -> MemoryKind {
+        self.kind
+    }
+
+    /// Whether the limit is the one on the process's physical bytes, and not a budget's.
+    pub fn is_physical(&self) -> bool {
+        self.physical
+    }
+
+    /// The bytes asked for.
+    pub fn requested_bytes(&self) -> u64 {
+        self.requested
+    }
+
+    /// The bytes charged to the budget, or the physical bytes for the physical limit.
+    pub fn used_bytes(&self) -> u64 {
+        self.used
+    }
+
+    /// Free bytes that were kept for a caller that waits.
+    pub fn set_aside_bytes(&self) -> u64 {
+        self.set_aside
+    }
+
+    /// The limit.
+    pub fn limit(&self) -> u64 {
+        self.limit.bytes
+    }
+
+    /// Where the limit came from.
+    pub fn limit_source(&self) -> LimitSource {
+        self.limit.source
+    }
+
+    /// The names and bytes of the budget's largest children, largest first.
+    pub fn top_budgets(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.top_budgets.iter().map(|(name, bytes)| (name.as_str(), *bytes))
+    }
+
+    /// The places and bytes of the largest call sites. Empty unless call sites are tracked.
+    pub fn top_call_sites(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.top_sites.iter().map(|(place, bytes)| (place.as_str(), *bytes))
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { requested, kind, used, budget, limit, .. } = self;
+        write!(f, "refused {requested} bytes of {kind} memory: ")?;
+        if self.physical {
+            write!(f, "the process has {used} physical bytes")?;
+        } else {
+            write!(f, "budget {budget:?} uses {used} bytes")?;
+        }
+        write!(f, " of {} allowed by {}", limit.bytes, limit.source)?;
+        if self.cached > 0 {
+            write!(f, ", with {} more in the block cache", self.cached)?;
+        }
+        if self.set_aside > 0 {
+            write!(f, ", with {} more set aside for a waiter", self.set_aside)?;
+        }
+        for (title, holders) in [("budgets", &self.top_budgets), ("call sites", &self.top_sites)] {
+            for (rank, (name, bytes)) in holders.iter().enumerate() {
+                match rank {
+                    0 => write!(f, "; largest {title}: {name:?} {bytes}")?,
+                    _ => write!(f, ", {name:?} {bytes}")?,
+                }
+            }
+        }
+        Ok(())
+    }
+}

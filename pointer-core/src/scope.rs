@@ -1,0 +1,291 @@
+//! Scopes: release everything that was allocated inside a block of code.
+
+use std::any::TypeId;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::LocalKey;
+
+use crate::ambient::{Ambient, Enterable, Token};
+use crate::block::Block;
+use crate::element::Void;
+use crate::faults::report;
+use crate::sync::SpinLock;
+
+/// A pointer type as a value, for a scope's filter: what `IntPointer.class` is in Java.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PointerClass {
+    pub(crate) element: TypeId,
+    pub(crate) on_device: bool,
+    pub(crate) element_name: &'static str,
+}
+
+impl PointerClass {
+    /// Whether a pointer of class `other` is one of these. Every pointer is a plain `Pointer`.
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        (self.element == TypeId::of::<Void>() && !self.on_device)
+            || (self.element, self.on_device) == (other.element, other.on_device)
+    }
+}
+
+impl fmt::Debug for PointerClass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let prefix = if self.on_device { "Device" } else { "" };
+        match crate::element::java_name(self.element).filter(|_| !self.on_device) {
+            Some(name) => f.write_str(name),
+            None => write!(f, "{prefix}Pointer<{}>", self.element_name),
+        }
+    }
+}
+
+/// Takes one reference to each pointer that this thread allocates while it is open, and releases
+/// them, newest first, when it closes or is dropped.
+///
+/// Its methods are those of [`ScopeHandle`]. In async code use
+/// [`in_scope`](crate::FutureExt::in_scope), which follows the task.
+///
+/// ```
+/// # use pointer_core::*;
+/// let scope = PointerScope::open();
+/// let scratch = IntPointer::new(256)?;
+/// let result = IntPointer::new(1)?;
+/// result.retain_reference();
+/// drop(scope);
+/// assert!(scratch.is_null() && !result.is_null());
+/// # Result::<()>::Ok(())
+/// ```
+#[must_use = "dropping this closes the scope"]
+pub struct PointerScope {
+    handle: ScopeHandle,
+    token: Token,
+    not_send: PhantomData<*const ()>,
+}
+
+/// A reference to a scope, usable from any thread. Dropping it closes nothing.
+#[derive(Clone)]
+pub struct ScopeHandle(Arc<Shared>);
+
+struct Shared {
+    classes: Box<[PointerClass]>,
+    is_open: AtomicBool,
+    held: SpinLock<Held>,
+}
+
+#[derive(Default)]
+struct Held {
+    /// Oldest first.
+    members: Vec<Member>,
+    extended: bool,
+    /// The last close was an extended one, so the guard's drop must not release either.
+    spared: bool,
+}
+
+/// One reference that a scope holds, and where the handle pointed that it came through.
+pub(crate) struct Member {
+    pub(crate) block: Block,
+    pub(crate) address: usize,
+    pub(crate) position: usize,
+}
+
+thread_local! {
+    static OPEN: Ambient<ScopeHandle> = const { Ambient::new() };
+}
+
+pub(crate) static OPEN_SCOPES: &LocalKey<Ambient<ScopeHandle>> = &OPEN;
+
+impl Enterable for ScopeHandle {
+    fn summary(&self) -> u32 {
+        1
+    }
+}
+
+/// Gives a new block to the innermost open scope that takes its class.
+#[inline]
+pub(crate) fn join(block: &mut Block, class: impl FnOnce() -> PointerClass) {
+    #[inline(never)]
+    fn join_innermost(block: &mut Block, class: &PointerClass) {
+        // Stale members are dropped here, outside the thread's stack.
+        let _stale = Ambient::find_map(&OPEN, |scope| {
+            (scope.is_open() && scope.takes(class)).then(|| {
+                scope.hold(Member {
+                    address: block.base(),
+                    position: 0,
+                    block: block.first_reference(),
+                })
+            })
+        });
+    }
+    if Ambient::innermost_summary(&OPEN) != 0 {
+        join_innermost(block, &class());
+    }
+}
+
+impl PointerScope {
+    /// Opens a scope for pointers of every type.
+    pub fn open() -> Self {
+        Self::open_for(&[])
+    }
+
+    /// Opens a scope for pointers of these types. Others go to the next scope outwards that takes
+    /// them. An empty list means every type.
+    pub fn open_for(classes: &[PointerClass]) -> Self {
+        let handle = ScopeHandle::new(classes);
+        Self { token: Ambient::enter(&OPEN, handle.clone()), handle, not_send: PhantomData }
+    }
+
+    /// The innermost open scope of this thread or task.
+    #[doc(alias = "getInnerScope")]
+    pub fn inner() -> Option<ScopeHandle> {
+        Ambient::find_map(&OPEN, |scope| scope.is_open().then(|| scope.clone()))
+    }
+
+    /// The open scopes of this thread or task, innermost first.
+    #[doc(alias = "getScopeIterator")]
+    pub fn iter() -> impl Iterator<Item = ScopeHandle> {
+        let mut scopes = Vec::new();
+        Ambient::find_map(&OPEN, |scope| {
+            scopes.extend(scope.is_open().then(|| scope.clone()));
+            None::<()>
+        });
+        scopes.into_iter()
+    }
+
+    /// A handle to this scope that can be cloned and sent.
+    pub fn handle(&self) -> ScopeHandle {
+        self.handle.clone()
+    }
+}
+
+impl Deref for PointerScope {
+    type Target = ScopeHandle;
+
+    fn deref(&self) -> &ScopeHandle {
+        &self.handle
+    }
+}
+
+impl Drop for PointerScope {
+    fn drop(&mut self) {
+        Ambient::leave(&OPEN, self.token);
+        self.handle.close_at_end();
+    }
+}
+
+impl ScopeHandle {
+    pub(crate) fn new(classes: &[PointerClass]) -> Self {
+        let held = SpinLock::new(Held::default());
+        Self(Arc::new(Shared { classes: classes.into(), is_open: AtomicBool::new(true), held }))
+    }
+
+    /// The types that the scope takes. Empty means all.
+    #[doc(alias = "forClasses")]
+    pub fn classes(&self) -> &[PointerClass] {
+        &self.0.classes
+    }
+
+    /// Makes the next close release nothing. The pointers then live until a later close, or until
+    /// their last handle is dropped.
+    pub fn extend(&self) -> &Self {
+        self.0.held.lock().with(|held| held.extended = true);
+        self
+    }
+
+    /// Stops taking new allocations and releases one reference to each pointer, newest first.
+    /// Scopes may be closed in any order, and again.
+    pub fn close(&self) {
+        self.0.is_open.store(false, Relaxed);
+        let is_spared = self.0.held.lock().with(|held| {
+            held.spared = std::mem::take(&mut held.extended);
+            held.spared
+        });
+        if !is_spared {
+            self.empty(|block| _ = block.release_reference());
+        }
+    }
+
+    /// Frees every pointer now, whatever its reference count. An open scope stays open.
+    pub fn deallocate(&self) {
+        self.empty(|block| block.release().into_iter().for_each(report));
+    }
+
+    pub(crate) fn close_at_end(&self) {
+        if !self.0.held.lock().with(|held| held.spared) {
+            self.close();
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        self.0.is_open.load(Relaxed)
+    }
+
+    pub(crate) fn takes(&self, class: &PointerClass) -> bool {
+        self.0.classes.is_empty() || self.0.classes.iter().any(|taken| taken.includes(class))
+    }
+
+    /// Adds a member. Before the list grows it gives up the released ones, for the caller to drop,
+    /// so that a long-lived scope stays as small as what is alive in it.
+    #[inline]
+    pub(crate) fn hold(&self, member: Member) -> Vec<Member> {
+        self.0.held.lock().with(|Held { members, .. }| {
+            let mut stale = Vec::new();
+            if members.len() == members.capacity() {
+                stale.extend(members.extract_if(.., |member| member.block.state().is_released()));
+                members.shrink_to(4 * members.len() + 32);
+                members.reserve(members.len().max(32));
+            }
+            members.push(member);
+            stale
+        })
+    }
+
+    /// Removes the newest of the members that are most like `wanted`, among those of its block.
+    pub(crate) fn give_up(&self, wanted: &Member) -> Option<Member> {
+        self.0.held.lock().with(|Held { members, .. }| {
+            let newest = |is_like: &dyn Fn(&Member) -> bool| {
+                members.iter().rposition(|member| member.block == wanted.block && is_like(member))
+            };
+            let at = newest(&|member| {
+                (member.address, member.position) == (wanted.address, wanted.position)
+            })
+            .or_else(|| newest(&|member| member.address == wanted.address))
+            .or_else(|| newest(&|_| true))?;
+            Some(members.remove(at))
+        })
+    }
+
+    fn empty(&self, release: impl Fn(&Block)) {
+        // A deallocator may attach more.
+        loop {
+            let members = self.0.held.lock().with(|held| std::mem::take(&mut held.members));
+            if members.is_empty() {
+                return;
+            }
+            members.into_iter().rev().for_each(|member| release(&member.block));
+        }
+    }
+}
+
+impl PartialEq for ScopeHandle {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for ScopeHandle {}
+
+impl fmt::Debug for ScopeHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut f = f.debug_struct("PointerScope");
+        f.field("classes", &self.0.classes)
+            .field("is_open", &self.is_open())
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for PointerScope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.handle.fmt(f)
+    }
+}

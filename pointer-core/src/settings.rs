@@ -1,0 +1,88 @@
+//! The start-up values of the limits: from the environment, else from the container or the machine.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::os::cgroup::Cgroup;
+use crate::os::process::total_physical_bytes;
+use crate::refusal::{Limit, LimitSource};
+use crate::size::{parse_size, unquoted};
+
+const DEFAULT_MAX_RETRIES: u32 = 10;
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub(crate) max_bytes: Option<Limit>,
+    pub(crate) max_physical_bytes: Option<Limit>,
+    pub(crate) max_retries: u32,
+    /// The first bad setting. Its limit reads as 0, and every allocation fails with this.
+    pub(crate) error: Option<Error>,
+}
+
+/// The settings, read on first use.
+pub(crate) fn settings() -> &'static Settings {
+    static SETTINGS: OnceLock<Settings> = OnceLock::new();
+    SETTINGS.get_or_init(|| Settings::read(usable_memory(Path::new("/")), std::env::var_os))
+}
+
+/// Checks `NATPTR_MAX_BYTES`, `NATPTR_MAX_PHYSICAL_BYTES` and `NATPTR_MAX_RETRIES`. Call it at
+/// start-up to fail there, and not at the first allocation.
+///
+/// # Errors
+/// [`ErrorKind::InvalidSetting`], naming the variable and what is wrong with it.
+pub fn check_settings() -> Result<()> {
+    settings().error.clone().map_or(Ok(()), Err)
+}
+
+/// The memory that the process may really use.
+fn usable_memory(root: &Path) -> Option<Limit> {
+    let cgroup = Cgroup::find(root).and_then(|cgroup| cgroup.limit());
+    [(total_physical_bytes().ok(), LimitSource::Ram), (cgroup, LimitSource::Cgroup)]
+        .into_iter()
+        .filter_map(|(bytes, source)| Some(Limit { bytes: bytes?, source }))
+        .min_by_key(|limit| limit.bytes)
+}
+
+impl Settings {
+    fn read(usable: Option<Limit>, variable: impl Fn(&'static str) -> Option<OsString>) -> Self {
+        // A template that expands to nothing leaves the default in force.
+        let text_of = |name| {
+            let text = variable(name)?.to_string_lossy().into_owned();
+            (!unquoted(&text).is_empty()).then_some(text)
+        };
+        let mut error = None;
+        let mut reject = |name: &str, cause: Error| {
+            error.get_or_insert(cause.with_kind(ErrorKind::InvalidSetting).context(name));
+        };
+        let mut limit = |name| {
+            let Some(text) = text_of(name) else { return usable };
+            let whole = usable.map_or(0, |limit| limit.bytes);
+            let bytes = parse_limit(&text, whole).map_err(|cause| reject(name, cause));
+            Some(Limit { bytes: bytes.unwrap_or(Some(0))?, source: LimitSource::Environment(name) })
+        };
+        let max_bytes = limit("NATPTR_MAX_BYTES");
+        let max_physical_bytes = limit("NATPTR_MAX_PHYSICAL_BYTES");
+        let name = "NATPTR_MAX_RETRIES";
+        let max_retries = text_of(name).map_or(DEFAULT_MAX_RETRIES, |text| {
+            unquoted(&text).parse().unwrap_or_else(|_| {
+                reject(name, Error::invalid(format!("{text:?} is not a count of 0 or more")));
+                0
+            })
+        });
+        Self { max_bytes, max_physical_bytes, max_retries, error }
+    }
+}
+
+/// Only an explicit word, or JavaCPP's plain `0`, lifts a limit.
+fn parse_limit(text: &str, whole: u64) -> Result<Option<u64>> {
+    let lifts = |word: &&str| unquoted(text).eq_ignore_ascii_case(word);
+    if ["0", "none", "unlimited"].iter().any(lifts) {
+        return Ok(None);
+    }
+    match parse_size(text, whole)? {
+        0 => Err(Error::invalid(format!("{text:?} comes to 0 bytes; for no limit write \"none\""))),
+        bytes => Ok(Some(bytes)),
+    }
+}

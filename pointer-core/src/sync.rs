@@ -1,0 +1,114 @@
+//! The primitives that the lock-free parts are built from. `--cfg loom` swaps in loom's, so that
+//! its models run the shipped code.
+
+#![allow(unsafe_code)]
+
+#[cfg(loom)]
+pub(crate) use loom::{
+    cell::UnsafeCell,
+    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence},
+    sync::{Mutex, MutexGuard},
+};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+#[cfg(not(loom))]
+pub(crate) use std::{
+    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence},
+    sync::{Mutex, MutexGuard},
+};
+
+/// Defines a function that is `const` except under loom, whose constructors are not.
+macro_rules! const_fn {
+    ($(#[$meta:meta])* $vis:vis fn $($rest:tt)*) => {
+        #[cfg(not(loom))]
+        $(#[$meta])* $vis const fn $($rest)*
+        #[cfg(loom)]
+        $(#[$meta])* $vis fn $($rest)*
+    };
+}
+pub(crate) use const_fn;
+
+/// Takes a lock's guard whether or not it is poisoned. No user code runs under these locks.
+pub(crate) fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {
+    result.unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// `std`'s cell behind loom's interface.
+#[cfg(not(loom))]
+pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+#[cfg(not(loom))]
+impl<T> UnsafeCell<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self(std::cell::UnsafeCell::new(value))
+    }
+
+    #[inline]
+    pub(crate) fn with_mut<R>(&self, use_value: impl FnOnce(*mut T) -> R) -> R {
+        use_value(self.0.get())
+    }
+}
+
+/// Waits for another thread to leave a short critical section: spins, then yields.
+#[cold]
+pub(crate) fn spin_until<R>(mut attempt: impl FnMut() -> Option<R>) -> R {
+    #[cfg(not(loom))]
+    let backoff = crossbeam_utils::Backoff::new();
+    loop {
+        if let Some(result) = attempt() {
+            return result;
+        }
+        #[cfg(loom)]
+        loom::thread::yield_now();
+        #[cfg(not(loom))]
+        if backoff.is_completed() {
+            // The holder is descheduled or copies a lot; yielding alone would burn a core.
+            std::thread::sleep(std::time::Duration::from_micros(1));
+        } else {
+            backoff.snooze();
+        }
+    }
+}
+
+/// A lock that costs one atomic exchange and one plain store, where a mutex costs two exchanges.
+pub(crate) struct SpinLock<T> {
+    locked: AtomicBool,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the lock lets one thread at a time reach the value.
+unsafe impl<T: Send> Sync for SpinLock<T> {}
+
+impl<T> SpinLock<T> {
+    const_fn! {
+        pub(crate) fn new(value: T) -> Self {
+            Self { locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> SpinGuard<'_, T> {
+        // Acquire pairs with the Release in the guard's drop.
+        let take = || self.locked.compare_exchange(false, true, Acquire, Relaxed).ok();
+        if take().is_none() {
+            spin_until(|| if self.locked.load(Relaxed) { None } else { take() });
+        }
+        SpinGuard(self)
+    }
+}
+
+pub(crate) struct SpinGuard<'a, T>(&'a SpinLock<T>);
+
+impl<T> SpinGuard<'_, T> {
+    #[inline]
+    pub(crate) fn with<R>(&mut self, use_value: impl FnOnce(&mut T) -> R) -> R {
+        // SAFETY: this is the lock's only guard, and it is borrowed mutably for the call.
+        self.0.value.with_mut(|value| use_value(unsafe { &mut *value }))
+    }
+}
+
+impl<T> Drop for SpinGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.locked.store(false, Release);
+    }
+}

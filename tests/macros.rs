@@ -1,0 +1,272 @@
+//! `c_struct!` and `c_library!` against the real C library.
+
+#![allow(unsafe_code, clippy::undocumented_unsafe_blocks, missing_docs)]
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use natptr::ffi::{NULL, Status};
+use natptr::prelude::*;
+use natptr::{Error, ErrorKind, Result, c_library, c_struct};
+
+c_struct! {
+    pub enum Mode: u32 { MODE_OFF = 0, MODE_ON = 1, MODE_ALSO_ON = 1, MODE_FAST = 4 }
+    pub struct Inner { id: u16, _: [u8; 6], data: *mut f32 }
+    pub union Number { integer: i64, single: f32, inner: struct Inner }
+    #[repr(align(32))]
+    pub struct Wide { lanes: [f32; 8] }
+    pub struct FILE;
+    pub type Compare = fn(left: *const c_void, right: *const c_void) -> i32;
+    pub type CompareWith = fn(left: *const c_void, right: *const c_void, user: *mut c_void) -> i32;
+
+    pub struct Outer {
+        r#type: Mode,
+        limit: u32,
+        inner: struct Inner,
+        items: [struct Inner; 2],
+        grid: [[u32; 3]; 2],
+        name: [c_char; 8],
+        slots: [*mut c_void; 2],
+        next: *mut struct Outer,
+        compare: fn Compare,
+        number: struct Number,
+        handle: union { fd: i32, win32: struct { object: *mut c_void, name: *const c_char } },
+        _: union { low: u8, whole: u64 },
+        #[name = "renamed"]
+        oddName: u64,
+    }
+
+    pub struct div_t { quot: i32, rem: i32 }
+    pub struct Complex { re: f64, im: f64 }
+    pub struct Mixed { narrow: f32, _: [u8; 4], wide: f64 }
+    pub struct timespec { tv_sec: i64, tv_nsec: i64 }
+    pub enum Errno: i32 { OK = 0 }
+    #[cfg(any())]
+    pub struct LeftOut { missing: NoSuchType }
+}
+
+impl Status for Errno {
+    type Success = ();
+
+    fn check(self, function: &'static str) -> Result<()> {
+        if self == OK { Ok(()) } else { Err(Error::status(function, self.0.into(), "errno", "")) }
+    }
+}
+
+c_library! {
+    static LIBC = ["libnothing.so.0", "libc.so.6"];
+    static LIBM = ["libm.so.6"];
+    static MISSING = ["libnatptr-missing.so.2", "libnatptr-missing.so"];
+
+    unsafe extern LIBC {
+        safe fn div(numerator: i32, denominator: i32) -> struct div_t;
+        safe fn clock_gettime(clock: i32, now: &mut struct timespec) -> i32;
+        safe fn gnu_get_libc_version() -> &'static CStr;
+        safe fn no_such_function();
+        unsafe fn strtol(text: *const c_char, end: *mut *mut c_char, base: i32) -> i64;
+        unsafe fn posix_memalign(block: *mut *mut c_void, align: usize, size: usize) -> status Errno;
+        unsafe fn memset(target: *mut c_void, byte: i32, size: usize) -> *mut c_void;
+        unsafe fn clock_getres(clock: i32, resolution: *mut struct timespec) -> i32;
+        unsafe fn qsort(base: *mut c_void, count: usize, size: usize, compare: fn Compare);
+        unsafe fn qsort_r(base: *mut c_void, count: usize, size: usize, compare: fn CompareWith, user: *mut c_void);
+        unsafe fn tmpfile() -> *mut struct FILE;
+        unsafe fn fclose(file: *mut struct FILE) -> i32;
+        #[link_with(Ok("abs"))]
+        safe fn magnitude(value: i32) -> i32;
+    }
+
+    unsafe extern LIBM {
+        unsafe fn cabs(value: struct Complex) -> f64;
+        // Two floats travel in two vector registers, exactly as this struct must.
+        #[link_name = "fdimf"]
+        unsafe fn difference(value: struct Mixed) -> f32;
+    }
+
+    unsafe extern MISSING {
+        safe fn anything();
+    }
+}
+
+#[test]
+fn every_kind_of_field_round_trips() -> Result<()> {
+    let mut outer = Outer::try_default()?;
+    outer.set_type(MODE_ON | MODE_FAST)?.set_limit_(9)?.set_grid(&[1, 2, 3, 4])?.set_renamed(7)?;
+    outer.set_name(b"abc")?.set_whole(0x0102)?.set_handle_fd(-1)?;
+    outer.items()?.set_position(1).set_id(5)?;
+    outer.number()?.set_single(1.0)?;
+
+    assert_eq!(format!("{:?} {:?}", outer.type_()?, MODE_ALSO_ON), "Mode(5) MODE_ON");
+    assert_eq!((outer.limit_()?, outer.limit(), outer.low()?, outer.renamed()?), (9, 1, 2, 7));
+    assert_eq!(outer.grid()?.to_vec()?, [1, 2, 3, 4, 0, 0]);
+    assert_eq!((outer.name()?.get(2)?, outer.name()?.capacity()), (b'c', 8));
+    assert_eq!((outer.get(0)?.items[1].id, outer.number()?.integer()?), (5, 0x3f80_0000));
+    assert_eq!(outer.handle_win32_object()?.address(), 0xffff_ffff);
+    assert_eq!(outer.set_grid(&[0; 7]).unwrap_err().kind(), ErrorKind::OutOfBounds);
+    Ok(())
+}
+
+#[test]
+fn layouts_are_those_of_c() -> Result<()> {
+    assert_eq!((Outer::sizeof(), Number::sizeof(), Outer::null().sizeof()), (168, 16, 168));
+    assert_eq!((Outer::offsetof("handle_fd")?, Outer::offsetof("handle_win32_name")?), (136, 144));
+    assert_eq!(Outer::offsetof("nope").unwrap_err().kind(), ErrorKind::InvalidArgument);
+    assert_eq!(Wide::new(1)?.address() % 32, 0);
+    Ok(())
+}
+
+#[test]
+fn copying_a_nested_struct_copies_its_targets() -> Result<()> {
+    let mut outer = Outer::try_default()?;
+    outer.set_inner(Inner::try_default()?.set_data(&FloatPointer::from_slice(&[2.5])?)?)?;
+    outer.slots()?.put(1, &IntPointer::from_slice(&[8])?)?;
+    assert_eq!(outer.inner()?.data()?.get(0)?, 2.5);
+    assert_eq!(outer.slots()?.get_as::<IntPointer>(1)?.get(0)?, 8);
+    Ok(())
+}
+
+#[test]
+fn an_overwritten_pointer_field_gives_no_access() -> Result<()> {
+    let mut inner = Inner::try_default()?;
+    inner.set_data(&FloatPointer::new(1)?)?;
+    inner.get_pointer_as::<SizeTPointer>(1)?.put(0, 0x1000)?;
+    assert_eq!(inner.data()?.address(), 0x1000);
+    assert_eq!(inner.data()?.get(0).unwrap_err().kind(), ErrorKind::Inaccessible);
+    Ok(())
+}
+
+#[test]
+fn a_struct_that_points_to_itself_is_still_freed() -> Result<()> {
+    let budget = Budget::root().child("self");
+    let mut outer = Outer::new_in(1, &budget)?;
+    let alias = outer.clone();
+    outer.set_next(&alias)?.set_renamed(3)?;
+    assert_eq!(outer.next()?.next()?.renamed()?, 3);
+    drop((outer, alias));
+    budget.check_leaks()
+}
+
+#[test]
+fn structs_pass_and_return_by_value() -> Result<()> {
+    let result = div(17, 5)?;
+    assert_eq!((result.quot()?, result.rem()?), (3, 2));
+    assert_eq!(unsafe { cabs(Complex::try_default()?.set_re(3.0)?.set_im(4.0)?)? }, 5.0);
+    // With its padding sent as integers, `narrow` would not reach a vector register.
+    let mut mixed = Mixed::try_default()?;
+    mixed.set_narrow(9.0)?.set_wide(f64::from_bits(2f32.to_bits().into()))?;
+    assert_eq!(unsafe { difference(&mixed)? }, 7.0);
+    Ok(())
+}
+
+#[test]
+fn out_parameters_take_views_values_and_handles() -> Result<()> {
+    let now = timespec::try_default()?;
+    assert_eq!(clock_gettime(0, &now)?, 0);
+    assert!(now.tv_sec()? > 1_000_000_000);
+    assert_eq!(clock_gettime(0, &timespec::new(0)?).unwrap_err().kind(), ErrorKind::OutOfBounds);
+
+    let text = BytePointer::from_slice(b"42x\0")?;
+    let mut end = text.clone();
+    assert_eq!(unsafe { strtol(&text, &mut end, 10)? }, 42);
+    assert_eq!(end.get(0)?, b'x');
+    assert_eq!(unsafe { strtol("ff", NULL, 16)? + strtol(c"1", NULL, 10)? }, 256);
+
+    let mut block = Pointer::<natptr::Void>::null();
+    let refused = unsafe { posix_memalign(&mut block, 3, 8) }.unwrap_err();
+    assert_eq!((refused.status_code(), block.is_null()), (Some(22), true));
+    unsafe { posix_memalign(&mut block, 64, 8)? };
+    assert!(!block.is_null());
+    unsafe { block.with_destructor(libc::free) }.map(drop)
+}
+
+#[test]
+fn bad_arguments_never_reach_c() -> Result<()> {
+    let kind = |pointer: &BytePointer| unsafe { memset(pointer, 1, 1) }.unwrap_err().kind();
+    let mut bytes = BytePointer::new(4)?;
+    let guard = bytes.read()?;
+    assert_eq!(kind(&bytes), ErrorKind::Borrowed);
+    drop(guard);
+    assert_eq!(kind(bytes.set_position(5)), ErrorKind::OutOfBounds);
+    bytes.close();
+    assert_eq!(kind(&bytes), ErrorKind::Released);
+
+    let short = timespec::cast_from(&BytePointer::new(15)?);
+    let error = unsafe { clock_getres(0, &short) }.unwrap_err();
+    assert!(error.to_string().starts_with("clock_getres(resolution): 16 bytes"), "{error}");
+    assert_eq!(
+        unsafe { strtol("1\x002", NULL, 10) }.unwrap_err().kind(),
+        ErrorKind::InvalidArgument
+    );
+    Ok(())
+}
+
+#[test]
+fn a_missing_library_or_symbol_fails_only_its_own_calls() -> Result<()> {
+    let error = anything().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::LibraryNotFound);
+    assert!(error.to_string().contains("libnatptr-missing.so.2 ("), "{error}");
+    let error = no_such_function().unwrap_err();
+    assert_eq!(error.to_string(), "libc.so.6 has no symbol no_such_function");
+    assert_eq!(magnitude(-3)?, 3);
+    assert!(gnu_get_libc_version()?.to_bytes().starts_with(b"2."));
+    assert_eq!(unsafe { fclose(&tmpfile()?)? }, 0);
+    Ok(())
+}
+
+#[test]
+fn a_library_loads_from_a_given_path_once() -> Result<()> {
+    c_library! {
+        static RENAMED = ["libnatptr-missing.so"];
+        unsafe extern RENAMED {
+            safe fn cbrt(value: f64) -> f64;
+        }
+    }
+    assert!(cbrt(8.0).is_err());
+    unsafe { RENAMED.load_from("libm.so.6")? };
+    assert_eq!(cbrt(8.0)?, 2.0);
+    assert!(unsafe { RENAMED.load_from("libc.so.6") }.is_err());
+    Ok(())
+}
+
+fn compare_ints(left: *const c_void, right: *const c_void) -> i32 {
+    unsafe { left.cast::<i32>().read().cmp(&right.cast::<i32>().read()) as i32 }
+}
+
+#[test]
+fn c_calls_closures_with_and_without_user_data() -> Result<()> {
+    let values = IntPointer::from_slice(&[3, 1, 2])?;
+    unsafe { qsort(&values, 3, 4, &Compare::new(0, compare_ints)?)? };
+    assert_eq!(values.to_vec()?, [1, 2, 3]);
+
+    let calls = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&calls);
+    let descending = CompareWith::with_user_data::<2>(0, move |left, right, _| {
+        counted.fetch_add(1, Relaxed);
+        compare_ints(right, left)
+    })?;
+    let mut plain = [1, 2, 3];
+    unsafe { qsort_r(&mut plain, 3, 4, &descending, &descending.user_data()?)? };
+    assert_eq!(plain, [3, 2, 1]);
+    assert!(calls.load(Relaxed) >= 2);
+    descending.close();
+    assert_eq!(Arc::strong_count(&calls), 1, "the closure is dropped at release");
+    assert!(CompareWith::with_user_data::<0>(0, |_, _, _| 0).is_err());
+    Ok(())
+}
+
+#[test]
+fn a_field_keeps_its_callback() -> Result<()> {
+    let mut outer = Outer::try_default()?;
+    outer.set_compare(&Compare::new(0, |_, _| 11)?)?;
+    assert_eq!(unsafe { outer.compare()?.call(std::ptr::null(), std::ptr::null())? }, 11);
+    Ok(())
+}
+
+#[test]
+fn a_function_is_called_by_address() -> Result<()> {
+    type Abs = FunctionPointer<unsafe extern "C" fn(i32) -> i32>;
+    let by_address = Abs::from_address(LIBC.symbol("abs")?.addr().get());
+    assert_eq!(unsafe { by_address.call(-4)? + Abs::from_fn(libc::abs).call(-1)? }, 5);
+    assert_eq!(unsafe { Abs::null().call(1) }.unwrap_err().kind(), ErrorKind::NullPointer);
+    Ok(())
+}
