@@ -4,9 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::parse::ParseStream;
-use syn::{
-    Attribute, Expr, Lifetime, LitStr, Path, Token, Visibility, braced, bracketed, parenthesized,
-};
+use syn::{Attribute, Lifetime, LitStr, Path, Token, Visibility, braced, bracketed, parenthesized};
 
 use crate::ctype::CType;
 use crate::items::{documented, take_attributes};
@@ -97,7 +95,7 @@ fn function(rt: &TokenTree, library: &Path, input: ParseStream<'_>) -> syn::Resu
 
     let resolve = match (link_with, link_name) {
         (Some(attribute), _) => {
-            let choice: Expr = attribute.parse_args()?;
+            let choice = &attribute.meta.require_list()?.tokens;
             quote!(chosen(&#library, || #choice))
         }
         (None, Some(attribute)) => {

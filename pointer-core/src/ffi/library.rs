@@ -23,6 +23,8 @@ pub struct Library {
     file_names: &'static [&'static str],
     folders: fn() -> Vec<PathBuf>,
     variable: Option<&'static str>,
+    prerequisite: Option<&'static Library>,
+    accept: fn(&Library) -> Result<()>,
     loaded: OnceCell<Loaded>,
 }
 
@@ -38,7 +40,15 @@ impl Library {
     /// Loading whatever is found under these names, or through the folders and the variable added
     /// later, must be sound: its initialisers run.
     pub const unsafe fn new(name: &'static str, file_names: &'static [&'static str]) -> Self {
-        Self { name, file_names, folders: Vec::new, variable: None, loaded: OnceCell::new() }
+        Self {
+            name,
+            file_names,
+            folders: Vec::new,
+            variable: None,
+            prerequisite: None,
+            accept: |_| Ok(()),
+            loaded: OnceCell::new(),
+        }
     }
 
     /// Adds folders to look in when the system's loader finds nothing.
@@ -52,6 +62,23 @@ impl Library {
     #[must_use]
     pub const fn path_variable(mut self, variable: &'static str) -> Self {
         self.variable = Some(variable);
+        self
+    }
+
+    /// Names a library that this one links to. It is loaded first, and this one is looked for
+    /// beside it before anywhere else.
+    #[must_use]
+    pub const fn after(mut self, prerequisite: &'static Library) -> Self {
+        self.prerequisite = Some(prerequisite);
+        self
+    }
+
+    /// Adds a test for each file that loads, such as of its version. An error moves the search on.
+    ///
+    /// `accept` must ask the library that it is given: a call into this one would wait for itself.
+    #[must_use]
+    pub const fn accept_if(mut self, accept: fn(&Library) -> Result<()>) -> Self {
+        self.accept = accept;
         self
     }
 
@@ -103,10 +130,15 @@ impl Library {
                 let files = self.files_at(path.as_ref());
                 return self.open_first(files.into_iter()).map_err(|error| error.context(variable));
             }
-            let folders = std::iter::once_with(self.folders).flatten();
-            let found =
-                folders.flat_map(|folder| self.files_at(&folder)).filter(|file| file.is_file());
-            self.open_first(self.file_names.iter().map(PathBuf::from).chain(found))
+            let found_in =
+                |folder: PathBuf| self.files_at(&folder).into_iter().filter(|file| file.is_file());
+            let neighbour = self.prerequisite.map(Library::load).transpose()?;
+            let beside = neighbour.and_then(Path::parent).map(PathBuf::from).into_iter();
+            let by_name = self.file_names.iter().map(PathBuf::from);
+            let elsewhere = std::iter::once_with(self.folders).flatten();
+            self.open_first(
+                beside.flat_map(found_in).chain(by_name).chain(elsewhere.flat_map(found_in)),
+            )
         })
     }
 
@@ -118,15 +150,13 @@ impl Library {
     }
 
     fn open_first(&self, paths: impl Iterator<Item = PathBuf>) -> Result<Loaded> {
+        self.prerequisite.map(Library::load).transpose()?;
         let mut failures = Vec::new();
         for path in paths.filter(|path| !path.as_os_str().is_empty()) {
-            // SAFETY: promised to `new` or to `load_from`.
-            match unsafe { unix::Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) } {
-                Ok(library) => {
-                    return Ok(Loaded { path, library: std::mem::ManuallyDrop::new(library) });
-                }
+            match self.open(&path) {
+                Ok(loaded) => return Ok(loaded),
                 Err(cause) => {
-                    let (path, cause) = (path.display().to_string(), cause.to_string());
+                    let path = path.display().to_string();
                     let cause = cause.strip_prefix(&format!("{path}: ")).unwrap_or(&cause);
                     failures.push(format!("{path} ({cause})"));
                 }
@@ -136,6 +166,16 @@ impl Library {
             self.variable.map_or_else(String::new, |name| format!("; {name} can give its path"));
         let message = format!("cannot load {}: tried {}{hint}", self.name, failures.join(", "));
         Err(Error::new(ErrorKind::LibraryNotFound, message))
+    }
+
+    fn open(&self, path: &Path) -> Result<Loaded, String> {
+        // SAFETY: promised to `new` or to `load_from`.
+        let library = unsafe { unix::Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
+        let library = std::mem::ManuallyDrop::new(library.map_err(|cause| cause.to_string())?);
+        let loaded = OnceCell::with_value(Loaded { path: path.to_owned(), library });
+        let candidate = Self { loaded, ..*self };
+        (self.accept)(&candidate).map_err(|cause| cause.to_string())?;
+        candidate.loaded.into_inner().ok_or_else(String::new)
     }
 }
 
