@@ -3,6 +3,14 @@
 #![forbid(unsafe_code)]
 
 pub use pointer_core::*;
+#[cfg(feature = "cuda")]
+pub use pointer_structs::cuda;
+#[cfg(feature = "npp")]
+pub use pointer_structs::npp;
+#[cfg(feature = "nvml")]
+pub use pointer_structs::nvml;
+#[cfg(feature = "nvrtc")]
+pub use pointer_structs::nvrtc;
 
 /// The pointer types, scopes, budgets and traits that most programs use.
 pub mod prelude {

@@ -1,1 +1,21 @@
 //! NVIDIA views and calls.
+
+#![cfg(any(feature = "cuda", feature = "nvml"))]
+
+#[cfg(feature = "cuda")]
+pub mod cuda;
+#[cfg(feature = "npp")]
+pub mod npp;
+#[cfg(feature = "nvml")]
+pub mod nvml;
+#[cfg(feature = "nvrtc")]
+pub mod nvrtc;
+
+#[cfg(feature = "cuda")]
+mod device_properties;
+#[rustfmt::skip]
+mod generated;
+mod loader;
+mod locations;
+mod status;
+mod version;

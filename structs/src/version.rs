@@ -1,0 +1,148 @@
+//! The version of each loaded library, and the choice of symbol that depends on it.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::fmt;
+use std::mem::transmute;
+use std::ptr::NonNull;
+
+use pointer_core::ffi::Library;
+use pointer_core::{Error, ErrorKind, Result};
+
+use crate::loader;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Version {
+    pub(crate) major: i32,
+    minor: i32,
+    patch: i32,
+}
+
+pub(crate) const fn v(major: i32, minor: i32, patch: i32) -> Version {
+    Version { major, minor, patch }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)?;
+        if self.patch == 0 { Ok(()) } else { write!(f, ".{}", self.patch) }
+    }
+}
+
+/// What a function does with the libraries from some version on.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "NVML has nothing to refuse"))]
+pub(crate) enum Binding {
+    /// Calls this symbol, which has the declared signature and layouts.
+    Symbol(&'static str),
+    /// Refuses, and points to the function that has the loaded library's signature.
+    Use(&'static str),
+}
+
+/// A library, or NPP's family of them, that has a version of its own.
+#[derive(Clone, Copy)]
+pub(crate) enum Api {
+    #[cfg(feature = "cuda")]
+    Driver,
+    #[cfg(feature = "cuda")]
+    Runtime,
+    #[cfg(feature = "nvml")]
+    Nvml,
+    #[cfg(feature = "nvrtc")]
+    Nvrtc,
+    #[cfg(feature = "npp")]
+    Npp,
+}
+
+impl Api {
+    /// Its name in messages, its library, and the function that tells its version.
+    fn parts(self) -> (&'static str, &'static Library, &'static str) {
+        match self {
+            #[cfg(feature = "cuda")]
+            Self::Driver => ("CUDA driver", &loader::LIBCUDA, "cuDriverGetVersion"),
+            #[cfg(feature = "cuda")]
+            Self::Runtime => ("CUDA runtime", &loader::LIBCUDART, "cudaRuntimeGetVersion"),
+            #[cfg(feature = "nvml")]
+            Self::Nvml => ("NVML", &loader::LIBNVML, "nvmlSystemGetCudaDriverVersion"),
+            #[cfg(feature = "nvrtc")]
+            Self::Nvrtc => ("NVRTC", &loader::LIBNVRTC, "nvrtcVersion"),
+            #[cfg(feature = "npp")]
+            Self::Npp => ("NPP", &loader::LIBNPPC, "nppGetLibVersion"),
+        }
+    }
+
+    /// Loads the library and asks it.
+    pub(crate) fn version(self) -> Result<Version> {
+        self.version_of(self.parts().1)
+    }
+
+    /// Asks `library`, a candidate for this API's, which the generated functions cannot reach yet.
+    pub(crate) fn version_of(self, library: &Library) -> Result<Version> {
+        let (_, _, function) = self.parts();
+        // SAFETY: the address is of the function that `parts` names, in a library never unloaded.
+        unsafe { self.ask(library.symbol(function)?) }.map_err(|status| {
+            Error::status(function, status.into(), "a status", "the library's version is unknown")
+        })
+    }
+
+    /// # Safety
+    /// `function` is this API's version query.
+    unsafe fn ask(self, function: NonNull<c_void>) -> Result<Version, c_int> {
+        type Address = NonNull<c_void>;
+        // SAFETY: each arm spells the C signature that the query has had in every version.
+        let (status, version) = unsafe {
+            match self {
+                #[cfg(feature = "nvrtc")]
+                Self::Nvrtc => {
+                    type Query = unsafe extern "C" fn(&mut c_int, &mut c_int) -> c_int;
+                    let (mut major, mut minor) = (0, 0);
+                    let status = transmute::<Address, Query>(function)(&mut major, &mut minor);
+                    (status, v(major, minor, 0))
+                }
+                #[cfg(feature = "npp")]
+                Self::Npp => {
+                    type Query = unsafe extern "C" fn() -> Option<&'static [c_int; 3]>;
+                    let &[major, minor, patch] =
+                        transmute::<Address, Query>(function)().ok_or(-1)?;
+                    (0, v(major, minor, patch))
+                }
+                _ => {
+                    type Query = unsafe extern "C" fn(&mut c_int) -> c_int;
+                    let mut number = 0;
+                    let status = transmute::<Address, Query>(function)(&mut number);
+                    (status, v(number / 1000, number % 1000 / 10, 0))
+                }
+            }
+        };
+        if status == 0 { Ok(version) } else { Err(status) }
+    }
+
+    /// The symbol for the loaded version. Each step holds from its version until the next one's.
+    pub(crate) fn choose(
+        self,
+        function: &str,
+        steps: &[(Version, Binding)],
+    ) -> Result<&'static str> {
+        let (name, loaded) = (self.parts().0, self.version()?);
+        let advice = match steps.iter().rfind(|(from, _)| *from <= loaded) {
+            Some((_, Binding::Symbol(symbol))) => return Ok(symbol),
+            Some((_, Binding::Use(other))) => format!("; call {other} instead"),
+            None => String::new(),
+        };
+        let first = steps.iter().find(|(_, binding)| matches!(binding, Binding::Symbol(_)));
+        let declared = first.map_or(loaded, |(from, _)| *from);
+        let message = format!(
+            "{function} has the signature and layouts of {name} {declared}, \
+             but {name} {loaded} is loaded{advice}"
+        );
+        Err(Error::new(ErrorKind::Unsupported, message))
+    }
+
+    /// The symbol `function`, unless the loaded version is older than its signature.
+    #[cfg(feature = "npp")]
+    #[allow(dead_code, reason = "only some of NPP's libraries need it")]
+    pub(crate) fn since(self, function: &'static str, first: Version) -> Result<&'static str> {
+        self.choose(function, &[(first, Binding::Symbol(function))])
+    }
+}
