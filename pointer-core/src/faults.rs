@@ -31,6 +31,7 @@ pub fn fault_count() -> u64 {
 pub fn report(result: Result<()>) {
     #[cold]
     fn record(error: Error) {
+        crate::events::fault(&error);
         let mut faults = FAULTS.lock();
         if faults.newest.len() == KEPT_FAULTS {
             faults.newest.pop_front();

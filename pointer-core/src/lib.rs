@@ -11,6 +11,7 @@ mod budget;
 mod deferred;
 mod element;
 mod error;
+mod events;
 mod faults;
 pub mod ffi;
 mod macros;
@@ -18,6 +19,7 @@ mod offset;
 mod os;
 mod pointer;
 mod refusal;
+pub mod report;
 mod scope;
 mod settings;
 mod size;
@@ -34,6 +36,8 @@ pub use crate::budget::physical::{
 };
 pub use crate::budget::pressure::{Pressure, Reclaimer, max_retries, set_max_retries};
 pub use crate::budget::sites::{set_track_call_sites, tracks_call_sites};
+#[cfg(feature = "stacks")]
+pub use crate::budget::stacks::sampler::{set_stack_sampling, stack_sampling};
 pub use crate::budget::{
     Budget, Reservation, Reserve, Usage, max_bytes, set_max_bytes, total_bytes, total_count,
 };

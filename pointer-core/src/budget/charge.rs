@@ -2,8 +2,9 @@
 
 use super::credit::{self, Key, Pool};
 use super::ledger::ledger;
-use super::pressure::with_relief;
+use super::pressure::{refuse, with_relief};
 use super::request::{NodeId, Receipt, Request, Tally};
+use super::stacks::{self, Sample};
 use crate::error::Result;
 
 #[inline]
@@ -16,6 +17,9 @@ pub(crate) fn charge(request: Request) -> Result<Receipt> {
 
 #[inline]
 pub(super) fn charge_from_slot(pool: Pool, request: &Request) -> Option<Receipt> {
+    if stacks::is_due(request) {
+        return None;
+    }
     let key = Key::new(request.budget, request.kind, request.site);
     let holder = credit::spend(key, pool, request.bytes, request.tally)?;
     Some(Receipt::new(holder, request.tally))
@@ -23,8 +27,24 @@ pub(super) fn charge_from_slot(pool: Pool, request: &Request) -> Option<Receipt>
 
 #[cold]
 pub(super) fn charge_through_ledger(pool: Pool, request: Request) -> Result<Receipt> {
-    with_relief(|| ledger().charge(&request, pool))
-        .map_err(|denial| ledger().refuse(request.budget, denial))
+    charge_sampled(pool, request, stacks::take_due(&request))
+}
+
+fn charge_sampled(pool: Pool, request: Request, sample: Option<Sample>) -> Result<Receipt> {
+    with_relief(|| ledger().charge(&request, pool, sample.as_ref()))
+        .map_err(|denial| refuse(request.budget, denial))
+}
+
+/// Adds bytes to a live charge, under the same holder.
+pub(super) fn extend(receipt: Receipt, bytes: u64) -> Result<()> {
+    let ledger = ledger();
+    let request = ledger.extension(receipt, bytes);
+    let sample = ledger.tree.holders[receipt.holder()].origin.sample.clone();
+    drop(ledger);
+    match sample {
+        None => charge(request).map(drop),
+        sample => charge_sampled(Pool::Credit, request, sample).map(drop),
+    }
 }
 
 /// Ends a charge, which amounts to `bytes`.
@@ -64,7 +84,7 @@ pub(crate) fn transfer(
         })?;
         outcome
     };
-    with_relief(attempt).map_err(|denial| ledger().refuse(budget, denial))
+    with_relief(attempt).map_err(|denial| refuse(budget, denial))
 }
 
 /// Names a live charge for a message.

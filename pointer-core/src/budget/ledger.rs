@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use super::credit::{self, Entry, Key, MAX_CREDIT, Pool};
 use super::pressure::Reclaimers;
 use super::request::{AccountId, HolderId, NodeId, ROOT, Receipt, Request, Tally};
+use super::stacks::Sample;
 use super::tree::{Account, Origin, Tree};
 use super::waiters::Waiters;
 use crate::error::{Error, Result};
@@ -132,7 +133,12 @@ impl Ledger {
     /// Charges a request, and leaves this thread some credit for the next.
     ///
     /// From [`Pool::Parked`] it takes over cached bytes, which the root has admitted already.
-    pub(super) fn charge(&mut self, request: &Request, pool: Pool) -> Result<Receipt, Denial> {
+    pub(super) fn charge(
+        &mut self,
+        request: &Request,
+        pool: Pool,
+        sample: Option<&Sample>,
+    ) -> Result<Receipt, Denial> {
         check_settings()?;
         self.tree.check_open(request.budget)?;
         let account = self.tree.account(request.budget, request.kind);
@@ -145,7 +151,8 @@ impl Ledger {
         if let Some(root) = root.filter(|&root| self.tree.accounts[root].cached < request.bytes) {
             self.gather(root);
         }
-        let holder = self.tree.holder(account, Origin { site: request.site })?;
+        let holder =
+            self.tree.holder(account, Origin { site: request.site, sample: sample.cloned() })?;
         self.book(holder, root, request.bytes, request.tally);
         if let Some(root) = root {
             self.tree.accounts[root].cached -= request.bytes;
@@ -327,6 +334,9 @@ impl Ledger {
 
     /// Gives this thread an entry for `holder`, with up to `wanted` bytes of credit.
     fn lend(&mut self, holder: HolderId, key: Key, wanted: u64) {
+        if self.tree.holders[holder].origin.sample.is_some() {
+            return;
+        }
         let account = self.tree.holders[holder].account;
         let chain = || self.tree.chain(account).map(|id| &self.tree.accounts[id]);
         let is_open =

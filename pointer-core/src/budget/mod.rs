@@ -5,23 +5,27 @@ pub(crate) mod charge;
 mod credit;
 pub(crate) mod entered;
 pub(crate) mod ledger;
+pub(crate) mod path;
 pub(crate) mod physical;
 pub(crate) mod pressure;
 pub(crate) mod request;
 mod reservation;
 pub(crate) mod sites;
+pub(crate) mod stacks;
 pub(crate) mod tree;
 mod usage;
 mod wait;
 mod waiters;
 
 use std::fmt;
+use std::panic::Location;
 use std::sync::Arc;
 
 use self::ledger::{Ledger, ROOT_NAME, ledger};
 use self::request::{NodeId, ROOT};
 pub use self::{reservation::Reservation, usage::Usage, wait::Reserve};
 use crate::error::{Error, Result};
+use crate::events;
 use crate::refusal::{Limit, MemoryKind};
 
 /// A named account with a hard limit for each kind of memory.
@@ -111,7 +115,8 @@ impl Budget {
         self.0.as_ref().map_or(ROOT_NAME, |handle| &handle.name)
     }
 
-    /// The names from the root down to this budget, joined by `/`.
+    /// The names from the root down to this budget, joined by `/`. Within a name, `/`, `\`, `%`
+    /// and control characters are percent-encoded, so that different names give different paths.
     pub fn path(&self) -> String {
         ledger().tree.path(self.id())
     }
@@ -145,6 +150,7 @@ impl Budget {
     #[track_caller]
     pub fn set_limit_for(&self, kind: MemoryKind, limit: Option<u64>) {
         ledger().set_limit(self.id(), kind, Limit::set_by_caller(limit));
+        events::limit_changed(|| self.path(), kind, limit, Location::caller());
     }
 
     /// The host bytes charged to this budget and all below it.

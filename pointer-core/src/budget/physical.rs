@@ -8,8 +8,8 @@ use std::cell::Cell;
 use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::ledger::{Denial, Shortage, ledger};
-use super::pressure::with_relief;
+use super::ledger::{Denial, Shortage};
+use super::pressure::{refuse, with_relief};
 use super::request::{NodeId, ROOT};
 use crate::error::Result;
 use crate::os::clock::coarse_millis;
@@ -78,6 +78,7 @@ pub fn max_physical_bytes() -> Option<u64> {
 pub fn set_max_physical_bytes(limit: Option<u64>) {
     *GATE.lock() = Gate { limit: Some(Limit::set_by_caller(limit)), reading: None };
     EPOCH.fetch_add(1, Relaxed);
+    crate::events::physical_limit_changed(limit, std::panic::Location::caller());
 }
 
 /// A cheap estimate of [`physical_bytes`]: a reading at most 50 ms old, plus what was admitted
@@ -117,7 +118,7 @@ fn admit_at_gate(budget: NodeId, kind: MemoryKind, bytes: u64) -> Result<()> {
         Some(granted) => granted,
         None => {
             with_relief(|| admit_by_new_reading(kind, bytes))
-                .map_err(|denial| ledger().refuse(budget, denial))?;
+                .map_err(|denial| refuse(budget, denial))?;
             0
         }
     };

@@ -10,7 +10,8 @@ use super::Budget;
 use super::ledger::{Denial, Shortage, ledger};
 use super::request::NodeId;
 use crate::deferred::deallocate_references;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::events;
 use crate::faults::{contain, report};
 use crate::refusal::MemoryKind;
 use crate::settings::settings;
@@ -141,7 +142,11 @@ pub(super) fn with_relief<T>(mut attempt: impl FnMut() -> Result<T, Denial>) -> 
         let (budget, mut progressed) = (shortage.budget, false);
         for reclaim in reclaimers_below(budget) {
             let Some(shortage) = relievable(&outcome) else { break };
-            progressed |= run(&reclaim, &shortage.pressure()) > 0;
+            let pressure = shortage.pressure();
+            let freed = run(&reclaim, &pressure);
+            let path = || ledger().tree.path(shortage.budget);
+            events::reclaimed(path, pressure.kind, pressure.needed, freed);
+            progressed |= freed > 0;
             outcome = attempt();
         }
         if !progressed {
@@ -149,6 +154,13 @@ pub(super) fn with_relief<T>(mut attempt: impl FnMut() -> Result<T, Denial>) -> 
         }
     }
     outcome
+}
+
+/// Counts a refusal, and announces it once the ledger is unlocked.
+pub(super) fn refuse(requester: NodeId, denial: Denial) -> Error {
+    let error = ledger().refuse(requester, denial);
+    events::refused(&error);
+    error
 }
 
 fn relievable<T>(outcome: &Result<T, Denial>) -> Option<&Shortage> {

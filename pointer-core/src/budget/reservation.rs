@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::Location;
 
 use super::Budget;
-use super::charge::{charge, refund, refund_part, transfer};
+use super::charge::{charge, extend, refund, refund_part, transfer};
 use super::ledger::ledger;
 use super::request::{Receipt, Request, Tally};
 use crate::error::{Error, Result};
@@ -70,7 +70,7 @@ impl Reservation {
 
     /// Charges `bytes` more. On a refusal the reservation stays as it was.
     pub fn grow(&mut self, bytes: u64) -> Result<()> {
-        charge(Request { bytes, ..self.place() })?;
+        extend(self.receipt, bytes)?;
         self.bytes += bytes;
         Ok(())
     }

@@ -17,7 +17,9 @@ use std::sync::Arc;
 use slab::Slab;
 
 use super::credit::SlotSet;
+use super::path::escape;
 use super::request::{AccountId, HolderId, NodeId, ROOT, Receipt, Tally};
+use super::stacks::Sample;
 use super::waiters::Queue;
 use crate::error::{Error, ErrorKind, Result};
 use crate::refusal::{Limit, MemoryKind};
@@ -25,13 +27,15 @@ use crate::refusal::{Limit, MemoryKind};
 pub(super) const MAX_DEPTH: usize = 16;
 
 pub(crate) struct Node {
+    /// Unlike the node's id, this is never used again.
+    pub(crate) serial: u64,
     pub(crate) name: Arc<str>,
     pub(crate) parent: Option<NodeId>,
     pub(crate) children: BTreeSet<NodeId>,
     pub(crate) accounts: Vec<AccountId>,
     /// Whether `get_or_create` finds it by name.
     pub(crate) shared: bool,
-    pub(super) shared_children: BTreeMap<Arc<str>, NodeId>,
+    pub(crate) shared_children: BTreeMap<Arc<str>, NodeId>,
     pub(super) depth: usize,
     pub(super) handles: usize,
     pub(super) closed: bool,
@@ -60,6 +64,8 @@ pub(crate) struct Account {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Origin {
     pub(crate) site: Option<&'static Location<'static>>,
+    /// A holder with a sample gets no credit, so that it holds sampled charges only.
+    pub(crate) sample: Option<Sample>,
 }
 
 pub(crate) struct Holder {
@@ -119,11 +125,17 @@ pub(crate) struct Tree {
     pub(crate) nodes: Records<Node>,
     pub(crate) accounts: Records<Account>,
     pub(crate) holders: Records<Holder>,
+    next_serial: u64,
 }
 
 impl Tree {
     pub(super) const fn new() -> Self {
-        Self { nodes: Records::new(), accounts: Records::new(), holders: Records::new() }
+        Self {
+            nodes: Records::new(),
+            accounts: Records::new(),
+            holders: Records::new(),
+            next_serial: 0,
+        }
     }
 
     pub(super) fn has_root(&self) -> bool {
@@ -145,6 +157,7 @@ impl Tree {
         let depth = parent.map_or(0, |parent| self.nodes[parent].depth + 1);
         let shared = shared && depth <= MAX_DEPTH;
         let id = self.nodes.insert(Node {
+            serial: self.next_serial,
             name: Arc::clone(&name),
             parent,
             children: BTreeSet::new(),
@@ -155,6 +168,7 @@ impl Tree {
             handles: 1,
             closed: false,
         });
+        self.next_serial += 1;
         if let Some(parent) = parent {
             self.nodes[parent].children.insert(id);
             if shared {
@@ -213,7 +227,7 @@ impl Tree {
     }
 
     pub(crate) fn path(&self, id: NodeId) -> String {
-        let mut names: Vec<&str> = self.lineage(id).map(|id| &*self.nodes[id].name).collect();
+        let mut names: Vec<_> = self.lineage(id).map(|id| escape(&self.nodes[id].name)).collect();
         names.reverse();
         names.join("/")
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::ledger::{Denial, Ledger};
 use super::request::{AccountId, NodeId};
 use crate::error::{Error, ErrorKind, Result};
-use crate::refusal::{Limit, LimitSource, MemoryKind};
+use crate::refusal::{LimitSource, MemoryKind};
 
 /// How many holders a message names.
 const TOP_HOLDERS: usize = 5;
@@ -13,14 +13,15 @@ const TOP_HOLDERS: usize = 5;
 /// The figures of one kind of memory in a budget and all budgets below it, exact at one instant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    used: u64,
-    pending: u64,
-    cached: u64,
-    peak: u64,
-    count: u64,
-    refusals: u64,
-    waiters: u64,
-    limit: Option<Limit>,
+    pub(crate) used: u64,
+    pub(crate) pending: u64,
+    pub(crate) cached: u64,
+    pub(crate) peak: u64,
+    pub(crate) count: u64,
+    pub(crate) refusals: u64,
+    pub(crate) waiters: u64,
+    pub(crate) limit: Option<u64>,
+    pub(crate) limit_source: Option<LimitSource>,
 }
 
 impl Usage {
@@ -67,12 +68,12 @@ impl Usage {
 
     /// The budget's own limit.
     pub fn limit(&self) -> Option<u64> {
-        Some(self.limit?.bytes)
+        self.limit
     }
 
-    /// Where that limit came from.
+    /// Where that limit came from. A snapshot that was read from JSON does not say.
     pub fn limit_source(&self) -> Option<LimitSource> {
-        Some(self.limit?.source)
+        self.limit_source
     }
 }
 
@@ -88,7 +89,8 @@ impl Ledger {
             count: account.count,
             refusals: account.refusals,
             waiters: account.queue.len() as u64,
-            limit: account.limit,
+            limit: account.limit.map(|limit| limit.bytes),
+            limit_source: account.limit.map(|limit| limit.source),
         }
     }
 

@@ -13,6 +13,7 @@ use super::credit::Pool;
 use super::ledger::{Denial, ledger};
 use super::pressure::with_relief;
 use super::request::{Receipt, Request};
+use super::stacks::{self, Sample};
 use super::waiters::Ticket;
 use super::{Budget, Reservation};
 use crate::error::{Error, Result};
@@ -61,9 +62,11 @@ impl Budget {
     /// the future cancels the wait and gives back whatever was set aside for it.
     #[track_caller]
     pub fn reserve_async(&self, kind: MemoryKind, bytes: u64, timeout: Duration) -> Reserve {
+        let request = Request::new(self.id(), kind, bytes, Location::caller());
         Reserve {
             budget: self.clone(),
-            request: Request::new(self.id(), kind, bytes, Location::caller()),
+            request,
+            sample: stacks::is_due(&request).then(|| stacks::take_due(&request)).flatten(),
             deadline: Instant::now().checked_add(timeout),
             stage: Stage::New,
             alarm: None,
@@ -76,6 +79,7 @@ impl Budget {
 pub struct Reserve {
     budget: Budget,
     request: Request,
+    sample: Option<Sample>,
     deadline: Option<Instant>,
     stage: Stage,
     alarm: Option<Alarm>,
@@ -98,15 +102,18 @@ impl Reserve {
         if outcome.is_ready() {
             (self.stage, self.alarm) = (Stage::Done, None);
         }
+        if let Poll::Ready(Err(error)) = &outcome {
+            crate::events::refused(error);
+        }
         outcome.map_ok(|receipt| Reservation::from_parts(receipt, self.request.bytes))
     }
 
     fn start(&mut self, waker: &Waker) -> Poll<Result<Receipt>> {
-        match with_relief(|| ledger().charge(&self.request, Pool::Credit)) {
+        match with_relief(|| ledger().charge(&self.request, Pool::Credit, self.sample.as_ref())) {
             Ok(receipt) => Poll::Ready(Ok(receipt)),
             Err(Denial::Final(error)) => Poll::Ready(Err(error)),
             Err(Denial::Short(_)) => {
-                let ticket = ledger().start_wait(self.request);
+                let ticket = ledger().start_wait(self.request, self.sample.take());
                 self.stage = Stage::Queued(ticket);
                 self.check(ticket, waker)
             }

@@ -9,6 +9,7 @@ use std::task::{Poll, Waker};
 
 use super::ledger::{Denial, Ledger};
 use super::request::{AccountId, NodeId, Receipt, Request};
+use super::stacks::Sample;
 use super::tree::Origin;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -58,6 +59,7 @@ impl Queue {
 
 struct Waiter {
     request: Request,
+    sample: Option<Sample>,
     account: AccountId,
     /// The account that was last found full.
     blocked_at: AccountId,
@@ -92,11 +94,12 @@ impl Waiters {
 
 impl Ledger {
     /// Starts a wait. The caller keeps the budget alive until it has ended it.
-    pub(super) fn start_wait(&mut self, request: Request) -> Ticket {
+    pub(super) fn start_wait(&mut self, request: Request, sample: Option<Sample>) -> Ticket {
         self.waiters.last_ticket += 1;
         let ticket = self.waiters.last_ticket;
         let account = self.tree.account(request.budget, request.kind);
-        let waiter = Waiter { request, account, blocked_at: account, waker: None, outcome: None };
+        let waiter =
+            Waiter { request, sample, account, blocked_at: account, waker: None, outcome: None };
         self.waiters.by_ticket.insert(ticket, waiter);
         self.try_serve(ticket);
         ticket
@@ -194,7 +197,8 @@ impl Ledger {
             }
             next = self.tree.accounts[id].parent;
         }
-        let holder = self.tree.holder(account, Origin { site: request.site });
+        let sample = self.waiters.by_ticket[&ticket].sample.clone();
+        let holder = self.tree.holder(account, Origin { site: request.site, sample });
         let granted =
             holder.inspect(|&holder| self.book(holder, None, request.bytes, request.tally));
         self.decide(ticket, granted.map(|holder| Receipt::new(holder, request.tally)));

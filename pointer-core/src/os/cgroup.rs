@@ -43,6 +43,20 @@ impl Cgroup {
         limits.chain(inherited).filter(|&limit| limit < UNLIMITED_FROM).min()
     }
 
+    /// What the kernel charges to this cgroup now, page cache included.
+    pub(crate) fn used(&self) -> Option<u64> {
+        read_number(&self.folder.join(self.named("memory.usage_in_bytes", "memory.current")))
+    }
+
+    /// The part of [`used`](Self::used) that is page cache.
+    pub(crate) fn page_cache(&self) -> Option<u64> {
+        self.stat(self.named("total_cache", "file"))
+    }
+
+    fn named(&self, in_v1: &'static str, in_v2: &'static str) -> &'static str {
+        if self.version == Version::V1 { in_v1 } else { in_v2 }
+    }
+
     fn stat(&self, key: &str) -> Option<u64> {
         stat_value(&fs::read_to_string(self.folder.join("memory.stat")).ok()?, key)
     }

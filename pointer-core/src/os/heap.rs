@@ -78,3 +78,29 @@ pub fn trim_memory() -> bool {
     #[cfg(not(target_env = "gnu"))]
     false
 }
+
+/// What the C allocator has taken from the system, in all its arenas.
+#[derive(Clone, Copy)]
+pub(crate) struct HeapFigures {
+    pub(crate) used: u64,
+    pub(crate) free: u64,
+}
+
+/// `None` unless the allocator is that of glibc 2.33 or later.
+pub(crate) fn figures() -> Option<HeapFigures> {
+    #[cfg(all(target_env = "gnu", not(miri)))]
+    {
+        type Mallinfo2 = unsafe extern "C" fn() -> libc::mallinfo2;
+        // Looked up by name, so that a binary still starts on an older glibc.
+        // SAFETY: the name is a C string, and glibc's function of that name has this signature.
+        let info = unsafe {
+            let address = libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr());
+            std::mem::transmute::<*mut libc::c_void, Option<Mallinfo2>>(address)?()
+        };
+        let (used, free) = ((info.uordblks + info.hblkhd) as u64, info.fordblks as u64);
+        // Where another allocator replaces `malloc`, glibc's own has never been used.
+        (used > 0).then_some(HeapFigures { used, free })
+    }
+    #[cfg(not(all(target_env = "gnu", not(miri))))]
+    None
+}

@@ -5,3 +5,5 @@ pub(crate) mod clock;
 pub(crate) mod fork;
 pub(crate) mod heap;
 pub(crate) mod process;
+#[cfg(feature = "stacks")]
+pub(crate) mod stack;

@@ -1,0 +1,69 @@
+//! `tracing` events. A subscriber is user code, so callers hold no lock and no latch.
+
+#![cfg_attr(not(feature = "tracing"), allow(unused_variables))]
+
+use std::panic::Location;
+
+use crate::error::Error;
+use crate::refusal::MemoryKind;
+
+macro_rules! event {
+    ($level:ident, $($fields:tt)*) => {
+        #[cfg(feature = "tracing")]
+        shielded(|| tracing::event!(target: "natptr", tracing::Level::$level, $($fields)*))
+    };
+}
+
+/// Survives a subscriber that panics, and one whose own allocations would raise events for ever.
+#[cfg(feature = "tracing")]
+fn shielded(emit: impl FnOnce()) {
+    use std::cell::Cell;
+
+    use crate::faults::{contain, report};
+
+    thread_local!(static EMITTING: Cell<bool> = const { Cell::new(false) });
+    if !EMITTING.replace(true) {
+        report(contain("a tracing subscriber", emit));
+        EMITTING.set(false);
+    }
+}
+
+/// Does nothing for an error that no limit caused.
+pub(crate) fn refused(error: &Error) {
+    if let Some(refusal) = error.refusal() {
+        event!(
+            WARN,
+            budget = refusal.budget(),
+            kind = %refusal.kind(),
+            physical = refusal.is_physical(),
+            timed_out = error.kind() == crate::error::ErrorKind::TimedOut,
+            requested_bytes = refusal.requested_bytes(),
+            used_bytes = refusal.used_bytes(),
+            limit_bytes = refusal.limit(),
+            limit_source = %refusal.limit_source(),
+            "refused"
+        );
+    }
+}
+
+pub(crate) fn fault(error: &Error) {
+    event!(ERROR, kind = ?error.kind(), error = error.to_string(), "fault");
+}
+
+pub(crate) fn limit_changed(
+    path: impl Fn() -> String,
+    kind: MemoryKind,
+    limit: Option<u64>,
+    place: &Location<'_>,
+) {
+    // Not higher, since a service may set a limit for each request.
+    event!(DEBUG, budget = path(), %kind, limit_bytes = limit, %place, "limit changed");
+}
+
+pub(crate) fn physical_limit_changed(limit: Option<u64>, place: &Location<'_>) {
+    event!(DEBUG, physical = true, limit_bytes = limit, %place, "limit changed");
+}
+
+pub(crate) fn reclaimed(path: impl Fn() -> String, kind: MemoryKind, needed: u64, freed: u64) {
+    event!(DEBUG, budget = path(), %kind, needed_bytes = needed, freed_bytes = freed, "reclaimed");
+}

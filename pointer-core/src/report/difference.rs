@@ -1,0 +1,136 @@
+//! What changed between two snapshots.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::Snapshot;
+use crate::refusal::MemoryKind;
+
+/// What grew and what shrank between two snapshots. See [`Snapshot::since`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Difference {
+    budgets: Vec<Change>,
+    call_sites: Vec<Change>,
+}
+
+/// How the live memory of one budget path, or of one call site in it, changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    budget: String,
+    kind: MemoryKind,
+    location: Option<String>,
+    bytes: i64,
+    count: i64,
+}
+
+/// A budget's path, a kind and a location, with their bytes and count.
+type Row<'a> = ((&'a str, MemoryKind, Option<&'a str>), [u64; 2]);
+
+impl Snapshot {
+    /// What changed from `earlier` to this snapshot.
+    ///
+    /// Budgets are matched by path, so the two may come from different runs of a program, and
+    /// requests that come and go under one name cancel out.
+    ///
+    /// ```
+    /// # use pointer_core::{*, report::*};
+    /// let budget = Budget::root().child("index");
+    /// let before = Snapshot::of(&budget);
+    /// let page = BytePointer::new_in(4096, &budget)?;
+    /// let growth = Snapshot::of(&budget).since(&before);
+    /// assert_eq!(growth.budgets()[0].bytes(), 4096);
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn since(&self, earlier: &Self) -> Difference {
+        Difference {
+            budgets: changes(earlier.budget_rows(), self.budget_rows()),
+            call_sites: changes(earlier.site_rows(), self.site_rows()),
+        }
+    }
+
+    fn budget_rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.budgets.iter().flat_map(|budget| {
+            budget.accounts.iter().map(|account| {
+                ((budget.path(), account.kind, None), [account.usage.used, account.usage.count])
+            })
+        })
+    }
+
+    fn site_rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let sites = self.call_sites.iter();
+        sites.map(|site| ((site.budget(), site.kind, site.location()), [site.bytes, site.count]))
+    }
+}
+
+fn changes<'a>(
+    before: impl Iterator<Item = Row<'a>>,
+    after: impl Iterator<Item = Row<'a>>,
+) -> Vec<Change> {
+    let mut sums = BTreeMap::<_, [i128; 2]>::new();
+    for (sign, (key, [bytes, count])) in
+        before.map(|row| (-1, row)).chain(after.map(|row| (1, row)))
+    {
+        let sum = sums.entry(key).or_default();
+        *sum = [sum[0] + sign * i128::from(bytes), sum[1] + sign * i128::from(count)];
+    }
+    let changed = sums.into_iter().filter(|(_, sum)| *sum != [0, 0]);
+    let changes = changed.map(|((budget, kind, location), [bytes, count])| Change {
+        budget: budget.to_owned(),
+        kind,
+        location: location.map(str::to_owned),
+        bytes: saturate(bytes),
+        count: saturate(count),
+    });
+    let mut changes: Vec<_> = changes.collect();
+    changes.sort_by_key(|change| Reverse(change.bytes));
+    changes
+}
+
+/// Only figures that were read from JSON can be out of range.
+pub(super) fn saturate(value: i128) -> i64 {
+    value.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+impl Difference {
+    /// The budgets that changed, each with all below it, largest growth first.
+    pub fn budgets(&self) -> &[Change] {
+        &self.budgets
+    }
+
+    /// The call sites that changed, largest growth first.
+    pub fn call_sites(&self) -> &[Change] {
+        &self.call_sites
+    }
+
+    /// Whether all bytes and counts are as they were.
+    pub fn is_empty(&self) -> bool {
+        self.budgets.is_empty() && self.call_sites.is_empty()
+    }
+}
+
+impl Change {
+    /// The budget's path.
+    pub fn budget(&self) -> &str {
+        &self.budget
+    }
+
+    /// The kind of memory.
+    pub fn kind(&self) -> MemoryKind {
+        self.kind
+    }
+
+    /// The call site's `file:line:column`. `None` for a budget, and for untracked allocations.
+    pub fn location(&self) -> Option<&str> {
+        self.location.as_deref()
+    }
+
+    /// The growth in live bytes.
+    pub fn bytes(&self) -> i64 {
+        self.bytes
+    }
+
+    /// The growth in live allocations and reservations.
+    pub fn count(&self) -> i64 {
+        self.count
+    }
+}

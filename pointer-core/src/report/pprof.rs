@@ -1,0 +1,179 @@
+//! A snapshot as a heap profile. The messages hold the fields of pprof's `profile.proto` that it needs.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::time::UNIX_EPOCH;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+
+use super::{CallSite, Frame, Snapshot};
+
+#[derive(Message)]
+struct Profile {
+    #[prost(message, repeated, tag = "1")]
+    sample_types: Vec<ValueType>,
+    #[prost(message, repeated, tag = "2")]
+    samples: Vec<Sample>,
+    #[prost(message, repeated, tag = "3")]
+    mappings: Vec<Mapping>,
+    #[prost(message, repeated, tag = "4")]
+    locations: Vec<Location>,
+    #[prost(message, repeated, tag = "5")]
+    functions: Vec<Function>,
+    #[prost(string, repeated, tag = "6")]
+    strings: Vec<String>,
+    #[prost(uint64, tag = "9")]
+    time_nanos: u64,
+}
+
+#[derive(Message)]
+struct ValueType {
+    #[prost(uint64, tag = "1")]
+    name: u64,
+    #[prost(uint64, tag = "2")]
+    unit: u64,
+}
+
+#[derive(Message)]
+struct Sample {
+    #[prost(uint64, repeated, tag = "1")]
+    locations: Vec<u64>,
+    #[prost(uint64, repeated, tag = "2")]
+    values: Vec<u64>,
+    #[prost(message, repeated, tag = "3")]
+    labels: Vec<Label>,
+}
+
+#[derive(Message)]
+struct Label {
+    #[prost(uint64, tag = "1")]
+    key: u64,
+    #[prost(uint64, tag = "2")]
+    text: u64,
+}
+
+#[derive(Message)]
+struct Mapping {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(bool, tag = "7")]
+    has_functions: bool,
+}
+
+#[derive(Message)]
+struct Location {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(uint64, tag = "2")]
+    mapping: u64,
+    #[prost(message, repeated, tag = "4")]
+    lines: Vec<Line>,
+}
+
+#[derive(Message)]
+struct Line {
+    #[prost(uint64, tag = "1")]
+    function: u64,
+    #[prost(uint32, tag = "2")]
+    line: u32,
+}
+
+#[derive(Message)]
+struct Function {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(uint64, tag = "2")]
+    name: u64,
+    #[prost(uint64, tag = "4")]
+    file: u64,
+}
+
+/// The one mapping. It tells pprof that the names are there, and that it needs no binary.
+const MAPPING: u64 = 1;
+
+impl Snapshot {
+    /// The call sites as a gzipped heap profile, for `go tool pprof` and its like.
+    ///
+    /// It has `inuse_objects` and `inuse_space`, tagged with `budget` and `kind`. The totals are
+    /// exact; sampling only decides how a call site's are shared among its callers. A site that
+    /// was never sampled is named by its file and line.
+    pub fn to_pprof(&self) -> Vec<u8> {
+        let mut builder = Builder::new(self);
+        // A site's function is known if it was sampled in any budget.
+        let innermost = |site: &'_ CallSite| {
+            Some((site.location.clone()?, site.stacks.first()?.frames.first()?.clone()))
+        };
+        let known: HashMap<_, _> = self.call_sites.iter().filter_map(innermost).collect();
+        for site in &self.call_sites {
+            for stack in &site.stacks {
+                builder.add_sample(site, &stack.frames, [stack.count, stack.bytes]);
+            }
+            if site.stacks.is_empty() {
+                let location = site.location().unwrap_or("(untracked)");
+                let bare = || Frame { function: location.into(), file: None, line: None };
+                let frame = known.get(location).cloned().unwrap_or_else(bare);
+                builder.add_sample(site, &[frame], [site.count, site.bytes]);
+            }
+        }
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        let written = encoder.write_all(&builder.profile.encode_to_vec());
+        written.and_then(|()| encoder.finish()).expect("writing to a vector cannot fail")
+    }
+}
+
+#[derive(Default)]
+struct Builder {
+    profile: Profile,
+    strings: HashMap<String, u64>,
+    locations: HashMap<Frame, u64>,
+}
+
+impl Builder {
+    fn new(snapshot: &Snapshot) -> Self {
+        let mut builder = Self::default();
+        // The format reserves index 0 for the empty string.
+        builder.string("");
+        for (name, unit) in [("inuse_objects", "count"), ("inuse_space", "bytes")] {
+            let value_type = ValueType { name: builder.string(name), unit: builder.string(unit) };
+            builder.profile.sample_types.push(value_type);
+        }
+        builder.profile.mappings.push(Mapping { id: MAPPING, has_functions: true });
+        let since_epoch = snapshot.taken_at.duration_since(UNIX_EPOCH).unwrap_or_default();
+        builder.profile.time_nanos = since_epoch.as_nanos() as u64;
+        builder
+    }
+
+    fn add_sample(&mut self, site: &CallSite, frames: &[Frame], values: [u64; 2]) {
+        let locations = frames.iter().map(|frame| self.location(frame)).collect();
+        let labels = [("budget", site.budget()), ("kind", &site.kind.to_string())]
+            .map(|(key, text)| Label { key: self.string(key), text: self.string(text) });
+        self.profile.samples.push(Sample {
+            locations,
+            values: values.into(),
+            labels: labels.into(),
+        });
+    }
+
+    fn location(&mut self, frame: &Frame) -> u64 {
+        if let Some(&id) = self.locations.get(frame) {
+            return id;
+        }
+        let id = self.locations.len() as u64 + 1;
+        let (name, file) = (self.string(frame.function()), self.string(frame.file().unwrap_or("")));
+        self.profile.functions.push(Function { id, name, file });
+        let lines = vec![Line { function: id, line: frame.line.unwrap_or(0) }];
+        self.profile.locations.push(Location { id, mapping: MAPPING, lines });
+        self.locations.insert(frame.clone(), id);
+        id
+    }
+
+    fn string(&mut self, text: &str) -> u64 {
+        let strings = &mut self.profile.strings;
+        *self.strings.entry(text.to_owned()).or_insert_with(|| {
+            strings.push(text.to_owned());
+            strings.len() as u64 - 1
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! The accounts beside what the system measures.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::Snapshot;
+use super::counting::rust_heap_bytes;
+use super::difference::saturate;
+use crate::budget::physical::max_physical_bytes;
+use crate::os::cgroup::Cgroup;
+use crate::os::heap;
+use crate::os::process::physical_bytes;
+use crate::refusal::MemoryKind;
+
+/// A [`Snapshot`] of the process, beside what the kernel, the allocators and the devices measure.
+///
+/// A figure that cannot be had is `None`, and prints as `unknown`. The measurements are taken one
+/// after another, so in a busy process they differ by what was allocated meanwhile.
+///
+/// ```
+/// # use pointer_core::{*, report::*};
+/// let image = BytePointer::new(1 << 20)?;
+/// let report = Report::take();
+/// assert_eq!(report.snapshot().usage(MemoryKind::Host).used_bytes(), 1 << 20);
+/// println!("{report}");
+/// # Result::<()>::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub(super) snapshot: Snapshot,
+    pub(super) measured: Measured,
+    pub(super) device_bytes: BTreeMap<u16, Option<u64>>,
+}
+
+/// The field names are those of the JSON format.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Measured {
+    pub(super) physical_bytes: Option<u64>,
+    pub(super) max_physical_bytes: Option<u64>,
+    pub(super) rust_heap_bytes: Option<u64>,
+    pub(super) allocator_used_bytes: Option<u64>,
+    pub(super) allocator_free_bytes: Option<u64>,
+    pub(super) cgroup_used_bytes: Option<u64>,
+    pub(super) cgroup_page_cache_bytes: Option<u64>,
+    pub(super) cgroup_limit_bytes: Option<u64>,
+}
+
+impl Report {
+    /// Measures the process now. The C allocator walks its free lists for this, so it suits an
+    /// operator's request, not a hot path.
+    pub fn take() -> Self {
+        let snapshot = Snapshot::take();
+        let (allocator, cgroup) = (heap::figures(), Cgroup::find(Path::new("/")));
+        let measured = Measured {
+            physical_bytes: physical_bytes().ok(),
+            max_physical_bytes: max_physical_bytes(),
+            rust_heap_bytes: rust_heap_bytes(),
+            allocator_used_bytes: allocator.map(|figures| figures.used),
+            allocator_free_bytes: allocator.map(|figures| figures.free),
+            cgroup_used_bytes: cgroup.as_ref().and_then(Cgroup::used),
+            cgroup_page_cache_bytes: cgroup.as_ref().and_then(Cgroup::page_cache),
+            cgroup_limit_bytes: cgroup.as_ref().and_then(Cgroup::limit),
+        };
+        let kinds = snapshot.budgets.iter().take(1).flat_map(|root| root.kinds());
+        let devices = kinds.filter_map(|kind| match kind {
+            MemoryKind::Device(ordinal) => Some((ordinal, None)),
+            _ => None,
+        });
+        Self { device_bytes: devices.collect(), snapshot, measured }
+    }
+
+    /// Adds what this process was measured to hold on a device, such as NVML's figure. `None`
+    /// lists the device as unknown.
+    #[must_use]
+    pub fn with_device_bytes(mut self, ordinal: u16, bytes: Option<u64>) -> Self {
+        self.device_bytes.insert(ordinal, bytes);
+        self
+    }
+
+    /// The accounts.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    /// See [`physical_bytes`](crate::physical_bytes).
+    pub fn physical_bytes(&self) -> Option<u64> {
+        self.measured.physical_bytes
+    }
+
+    /// The live bytes of the Rust heap. Known only with a
+    /// [`CountingAllocator`](super::CountingAllocator).
+    pub fn rust_heap_bytes(&self) -> Option<u64> {
+        self.measured.rust_heap_bytes
+    }
+
+    /// What `malloc` has handed out, to natptr, Rust and C alike. Known with glibc 2.33 or later.
+    pub fn allocator_used_bytes(&self) -> Option<u64> {
+        self.measured.allocator_used_bytes
+    }
+
+    /// What `malloc` keeps for reuse, resident or not. Known with glibc 2.33 or later.
+    pub fn allocator_free_bytes(&self) -> Option<u64> {
+        self.measured.allocator_free_bytes
+    }
+
+    /// What the kernel charges to the cgroup: all its processes, and their page cache.
+    pub fn cgroup_used_bytes(&self) -> Option<u64> {
+        self.measured.cgroup_used_bytes
+    }
+
+    /// The part of that which is page cache.
+    pub fn cgroup_page_cache_bytes(&self) -> Option<u64> {
+        self.measured.cgroup_page_cache_bytes
+    }
+
+    /// The tightest limit of the cgroup and its ancestors.
+    pub fn cgroup_limit(&self) -> Option<u64> {
+        self.measured.cgroup_limit_bytes
+    }
+
+    /// The physical bytes, less the accounted host bytes, the Rust heap and the C allocator's free
+    /// bytes. Either of the last two stays in this figure if it is unknown.
+    ///
+    /// It holds what C libraries allocate, thread stacks and overheads. It goes negative where
+    /// counted bytes are not resident: never touched, trimmed, or swapped out.
+    pub fn unexplained_bytes(&self) -> Option<i64> {
+        let accounted = self.snapshot.usage(MemoryKind::Host).used;
+        let known = [Some(accounted), self.rust_heap_bytes(), self.allocator_free_bytes()];
+        Some(remainder(self.physical_bytes()?, known.into_iter().flatten()))
+    }
+
+    /// The ordinals of the devices that have accounts, or that were added.
+    pub fn devices(&self) -> impl Iterator<Item = u16> {
+        self.device_bytes.keys().copied()
+    }
+
+    /// The figure given to [`with_device_bytes`](Self::with_device_bytes).
+    pub fn device_bytes(&self, ordinal: u16) -> Option<u64> {
+        *self.device_bytes.get(&ordinal)?
+    }
+
+    /// That figure, less the device's used and cached bytes: contexts, code, the driver's pools,
+    /// and what other libraries allocate.
+    pub fn unexplained_device_bytes(&self, ordinal: u16) -> Option<i64> {
+        let usage = self.snapshot.usage(MemoryKind::Device(ordinal));
+        Some(remainder(self.device_bytes(ordinal)?, [usage.used, usage.cached]))
+    }
+}
+
+fn remainder(whole: u64, parts: impl IntoIterator<Item = u64>) -> i64 {
+    saturate(i128::from(whole) - parts.into_iter().map(i128::from).sum::<i128>())
+}

@@ -1,0 +1,167 @@
+//! Snapshots, differences and reports as text. Names come last in a row, so that no script or
+//! length can disturb the columns.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Change, Difference, Report, Snapshot};
+use crate::budget::path::printable;
+use crate::refusal::MemoryKind;
+
+/// How much of a call site's stacks is printed. JSON and the profile have all.
+const STACKS_PER_SITE: usize = 3;
+const FRAMES_PER_STACK: usize = 4;
+
+const UNKNOWN: &str = "unknown";
+const UNTRACKED: &str = "(untracked)";
+
+/// Writes rows with every column but the last aligned to the right.
+fn write_rows<const N: usize>(f: &mut Formatter<'_>, rows: &[[String; N]]) -> fmt::Result {
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    for row in rows {
+        for (cell, width) in row[..N - 1].iter().zip(widths) {
+            write!(f, "{cell:>width$}  ")?;
+        }
+        writeln!(f, "{}", printable(&row[N - 1]))?;
+    }
+    Ok(())
+}
+
+/// An exact number with its thousands set apart.
+fn number(value: impl Into<i128>) -> String {
+    let value = value.into();
+    let mut text = value.unsigned_abs().to_string();
+    for at in (1..text.len()).rev().skip(2).step_by(3) {
+        text.insert(at, ',');
+    }
+    if value < 0 { format!("-{text}") } else { text }
+}
+
+fn number_or(value: Option<impl Into<i128>>, otherwise: &str) -> String {
+    value.map_or_else(|| otherwise.to_owned(), number)
+}
+
+impl Display for Snapshot {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let titles = [
+            "id", "kind", "used", "limit", "peak", "pending", "count", "refused", "waiting",
+            "budget",
+        ];
+        let mut rows = vec![titles.map(String::from)];
+        for budget in &self.budgets {
+            let unused = budget.accounts.is_empty().then_some(MemoryKind::Host);
+            for kind in budget.kinds().chain(unused) {
+                let usage = budget.usage(kind);
+                rows.push([
+                    budget.id.to_string(),
+                    kind.to_string(),
+                    number(usage.used),
+                    number_or(usage.limit, "none"),
+                    number(usage.peak),
+                    number(usage.pending),
+                    number(usage.count),
+                    number(usage.refusals),
+                    number(usage.waiters),
+                    budget.path.clone(),
+                ]);
+            }
+        }
+        write_rows(f, &rows)?;
+        if self.call_sites.iter().all(|site| site.location.is_none()) {
+            return Ok(());
+        }
+
+        let mut rows = vec![["kind", "bytes", "count", "mean age", "call site"].map(String::from)];
+        for site in &self.call_sites {
+            rows.push([
+                site.kind.to_string(),
+                number(site.bytes),
+                number(site.count),
+                site.mean_age.map_or(UNKNOWN.into(), |age| format!("{:.1} s", age.as_secs_f64())),
+                format!("{} in {}", site.location().unwrap_or(UNTRACKED), site.budget),
+            ]);
+            for stack in site.stacks.iter().take(STACKS_PER_SITE) {
+                let frames = stack.frames.iter().take(FRAMES_PER_STACK);
+                let functions: Vec<_> = frames.map(|frame| frame.function()).collect();
+                let [bytes, count] = [stack.bytes, stack.count].map(|n| format!("~{}", number(n)));
+                let calls = format!("  {}", functions.join(" < "));
+                rows.push([String::new(), bytes, count, String::new(), calls]);
+            }
+        }
+        writeln!(f)?;
+        write_rows(f, &rows)
+    }
+}
+
+impl Display for Difference {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.is_empty() {
+            return writeln!(f, "no change");
+        }
+        write_changes(f, "budget", self.budgets(), |change| change.budget().to_owned())?;
+        writeln!(f)?;
+        write_changes(f, "call site", self.call_sites(), |change| {
+            format!("{} in {}", change.location().unwrap_or(UNTRACKED), change.budget())
+        })
+    }
+}
+
+fn write_changes(
+    f: &mut Formatter<'_>,
+    title: &str,
+    changes: &[Change],
+    name: impl Fn(&Change) -> String,
+) -> fmt::Result {
+    let signed = |value: i64| format!("{}{}", if value > 0 { "+" } else { "" }, number(value));
+    let mut rows = vec![["kind", "bytes", "count", title].map(String::from)];
+    rows.extend(changes.iter().map(|change| {
+        [change.kind().to_string(), signed(change.bytes()), signed(change.count()), name(change)]
+    }));
+    write_rows(f, &rows)
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let known = |bytes: Option<u64>| number_or(bytes, UNKNOWN);
+        let mut rows = Vec::new();
+        let mut row = |figure: String, label: &str| rows.push([figure, label.to_owned()]);
+
+        let host = self.snapshot.usage(MemoryKind::Host);
+        row("bytes".into(), "memory");
+        row(known(self.physical_bytes()), "physical");
+        row(number(host.used), "  accounted");
+        row(known(self.rust_heap_bytes()), "  Rust heap");
+        row(known(self.allocator_free_bytes()), "  free in the C allocator");
+        row(number_or(self.unexplained_bytes(), UNKNOWN), "  unexplained");
+        row(number_or(self.measured.max_physical_bytes, "none"), "physical limit");
+        row(known(self.allocator_used_bytes()), "in use in the C allocator");
+
+        row(known(self.cgroup_used_bytes()), "cgroup");
+        row(known(self.cgroup_page_cache_bytes()), "  page cache");
+        let no_limit = if self.cgroup_used_bytes().is_some() { "none" } else { UNKNOWN };
+        row(number_or(self.cgroup_limit(), no_limit), "cgroup limit");
+
+        let pinned = self.snapshot.usage(MemoryKind::Pinned);
+        if pinned.peak > 0 {
+            row(number(pinned.used), "pinned, accounted");
+            row(number(pinned.cached), "pinned, cached");
+        }
+        for ordinal in self.devices() {
+            let kind = MemoryKind::Device(ordinal);
+            let usage = self.snapshot.usage(kind);
+            row(known(self.device_bytes(ordinal)), &format!("{kind}, measured for this process"));
+            row(number(usage.used), "  accounted");
+            row(number(usage.cached), "  cached");
+            row(number_or(self.unexplained_device_bytes(ordinal), UNKNOWN), "  unexplained");
+        }
+        write_rows(f, &rows)?;
+
+        writeln!(f)?;
+        for account in self.snapshot.budgets.iter().take(1).flat_map(|root| &root.accounts) {
+            if let Some(source) = &account.limit_source {
+                writeln!(f, "The {} limit comes from {}.", account.kind, printable(source))?;
+            }
+        }
+        self.snapshot.fmt(f)
+    }
+}
