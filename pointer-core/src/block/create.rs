@@ -87,7 +87,7 @@ impl Block {
             Err(error) => {
                 if let Some(deallocator) = deallocator {
                     report(
-                        contain("a deallocator", || deallocator.recycle(charge))
+                        contain("a deallocator", || deallocator.recycle(charge, false))
                             .and_then(|freed| freed),
                     );
                 }

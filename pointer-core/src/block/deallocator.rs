@@ -29,9 +29,9 @@ pub trait Deallocator: Any + Send {
         false
     }
 
-    /// Takes over the charge along with the memory.
+    /// Takes over the charge along with the memory, which may have been moved to another budget.
     #[doc(hidden)]
-    fn recycle(self: Box<Self>, _charge: Option<Reservation>) -> Result<()> {
+    fn recycle(self: Box<Self>, _charge: Option<Reservation>, _was_moved: bool) -> Result<()> {
         self.deallocate()
     }
 }

@@ -59,6 +59,7 @@ struct Extra {
     deallocator: Option<Box<dyn Deallocator>>,
     /// The bytes charged, where they differ from the length.
     charged: Option<u64>,
+    was_moved: bool,
     links: Links,
 }
 
@@ -97,6 +98,12 @@ impl Block {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.header().len
+    }
+
+    /// A number that no other block has while this handle lives.
+    #[inline]
+    pub(crate) fn key(&self) -> usize {
+        self.0.addr().get()
     }
 
     /// Whether `address` lies in the payload or just past it.

@@ -65,6 +65,7 @@ impl Block {
                 let receipt =
                     owned.receipt.ok_or_else(|| Error::invalid("the memory is not accounted"))?;
                 owned.receipt = Some(moved(receipt, owned.charged(self.len())));
+                owned.extra.iter_mut().for_each(|extra| extra.was_moved = true);
                 Ok(())
             })
         })
@@ -152,13 +153,13 @@ impl Remains {
 
     #[inline(never)]
     fn dispose_extra(mut self) -> (Links, Result<()>) {
-        let Extra { deallocator, links, .. } =
+        let Extra { deallocator, links, was_moved, .. } =
             self.extra.take().map_or_else(Extra::default, |extra| *extra);
         let may_block = |deallocator: &dyn Deallocator| {
             contain("a deallocator", || deallocator.may_block()).unwrap_or(false)
         };
         if !deallocator.as_deref().is_some_and(may_block) {
-            return (links, self.run(deallocator));
+            return (links, self.run(deallocator, was_moved));
         }
         if let (false, Some((receipt, bytes))) =
             (std::mem::replace(&mut self.is_pending, true), self.charge)
@@ -167,13 +168,13 @@ impl Remains {
         }
         // The targets outlive the deallocator, which may be a C destructor that reads them.
         defer(move || {
-            report(self.run(deallocator));
+            report(self.run(deallocator, was_moved));
             drop_links(links);
         });
         (Links::default(), Ok(()))
     }
 
-    fn run(self, deallocator: Option<Box<dyn Deallocator>>) -> Result<()> {
+    fn run(self, deallocator: Option<Box<dyn Deallocator>>, was_moved: bool) -> Result<()> {
         let into_charge = || {
             let (receipt, bytes) = self.charge?;
             if self.is_pending {
@@ -183,7 +184,7 @@ impl Remains {
         };
         let freed = match deallocator {
             Some(cache) if contain("a deallocator", || cache.recycles()).unwrap_or(false) => {
-                return contain("a deallocator", || cache.recycle(into_charge()))?;
+                return contain("a deallocator", || cache.recycle(into_charge(), was_moved))?;
             }
             Some(deallocator) => {
                 contain("a deallocator", || deallocator.deallocate()).and_then(|freed| freed)

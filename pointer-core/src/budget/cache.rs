@@ -4,6 +4,7 @@
 //! out of it never changes the root's total, so the limit stays exact and both take the fast path.
 
 use std::panic::Location;
+use std::sync::Arc;
 
 use super::charge::{charge_from_slot, charge_through_ledger};
 use super::credit::{self, Pool};
@@ -52,4 +53,25 @@ pub fn remove_cached(kind: MemoryKind, bytes: u64) {
 /// Checks host memory that a driver is about to allocate against the physical limit.
 pub fn admit_physical(budget: &Budget, kind: MemoryKind, bytes: u64) -> Result<()> {
     physical::admit(budget.id(), kind, bytes)
+}
+
+/// Remembers which budget last used a block, without keeping that budget alive.
+#[derive(Debug)]
+pub struct LastUser(
+    /// A budget's id is reused after it, but the allocation of its name is not while this has it.
+    Option<Arc<str>>,
+);
+
+impl LastUser {
+    /// Remembers `budget`.
+    pub fn new(budget: &Budget) -> Self {
+        Self(budget.0.as_ref().map(|handle| Arc::clone(&handle.name)))
+    }
+
+    /// Whether it was `budget`.
+    #[inline]
+    pub fn is(&self, budget: &Budget) -> bool {
+        self.0.as_ref().map(Arc::as_ptr)
+            == budget.0.as_ref().map(|handle| Arc::as_ptr(&handle.name))
+    }
 }

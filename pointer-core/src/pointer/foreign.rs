@@ -191,9 +191,15 @@ impl Hold {
         self.0.access()
     }
 
-    /// Whether this holds `pointer`'s allocation.
-    pub fn covers(&self, pointer: &impl PointerType) -> bool {
-        pointer.as_pointer().handle.block.as_ref() == Some(self.0.block())
+    /// Another hold on the same allocation.
+    pub fn again(&self, access: Access) -> Result<Self> {
+        Ok(Self(Borrowed::new(self.0.block().clone(), access, access)?))
+    }
+
+    /// A number that no other allocation has while this hold lives.
+    #[inline]
+    pub fn key(&self) -> usize {
+        self.0.block().key()
     }
 
     /// Whether the memory belongs to a device.
