@@ -1,0 +1,12 @@
+//! Each fault gives an error or is survived, and the totals are right afterwards.
+
+#![allow(unsafe_code)]
+
+mod allocator;
+mod chains;
+mod forgetting;
+mod fork;
+mod no_proc;
+mod support;
+mod threads;
+mod user_code;
