@@ -11,6 +11,7 @@ use std::thread::LocalKey;
 use crate::ambient::{Ambient, Enterable, Token};
 use crate::block::Block;
 use crate::element::Void;
+use crate::error::{Error, Result};
 use crate::faults::report;
 use crate::sync::SpinLock;
 
@@ -103,23 +104,22 @@ impl Enterable for ScopeHandle {
 
 /// Gives a new block to the innermost open scope that takes its class.
 #[inline]
-pub(crate) fn join(block: &mut Block, class: impl FnOnce() -> PointerClass) {
+pub(crate) fn join(block: &mut Block, class: impl FnOnce() -> PointerClass) -> Result<()> {
     #[inline(never)]
-    fn join_innermost(block: &mut Block, class: &PointerClass) {
-        // Stale members are dropped here, outside the thread's stack.
-        let _stale = Ambient::find_map(&OPEN, |scope| {
+    fn join_innermost(block: &mut Block, class: &PointerClass) -> Result<()> {
+        let stale = Ambient::find_map(&OPEN, |scope| {
             (scope.is_open() && scope.takes(class)).then(|| {
-                scope.hold(Member {
+                scope.hold(|| Member {
                     address: block.base(),
                     position: 0,
                     block: block.first_reference(),
                 })
             })
         });
+        // Stale members are dropped here, outside the thread's stack.
+        stale.transpose().map(drop)
     }
-    if Ambient::innermost_summary(&OPEN) != 0 {
-        join_innermost(block, &class());
-    }
+    if Ambient::innermost_summary(&OPEN) == 0 { Ok(()) } else { join_innermost(block, &class()) }
 }
 
 impl PointerScope {
@@ -224,19 +224,14 @@ impl ScopeHandle {
         self.0.classes.is_empty() || self.0.classes.iter().any(|taken| taken.includes(class))
     }
 
-    /// Adds a member. Before the list grows it gives up the released ones, for the caller to drop,
-    /// so that a long-lived scope stays as small as what is alive in it.
+    /// Adds a member, which is made once there is room for it. Returns stale members to drop.
     #[inline]
-    pub(crate) fn hold(&self, member: Member) -> Vec<Member> {
+    pub(crate) fn hold(&self, member: impl FnOnce() -> Member) -> Result<Vec<Member>> {
         self.0.held.lock().with(|Held { members, .. }| {
-            let mut stale = Vec::new();
-            if members.len() == members.capacity() {
-                stale.extend(members.extract_if(.., |member| member.block.state().is_released()));
-                members.shrink_to(4 * members.len() + 32);
-                members.reserve(members.len().max(32));
-            }
-            members.push(member);
-            stale
+            let is_full = members.len() == members.capacity();
+            let stale = if is_full { make_room(members)? } else { Vec::new() };
+            members.push(member());
+            Ok(stale)
         })
     }
 
@@ -264,6 +259,22 @@ impl ScopeHandle {
             }
             members.into_iter().rev().for_each(|member| release(&member.block));
         }
+    }
+}
+
+/// Takes out the released members before the list grows, so that a long-lived scope stays as small
+/// as what is alive in it.
+fn make_room(members: &mut Vec<Member>) -> Result<Vec<Member>> {
+    let is_stale = |member: &Member| member.block.state().is_released();
+    let (mut stale, count) = (Vec::new(), members.iter().filter(|member| is_stale(member)).count());
+    if count > 0 && stale.try_reserve_exact(count).is_ok() {
+        stale.extend(members.extract_if(.., |member| is_stale(member)).take(count));
+        members.shrink_to(4 * members.len() + 32);
+    }
+    let more = members.len().max(32);
+    match members.try_reserve(more) {
+        Err(_) if stale.is_empty() => Err(Error::allocator(more * size_of::<Member>())),
+        _ => Ok(stale),
     }
 }
 

@@ -75,3 +75,20 @@ fn running_out_with_small_blocks_is_an_error() {
         Ok(())
     });
 }
+
+#[test]
+fn running_out_inside_a_scope_is_an_error() {
+    isolated(|| {
+        // With some of these sizes it is the scope's own list that cannot grow.
+        for len in [0, 16, 32, 64, 128, 300] {
+            let scope = PointerScope::open();
+            let pointers = exhaust(len);
+            drop(scope);
+            assert_eq!(totals(), (0, 0));
+            assert!(pointers.iter().all(Pointer::is_null));
+            drop(pointers);
+            natptr::trim_memory();
+        }
+        Ok(())
+    });
+}

@@ -53,7 +53,7 @@ impl<T: Element> Pointer<T> {
             )));
         }
         reservation.resize(Self::bytes_of(len)?)?;
-        Ok(Self::from_new_block(zeroed_block(reservation, align_of::<T>(), budget)?, len))
+        Self::from_new_block(zeroed_block(reservation, align_of::<T>(), budget)?, len)
     }
 
     /// Like [`new_in`](Self::new_in), but waits for room as [`Budget::reserve_timeout`] does.
@@ -93,13 +93,13 @@ impl<T: Element> Pointer<T> {
     #[track_caller]
     fn allocate(len: usize, align: usize, budget: NodeId) -> Result<Self> {
         let block = charged_block(Self::bytes_of(len)?, align, budget, Location::caller())?;
-        Ok(Self::from_new_block(block, len))
+        Self::from_new_block(block, len)
     }
 
     #[inline]
-    pub(crate) fn from_new_block(mut block: Block, len: usize) -> Self {
-        scope::join(&mut block, Self::class);
-        Self::from_handle(Handle::owner(block, len))
+    pub(crate) fn from_new_block(mut block: Block, len: usize) -> Result<Self> {
+        scope::join(&mut block, Self::class)?;
+        Ok(Self::from_handle(Handle::owner(block, len)))
     }
 
     /// The size of `len` elements, if an allocation can have it.

@@ -170,7 +170,7 @@ pub unsafe fn adopt_charged<P: PointerType>(
     // SAFETY: the caller's promise.
     let mut block =
         unsafe { Block::foreign(base, bytes, !P::ON_DEVICE, Some(charge), Some(deallocator)) }?;
-    scope::join(&mut block, P::class);
+    scope::join(&mut block, P::class)?;
     Ok(P::from_pointer(Pointer::from_handle(Handle::owner(block, len))))
 }
 

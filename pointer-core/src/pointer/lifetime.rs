@@ -137,9 +137,12 @@ impl ScopeHandle {
                 "a scope for {classes:?} does not take a {class:?}"
             )));
         }
+        // `pointer` is another handle, so dropping this one under the scope's lock frees nothing.
         if let Some(member) = pointer.as_pointer().handle.as_member() {
-            member.block.retain();
-            self.hold(member);
+            self.hold(|| {
+                member.block.retain();
+                member
+            })?;
         }
         Ok(self)
     }
