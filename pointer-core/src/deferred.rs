@@ -39,14 +39,26 @@ thread_local! {
     static INSIDE_JOB: Cell<bool> = const { Cell::new(false) };
 }
 
+impl Queue {
+    /// Starts the thread if need be, and says whether it takes jobs.
+    fn start_thread(&mut self) -> bool {
+        if !self.has_thread && !self.interrupted {
+            let builder = std::thread::Builder::new().name("natptr-dealloc".into());
+            self.has_thread = builder.spawn(serve).is_ok();
+        }
+        self.has_thread && !self.interrupted
+    }
+}
+
+/// Whether [`defer`] would hand a job to the deallocator thread.
+pub(crate) fn can_defer() -> bool {
+    QUEUE.lock().start_thread()
+}
+
 /// Runs `job` on the deallocator thread, or in place if there is none to be had.
 pub fn defer(job: impl FnOnce() + Send + 'static) {
     let mut queue = QUEUE.lock();
-    if !queue.has_thread && !queue.interrupted {
-        let builder = std::thread::Builder::new().name("natptr-dealloc".into());
-        queue.has_thread = builder.spawn(serve).is_ok();
-    }
-    if queue.has_thread && !queue.interrupted {
+    if queue.start_thread() {
         queue.jobs.push_back(Box::new(job));
         JOB_QUEUED.notify_one();
     } else {

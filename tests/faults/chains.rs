@@ -47,3 +47,13 @@ fn a_cycle_lives_until_one_of_its_nodes_is_released() -> Result<()> {
     first.deallocate();
     budget.check_leaks()
 }
+
+#[test]
+fn blocking_frees_that_run_in_place_need_no_deep_stack() {
+    isolated(|| {
+        natptr::interrupt_deallocator_thread();
+        drop(chain(50_000, || Ok(adopted(8, CustomDeallocator::blocking(|| ()))?.cast()))?);
+        assert_eq!(totals(), (0, 0));
+        Ok(())
+    });
+}

@@ -14,7 +14,7 @@ use super::{Block, Extra, Header, Owned, cells};
 use crate::budget::Reservation;
 use crate::budget::charge::{describe, refund, set_pending, transfer};
 use crate::budget::request::{NodeId, Receipt};
-use crate::deferred::defer;
+use crate::deferred::{can_defer, defer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{contain, report};
 use crate::os::heap;
@@ -158,7 +158,7 @@ impl Remains {
         let may_block = |deallocator: &dyn Deallocator| {
             contain("a deallocator", || deallocator.may_block()).unwrap_or(false)
         };
-        if !deallocator.as_deref().is_some_and(may_block) {
+        if !(deallocator.as_deref().is_some_and(may_block) && can_defer()) {
             return (links, self.run(deallocator, was_moved));
         }
         if let (false, Some((receipt, bytes))) =
