@@ -36,7 +36,8 @@ static JOB_QUEUED: Condvar = Condvar::new();
 static JOB_DONE: Condvar = Condvar::new();
 
 thread_local! {
-    static INSIDE_JOB: Cell<bool> = const { Cell::new(false) };
+    /// How many jobs this thread is inside of.
+    static NESTING: Cell<u32> = const { Cell::new(0) };
 }
 
 impl Queue {
@@ -69,15 +70,16 @@ pub fn defer(job: impl FnOnce() + Send + 'static) {
 
 /// Finishes every free that was deferred before this call.
 ///
-/// Called from inside a deferred free, it runs the queued ones and waits for no other.
+/// Called from inside a deferred free, it runs the queued ones and waits for no other. Called from
+/// one of those in turn, it does nothing, so that the stack stays shallow.
 #[doc(alias = "deallocateReferences")]
 pub fn deallocate_references() {
     let mut queue = QUEUE.lock();
     let end = queue.next_to_start + queue.jobs.len() as u64;
-    while queue.next_to_start < end {
+    while NESTING.get() < 2 && queue.next_to_start < end {
         queue = run_next(queue);
     }
-    while !INSIDE_JOB.get() && queue.running.iter().any(|&number| number < end) {
+    while NESTING.get() == 0 && queue.running.iter().any(|&number| number < end) {
         queue = unpoisoned(JOB_DONE.wait(queue));
     }
 }
@@ -107,9 +109,9 @@ fn run_next(mut queue: MutexGuard<'static, Queue>) -> MutexGuard<'static, Queue>
     queue.running.push(number);
     drop(queue);
 
-    let was_inside = INSIDE_JOB.replace(true);
+    NESTING.set(NESTING.get() + 1);
     report(contain("a deferred free", job));
-    INSIDE_JOB.set(was_inside);
+    NESTING.set(NESTING.get() - 1);
 
     let mut queue = QUEUE.lock();
     queue.running.retain(|&other| other != number);

@@ -91,6 +91,20 @@ fn a_deallocator_may_use_its_own_pointer_scope_and_budget() {
 }
 
 #[test]
+fn many_queued_frees_that_each_drain_the_queue_need_no_deep_stack() {
+    isolated(|| {
+        let stalled = stall_deallocator_thread(1)?;
+        for _ in 0..50_000 {
+            drop(adopted(1, CustomDeallocator::blocking(natptr::deallocate_references))?);
+        }
+        drop(stalled);
+        natptr::deallocate_references();
+        assert_eq!(totals(), (0, 0));
+        Ok(())
+    });
+}
+
+#[test]
 fn a_reclaimer_that_panics_does_not_stop_the_next() {
     isolated(|| {
         let budget = limited(100);
