@@ -2,7 +2,8 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::OnceLock;
+
+use once_cell::race::OnceBox;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::os::cgroup::Cgroup;
@@ -23,8 +24,9 @@ pub(crate) struct Settings {
 
 /// The settings, read on first use.
 pub(crate) fn settings() -> &'static Settings {
-    static SETTINGS: OnceLock<Settings> = OnceLock::new();
-    SETTINGS.get_or_init(|| Settings::read(usable_memory(Path::new("/")), std::env::var_os))
+    // Nobody waits for another's reading, since in the child of a fork that would never end.
+    static SETTINGS: OnceBox<Settings> = OnceBox::new();
+    SETTINGS.get_or_init(|| Settings::read(usable_memory(Path::new("/")), std::env::var_os).into())
 }
 
 /// Checks `NATPTR_MAX_BYTES`, `NATPTR_MAX_PHYSICAL_BYTES` and `NATPTR_MAX_RETRIES`. Call it at

@@ -70,6 +70,31 @@ fn the_child_works_whatever_other_threads_were_doing() {
 }
 
 #[test]
+fn the_child_works_when_the_fork_meets_the_first_use() {
+    isolated(|| {
+        // This process never uses the library, so each round starts from nothing.
+        for round in 0..300 {
+            in_forked_child(|| {
+                let has_started = AtomicBool::new(false);
+                thread::scope(|threads| {
+                    threads.spawn(|| {
+                        has_started.store(true, Relaxed);
+                        (0..round * 10).for_each(|_| std::hint::spin_loop());
+                        natptr::check_settings().and_then(|()| BytePointer::new(300)).unwrap();
+                    });
+                    while !has_started.load(Relaxed) {
+                        thread::yield_now();
+                    }
+                    in_forked_child(|| BytePointer::new(300).map(drop));
+                });
+                Ok(())
+            });
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn the_child_reads_its_own_physical_bytes() {
     isolated(|| {
         natptr::physical_bytes()?;

@@ -6,7 +6,8 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, MutexGuard};
 
 use crate::sync::unpoisoned;
@@ -42,11 +43,15 @@ impl Enrolment {
 
     #[cold]
     fn enrol(&self, state: &'static dyn Freeze) {
-        let mut protected = unpoisoned(PROTECTED.lock());
-        if protected.is_empty() {
+        // The handlers come before any lock, or a fork could copy it locked. Threads that race
+        // here each add them, which is harmless, as a second call of one does nothing.
+        static HAS_HANDLERS: AtomicBool = AtomicBool::new(false);
+        if !HAS_HANDLERS.load(Acquire) {
             // SAFETY: the handlers are plain functions that take only this crate's own locks.
             unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+            HAS_HANDLERS.store(true, Release);
         }
+        let mut protected = unpoisoned(PROTECTED.lock());
         if !self.0.swap(true, Relaxed) {
             protected.push(state);
         }
@@ -55,6 +60,9 @@ impl Enrolment {
 
 extern "C" fn before() {
     let _ = FROZEN.try_with(|frozen| {
+        if !frozen.borrow().is_empty() {
+            return;
+        }
         let protected = unpoisoned(PROTECTED.lock());
         let mut thaws: Vec<Thaw> = protected.iter().map(|state| state.freeze()).collect();
         thaws.push(Box::new(move |_| drop(protected)));
