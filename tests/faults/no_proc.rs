@@ -28,6 +28,16 @@ fn allocation_works_under_the_default_limits() {
 }
 
 #[test]
+fn no_estimate_is_made_up() {
+    isolated(|| {
+        forbid_new_files();
+        let _pointer = BytePointer::new(1 << 20)?;
+        assert_eq!(natptr::physical_bytes_inaccurate(u64::MAX).unwrap_err().kind(), ErrorKind::Os);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_physical_limit_that_cannot_be_checked_refuses() {
     isolated(|| {
         forbid_new_files();

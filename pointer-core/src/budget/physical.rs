@@ -34,6 +34,8 @@ struct Gate {
 #[derive(Clone, Copy)]
 struct Reading {
     bytes: u64,
+    /// False for the 0 that stands in where `/proc` cannot be read.
+    is_real: bool,
     taken_at: u64,
     admitted_since: u64,
 }
@@ -85,7 +87,7 @@ pub fn set_max_physical_bytes(limit: Option<u64>) {
 /// since. If that exceeds `max_size`, the true figure is read.
 #[doc(alias = "physicalBytesInaccurate")]
 pub fn physical_bytes_inaccurate(max_size: u64) -> Result<u64> {
-    let recent = GATE.lock().reading.filter(|reading| reading.is_recent(coarse_millis()));
+    let recent = GATE.lock().reading.filter(|last| last.is_real && last.is_recent(coarse_millis()));
     match recent.map(|reading| reading.bytes.saturating_add(reading.admitted_since)) {
         Some(estimate) if estimate <= max_size => Ok(estimate),
         _ => read(),
@@ -148,7 +150,7 @@ fn admit_by_new_reading(kind: MemoryKind, requested: u64) -> Result<(), Denial> 
     let mut used = match (read(), limit.source) {
         (Ok(used), _) => used,
         // Nobody asked for the default limit, so a process without `/proc` runs without it.
-        (Err(_), LimitSource::Cgroup | LimitSource::Ram) => record(0),
+        (Err(_), LimitSource::Cgroup | LimitSource::Ram) => record(0, false),
         (Err(error), _) => {
             return Err(error.context("the physical limit cannot be checked").into());
         }
@@ -179,11 +181,12 @@ fn admit_by_new_reading(kind: MemoryKind, requested: u64) -> Result<(), Denial> 
 }
 
 fn read() -> Result<u64> {
-    physical_bytes().map(record)
+    physical_bytes().map(|bytes| record(bytes, true))
 }
 
-fn record(bytes: u64) -> u64 {
-    GATE.lock().reading = Some(Reading { bytes, taken_at: coarse_millis(), admitted_since: 0 });
+fn record(bytes: u64, is_real: bool) -> u64 {
+    GATE.lock().reading =
+        Some(Reading { bytes, is_real, taken_at: coarse_millis(), admitted_since: 0 });
     bytes
 }
 
