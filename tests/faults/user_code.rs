@@ -136,6 +136,24 @@ fn a_reclaimer_that_allocates_starts_no_second_round() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_reclaimer_may_leave_the_budget_that_is_being_charged() -> Result<()> {
+    thread_local! {
+        static ENTERED: RefCell<Option<EnteredBudget>> = const { RefCell::new(None) };
+    }
+    let tenant = limited(100);
+    let cached = BytePointer::new_in(100, &tenant)?;
+    let _reclaimer = tenant.add_reclaimer(move |_| {
+        ENTERED.take();
+        100 * u64::from(cached.release_reference())
+    });
+    ENTERED.set(Some(tenant.child("request").enter()));
+    let pointer = BytePointer::new(60)?;
+    assert_eq!(tenant.used_bytes(), 60);
+    drop(pointer);
+    tenant.check_leaks()
+}
+
 type Callback = FunctionPointer<unsafe extern "C" fn(i32) -> i32>;
 
 fn call(callback: &Callback, argument: i32) -> Result<i32> {

@@ -1,5 +1,6 @@
 //! Charging and refunding: from this thread's credit if possible, else through the ledger.
 
+use super::Budget;
 use super::credit::{self, Key, Pool};
 use super::ledger::ledger;
 use super::pressure::{refuse, with_relief};
@@ -31,8 +32,17 @@ pub(super) fn charge_through_ledger(pool: Pool, request: Request) -> Result<Rece
 }
 
 fn charge_sampled(pool: Pool, request: Request, sample: Option<Sample>) -> Result<Receipt> {
-    with_relief(|| ledger().charge(&request, pool, sample.as_ref()))
-        .map_err(|denial| refuse(request.budget, denial))
+    // Relief runs user code, which may drop the guard that keeps an entered budget.
+    let mut kept = None;
+    let attempt = || {
+        let mut ledger = ledger();
+        let outcome = ledger.charge(&request, pool, sample.as_ref());
+        if outcome.is_err() && kept.is_none() {
+            kept = Some(Budget::another_handle(&mut ledger, request.budget));
+        }
+        outcome
+    };
+    with_relief(attempt).map_err(|denial| refuse(request.budget, denial))
 }
 
 /// Adds bytes to a live charge, under the same holder.
