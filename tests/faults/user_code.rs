@@ -137,6 +137,25 @@ fn a_reclaimer_that_allocates_starts_no_second_round() -> Result<()> {
 }
 
 #[test]
+fn a_reclaimer_may_remove_itself_even_if_its_drop_panics() {
+    isolated(|| {
+        let budget = limited(100);
+        let cached = (BytePointer::new_in(100, &budget)?, PanicsOnDrop);
+        let registration = Arc::new(Mutex::new(None::<Reclaimer>));
+        let own = Arc::clone(&registration);
+        *registration.lock().unwrap() = Some(budget.add_reclaimer(move |_| {
+            let (pointer, _) = &cached;
+            own.lock().unwrap().take();
+            100 * u64::from(pointer.release_reference() && size_of_val(&cached) > 0)
+        }));
+        drop(BytePointer::new_in(60, &budget)?);
+        expect_panics("a reclaimer", 1);
+        assert_eq!(totals(), (0, 0));
+        Ok(())
+    });
+}
+
+#[test]
 fn a_reclaimer_may_leave_the_budget_that_is_being_charged() -> Result<()> {
     thread_local! {
         static ENTERED: RefCell<Option<EnteredBudget>> = const { RefCell::new(None) };

@@ -141,13 +141,16 @@ pub(super) fn with_relief<T>(mut attempt: impl FnMut() -> Result<T, Denial>) -> 
         let Some(shortage) = relievable(&outcome) else { break };
         let (budget, mut progressed) = (shortage.budget, false);
         for reclaim in reclaimers_below(budget) {
-            let Some(shortage) = relievable(&outcome) else { break };
-            let pressure = shortage.pressure();
-            let freed = run(&reclaim, &pressure);
-            let path = || ledger().tree.path(shortage.budget);
-            events::reclaimed(path, pressure.kind, pressure.needed, freed);
-            progressed |= freed > 0;
-            outcome = attempt();
+            if let Some(shortage) = relievable(&outcome) {
+                let pressure = shortage.pressure();
+                let freed = run(&reclaim, &pressure);
+                let path = || ledger().tree.path(shortage.budget);
+                events::reclaimed(path, pressure.kind, pressure.needed, freed);
+                progressed |= freed > 0;
+                outcome = attempt();
+            }
+            // If it was removed meanwhile, this drops what it captured.
+            report(contain("a reclaimer's drop", || drop(reclaim)));
         }
         if !progressed {
             break;
