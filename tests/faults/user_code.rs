@@ -222,3 +222,21 @@ fn wait_with(budget: &Budget, bytes: u64, on_wake: impl Fn() + Send + Sync + 'st
     assert!(Pin::new(&mut wait).poll(&mut Context::from_waker(&waker)).is_pending());
     wait
 }
+
+#[test]
+fn a_waker_that_panics_harms_neither_the_free_nor_the_next_waiter() {
+    isolated(|| {
+        let budget = limited(100);
+        let full = BytePointer::new_in(100, &budget)?;
+        let was_woken = Arc::new(OnceLock::new());
+        let mark = Arc::clone(&was_woken);
+        let first = wait_with(&budget, 50, || panic!("on purpose"));
+        let second = wait_with(&budget, 50, move || mark.set(()).unwrap());
+        drop(full);
+        expect_panics("a waker", 1);
+        assert_eq!((was_woken.get(), used_and_pending(&budget)), (Some(&()), (100, 0)));
+        drop((first, second));
+        assert_eq!(totals(), (0, 0));
+        Ok(())
+    });
+}

@@ -9,6 +9,7 @@ use super::stacks::Sample;
 use super::tree::{Account, Origin, Tree};
 use super::waiters::Waiters;
 use crate::error::{Error, Result};
+use crate::faults::{contain, report};
 use crate::os::fork::{Enrolment, Freeze, Thaw};
 use crate::refusal::{Limit, LimitSource, MemoryKind, Refusal};
 use crate::settings::{check_settings, settings};
@@ -84,7 +85,9 @@ impl DerefMut for LedgerGuard {
 impl Drop for LedgerGuard {
     fn drop(&mut self) {
         let wakers = self.0.take().map(|mut ledger| ledger.serve_waiters());
-        wakers.into_iter().flatten().for_each(std::task::Waker::wake);
+        for waker in wakers.into_iter().flatten() {
+            report(contain("a waker", || waker.wake()));
+        }
     }
 }
 
