@@ -240,3 +240,16 @@ fn a_waker_that_panics_harms_neither_the_free_nor_the_next_waiter() {
         Ok(())
     });
 }
+
+#[test]
+fn a_waker_may_use_the_pointer_whose_move_woke_it() {
+    isolated(|| {
+        let budget = limited(100);
+        let moved = BytePointer::new_in(100, &budget)?;
+        let alias = moved.clone();
+        let _wait = wait_with(&budget, 50, move || _ = alias.put(0, 7).unwrap());
+        moved.move_to(&Budget::root())?;
+        assert_eq!((moved.get(0)?, budget.used_bytes(), totals()), (7, 50, (150, 2)));
+        Ok(())
+    });
+}

@@ -88,8 +88,10 @@ pub(crate) fn transfer(
 ) -> Result<()> {
     let attempt = || {
         let mut outcome = Ok(());
+        // Dropping the ledger's guard runs wakers, so it must outlive the latch.
+        let mut locked = None;
         swap(&mut |receipt, bytes| {
-            let moved = ledger().transfer(receipt, bytes, budget);
+            let moved = locked.get_or_insert_with(ledger).transfer(receipt, bytes, budget);
             moved.map_err(|denial| outcome = Err(denial)).unwrap_or(receipt)
         })?;
         outcome
