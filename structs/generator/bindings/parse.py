@@ -331,10 +331,12 @@ class _Reader:
                     f"static const unsigned long {_PROBE}bits_{name} = (unsigned long)({name});",
                     "#endif",
                 ]
+        unit = self.parse("\n".join(lines))
+        broken = {d.location.line for d in unit.diagnostics if d.severity >= cindex.Diagnostic.Error}
         probes = {
             cursor.spelling.removeprefix(_PROBE): cursor
-            for cursor in self.parse("\n".join(lines)).cursor.get_children()
-            if cursor.kind == Kind.VAR_DECL
+            for cursor in unit.cursor.get_children()
+            if cursor.kind == Kind.VAR_DECL and cursor.location.line not in broken
         }
         enums = {
             value: (name, number)
