@@ -17,7 +17,7 @@ HERE = Path(__file__).resolve().parent
 STRUCTS = HERE.parent.parent / "structs"
 sys.path.insert(0, str(STRUCTS / "generator"))
 
-from bindings import releases  # type: ignore[import-not-found, unused-ignore]  # noqa: E402
+from bindings import releases  # type: ignore[import-not-found, unused-ignore]
 
 PRESETS = ("12.3-8.9-1.5.10", "13.3-9.25-1.5.14")
 KINDS = ("struct", "field", "constant", "function")
@@ -62,7 +62,7 @@ def rust_names() -> Names:
     """Every name in the committed generated code."""
     text = "".join(file.read_text() for file in (STRUCTS / "src/generated").rglob("*.rs"))
     bodies = re.findall(
-        r"^    pub (?:struct|union) (\w+)(?:;| \{\n(.*?)^    \})", text, re.M | re.S
+        r"^    pub (?:struct|union) (\w+)(?:;| \{\n(.*?)^    \})", text, re.MULTILINE | re.DOTALL
     )
     fields = {name: set(members(body)) for name, body in bodies}
     for name, body in bodies:
@@ -71,13 +71,13 @@ def rust_names() -> Names:
             fields[name] |= {f"{member}_{inner}" for inner in fields[f"{name}_{member}"]}
         if name.endswith("_cuda12"):
             fields[name.removesuffix("_cuda12")] |= fields[name]
-    for alias, target in re.findall(r"^pub type (\w+) = (\w+);", text, re.M):
+    for alias, target in re.findall(r"^pub type (\w+) = (\w+);", text, re.MULTILINE):
         if target in fields:
             fields[alias] = fields[target]
     return {
         "struct": set(fields),
         "field": {f"{name}.{field}" for name, names in fields.items() for field in names},
-        "constant": set(re.findall(r"^(?:pub const | {8})(\w+)(?::.*)? = ", text, re.M)),
+        "constant": set(re.findall(r"^(?:pub const | {8})(\w+)(?::.*)? = ", text, re.MULTILINE)),
         "function": set(re.findall(r"pub (?:un)?safe fn (\w+)", text)),
     }
 

@@ -16,7 +16,7 @@ _LARGEST_NPP_FILE = 400
 _ROOT = """\
 //! The declarations of NVIDIA's headers, under their C names.
 #![allow(missing_docs, non_camel_case_types, non_snake_case, non_upper_case_globals)]
-#![allow(unsafe_code, unused_imports)]
+#![allow(unsafe_code, unused_imports, dead_code)]
 #![allow(clippy::excessive_precision, clippy::missing_safety_doc, clippy::too_many_arguments)]
 
 use std::ffi::{CStr, c_void};

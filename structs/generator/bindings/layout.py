@@ -60,7 +60,7 @@ class Fact:
     printer: str = "INTEGER"
 
 
-def _constant(name: str, type_: Type, value: int | float | str, release: Release) -> Fact:
+def _constant(name: str, type_: Type, value: float | str, release: Release) -> Fact:
     key = f"value:{name}"
     if isinstance(value, str):
         return Fact(key, release, name, f"{name}.to_string_lossy()", "TEXT")
@@ -99,7 +99,7 @@ def _ask_gcc(api: Api, facts: list[Fact]) -> dict[str, str]:
     statements = defaultdict(list)
     for fact in facts:
         statements[fact.release].append(f'{fact.printer}("{fact.key}", {fact.c})\n')
-    answers = {}
+    answers: dict[str, str] = {}
     for release, lines in statements.items():
         source, program = WORK / "ask.c", WORK / "ask"
         source.write_text(f"{api.prologue}{_C}int main(void) {{\n{''.join(lines)}}}\n")

@@ -332,7 +332,9 @@ class _Reader:
                     "#endif",
                 ]
         unit = self.parse("\n".join(lines))
-        broken = {d.location.line for d in unit.diagnostics if d.severity >= cindex.Diagnostic.Error}
+        broken = {
+            d.location.line for d in unit.diagnostics if d.severity >= cindex.Diagnostic.Error
+        }
         probes = {
             cursor.spelling.removeprefix(_PROBE): cursor
             for cursor in unit.cursor.get_children()

@@ -6,8 +6,7 @@ STATUSES = frozenset({"CUresult", "cudaError", "nvmlReturn_t", "nvrtcResult", "N
 
 # Queries that no argument can turn into undefined behaviour and that free or reset nothing.
 # Each pointer that they take is to exactly one element.
-SAFE = frozenset(
-    """
+_SAFE = """
     cuInit cuDriverGetVersion cuDeviceGet cuDeviceGetCount cuDeviceGetAttribute cuDeviceTotalMem
     cuDeviceGetUuid cuDeviceComputeCapability cuDeviceCanAccessPeer cuDeviceGetP2PAttribute
     cuDevicePrimaryCtxGetState cuCtxGetDevice cuCtxGetFlags cuCtxGetLimit cuCtxGetCacheConfig
@@ -20,8 +19,8 @@ SAFE = frozenset(
     nvmlInit nvmlErrorString nvmlDeviceGetCount nvmlSystemGetCudaDriverVersion
     nvrtcVersion nvrtcGetErrorString nvrtcGetNumSupportedArchs
     nppGetLibVersion
-    """.split()
-)
+"""
+SAFE = frozenset(_SAFE.split())
 
 # The text that these return lives as long as the library, which is never unloaded.
 STATIC_TEXT = frozenset(

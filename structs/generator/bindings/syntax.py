@@ -110,7 +110,7 @@ class Syntax:
         yield from indent(self.members(body))
         yield "}"
 
-    def history(self, name: str, current: int | float | str) -> Iterator[str]:
+    def history(self, name: str, current: float | str) -> Iterator[str]:
         """A doc line for a constant to which an earlier release gave another value."""
         earlier = []
         for value, run in itertools.groupby(self.surface.values[name], key=lambda pair: pair[1]):
@@ -172,7 +172,7 @@ class Syntax:
     def alias(self, name: str, target: Type) -> str:
         spelled = target.rust if isinstance(target, Scalar) else self.type(target).split()[-1]
         if not isinstance(target, Scalar | Named):
-            raise ValueError(f"{name} stands for a type that has no plain Rust name")
+            raise TypeError(f"{name} stands for a type that has no plain Rust name")
         return f"pub type {name} = {spelled};"
 
     def constant(self, name: str, constant: Constant) -> Iterator[str]:
@@ -216,11 +216,18 @@ class Syntax:
         reached = [symbol for start, symbol in steps if start.version <= release.version]
         return bool(reached and reached[-1])
 
+    def is_safe(self, name: str, binding: Binding) -> bool:
+        """A suffixed twin of a safe function may add a handle, which nothing can check."""
+        pointers = (t for _, t in binding.function.signature.parameters if isinstance(t, Pointer))
+        targets = (self.types[t.target.name] for t in pointers if isinstance(t.target, Named))
+        takes_handle = any(isinstance(t, Record) and not t.body for t in targets)
+        return unversioned(name) in policy.SAFE and not takes_handle
+
     def function(self, name: str, binding: Binding) -> Iterator[str]:
         if name.endswith(LEGACY):
             yield f"/// `{name.removesuffix(LEGACY)}` as CUDA 12 declares it."
         yield from self.link(name, binding)
-        signature, safe = binding.function.signature, unversioned(name) in policy.SAFE
+        signature, safe = binding.function.signature, self.is_safe(name, binding)
         result = signature.result
         if name in policy.STATIC_TEXT:
             closing = ") -> &'static CStr;"
@@ -234,7 +241,7 @@ class Syntax:
         yield from _wrap(opening, self.parameters(signature, safe), closing, width)
 
 
-def _number(type_: Scalar, value: int | float) -> str:
+def _number(type_: Scalar, value: float) -> str:
     """The shortest literal that gives the value back."""
     if type_.rust != "f32":
         return repr(value)

@@ -50,9 +50,9 @@ c_library! {
         pub safe fn cuCtxGetCacheConfig(pconfig: &mut CUfunc_cache) -> status CUresult;
         pub unsafe fn cuCtxGetCurrent(pctx: *mut *mut struct CUctx_st) -> status CUresult;
         pub safe fn cuCtxGetDevice(device: &mut CUdevice) -> status CUresult;
-        pub safe fn cuCtxGetDevice_v2(
-            device: &mut CUdevice,
-            ctx: &mut struct CUctx_st,
+        pub unsafe fn cuCtxGetDevice_v2(
+            device: *mut CUdevice,
+            ctx: *mut struct CUctx_st,
         ) -> status CUresult;
         pub unsafe fn cuCtxGetExecAffinity(
             pExecAffinity: *mut struct CUexecAffinityParam_v1,
@@ -83,7 +83,7 @@ c_library! {
         pub unsafe fn cuCtxSetLimit(limit: CUlimit, value: usize) -> status CUresult;
         pub unsafe fn cuCtxSetSharedMemConfig(config: CUsharedconfig) -> status CUresult;
         pub safe fn cuCtxSynchronize() -> status CUresult;
-        pub safe fn cuCtxSynchronize_v2(ctx: &mut struct CUctx_st) -> status CUresult;
+        pub unsafe fn cuCtxSynchronize_v2(ctx: *mut struct CUctx_st) -> status CUresult;
         pub unsafe fn cuCtxWaitEvent(
             hCtx: *mut struct CUctx_st,
             hEvent: *mut struct CUevent_st,
