@@ -76,7 +76,7 @@ pub mod __internal {
     pub use crate::element::assert_element;
     pub use crate::faults::report;
     pub use crate::ffi::argument::{
-        Loan, lend_const, lend_function, lend_mut, lend_table, load, store,
+        Loan, by_value, lend_const, lend_function, lend_mut, lend_table, load, store,
     };
     pub use crate::ffi::library::Symbol;
     pub use crate::ffi::value::{Aggregate, returned_struct, returned_text};

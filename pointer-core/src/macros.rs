@@ -92,7 +92,7 @@ macro_rules! c_struct {
 /// | `*const T`, `*mut T`, with `T` as in [`c_struct!`] | [`ConstPtr`](crate::ffi::ConstPtr), [`MutPtr`](crate::ffi::MutPtr) |
 /// | `*mut *mut T` | [`PtrPtr`](crate::ffi::PtrPtr) |
 /// | `&mut T`, `&mut struct S`: exactly one, not kept by C | [`Out`](crate::ffi::Out) |
-/// | `struct S`, by value | `&S` |
+/// | `struct S`, by value | [`ByValue`](crate::ffi::ByValue) |
 /// | `fn F` | `&F` |
 ///
 /// | Return type | Gives |
@@ -125,6 +125,13 @@ macro_rules! __items {
 #[macro_export]
 macro_rules! __struct_view {
     ($view:ident, $raw:ident) => {
+        impl $crate::ffi::ByValue<$raw> for $raw {
+            #[inline]
+            fn into_value(self) -> $crate::Result<Self> {
+                Ok(self)
+            }
+        }
+
         impl $view {
             /// Allocates one zeroed element, as Java's constructor without arguments does.
             #[inline]

@@ -11,10 +11,12 @@ pub mod nvml;
 #[cfg(feature = "nvrtc")]
 pub mod nvrtc;
 
+mod checks;
 #[cfg(feature = "cuda")]
 mod device_properties;
 #[rustfmt::skip]
 mod generated;
+mod handle;
 mod loader;
 mod locations;
 mod status;

@@ -60,9 +60,8 @@ pub static LIBNPPC: Library = toolkit!("libnppc", "NATPTR_NPPC_LIBRARY")
 
 #[cfg(feature = "npp")]
 macro_rules! npp_libraries {
-    ($($feature:literal $name:ident $file:literal $variable:literal;)*) => {$(
+    ($($name:ident $file:literal $variable:literal;)*) => {$(
         #[doc = concat!("NPP's `", $file, "`, of the same version as [`LIBNPPC`]. `", $variable, "` can give its path.")]
-        #[cfg(feature = $feature)]
         pub static $name: Library = toolkit!($file, $variable)
             .after(&LIBNPPC)
             .search_in(|| locations::toolkit("npp"))
@@ -72,25 +71,23 @@ macro_rules! npp_libraries {
 
 /// The libraries of NPP's primitives.
 #[cfg(feature = "npp")]
-#[allow(unused_imports, reason = "each library has a feature of its own")]
 pub(crate) mod primitives {
     use super::*;
 
     npp_libraries! {
-        "nppial" LIBNPPIAL "libnppial" "NATPTR_NPPIAL_LIBRARY";
-        "nppicc" LIBNPPICC "libnppicc" "NATPTR_NPPICC_LIBRARY";
-        "nppidei" LIBNPPIDEI "libnppidei" "NATPTR_NPPIDEI_LIBRARY";
-        "nppif" LIBNPPIF "libnppif" "NATPTR_NPPIF_LIBRARY";
-        "nppig" LIBNPPIG "libnppig" "NATPTR_NPPIG_LIBRARY";
-        "nppim" LIBNPPIM "libnppim" "NATPTR_NPPIM_LIBRARY";
-        "nppist" LIBNPPIST "libnppist" "NATPTR_NPPIST_LIBRARY";
-        "nppisu" LIBNPPISU "libnppisu" "NATPTR_NPPISU_LIBRARY";
-        "nppitc" LIBNPPITC "libnppitc" "NATPTR_NPPITC_LIBRARY";
-        "npps" LIBNPPS "libnpps" "NATPTR_NPPS_LIBRARY";
+        LIBNPPIAL "libnppial" "NATPTR_NPPIAL_LIBRARY";
+        LIBNPPICC "libnppicc" "NATPTR_NPPICC_LIBRARY";
+        LIBNPPIDEI "libnppidei" "NATPTR_NPPIDEI_LIBRARY";
+        LIBNPPIF "libnppif" "NATPTR_NPPIF_LIBRARY";
+        LIBNPPIG "libnppig" "NATPTR_NPPIG_LIBRARY";
+        LIBNPPIM "libnppim" "NATPTR_NPPIM_LIBRARY";
+        LIBNPPIST "libnppist" "NATPTR_NPPIST_LIBRARY";
+        LIBNPPISU "libnppisu" "NATPTR_NPPISU_LIBRARY";
+        LIBNPPITC "libnppitc" "NATPTR_NPPITC_LIBRARY";
+        LIBNPPS "libnpps" "NATPTR_NPPS_LIBRARY";
     }
 
     /// Signatures are chosen by the core's version, so every library must have come with that core.
-    #[allow(dead_code, reason = "each library has a feature of its own")]
     fn shares_npp_core(library: &Library) -> Result<()> {
         // A lookup goes on into a library's dependencies, so this reaches the core that it links to.
         let (linked, core) = (Api::Npp.version_of(library)?, Api::Npp.version()?);

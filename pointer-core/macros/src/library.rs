@@ -181,11 +181,11 @@ fn parameter(
                 "a `safe fn` takes only numbers, enums and `&mut` parameters",
             ));
         }
-        CType::Aggregate(view) => {
+        CType::Aggregate(_) => {
             let abi = ctype.abi(rt);
             Parameter {
-                declared: quote!(#name: &#view),
-                before: quote!(let #held: #stored = #internal::load(&#name, #place)?;),
+                declared: quote!(#name: impl #rt::ffi::ByValue<#stored>),
+                before: quote!(let #held = #internal::by_value(#name, #place)?;),
                 c_type: quote!(::core::mem::MaybeUninit<#abi>),
                 passed: quote!(#internal::Aggregate::into_abi(#held)),
                 after: quote!(),

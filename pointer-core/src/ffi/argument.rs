@@ -69,6 +69,19 @@ impl<T, A: sealed::PtrPtr<T>> PtrPtr<T> for A {}
 pub trait Out<T>: sealed::Out<T> {}
 impl<T, A: sealed::Out<T>> Out<T> for A {}
 
+/// An argument for a struct that is passed by value: `&view`, or the plain `<name>_raw` struct.
+pub trait ByValue<T> {
+    #[doc(hidden)]
+    fn into_value(self) -> Result<T>;
+}
+
+impl<P: PointerType> ByValue<P::Element> for &P {
+    #[inline]
+    fn into_value(self) -> Result<P::Element> {
+        self.as_pointer().get(0)
+    }
+}
+
 /// Keeps an argument valid until it is dropped.
 pub trait Loan {
     /// What C is given. The loan does not move until the call returns.
@@ -124,7 +137,13 @@ pub fn lend_function(function: &impl PointerType, place: Place) -> Result<impl L
     Pinned::new(function.as_pointer(), 0, Access::Pin).map_err(|error| error.context(place))
 }
 
-/// The value that an out-parameter, or a struct passed by value, has before the call.
+/// The struct to pass by value.
+#[inline]
+pub fn by_value<T>(argument: impl ByValue<T>, place: Place) -> Result<T> {
+    argument.into_value().map_err(|error| error.context(place))
+}
+
+/// The value that an out-parameter has before the call.
 #[inline]
 pub fn load<T>(argument: &impl Out<T>, place: Place) -> Result<T> {
     argument.load().map_err(|error| error.context(place))

@@ -8,7 +8,7 @@ pub(crate) mod function;
 pub(crate) mod library;
 pub(crate) mod value;
 
-pub use self::argument::{ConstPtr, MutPtr, NULL, Null, Out, PassesAs, PtrPtr, Untyped};
+pub use self::argument::{ByValue, ConstPtr, MutPtr, NULL, Null, Out, PassesAs, PtrPtr, Untyped};
 pub use self::function::{Code, Signature};
 pub use self::library::Library;
 use crate::error::Result;

@@ -1,0 +1,26 @@
+//! Small helpers for the checks that come before a call into NVIDIA's libraries.
+
+use std::ffi::CStr;
+
+use pointer_core::{Error, ErrorKind, Result};
+
+#[cold]
+pub(crate) fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidArgument, message)
+}
+
+/// Puts the name of a field or an argument in front of an error.
+pub(crate) fn about(name: &str) -> impl FnOnce(Error) -> Error {
+    move |error| error.context(name)
+}
+
+/// The text that `fill` writes into a buffer of `capacity` bytes.
+pub(crate) fn text_from(
+    capacity: usize,
+    fill: impl FnOnce(&mut [u8]) -> Result<()>,
+) -> Result<String> {
+    let mut buffer = vec![0; capacity];
+    fill(&mut buffer)?;
+    let text = CStr::from_bytes_until_nul(&buffer).map_or(&*buffer, CStr::to_bytes);
+    Ok(String::from_utf8_lossy(text).into_owned())
+}

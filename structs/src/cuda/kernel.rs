@@ -1,0 +1,250 @@
+//! Kernels and their launches.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::fmt;
+use std::sync::Arc;
+
+use pointer_core::ffi::NULL;
+use pointer_core::{Element, ErrorKind, PointerType, Result};
+
+use super::stream::Operand;
+use super::{Library, Stream};
+use crate::checks::{about, invalid};
+use crate::generated::cuda::*;
+use crate::handle::RawHandle;
+
+/// An entry point of a [`Library`], which it keeps loaded.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    library: Library,
+    name: Arc<str>,
+    function: RawHandle,
+    /// `None` with a driver older than 12.4, which cannot tell.
+    parameter_sizes: Option<Arc<[usize]>>,
+}
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaunchConfig {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+}
+
+impl LaunchConfig {
+    /// `blocks` blocks of `threads` threads, in one dimension.
+    pub const fn linear(blocks: u32, threads: u32) -> Self {
+        Self::new([blocks, 1, 1], [threads, 1, 1])
+    }
+
+    /// A grid of blocks, and the threads of each, as x, y and z.
+    pub const fn new(grid: [u32; 3], block: [u32; 3]) -> Self {
+        Self { grid, block, shared_bytes: 0 }
+    }
+
+    /// Gives each block this much dynamic shared memory.
+    #[must_use]
+    pub const fn with_shared_bytes(self, shared_bytes: u32) -> Self {
+        Self { shared_bytes, ..self }
+    }
+}
+
+/// One argument of a launch.
+#[derive(Clone, Copy)]
+pub struct Arg<'a>(Passed<'a>);
+
+#[derive(Clone, Copy)]
+enum Passed<'a> {
+    Value(&'a [u8]),
+    Memory { pointer: &'a dyn Memory, writes: bool },
+}
+
+trait Memory {
+    /// `None` for a null pointer.
+    fn operand(&self, writes: bool) -> Result<Option<Operand>>;
+}
+
+impl<P: PointerType> Memory for P {
+    fn operand(&self, writes: bool) -> Result<Option<Operand>> {
+        let is_null = self.as_pointer().current_address()? == 0;
+        (!is_null).then(|| Operand::new(self, 0, writes)).transpose()
+    }
+}
+
+impl<'a> Arg<'a> {
+    /// A number, an address or a plain struct.
+    pub fn value(value: &'a impl Element) -> Self {
+        Self(Passed::Value(bytemuck::bytes_of(value)))
+    }
+
+    /// Device or pinned memory that the kernel only reads, from the pointer's position. Other
+    /// streams may read it at the same time.
+    pub fn read(pointer: &'a impl PointerType) -> Self {
+        Self(Passed::Memory { pointer, writes: false })
+    }
+
+    /// Device or pinned memory that the kernel may write, from the pointer's position.
+    pub fn write(pointer: &'a impl PointerType) -> Self {
+        Self(Passed::Memory { pointer, writes: true })
+    }
+
+    fn size(&self) -> usize {
+        match self.0 {
+            Passed::Value(bytes) => bytes.len(),
+            Passed::Memory { .. } => size_of::<usize>(),
+        }
+    }
+}
+
+impl fmt::Debug for Arg<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Passed::Value(bytes) => f.debug_tuple("Value").field(&bytes).finish(),
+            Passed::Memory { writes, .. } => f.write_str(if writes { "Write" } else { "Read" }),
+        }
+    }
+}
+
+impl Library {
+    /// The kernel with this name, which is mangled unless it is declared `extern "C"`.
+    #[doc(alias = "cuLibraryGetKernel", alias = "cuModuleGetFunction")]
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let _entered = self.device().enter()?;
+        // SAFETY: the library is live, and the out-parameter is valid.
+        let kernel =
+            RawHandle::created(|raw| unsafe { cuLibraryGetKernel(raw, &self.as_raw(), name) });
+        let kernel = kernel.map_err(about(name))?;
+        // SAFETY: the kernel lives as long as the library, and the out-parameter is valid.
+        let function = RawHandle::created(|raw| unsafe { cuKernelGetFunction(raw, kernel.get()) })?;
+        Ok(Kernel {
+            library: self.clone(),
+            name: name.into(),
+            function,
+            parameter_sizes: parameter_sizes(kernel)?,
+        })
+    }
+}
+
+fn parameter_sizes(kernel: RawHandle) -> Result<Option<Arc<[usize]>>> {
+    let mut sizes = Vec::new();
+    loop {
+        let (mut offset, mut size) = (0usize, 0usize);
+        // SAFETY: the kernel is live, and the out-parameters are valid.
+        match unsafe { cuKernelGetParamInfo(kernel.get(), sizes.len(), &mut offset, &mut size) } {
+            Ok(()) => sizes.push(size),
+            Err(error) if error.kind() == ErrorKind::SymbolNotFound => return Ok(None),
+            // That is how the driver says that the list has ended.
+            Err(error) if error.status_code() == Some(CUDA_ERROR_INVALID_VALUE.0.into()) => {
+                return Ok(Some(sizes.into()));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+impl Kernel {
+    /// Queues a run of the kernel. Its memory arguments are kept and ordered as for
+    /// [`Stream::copy`].
+    ///
+    /// ```no_run
+    /// # use pointer_core::*;
+    /// # use pointer_structs::cuda::*;
+    /// # fn run(scale: Kernel, stream: Stream, values: DevicePointer<f32>) -> Result<()> {
+    /// // __global__ void scale(float* values, float factor, int count)
+    /// let arguments = [Arg::write(&values), Arg::value(&2.0f32), Arg::value(&1024i32)];
+    /// // SAFETY: the kernel touches the first `count` elements, and `values` has 1024.
+    /// unsafe { scale.launch(&stream, LaunchConfig::linear(4, 256), &arguments) }
+    /// # }
+    /// ```
+    ///
+    /// # Safety
+    /// The kernel takes these arguments, stays within their memory, writes only what is passed as
+    /// [`Arg::write`], and any other address that it uses is valid until it ends.
+    ///
+    /// # Errors
+    /// If the number or the sizes of the arguments are wrong (checked from driver 12.4 on), or
+    /// memory is released, guarded, or host memory that is not pinned.
+    #[doc(alias = "cuLaunchKernel")]
+    pub unsafe fn launch(
+        &self,
+        stream: &Stream,
+        config: LaunchConfig,
+        arguments: &[Arg<'_>],
+    ) -> Result<()> {
+        self.check(stream, arguments).map_err(about(&self.name))?;
+        // The first half points to each argument. The second holds the addresses of the memory.
+        let mut slots = vec![std::ptr::null_mut::<c_void>(); 2 * arguments.len()];
+        let (parameters, addresses) = slots.split_at_mut(arguments.len());
+        let mut operands = Vec::new();
+        for (number, (argument, address)) in arguments.iter().zip(addresses).enumerate() {
+            parameters[number] = match argument.0 {
+                Passed::Value(bytes) => bytes.as_ptr().cast_mut().cast(),
+                Passed::Memory { pointer, writes } => {
+                    let operand = pointer
+                        .operand(writes)
+                        .and_then(|operand| operand.map(reachable).transpose());
+                    let operand = operand.map_err(|error| {
+                        error.context(format!("{}, argument {number}", self.name))
+                    })?;
+                    *address = std::ptr::without_provenance_mut(
+                        operand.as_ref().map_or(0, |operand| operand.address),
+                    );
+                    operands.extend(operand);
+                    std::ptr::from_mut(address).cast()
+                }
+            };
+        }
+        let LaunchConfig { grid: [x, y, z], block: [width, height, depth], shared_bytes } = config;
+        let function = self.function.get();
+        // SAFETY: the function and the stream are live, and each parameter points to a value that
+        // outlives the call. The rest is the caller's promise.
+        stream.enqueue(&mut operands, || unsafe {
+            cuLaunchKernel(
+                function,
+                x,
+                y,
+                z,
+                width,
+                height,
+                depth,
+                shared_bytes,
+                stream.raw(),
+                parameters,
+                NULL,
+            )
+        })
+    }
+
+    /// The driver's handle of the function, valid while this lives.
+    pub fn as_raw(&self) -> CUfunction {
+        CUfunction::from_address(self.function.address())
+    }
+
+    #[inline]
+    fn check(&self, stream: &Stream, arguments: &[Arg<'_>]) -> Result<()> {
+        let (own, other) = (self.library.device(), stream.device());
+        if own != other {
+            return Err(invalid(format!(
+                "the kernel is loaded for {own:?}, and the stream is on {other:?}"
+            )));
+        }
+        match &self.parameter_sizes {
+            Some(sizes) if !arguments.iter().map(Arg::size).eq(sizes.iter().copied()) => {
+                let given: Vec<usize> = arguments.iter().map(Arg::size).collect();
+                Err(invalid(format!(
+                    "the parameters have sizes {sizes:?}, and the arguments {given:?}"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn reachable(operand: Operand) -> Result<Operand> {
+    match operand.is_on_device() || operand.allocation().is_some() {
+        true => Ok(operand),
+        false => Err(invalid("a kernel cannot reach host memory that is not pinned")),
+    }
+}

@@ -1,0 +1,87 @@
+//! Compiling CUDA C++ at run time.
+
+#![allow(unsafe_code)]
+
+use std::ffi::CString;
+
+use pointer_core::__internal::report;
+use pointer_core::Result;
+use pointer_core::ffi::NULL;
+
+use crate::checks::{invalid, text_from};
+use crate::cuda::{Device, Image};
+use crate::generated::nvrtc::*;
+use crate::handle::RawHandle;
+
+struct Program(RawHandle);
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        // SAFETY: the program is ours, and unused from here on.
+        report(unsafe { nvrtcDestroyProgram(&mut self.0.get()) });
+    }
+}
+
+impl Program {
+    fn log(&self) -> Result<String> {
+        let mut size = 0usize;
+        // SAFETY: the program is live, and the buffer has the size that it reports.
+        unsafe {
+            nvrtcGetProgramLogSize(self.0.get(), &mut size)?;
+            text_from(size.max(1), |log| nvrtcGetProgramLog(self.0.get(), log))
+        }
+    }
+
+    fn cubin(&self) -> Result<Image> {
+        let mut size = 0usize;
+        // SAFETY: the program is live, and the out-parameter is valid.
+        unsafe { nvrtcGetCUBINSize(self.0.get(), &mut size)? };
+        if size == 0 {
+            return Err(invalid("with these options NVRTC makes no machine code"));
+        }
+        let mut cubin = vec![0u8; size];
+        // SAFETY: the buffer has the size reported, and then holds a whole cubin from NVRTC.
+        unsafe {
+            nvrtcGetCUBIN(self.0.get(), cubin.as_mut_slice())?;
+            Ok(Image::from_binary(&cubin))
+        }
+    }
+}
+
+/// Compiles `source` to machine code for `device`, with NVRTC's `options`.
+///
+/// ```no_run
+/// # use pointer_structs::{cuda::*, nvrtc};
+/// let device = Device::new(0)?;
+/// let source = r#"extern "C" __global__ void ones(int* out) { out[threadIdx.x] = 1; }"#;
+/// let kernel = Library::load(&device, &nvrtc::compile(source, &device, &[])?)?.kernel("ones")?;
+/// # pointer_core::Result::<()>::Ok(())
+/// ```
+///
+/// # Errors
+/// A failed compilation carries the compiler's log in its message.
+#[doc(alias = "nvrtcCompileProgram")]
+pub fn compile(source: &str, device: &Device, options: &[&str]) -> Result<Image> {
+    let (major, minor) = device.compute_capability()?;
+    let architecture = format!("--gpu-architecture=sm_{major}{minor}");
+    let names_one =
+        |option: &&str| option.starts_with("-arch") || option.starts_with("--gpu-architecture");
+    let default = (!options.iter().any(names_one)).then_some(architecture.as_str());
+    let terminated = |option: &str| {
+        CString::new(option).map_err(|_| invalid(format!("the option {option:?} holds a NUL")))
+    };
+    let options =
+        options.iter().copied().chain(default).map(terminated).collect::<Result<Vec<_>>>()?;
+    let list: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+    let count = i32::try_from(list.len()).map_err(|_| invalid("there are too many options"))?;
+
+    // SAFETY: the strings are terminated, there are no headers, and the out-parameter is valid.
+    let program = Program(RawHandle::created(|raw| unsafe {
+        nvrtcCreateProgram(raw, source, "source.cu", 0, NULL, NULL)
+    })?);
+    // SAFETY: the program is live, and the list has `count` C strings.
+    match unsafe { nvrtcCompileProgram(program.0.get(), count, list.as_slice()) } {
+        Ok(()) => program.cubin(),
+        Err(error) => Err(error.context(program.log()?.trim_end())),
+    }
+}
