@@ -13,7 +13,7 @@ pub mod nvrtc;
 
 mod checks;
 #[cfg(feature = "cuda")]
-mod device_properties;
+mod adapted;
 #[rustfmt::skip]
 mod generated;
 mod handle;

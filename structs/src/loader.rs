@@ -49,7 +49,18 @@ pub static LIBNVML: Library = nvidia("libnvidia-ml", &["libnvidia-ml.so.1"], "NA
 #[cfg(feature = "nvrtc")]
 pub static LIBNVRTC: Library = toolkit!("libnvrtc", "NATPTR_NVRTC_LIBRARY")
     .search_in(|| locations::toolkit("cuda_nvrtc"))
-    .accept_if(|library| is_known_major(Api::Nvrtc, library));
+    .accept_if(|library| is_known_major(Api::Nvrtc, library).and_then(|()| load_builtins(library)));
+
+/// NVRTC opens its built-ins by bare name, which from a wheel's folder works only once they are
+/// loaded. If they are not there, NVRTC may find them elsewhere, or says so in its log.
+#[cfg(feature = "nvrtc")]
+fn load_builtins(nvrtc: &Library) -> Result<()> {
+    let crate::version::Version { major, minor, .. } = Api::Nvrtc.version_of(nvrtc)?;
+    let file = nvrtc.load()?.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}"));
+    // SAFETY: the file is a part of the NVRTC that has just been loaded.
+    let _ = unsafe { Library::new("libnvrtc-builtins", &[]).load_from(file) };
+    Ok(())
+}
 
 /// NPP's core, `libnppc.so.13` or `.12`. `NATPTR_NPPC_LIBRARY` can give its path, and NPP's other
 /// libraries are looked for beside it.

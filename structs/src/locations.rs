@@ -1,8 +1,8 @@
 //! The folders in which installers put NVIDIA's libraries.
 
-use std::env;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+#[cfg(feature = "cuda")]
+use std::{env, fs, path::Path};
 
 /// Where a driver's libraries are when the system's loader has not been told: WSL, containers, NixOS.
 pub(crate) fn driver() -> Vec<PathBuf> {
@@ -47,7 +47,7 @@ fn in_pip(prefix: &Path, wheel: &str) -> Vec<PathBuf> {
 
 /// The entries of `folder` whose names start with `prefix`, by falling version number.
 #[cfg(feature = "cuda")]
-pub(crate) fn newest_first(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+fn newest_first(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut found: Vec<(Vec<u32>, PathBuf)> = entries
         .filter_map(|entry| {

@@ -15,8 +15,8 @@ use crate::loader;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Version {
     pub(crate) major: i32,
-    minor: i32,
-    patch: i32,
+    pub(crate) minor: i32,
+    pub(crate) patch: i32,
 }
 
 pub(crate) const fn v(major: i32, minor: i32, patch: i32) -> Version {

@@ -30,6 +30,6 @@ pub use self::library::{Image, Library};
 #[cfg(feature = "npp")]
 pub(crate) use self::stream::Operand;
 pub use self::stream::Stream;
-pub use crate::device_properties::cudaGetDeviceProperties;
+pub use crate::adapted::cudaGetDeviceProperties;
 pub use crate::generated::cuda::*;
 pub use crate::loader::{LIBCUDA, LIBCUDART};

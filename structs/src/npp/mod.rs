@@ -4,6 +4,7 @@
 mod context;
 mod primitives;
 
+pub use crate::adapted::nppGetLibVersion;
 pub use crate::generated::npp::*;
 pub use crate::loader::LIBNPPC;
 pub use crate::loader::primitives::*;
