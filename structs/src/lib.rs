@@ -11,9 +11,9 @@ pub mod nvml;
 #[cfg(feature = "nvrtc")]
 pub mod nvrtc;
 
-mod checks;
 #[cfg(feature = "cuda")]
 mod adapted;
+mod checks;
 #[rustfmt::skip]
 mod generated;
 mod handle;

@@ -64,7 +64,7 @@ impl Api {
             #[cfg(feature = "cuda")]
             Self::Runtime => ("CUDA runtime", &loader::LIBCUDART, "cudaRuntimeGetVersion"),
             #[cfg(feature = "nvml")]
-            Self::Nvml => ("NVML", &loader::LIBNVML, "nvmlSystemGetCudaDriverVersion"),
+            Self::Nvml => ("NVML", &loader::LIBNVML, "nvmlSystemGetNVMLVersion"),
             #[cfg(feature = "nvrtc")]
             Self::Nvrtc => ("NVRTC", &loader::LIBNVRTC, "nvrtcVersion"),
             #[cfg(feature = "npp")]
@@ -107,7 +107,16 @@ impl Api {
                         transmute::<Address, Query>(function)().ok_or(-1)?;
                     (0, v(major, minor, patch))
                 }
-                _ => {
+                #[cfg(feature = "nvml")]
+                Self::Nvml => {
+                    type Query = unsafe extern "C" fn(*mut u8, u32) -> c_int;
+                    let mut text = [0; 80];
+                    let status = transmute::<Address, Query>(function)(text.as_mut_ptr(), 80);
+                    let version = toolkit_of_nvml(&String::from_utf8_lossy(&text));
+                    (status, version.ok_or(if status == 0 { -1 } else { status })?)
+                }
+                #[cfg(feature = "cuda")]
+                Self::Driver | Self::Runtime => {
                     type Query = unsafe extern "C" fn(&mut c_int) -> c_int;
                     let mut number = 0;
                     let status = transmute::<Address, Query>(function)(&mut number);
@@ -145,4 +154,17 @@ impl Api {
     pub(crate) fn since(self, function: &'static str, first: Version) -> Result<&'static str> {
         self.choose(function, &[(first, Binding::Symbol(function))])
     }
+}
+
+/// The toolkit whose `nvml.h` describes the NVML that calls itself, say, `12.535.54.03`.
+///
+/// NVML's CUDA version would not do: it is that of libcuda, which a container may have replaced.
+#[cfg(feature = "nvml")]
+fn toolkit_of_nvml(text: &str) -> Option<Version> {
+    /// The first driver branch of each CUDA 12.x.
+    const BRANCHES: [i32; 10] = [525, 530, 535, 545, 550, 555, 560, 565, 570, 575];
+    let mut numbers = text.split('.').map(str::parse::<i32>);
+    let (major, branch) = (numbers.next()?.ok()?, numbers.next()?.ok()?);
+    let minor = BRANCHES.iter().rposition(|&first| major == 12 && first <= branch).unwrap_or(0);
+    Some(v(major, minor as i32, 0))
 }

@@ -84,7 +84,7 @@ class _Merger:
             self.declare(name, declaration, release)
         for name, alias in release.aliases.items():
             if not self.is_taken(name):
-                self.model.aliases[name] = Alias(alias.header, self.adopt(alias.target, release))
+                self.model.aliases[name] = Alias(alias.header, self.resolve(alias.target))
 
         enums = {name: e for name, e in self.model.types.items() if isinstance(e, Enum)}
         taken = {n for enum in enums.values() for n, _ in enum.values} | set(self.model.constants)
@@ -123,8 +123,13 @@ class _Merger:
                 return self.adopt_name(name, release)
         return type_
 
+    def resolve(self, type_: Type) -> Type:
+        """Follows a name that a later release turned into an alias."""
+        alias = self.model.aliases.get(type_.name) if isinstance(type_, Named) else None
+        return alias.target if alias else type_
+
     def adopt_name(self, name: str, release: Model) -> Type:
-        ours = self.model.aliases[name].target if name in self.model.aliases else Named(name)
+        ours = self.resolve(Named(name))
         if self.model.types.get(name) is release.types[name]:
             return ours
         if self.surface.origins.get(name) == release.release:
@@ -159,6 +164,9 @@ class _Merger:
             # NPP changed thousands of lengths at once, early in version 12; those are refused.
             if fits or name + LEGACY in self.surface.bindings or library.startswith("npp"):
                 return
+            if library == "nvml" and all(symbol for _, symbol in known.steps):
+                # A layout that NVIDIA withdrew, and that an older symbol spares us.
+                return
             _require_cuda12(name, release)
             name += LEGACY
         function = replace(function, signature=self.adopt_signature(function.signature, release))
@@ -189,6 +197,8 @@ class _Merger:
                 # Version 13 dropped the suffixes, so one function has a new name in each.
                 base = unversioned(name)
                 candidates += [base, f"{base}_v2", f"{base}_v3"]
+            elif library == "nvml" and symbol in release.functions:
+                candidates.append(f"{unversioned(name)}_v2")
             chosen = next((c for c in candidates if self.fits(signature, release, c)), None)
             hidden = release.release.version < origin.release.version and (
                 symbol in self.exports[release.release]

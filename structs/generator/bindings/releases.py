@@ -120,7 +120,8 @@ NVML = Api(
     ("nvml.h",),
     _releases(
         "nvidia-nvml-dev",
-        "12.0.140 12.1.105 12.2.140 12.3.101 12.4.127 12.5.82 12.6.77 12.8.90 12.9.79 "
+        # The first 12.2 had a longer process record than its updates, under the same symbols.
+        "12.0.140 12.1.105 12.2.81 12.3.101 12.4.127 12.5.82 12.6.77 12.8.90 12.9.79 "
         "13.0.87 13.1.115 13.2.86 13.3.29 13.4.92 13.5.79",
     ),
     superseded="NVML_NO_UNVERSIONED_FUNC_DEFS",

@@ -2,6 +2,7 @@
 
 use pointer_core::{Error, ErrorKind, Result, ffi::NULL};
 use pointer_structs::cuda::*;
+use pointer_structs::nvml::nvmlDeviceGetComputeRunningProcesses;
 
 use crate::mock::{assert_mentions, cudart, isolated};
 
@@ -85,6 +86,37 @@ fn the_driver_is_called_by_the_symbol_that_its_header_means() {
             let error = unsafe { cuCtxCreate(NULL, NULL, 0, 0) }.unwrap_err();
             assert_mentions(&error, &["driver 12.5", "driver 12.4", "cuCtxCreate_cuda12"]);
         },
+    );
+}
+
+/// An NVML whose process queries count as many processes as their suffix says.
+fn nvml(version: &str) -> String {
+    format!(
+        "int nvmlSystemGetNVMLVersion(char *text) {{ __builtin_strcpy(text, \"{version}\"); return 0; }}
+        int nvmlDeviceGetComputeRunningProcesses_v2(void *device, int *n) {{ *n = 2; return 0; }}
+        int nvmlDeviceGetComputeRunningProcesses_v3(void *device, int *n) {{ *n = 3; return 0; }}"
+    )
+}
+
+fn process_query_suffix() -> u32 {
+    let mut count = 0u32;
+    unsafe { nvmlDeviceGetComputeRunningProcesses(NULL, &raw mut count, NULL) }.unwrap();
+    count
+}
+
+#[test]
+fn the_driver_branch_with_a_longer_process_record_gets_the_earlier_symbol() {
+    isolated(
+        |setup| setup.only("NVML", "nvml.so", &nvml("12.535.54.03")),
+        |_| assert_eq!(process_query_suffix(), 2),
+    );
+}
+
+#[test]
+fn other_driver_branches_get_the_process_query_of_the_header() {
+    isolated(
+        |setup| setup.only("NVML", "nvml.so", &nvml("13.580.178.04")),
+        |_| assert_eq!(process_query_suffix(), 3),
     );
 }
 

@@ -99,12 +99,21 @@ c_library! {
             device: *mut struct nvmlDevice_st,
             mode: *mut nvmlComputeMode_t,
         ) -> status nvmlReturn_t;
-        #[link_name = "nvmlDeviceGetComputeRunningProcesses_v3"]
+        #[link_with(Api::Nvml.choose("nvmlDeviceGetComputeRunningProcesses", &[
+            (v(12, 0, 0), Symbol("nvmlDeviceGetComputeRunningProcesses_v3")),
+            (v(12, 2, 0), Symbol("nvmlDeviceGetComputeRunningProcesses_v2")),
+            (v(12, 3, 0), Symbol("nvmlDeviceGetComputeRunningProcesses_v3")),
+        ]))]
         pub unsafe fn nvmlDeviceGetComputeRunningProcesses(
             device: *mut struct nvmlDevice_st,
             infoCount: *mut u32,
             infos: *mut struct nvmlProcessInfo_v2_t,
         ) -> status nvmlReturn_t;
+        #[link_with(Api::Nvml.choose("nvmlDeviceGetComputeRunningProcesses_v3", &[
+            (v(12, 0, 0), Symbol("nvmlDeviceGetComputeRunningProcesses_v3")),
+            (v(12, 2, 0), Symbol("nvmlDeviceGetComputeRunningProcesses_v2")),
+            (v(12, 3, 0), Symbol("nvmlDeviceGetComputeRunningProcesses_v3")),
+        ]))]
         pub unsafe fn nvmlDeviceGetComputeRunningProcesses_v3(
             device: *mut struct nvmlDevice_st,
             infoCount: *mut u32,
@@ -304,12 +313,21 @@ c_library! {
             device: *mut struct nvmlDevice_st,
             uptime: *mut struct nvmlGpuUptime_v1_t,
         ) -> status nvmlReturn_t;
-        #[link_name = "nvmlDeviceGetGraphicsRunningProcesses_v3"]
+        #[link_with(Api::Nvml.choose("nvmlDeviceGetGraphicsRunningProcesses", &[
+            (v(12, 0, 0), Symbol("nvmlDeviceGetGraphicsRunningProcesses_v3")),
+            (v(12, 2, 0), Symbol("nvmlDeviceGetGraphicsRunningProcesses_v2")),
+            (v(12, 3, 0), Symbol("nvmlDeviceGetGraphicsRunningProcesses_v3")),
+        ]))]
         pub unsafe fn nvmlDeviceGetGraphicsRunningProcesses(
             device: *mut struct nvmlDevice_st,
             infoCount: *mut u32,
             infos: *mut struct nvmlProcessInfo_v2_t,
         ) -> status nvmlReturn_t;
+        #[link_with(Api::Nvml.choose("nvmlDeviceGetGraphicsRunningProcesses_v3", &[
+            (v(12, 0, 0), Symbol("nvmlDeviceGetGraphicsRunningProcesses_v3")),
+            (v(12, 2, 0), Symbol("nvmlDeviceGetGraphicsRunningProcesses_v2")),
+            (v(12, 3, 0), Symbol("nvmlDeviceGetGraphicsRunningProcesses_v3")),
+        ]))]
         pub unsafe fn nvmlDeviceGetGraphicsRunningProcesses_v3(
             device: *mut struct nvmlDevice_st,
             infoCount: *mut u32,
@@ -391,12 +409,21 @@ c_library! {
             timestamp: *mut u64,
             durationUs: *mut u64,
         ) -> status nvmlReturn_t;
-        #[link_name = "nvmlDeviceGetMPSComputeRunningProcesses_v3"]
+        #[link_with(Api::Nvml.choose("nvmlDeviceGetMPSComputeRunningProcesses", &[
+            (v(12, 0, 0), Symbol("nvmlDeviceGetMPSComputeRunningProcesses_v3")),
+            (v(12, 2, 0), Symbol("nvmlDeviceGetMPSComputeRunningProcesses_v2")),
+            (v(12, 3, 0), Symbol("nvmlDeviceGetMPSComputeRunningProcesses_v3")),
+        ]))]
         pub unsafe fn nvmlDeviceGetMPSComputeRunningProcesses(
             device: *mut struct nvmlDevice_st,
             infoCount: *mut u32,
             infos: *mut struct nvmlProcessInfo_v2_t,
         ) -> status nvmlReturn_t;
+        #[link_with(Api::Nvml.choose("nvmlDeviceGetMPSComputeRunningProcesses_v3", &[
+            (v(12, 0, 0), Symbol("nvmlDeviceGetMPSComputeRunningProcesses_v3")),
+            (v(12, 2, 0), Symbol("nvmlDeviceGetMPSComputeRunningProcesses_v2")),
+            (v(12, 3, 0), Symbol("nvmlDeviceGetMPSComputeRunningProcesses_v3")),
+        ]))]
         pub unsafe fn nvmlDeviceGetMPSComputeRunningProcesses_v3(
             device: *mut struct nvmlDevice_st,
             infoCount: *mut u32,
