@@ -14,6 +14,11 @@ pub use pointer_structs::nvrtc;
 
 /// The pointer types, scopes, budgets and traits that most programs use.
 pub mod prelude {
+    pub use pointer_core::indexer::{
+        Bfloat16Indexer, BooleanIndexer, ByteIndexer, CharIndexer, DoubleIndexer, FloatIndexer,
+        HalfIndexer, Index, Indexer, IntIndexer, LongIndexer, ShortIndexer, UByteIndexer,
+        UIntIndexer, ULongIndexer, UShortIndexer,
+    };
     pub use pointer_core::{
         BoolPointer, BooleanPointer, Budget, BytePointer, CLongPointer, CharPointer, DoublePointer,
         FloatPointer, FunctionPointer, FutureExt as _, IntPointer, LongPointer, MemoryKind,

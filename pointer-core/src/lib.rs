@@ -14,6 +14,7 @@ mod error;
 mod events;
 mod faults;
 pub mod ffi;
+pub mod indexer;
 mod macros;
 mod offset;
 mod os;
@@ -23,6 +24,7 @@ pub mod report;
 mod scope;
 mod settings;
 mod size;
+mod strings;
 mod sync;
 mod task;
 mod timer;
@@ -62,6 +64,7 @@ pub use crate::refusal::{LimitSource, MemoryKind, Refusal};
 pub use crate::scope::{PointerClass, PointerScope, ScopeHandle};
 pub use crate::settings::check_settings;
 pub use crate::size::{format_bytes, parse_bytes, parse_size};
+pub use crate::strings::{ByteCursor, Charset, CodeUnit};
 pub use crate::task::{FutureExt, InBudget, InScope};
 
 /// For the macros' output and for `pointer-structs`. Not part of the API.

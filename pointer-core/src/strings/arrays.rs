@@ -1,0 +1,117 @@
+//! Arrays of strings, of arrays and of pointers.
+
+use crate::element::{Address, Element};
+use crate::error::Result;
+use crate::offset::Offset;
+use crate::pointer::{BytePointer, Pointer, PointerPointer, PointerType};
+
+/// Whole arrays. A string or a row is an allocation of its own in the current budget and scope,
+/// which its entry keeps. If one is refused, those before it are freed and no entry changes.
+impl PointerPointer {
+    /// Allocates an array of UTF-8 strings. `None` gives a null entry.
+    ///
+    /// ```
+    /// # use pointer_core::*;
+    /// let argv = PointerPointer::from_strings([Some("ls"), Some("-l"), None])?;
+    /// assert_eq!(argv.get_string(1)?.as_deref(), Some("-l"));
+    /// assert_eq!(argv.get_string(2)?, None);
+    /// # Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn from_strings<'a>(
+        strings: impl IntoIterator<Item: Into<Option<&'a str>>>,
+    ) -> Result<Self> {
+        let strings: Vec<_> = strings.into_iter().map(Into::into).collect();
+        let table = Self::new(strings.len())?;
+        table.put_string(strings).inspect_err(|_| table.close())?;
+        Ok(table)
+    }
+
+    /// Allocates an array of copies of `rows`.
+    #[track_caller]
+    pub fn from_slices<T: Element>(rows: &[impl AsRef<[T]>]) -> Result<Self> {
+        let table = Self::new(rows.len())?;
+        table.put_slices(rows).inspect_err(|_| table.close())?;
+        Ok(table)
+    }
+
+    /// Allocates an array that points to `targets`.
+    #[track_caller]
+    pub fn from_pointers<'a, P: PointerType>(
+        targets: impl IntoIterator<Item = &'a P>,
+    ) -> Result<Self> {
+        let targets: Vec<_> = targets.into_iter().collect();
+        let table = Self::new(targets.len())?;
+        table.put_pointers(targets).inspect_err(|_| table.close())?;
+        Ok(table)
+    }
+
+    /// The UTF-8 string that entry `index` points to, or `None` for a null entry. For one that C
+    /// stored, use [`get_as`](Self::get_as) and [`assume_string`](Pointer::assume_string).
+    #[doc(alias = "getString")]
+    pub fn get_string(&self, index: impl Offset) -> Result<Option<String>> {
+        let text: BytePointer = self.get_as(index)?;
+        // By the stored address: a string that was released is an error, and not a null entry.
+        (text.handle.address != 0).then(|| text.get_string()).transpose()
+    }
+
+    /// Sets the entries from the position on to new UTF-8 strings.
+    #[doc(alias = "putString")]
+    #[track_caller]
+    pub fn put_string<'a>(
+        &self,
+        strings: impl IntoIterator<Item: Into<Option<&'a str>>>,
+    ) -> Result<&Self> {
+        let mut made = Made(Vec::new());
+        for text in strings {
+            made.0.push(match text.into() {
+                Some(text) => BytePointer::from_string(text)?,
+                None => BytePointer::null(),
+            });
+        }
+        self.keep(made)
+    }
+
+    /// Sets the entries from the position on to new copies of `rows`.
+    #[doc(alias = "put")]
+    #[track_caller]
+    pub fn put_slices<T: Element>(&self, rows: &[impl AsRef<[T]>]) -> Result<&Self> {
+        let mut made = Made(Vec::new());
+        for row in rows {
+            made.0.push(Pointer::from_slice(row.as_ref())?);
+        }
+        self.keep(made)
+    }
+
+    /// Sets the entries from the position on to `targets`.
+    #[doc(alias = "put")]
+    pub fn put_pointers<'a, P: PointerType>(
+        &self,
+        targets: impl IntoIterator<Item = &'a P>,
+    ) -> Result<&Self> {
+        let targets: Vec<_> = targets.into_iter().map(P::as_pointer).collect();
+        self.handle.span(self.sizeof(), 0, targets.len() * size_of::<Address>())?;
+        for target in targets.iter().filter(|target| !target.is_null()) {
+            target.current_address()?;
+        }
+        for (index, target) in targets.into_iter().enumerate() {
+            self.put(index, target)?;
+        }
+        Ok(self)
+    }
+
+    fn keep<T: Element>(&self, mut made: Made<T>) -> Result<&Self> {
+        self.put_pointers(&made.0)?;
+        made.0.clear();
+        Ok(self)
+    }
+}
+
+/// New allocations that are freed on an early return, which a scope would otherwise hold on to.
+struct Made<T: Element>(Vec<Pointer<T>>);
+
+impl<T: Element> Drop for Made<T> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(Pointer::close);
+    }
+}
