@@ -74,10 +74,14 @@ pub fn parse_size(text: &str, whole: u64) -> Result<u64> {
     if integer.is_empty() && fraction.is_empty() {
         return Err(not_a_size(text, "expected a number, as in 512M, 1.5GiB or 75%"));
     }
+    let may_be_thousands = fraction.len() == 3;
     let fraction = fraction.trim_end_matches('0');
     let fraction = &fraction[..fraction.len().min(15)];
     let (times, per) = match unit.trim() {
         "%" => (whole, 100),
+        "" | "b" | "byte" | "bytes" if may_be_thousands => {
+            return Err(not_a_size(text, "the dot is ambiguous; write 1500 or 1.5K"));
+        }
         "" | "b" | "byte" | "bytes" if fraction.is_empty() => (1, 1),
         "" | "b" | "byte" | "bytes" => return Err(not_a_size(text, "a fraction needs a unit")),
         unit => {
