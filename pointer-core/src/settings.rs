@@ -88,3 +88,60 @@ fn parse_limit(text: &str, whole: u64) -> Result<Option<u64>> {
         bytes => Ok(Some(bytes)),
     }
 }
+
+#[cfg(all(test, not(loom), not(miri)))]
+mod tests {
+    use std::path::PathBuf;
+
+    use super::*;
+
+    fn fixture(name: &str) -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/cgroup").join(name)
+    }
+
+    /// The default of both limits.
+    fn default_limit(name: &str) -> (u64, LimitSource) {
+        let settings = Settings::read(usable_memory(&fixture(name)), |_| None);
+        assert_eq!(settings.max_bytes, settings.max_physical_bytes);
+        settings.max_bytes.map(|limit| (limit.bytes, limit.source)).unwrap()
+    }
+
+    fn used_and_page_cache(name: &str) -> [Option<u64>; 2] {
+        let cgroup = Cgroup::find(&fixture(name)).unwrap();
+        [cgroup.used(), cgroup.page_cache()]
+    }
+
+    #[test]
+    fn a_v2_parent_limits_a_child_that_says_max() {
+        assert_eq!(default_limit("v2-parent-limit"), (512 << 20, LimitSource::Cgroup));
+        assert_eq!(used_and_page_cache("v2-parent-limit"), [None, None]);
+    }
+
+    #[test]
+    fn without_a_cgroup_limit_the_default_is_the_ram() {
+        assert_eq!(Cgroup::find(&fixture("v1-unlimited")).unwrap().limit(), None);
+        for name in ["v1-unlimited", "no-such-folder"] {
+            assert_eq!(default_limit(name), (total_physical_bytes().unwrap(), LimitSource::Ram));
+        }
+    }
+
+    #[test]
+    fn a_v1_container_inherits_from_ancestors_that_it_cannot_see() {
+        assert_eq!(default_limit("v1-hybrid-container"), (256 << 20, LimitSource::Cgroup));
+        assert_eq!(used_and_page_cache("v1-hybrid-container"), [Some(12288), Some(8192)]);
+    }
+
+    #[test]
+    fn a_cgroup_full_of_page_cache_leaves_the_whole_limit() {
+        assert_eq!(used_and_page_cache("v2-page-cache"), [Some(536_817_664), Some(241_569_792)]);
+        assert_eq!(default_limit("v2-page-cache"), (512 << 20, LimitSource::Cgroup));
+    }
+
+    #[test]
+    fn a_percentage_is_of_the_cgroups_limit() {
+        let usable = usable_memory(&fixture("v2-parent-limit"));
+        let settings =
+            Settings::read(usable, |name| (name == "NATPTR_MAX_BYTES").then(|| "75%".into()));
+        assert_eq!(settings.max_bytes.unwrap().bytes, 384 << 20);
+    }
+}

@@ -1,0 +1,24 @@
+//! Budgets, limits, settings and reports, as an operator meets them.
+
+mod support;
+
+mod budgets;
+#[cfg(feature = "tracing")]
+mod events;
+#[cfg(feature = "json")]
+mod json;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod physical;
+mod pressure;
+mod races;
+mod reconciliation;
+mod settings;
+mod snapshots;
+#[cfg(feature = "stacks")]
+mod stacks;
+mod waiting;
+
+#[global_allocator]
+static HEAP: natptr::report::CountingAllocator =
+    natptr::report::CountingAllocator::new(std::alloc::System);

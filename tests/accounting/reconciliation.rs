@@ -1,0 +1,87 @@
+//! The report beside what the system measures.
+
+use std::hint::black_box;
+
+use natptr::MemoryKind::{Device, Pinned};
+use natptr::prelude::*;
+use natptr::report::Report;
+
+use crate::support::*;
+
+/// How many MiB the physical, Rust, free and unexplained bytes have grown.
+fn growth(before: &Report) -> [i64; 4] {
+    let figures = |report: &Report| {
+        let known =
+            [report.physical_bytes(), report.rust_heap_bytes(), report.allocator_free_bytes()];
+        let [physical, rust, free] = known.map(|bytes| bytes.unwrap() as i64);
+        [physical, rust, free, report.unexplained_bytes().unwrap()]
+    };
+    let (before, after) = (figures(before), figures(&Report::take()));
+    // In steps of 8, because headers and huge pages add a little.
+    std::array::from_fn(|at| {
+        8 * ((after[at] - before[at]) as f64 / (8 * MIB) as f64).round() as i64
+    })
+}
+
+#[test]
+fn each_kind_of_memory_shows_in_its_own_row() {
+    alone(|| {
+        let before = Report::take();
+        let accounted = touched(64 * MIB);
+        assert_eq!(growth(&before), [64, 0, 0, 0]);
+        let rust = black_box(vec![1_u8; 48 << 20]);
+        assert_eq!(growth(&before), [112, 48, 0, 0]);
+        let from_c = natptr::malloc(40 << 20).unwrap();
+        natptr::memset(&from_c, 1, 40 << 20).unwrap();
+        assert_eq!(growth(&before), [152, 48, 0, 40]);
+
+        drop((accounted, rust));
+        natptr::free(&from_c).unwrap();
+        let mut blocks: Vec<_> = (0..2048).map(|_| touched(16 << 10)).collect();
+        // The newest block keeps the allocator from giving the others back.
+        blocks.drain(..2047);
+        assert_eq!(growth(&before), [32, 0, 32, 0]);
+    });
+}
+
+#[test]
+fn the_rust_heap_is_exact_across_threads() {
+    alone(|| {
+        let heap = || Report::take().rust_heap_bytes().unwrap();
+        let before = heap();
+        let grow = || {
+            let mut bytes = vec![0_u8; 1000];
+            bytes.reserve_exact(99_000);
+            bytes
+        };
+        let threads: Vec<_> = (0..100).map(|_| std::thread::spawn(grow)).collect();
+        let vectors: Vec<_> = threads.into_iter().map(|thread| thread.join().unwrap()).collect();
+        assert!(heap().abs_diff(before + 100 * 100_000) < 10_000);
+        drop(vectors);
+        assert!(Vec::<u8>::new().try_reserve(1 << 60).is_err());
+        assert!(heap().abs_diff(before) < 10_000);
+    });
+}
+
+#[test]
+fn a_device_without_a_measurement_is_unknown_and_not_zero() {
+    alone(|| {
+        let root = Budget::root();
+        let _held =
+            [(Device(0), 1000), (Device(1), 7), (Pinned, 9)].map(|(kind, n)| root.reserve(kind, n));
+        assert!(natptr::__internal::cache::add_cached(Device(0), 200));
+        let report = Report::take().with_device_bytes(0, Some(5000)).with_device_bytes(2, None);
+
+        let figures = |at| (at, report.device_bytes(at), report.unexplained_device_bytes(at));
+        let expected = [(0, Some(5000), Some(3800)), (1, None, None), (2, None, None)];
+        assert_eq!(report.devices().map(figures).collect::<Vec<_>>(), expected);
+        let text = report.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+        for rows in [
+            "9 pinned, accounted 0 pinned, cached",
+            "5,000 device0, measured for this process 1,000 accounted 200 cached 3,800 unexplained",
+            "unknown device1, measured for this process 7 accounted 0 cached unknown unexplained",
+        ] {
+            assert!(text.contains(rows), "{report}");
+        }
+    });
+}

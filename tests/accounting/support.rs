@@ -1,0 +1,106 @@
+//! What the tests share.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use natptr::prelude::*;
+use natptr::report::Snapshot;
+use natptr::{Refusal, Reservation, Result};
+
+pub const MIB: u64 = 1 << 20;
+/// A wait that a passing test never sits out.
+pub const LONG: Duration = Duration::from_secs(120);
+
+/// Names that could break out of a format, or be mistaken for each other.
+pub const HOSTILE_NAMES: [&str; 13] = [
+    "say \"hi\"",
+    "two\nlines",
+    "two\\nlines",
+    "back\\slash",
+    "back\\\\slash",
+    "a/b",
+    "a%2Fb",
+    "\u{1b}[2Jclear\r",
+    "\u{202e}desrever",
+    "租户",
+    "} 1 # x",
+    "nul\0",
+    "",
+];
+
+const CASE: &str = "ACCOUNTING_TEST_CASE";
+
+/// Runs `body` in a process where no other test runs, for tests of process-wide state.
+pub fn alone(body: impl FnOnce()) {
+    alone_with(&[], body);
+}
+
+/// Like [`alone`], with these settings and no others. A test may call it more than once.
+pub fn alone_with(settings: &[(&str, &str)], body: impl FnOnce()) {
+    let case = format!("{settings:?}");
+    if let Ok(chosen) = std::env::var(CASE) {
+        if chosen == case {
+            body();
+            println!("{CASE} passed");
+        }
+        return;
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    for name in ["NATPTR_MAX_BYTES", "NATPTR_MAX_PHYSICAL_BYTES", "NATPTR_MAX_RETRIES"] {
+        command.env_remove(name);
+    }
+    let output = command.env(CASE, &case).envs(settings.iter().copied()).output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && text.contains(&format!("{CASE} passed")), "{case}\n{text}");
+}
+
+#[track_caller]
+pub fn limited(name: &str, limit: u64) -> Budget {
+    let budget = Budget::root().child(name);
+    budget.set_limit(Some(limit));
+    budget
+}
+
+#[track_caller]
+pub fn hold(budget: &Budget, bytes: u64) -> Reservation {
+    budget.reserve(MemoryKind::Host, bytes).unwrap()
+}
+
+/// An allocation whose pages are all resident.
+pub fn touched(bytes: u64) -> BytePointer {
+    let pointer = BytePointer::new(bytes as usize).unwrap();
+    pointer.write().unwrap().fill(1);
+    pointer
+}
+
+#[track_caller]
+pub fn refusal<T: std::fmt::Debug>(outcome: Result<T>) -> Refusal {
+    outcome.unwrap_err().refusal().expect("the error is a refusal").clone()
+}
+
+/// The paths of `budget` and all below it.
+pub fn paths(budget: &Budget) -> Vec<String> {
+    Snapshot::of(budget).budgets().iter().map(|budget| budget.path().to_owned()).collect()
+}
+
+#[track_caller]
+pub fn wait_until(condition: impl Fn() -> bool) {
+    let deadline = Instant::now() + LONG;
+    while !condition() {
+        assert!(Instant::now() < deadline, "the condition never came true");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+pub fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().build().unwrap()
+}
+
+/// A tenant for each hostile name and then `a` > `b`. The nth holds n bytes.
+pub fn hostile_tenants(parent: &Budget) -> Vec<(Budget, Reservation)> {
+    let tenants = HOSTILE_NAMES.map(|name| parent.get_or_create(name));
+    let nested = parent.get_or_create("a").get_or_create("b");
+    let charged = |(tenant, bytes): (Budget, u64)| (tenant.clone(), hold(&tenant, bytes));
+    tenants.into_iter().chain([nested]).zip(1..).map(charged).collect()
+}
