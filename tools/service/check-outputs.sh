@@ -53,5 +53,6 @@ call GET /heap --fail --output "$scratch/heap.pb.gz"
 go tool pprof -top -nodecount=4 "$scratch/heap.pb.gz" | tee "$scratch/top"
 first=$(awk 'below_titles { print; exit } /flat%/ { below_titles = 1 }' "$scratch/top")
 [[ $first == *16MB*plant_leak* ]] || fail "the planted leak is not first"
-grep -q '12MB.*process' "$scratch/top" || fail "the honest request is not in the profile"
+go tool pprof -top -lines "$scratch/heap.pb.gz" >"$scratch/lines"
+grep -q '^ *12MB.*service/tenants.rs:' "$scratch/lines" || fail "the honest request is not in the profile"
 echo "pprof puts the planted leak first"

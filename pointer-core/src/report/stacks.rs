@@ -48,7 +48,7 @@ impl Frame {
         &self.function
     }
 
-    /// The source file, if the program has debug information.
+    /// The source file. Without debug information, only the innermost frame has one.
     pub fn file(&self) -> Option<&str> {
         self.file.as_deref()
     }
@@ -147,7 +147,12 @@ impl Symbols {
             let own = frames.iter().position(|frame| frame.is_in(OWN))?;
             Some(own + frames[own..].iter().position(is_callers)?)
         });
-        frames.split_off(first.unwrap_or(0))
+        frames.drain(..first.unwrap_or(0));
+        // Inlining can hide the function's name, so the site's own line must not get lost.
+        if let Some(innermost) = frames.first_mut().filter(|frame| frame.file.is_none()) {
+            (innermost.file, innermost.line) = (Some(site.file().into()), Some(site.line()));
+        }
+        frames
     }
 }
 
