@@ -25,3 +25,7 @@ pub mod prelude {
         Pointer, PointerPointer, PointerScope, PointerType, ShortPointer, SizeTPointer,
     };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/porting.md")]
+struct PortingGuide;
