@@ -134,6 +134,19 @@ impl Error {
         Self(Repr::Allocator { bytes })
     }
 
+    /// The error that `make` returns, in a form that the optimiser can tell from `Ok`. A `Result`
+    /// keeps `Ok` in the error's own tag, so after an opaque call `?` seems able to resume a loop,
+    /// which then is not vectorised.
+    #[inline(always)]
+    pub(crate) fn leaving_loop(make: impl FnOnce() -> Self) -> Self {
+        #[cold]
+        #[inline(never)]
+        fn described(make: impl FnOnce() -> Error) -> Arc<Described> {
+            Arc::new(make().into_described())
+        }
+        Self(Repr::Described(described(make)))
+    }
+
     #[cold]
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidArgument, message)

@@ -4,6 +4,10 @@ pub(crate) mod sealed {
     pub trait Sealed {
         /// The value, clamped to ±2^64 so that sums and products with sizes cannot overflow.
         fn widen(self) -> i128;
+
+        /// The value, or one above `isize::MAX` if it is negative or too large, so that a single
+        /// comparison checks a bound.
+        fn as_index(self) -> usize;
     }
 }
 
@@ -18,6 +22,14 @@ macro_rules! offsets {
             #[inline]
             fn widen(self) -> i128 {
                 i128::try_from(self).unwrap_or(i128::MAX).clamp(-1 << 64, 1 << 64)
+            }
+
+            #[inline]
+            fn as_index(self) -> usize {
+                match size_of::<Self>() > size_of::<usize>() {
+                    true => usize::try_from(self).unwrap_or(usize::MAX),
+                    false => self as usize,
+                }
             }
         }
     )*};

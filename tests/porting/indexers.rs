@@ -38,21 +38,56 @@ fn a_guard_is_given_exactly_when_the_index_fits_and_agrees_with_it() -> Result<(
     for index in small_indexes()? {
         let indexer = offsets(30, index.clone())?;
         if coordinates(&index).into_iter().any(|at| indexer.get(at).is_err()) {
-            assert_eq!(failure(indexer.read::<2>()), ErrorKind::OutOfBounds, "{index:?}");
+            assert_eq!(failure(indexer.read_blocks::<2>()), ErrorKind::OutOfBounds, "{index:?}");
+            assert!(indexer.read::<2>().is_err(), "{index:?}");
             refused += 1;
             continue;
         }
-        let guard = indexer.read()?;
+        let (guard, even) = (indexer.read_blocks()?, indexer.read());
         for at in coordinates(&index) {
             assert_eq!(guard[at] as isize, index.index(at)?, "{index:?}");
+            match &even {
+                Ok(even) => assert_eq!(even[at], guard[at], "{index:?}"),
+                Err(error) => assert!(error.to_string().contains("read_blocks"), "{error}"),
+            }
         }
         let [rows, columns] = guard.sizes().map(|size| size as i64);
         for outside in [[rows, 0], [0, columns], [-1, 0], [0, i64::MIN]] {
             assert_eq!(failure(guard.get(outside)), ErrorKind::OutOfBounds);
         }
-        given += 1;
+        assert_eq!(failure(guard.get([0, 1u128 << 64])), ErrorKind::OutOfBounds);
+        given += usize::from(even.is_ok());
     }
     assert!(given > 200 && refused > 200, "{given} and {refused}");
+    Ok(())
+}
+
+#[test]
+fn only_a_hyperslab_with_gaps_needs_a_guard_for_blocks() -> Result<()> {
+    let slab = |step, count, block| {
+        offsets(9, Index::linear(9).hyperslab(&[1], &[step], &[count], &[block])?)
+    };
+    for (even, second) in [(slab(3, 2, 1)?, 4), (slab(2, 2, 2)?, 2), (slab(5, 1, 3)?, 2)] {
+        assert_eq!(even.read()?[[1]], second);
+    }
+    let gapped = slab(4, 2, 2)?;
+    assert_eq!(failure(gapped.write::<1>()), ErrorKind::Unsupported);
+    assert_eq!(gapped.write_blocks()?.put([2], -1)?.as_slice(), [0, 1, 2, 3, 4, -1, 6, 7, 8]);
+    Ok(())
+}
+
+#[test]
+fn a_guard_checks_every_axis_of_a_high_rank() -> Result<()> {
+    let indexer = offsets(64, Index::new(&[2; 6])?)?;
+    let guard = indexer.read()?;
+    for axis in 0..6 {
+        let along =
+            |step: u8| std::array::from_fn::<_, 6, _>(|at| if at == axis { step } else { 0 });
+        assert_eq!(
+            (guard[along(1)], failure(guard.get(along(2)))),
+            (32 >> axis, ErrorKind::OutOfBounds)
+        );
+    }
     Ok(())
 }
 
@@ -202,17 +237,9 @@ fn ndarray_sees_what_the_guard_sees() -> Result<()> {
     for index in small_indexes()? {
         let indexer = offsets(60, index.clone())?;
         let Ok(guard) = indexer.read::<2>() else { continue };
-        match guard.view() {
-            Ok(view) => {
-                let expected = coordinates(&index).into_iter().map(|at| guard[at]);
-                assert!(
-                    view.shape() == index.sizes() && view.iter().copied().eq(expected),
-                    "{index:?}"
-                );
-                viewed += 1;
-            }
-            Err(error) => assert!(error.to_string().contains("gaps"), "{index:?}: {error}"),
-        }
+        let (view, expected) = (guard.view()?, coordinates(&index).into_iter().map(|at| guard[at]));
+        assert!(view.shape() == index.sizes() && view.iter().copied().eq(expected), "{index:?}");
+        viewed += 1;
     }
     assert!(viewed > 200, "{viewed}");
     Ok(())

@@ -2,10 +2,12 @@
 //!
 //! A guard checks once that every element of its index lies in the window. An access then compares
 //! each coordinate with its axis and nothing else, which lets the compiler vectorise a loop.
+//! Whether a hyperslab has gaps is part of the guard's type: as a flag, it kept a stencil scalar.
 
 #![allow(unsafe_code)]
 
 use std::array;
+use std::convert::Infallible;
 use std::fmt;
 use std::ops;
 
@@ -17,18 +19,18 @@ use crate::pointer::guard::{ReadGuard, WriteGuard};
 
 /// Shared access to an indexer of rank `N`. See [`Indexer::read`].
 #[must_use = "dropping this ends the access"]
-pub struct IndexerReadGuard<'a, K: Kind, const N: usize> {
+pub struct IndexerReadGuard<'a, K: Kind, const N: usize, const BLOCKS: bool = false> {
     window: ReadGuard<'a, K::Stored>,
     /// Made for `window`'s length.
-    layout: Layout<N>,
+    layout: Layout<N, BLOCKS>,
 }
 
 /// Sole access to an indexer of rank `N`. See [`Indexer::write`].
 #[must_use = "dropping this ends the access"]
-pub struct IndexerWriteGuard<'a, K: Kind, const N: usize> {
+pub struct IndexerWriteGuard<'a, K: Kind, const N: usize, const BLOCKS: bool = false> {
     window: WriteGuard<'a, K::Stored>,
     /// Made for `window`'s length.
-    layout: Layout<N>,
+    layout: Layout<N, BLOCKS>,
 }
 
 impl<K: Kind> Indexer<K> {
@@ -39,15 +41,42 @@ impl<K: Kind> Indexer<K> {
     ///
     /// # Errors
     /// If the rank is not `N`, the index reaches outside the window, or the pointer gives no guard.
+    /// A hyperslab whose elements are not evenly spaced needs [`read_blocks`](Self::read_blocks).
     #[inline]
     pub fn read<const N: usize>(&self) -> Result<IndexerReadGuard<'_, K, N>> {
-        let layout = Layout::new(self)?;
-        Ok(IndexerReadGuard { window: self.elements.read()?, layout })
+        self.read_guard()
     }
 
     /// Like [`read`](Self::read), with a [write guard](crate::Pointer::write).
     #[inline]
     pub fn write<const N: usize>(&self) -> Result<IndexerWriteGuard<'_, K, N>> {
+        self.write_guard()
+    }
+
+    /// Like [`read`](Self::read), for any hyperslab. Each access costs a division for each axis.
+    #[inline]
+    pub fn read_blocks<const N: usize>(&self) -> Result<IndexerReadGuard<'_, K, N, true>> {
+        self.read_guard()
+    }
+
+    /// Like [`write`](Self::write), for any hyperslab. Each access costs a division for each axis.
+    #[inline]
+    pub fn write_blocks<const N: usize>(&self) -> Result<IndexerWriteGuard<'_, K, N, true>> {
+        self.write_guard()
+    }
+
+    #[inline]
+    fn read_guard<const N: usize, const BLOCKS: bool>(
+        &self,
+    ) -> Result<IndexerReadGuard<'_, K, N, BLOCKS>> {
+        let layout = Layout::new(self)?;
+        Ok(IndexerReadGuard { window: self.elements.read()?, layout })
+    }
+
+    #[inline]
+    fn write_guard<const N: usize, const BLOCKS: bool>(
+        &self,
+    ) -> Result<IndexerWriteGuard<'_, K, N, BLOCKS>> {
         let layout = Layout::new(self)?;
         let window = self.elements.write()?;
         self.changed();
@@ -58,17 +87,16 @@ impl<K: Kind> Indexer<K> {
 /// An index whose every element lies in a window. Offsets are summed modulo 2^64, which is exact
 /// because the true sum is in the window.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Layout<const N: usize> {
+pub(super) struct Layout<const N: usize, const BLOCKS: bool> {
     pub(super) sizes: [usize; N],
     pub(super) strides: [isize; N],
     pub(super) origin: usize,
-    /// Whether some axis is not evenly spaced: after each of `blocks` it skips `gaps` more.
-    pub(super) has_gaps: bool,
+    /// After each of `blocks` an axis skips `gaps` more. Those are 0 unless `BLOCKS`.
     blocks: [usize; N],
     gaps: [isize; N],
 }
 
-impl<const N: usize> Layout<N> {
+impl<const N: usize, const BLOCKS: bool> Layout<N, BLOCKS> {
     /// The layout for the window of `indexer.elements`.
     fn new<K: Kind>(indexer: &Indexer<K>) -> Result<Self> {
         if indexer.is_released {
@@ -79,14 +107,10 @@ impl<const N: usize> Layout<N> {
         }
         let axes: [_; N] = array::from_fn(|axis| indexer.index.axis(axis));
         let sizes = axes.map(|(size, ..)| size);
-        let mut layout = Self {
-            sizes,
-            strides: [0; N],
-            origin: 0,
-            has_gaps: false,
-            blocks: [1; N],
-            gaps: [0; N],
-        };
+        if sizes.iter().any(|&size| isize::try_from(size).is_err()) {
+            return Err(overflow());
+        }
+        let mut layout = Self { sizes, strides: [0; N], origin: 0, blocks: [1; N], gaps: [0; N] };
         if sizes.contains(&0) {
             return Ok(layout);
         }
@@ -106,8 +130,12 @@ impl<const N: usize> Layout<N> {
             if block == 1 {
                 layout.strides[axis] = stride.wrapping_mul(step as isize);
             } else if step != block && size > block {
+                if !BLOCKS {
+                    let message = format!("axis {axis} has gaps; use read_blocks or write_blocks");
+                    return Err(Error::new(ErrorKind::Unsupported, message));
+                }
                 layout.gaps[axis] = stride.wrapping_mul(step.wrapping_sub(block) as isize);
-                (layout.blocks[axis], layout.has_gaps) = (block, true);
+                layout.blocks[axis] = block;
             }
         }
         let len = indexer.len();
@@ -119,48 +147,75 @@ impl<const N: usize> Layout<N> {
         Ok(layout)
     }
 
-    /// The offset in the window, or the coordinate that is outside its axis.
+    /// The offset in the window, or what `stray` makes of a coordinate outside its axis.
+    ///
+    /// The first axes are written out, so that the check of an outer one can be hoisted from the
+    /// caller's loop: a loop here is unrolled too late for that. The array is borrowed, because by
+    /// value two `i32`s are packed into one integer.
     #[inline(always)]
-    fn offset(&self, coordinates: [impl Offset; N]) -> Result<usize, Stray> {
+    #[track_caller]
+    fn offset<I: Offset, S: Stray>(&self, coordinates: &[I; N]) -> Result<usize, S> {
         let mut offset = self.origin;
-        for (axis, coordinate) in coordinates.into_iter().enumerate() {
-            let (coordinate, size) = (coordinate.widen(), self.sizes[axis]);
-            let Some(at) = usize::try_from(coordinate).ok().filter(|&at| at < size) else {
-                return Err(Stray { axis, coordinate, size });
-            };
-            offset = offset.wrapping_add(at.wrapping_mul(self.strides[axis] as usize));
-            if self.has_gaps {
-                let whole_blocks = at / self.blocks[axis];
-                offset = offset.wrapping_add(whole_blocks.wrapping_mul(self.gaps[axis] as usize));
+        self.step::<I, S>(&mut offset, 0, coordinates)?;
+        self.step::<I, S>(&mut offset, 1, coordinates)?;
+        self.step::<I, S>(&mut offset, 2, coordinates)?;
+        self.step::<I, S>(&mut offset, 3, coordinates)?;
+        if N > 4 {
+            for axis in 4..N {
+                self.step::<I, S>(&mut offset, axis, coordinates)?;
             }
         }
         Ok(offset)
     }
-}
 
-struct Stray {
-    axis: usize,
-    coordinate: i128,
-    size: usize,
-}
-
-impl Stray {
+    /// Moves `offset` along `axis`, if there is one.
     #[inline(always)]
-    fn into_error(self) -> Error {
-        off_axis(self.axis, self.coordinate, self.size)
+    #[track_caller]
+    fn step<I: Offset, S: Stray>(
+        &self,
+        offset: &mut usize,
+        axis: usize,
+        coordinates: &[I; N],
+    ) -> Result<(), S> {
+        if axis < N {
+            let (at, size) = (coordinates[axis].as_index(), self.sizes[axis]);
+            if at >= size {
+                return Err(S::stray(axis, coordinates[axis], size));
+            }
+            *offset = offset.wrapping_add(at.wrapping_mul(self.strides[axis] as usize));
+            if BLOCKS {
+                let whole_blocks = at / self.blocks[axis];
+                *offset = offset.wrapping_add(whole_blocks.wrapping_mul(self.gaps[axis] as usize));
+            }
+        }
+        Ok(())
     }
 }
 
-#[cold]
-#[inline(never)]
-#[track_caller]
-fn panic_off_axis(axis: usize, coordinate: i128, size: usize) -> ! {
-    panic!("{}", off_axis(axis, coordinate, size))
+/// What comes of a coordinate outside its axis: an error, or a panic.
+trait Stray {
+    fn stray(axis: usize, coordinate: impl Offset, size: usize) -> Self;
+}
+
+impl Stray for Error {
+    #[inline(always)]
+    fn stray(axis: usize, coordinate: impl Offset, size: usize) -> Self {
+        Self::leaving_loop(move || off_axis(axis, coordinate.widen(), size))
+    }
+}
+
+impl Stray for Infallible {
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn stray(axis: usize, coordinate: impl Offset, size: usize) -> Self {
+        panic!("{}", off_axis(axis, coordinate.widen(), size))
+    }
 }
 
 macro_rules! reading {
     ($($guard:ident),*) => {$(
-        impl<K: Kind, const N: usize> $guard<'_, K, N> {
+        impl<K: Kind, const N: usize, const BLOCKS: bool> $guard<'_, K, N, BLOCKS> {
             /// The length of each axis.
             #[inline]
             pub fn sizes(&self) -> [usize; N] {
@@ -170,7 +225,7 @@ macro_rules! reading {
             /// The value at `coordinates`, as [`Indexer::get`] converts it.
             #[inline(always)]
             pub fn get(&self, coordinates: [impl Offset; N]) -> Result<K::Value> {
-                Ok(K::load(*self.element(coordinates).map_err(Stray::into_error)?))
+                Ok(K::load(*self.element::<Error>(&coordinates)?))
             }
 
             /// The whole window, in the order of memory.
@@ -179,36 +234,40 @@ macro_rules! reading {
                 &self.window
             }
 
-            #[cfg(feature = "ndarray")]
-            pub(super) fn layout(&self) -> Layout<N> {
-                self.layout
-            }
-
             #[inline(always)]
-            fn element(&self, coordinates: [impl Offset; N]) -> Result<&K::Stored, Stray> {
-                let offset = self.layout.offset(coordinates)?;
+            #[track_caller]
+            fn element<S: Stray>(&self, coordinates: &[impl Offset; N]) -> Result<&K::Stored, S> {
+                let offset = self.layout.offset::<_, S>(coordinates)?;
                 debug_assert!(offset < self.window.len());
                 // SAFETY: the layout was made for this window, and gives only offsets inside it.
-                Ok(unsafe { self.window.get_unchecked(offset) })
+                Ok(unsafe { &*self.window.as_ptr().add(offset) })
             }
         }
 
-        impl<K: Kind, I: Offset, const N: usize> ops::Index<[I; N]> for $guard<'_, K, N> {
+        #[cfg(feature = "ndarray")]
+        impl<K: Kind, const N: usize> $guard<'_, K, N> {
+            pub(super) fn layout(&self) -> Layout<N, false> {
+                self.layout
+            }
+        }
+
+        impl<K: Kind, I: Offset, const N: usize, const BLOCKS: bool> ops::Index<[I; N]>
+            for $guard<'_, K, N, BLOCKS>
+        {
             type Output = K::Stored;
 
             #[inline(always)]
             #[track_caller]
             fn index(&self, coordinates: [I; N]) -> &K::Stored {
-                match self.element(coordinates) {
-                    Ok(element) => element,
-                    Err(Stray { axis, coordinate, size }) => panic_off_axis(axis, coordinate, size),
-                }
+                let Ok(element) = self.element::<Infallible>(&coordinates);
+                element
             }
         }
 
-        impl<K: Kind, const N: usize> fmt::Debug for $guard<'_, K, N> {
+        impl<K: Kind, const N: usize, const BLOCKS: bool> fmt::Debug for $guard<'_, K, N, BLOCKS> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_struct(stringify!($guard)).field("sizes", &self.sizes()).finish_non_exhaustive()
+                let mut f = f.debug_struct(stringify!($guard));
+                f.field("sizes", &self.sizes()).finish_non_exhaustive()
             }
         }
     )*};
@@ -216,11 +275,11 @@ macro_rules! reading {
 
 reading!(IndexerReadGuard, IndexerWriteGuard);
 
-impl<K: Kind, const N: usize> IndexerWriteGuard<'_, K, N> {
+impl<K: Kind, const N: usize, const BLOCKS: bool> IndexerWriteGuard<'_, K, N, BLOCKS> {
     /// Sets the value at `coordinates`, as [`Indexer::put`] converts it.
     #[inline(always)]
     pub fn put(&mut self, coordinates: [impl Offset; N], value: K::Value) -> Result<&mut Self> {
-        *self.element_mut(coordinates).map_err(Stray::into_error)? = K::store(value);
+        *self.element_mut::<Error>(&coordinates)? = K::store(value);
         Ok(self)
     }
 
@@ -231,21 +290,25 @@ impl<K: Kind, const N: usize> IndexerWriteGuard<'_, K, N> {
     }
 
     #[inline(always)]
-    fn element_mut(&mut self, coordinates: [impl Offset; N]) -> Result<&mut K::Stored, Stray> {
-        let offset = self.layout.offset(coordinates)?;
+    #[track_caller]
+    fn element_mut<S: Stray>(
+        &mut self,
+        coordinates: &[impl Offset; N],
+    ) -> Result<&mut K::Stored, S> {
+        let offset = self.layout.offset::<_, S>(coordinates)?;
         debug_assert!(offset < self.window.len());
         // SAFETY: the layout was made for this window, and gives only offsets inside it.
-        Ok(unsafe { self.window.get_unchecked_mut(offset) })
+        Ok(unsafe { &mut *self.window.as_mut_ptr().add(offset) })
     }
 }
 
-impl<K: Kind, I: Offset, const N: usize> ops::IndexMut<[I; N]> for IndexerWriteGuard<'_, K, N> {
+impl<K: Kind, I: Offset, const N: usize, const BLOCKS: bool> ops::IndexMut<[I; N]>
+    for IndexerWriteGuard<'_, K, N, BLOCKS>
+{
     #[inline(always)]
     #[track_caller]
     fn index_mut(&mut self, coordinates: [I; N]) -> &mut K::Stored {
-        match self.element_mut(coordinates) {
-            Ok(element) => element,
-            Err(Stray { axis, coordinate, size }) => panic_off_axis(axis, coordinate, size),
-        }
+        let Ok(element) = self.element_mut::<Infallible>(&coordinates);
+        element
     }
 }

@@ -23,9 +23,9 @@ where
     /// ```
     ///
     /// # Errors
-    /// For a hyperslab with gaps between blocks of several elements, which no strides describe.
+    /// If the shape has more elements than ndarray can count.
     pub fn view(&self) -> Result<ArrayView<'_, K::Stored, Rank<N>>> {
-        let (shape, lowest) = shape(self.layout())?;
+        let (shape, lowest) = shape(self.layout());
         ArrayView::from_shape(shape, &self.as_slice()[lowest..]).map_err(unsuitable)
     }
 }
@@ -36,7 +36,7 @@ where
 {
     /// See [`IndexerReadGuard::view`].
     pub fn view(&self) -> Result<ArrayView<'_, K::Stored, Rank<N>>> {
-        let (shape, lowest) = shape(self.layout())?;
+        let (shape, lowest) = shape(self.layout());
         ArrayView::from_shape(shape, &self.as_slice()[lowest..]).map_err(unsuitable)
     }
 
@@ -45,20 +45,16 @@ where
     /// # Errors
     /// As for [`view`](Self::view), and if two coordinates may share an element.
     pub fn view_mut(&mut self) -> Result<ArrayViewMut<'_, K::Stored, Rank<N>>> {
-        let (shape, lowest) = shape(self.layout())?;
+        let (shape, lowest) = shape(self.layout());
         ArrayViewMut::from_shape(shape, &mut self.as_mut_slice()[lowest..]).map_err(unsuitable)
     }
 }
 
 /// The shape, and the offset of the element that comes first in memory.
-fn shape<const N: usize>(layout: Layout<N>) -> Result<(StrideShape<Rank<N>>, usize)>
+fn shape<const N: usize>(layout: Layout<N, false>) -> (StrideShape<Rank<N>>, usize)
 where
     Rank<N>: Dimension,
 {
-    if layout.has_gaps {
-        let message = "ndarray cannot view a hyperslab with gaps between its blocks";
-        return Err(Error::new(ErrorKind::Unsupported, message));
-    }
     let (mut sizes, mut strides, mut lowest) =
         (Rank::<N>::zeros(N), Rank::<N>::zeros(N), layout.origin);
     for (axis, (size, stride)) in layout.sizes.into_iter().zip(layout.strides).enumerate() {
@@ -67,7 +63,7 @@ where
             lowest -= stride.unsigned_abs() * (size - 1);
         }
     }
-    Ok((sizes.strides(strides), lowest))
+    (sizes.strides(strides), lowest)
 }
 
 fn unsuitable(cause: ShapeError) -> Error {
