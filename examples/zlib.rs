@@ -48,10 +48,14 @@ c_library! {
 
     unsafe extern ZLIB {
         safe fn zlibVersion() -> &'static CStr;
-        unsafe fn deflateInit_(stream: *mut struct z_stream, level: i32, version: *const c_char, size: i32) -> status Code;
+        unsafe fn deflateInit_(
+            stream: *mut struct z_stream, level: i32, version: *const c_char, size: i32,
+        ) -> status Code;
         unsafe fn deflate(stream: *mut struct z_stream, flush: Flush) -> status Code;
         unsafe fn deflateEnd(stream: *mut struct z_stream) -> status Code;
-        unsafe fn inflateInit_(stream: *mut struct z_stream, version: *const c_char, size: i32) -> status Code;
+        unsafe fn inflateInit_(
+            stream: *mut struct z_stream, version: *const c_char, size: i32,
+        ) -> status Code;
         unsafe fn inflate(stream: *mut struct z_stream, flush: Flush) -> status Code;
         unsafe fn inflateEnd(stream: *mut struct z_stream) -> status Code;
     }

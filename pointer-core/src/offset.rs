@@ -7,7 +7,7 @@ pub(crate) mod sealed {
 
         /// The value, or one above `isize::MAX` if it is negative or too large, so that a single
         /// comparison checks a bound.
-        fn as_index(self) -> usize;
+        fn to_index(self) -> usize;
     }
 }
 
@@ -25,7 +25,7 @@ macro_rules! offsets {
             }
 
             #[inline]
-            fn as_index(self) -> usize {
+            fn to_index(self) -> usize {
                 match size_of::<Self>() > size_of::<usize>() {
                     true => usize::try_from(self).unwrap_or(usize::MAX),
                     false => self as usize,

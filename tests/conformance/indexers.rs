@@ -125,7 +125,7 @@ impl Scenario {
                 ));
             }
             ["igetas", ix, t, i] => get_as(self.byte_indexer(ix)?, t, parse(i)?)?,
-            ["iputas", ix, t, i, value] => ok(put_as(self.byte_indexer(ix)?, t, parse(i)?, value)?),
+            ["iputas", ix, t, i, value] => put_as(self.byte_indexer(ix)?, t, parse(i)?, value)?,
             ["tohalf", value] => format!("{:#06x}", HalfIndexer::from_float(parse(value)?)),
             ["tobf16", value] => format!("{:#06x}", Bfloat16Indexer::from_float(parse(value)?)),
             ["fromhalf", bits] => HalfIndexer::to_float(parse_bits(bits)? as u16).show(),
@@ -161,9 +161,9 @@ macro_rules! accessors {
             }
         }
 
-        fn put_as<'a>(bytes: &'a ByteIndexer, name: &str, offset: i64, value: &str) -> Outcome<&'a ByteIndexer> {
+        fn put_as(bytes: &ByteIndexer, name: &str, offset: i64, value: &str) -> Outcome {
             match name {
-                $($name => Ok(bytes.$put(offset, parse(value)?)?),)*
+                $($name => Ok(ok(bytes.$put(offset, parse(value)?)?)),)*
                 _ => Err(bad(format!("unknown type {name}"))),
             }
         }

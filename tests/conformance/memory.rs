@@ -69,7 +69,7 @@ impl Scenario {
                 return with!(p, elements(p, tokens[0], &tokens[2..]));
             }
             ["getas", p, t, i] => get_as(&bytes(p)?, t, parse(i)?)?,
-            ["putas", p, t, i, value] => ok(put_as(&bytes(p)?, t, parse(i)?, value)?),
+            ["putas", p, t, i, value] => put_as(&bytes(p)?, t, parse(i)?, value)?,
             ["getu", p, i] => bytes(p)?.get_unsigned(parse::<i64>(i)?)?.to_string(),
             ["putu", p, i, value] => ok(bytes(p)?.put_unsigned(parse::<i64>(i)?, parse(value)?)?),
             ["putptr", p, i, q] => {
@@ -149,9 +149,9 @@ macro_rules! accessors {
             }
         }
 
-        fn put_as<'a>(bytes: &'a BytePointer, name: &str, offset: i64, value: &str) -> Outcome<&'a BytePointer> {
+        fn put_as(bytes: &BytePointer, name: &str, offset: i64, value: &str) -> Outcome {
             match name {
-                $($name => Ok(bytes.$put(offset, parse(value)?)?),)*
+                $($name => Ok(ok(bytes.$put(offset, parse(value)?)?)),)*
                 _ => Err(bad(format!("unknown type {name}"))),
             }
         }

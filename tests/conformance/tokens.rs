@@ -19,8 +19,8 @@ macro_rules! integers {
     ($($integer:ty),*) => {$(
         impl Token for $integer {
             fn parse(token: &str) -> Outcome<Self> {
-                let wide: i128 = token.parse().map_err(|_| bad(format!("{token} is not an integer")))?;
-                Ok(wide as Self)
+                let wide = token.parse::<i128>().map(|wide| wide as Self);
+                wide.map_err(|_| bad(format!("{token} is not an integer")))
             }
 
             fn show(&self) -> String {

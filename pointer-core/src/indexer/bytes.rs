@@ -6,14 +6,14 @@ use crate::offset::Offset;
 
 macro_rules! accessors {
     ($($kind:ident $value:ty: $get:ident $java_get:literal, $put:ident $java_put:literal;)*) => {$(
-        #[doc = concat!("Reads as a [`", stringify!($kind), "Indexer`](super::", stringify!($kind), "Indexer) does, at byte `offset`.")]
+        #[doc = concat!("Reads as a `", stringify!($kind), "Indexer` does, at byte `offset`.")]
         #[doc(alias = $java_get)]
         #[inline]
         pub fn $get(&self, offset: impl Offset) -> Result<$value> {
             self.get_kind::<kind::$kind>(offset.widen())
         }
 
-        #[doc = concat!("Writes as a [`", stringify!($kind), "Indexer`](super::", stringify!($kind), "Indexer) does, at byte `offset`.")]
+        #[doc = concat!("Writes as a `", stringify!($kind), "Indexer` does, at byte `offset`.")]
         #[doc(alias = $java_put)]
         #[inline]
         pub fn $put(&self, offset: impl Offset, value: $value) -> Result<&Self> {

@@ -178,7 +178,7 @@ impl<const N: usize, const BLOCKS: bool> Layout<N, BLOCKS> {
         coordinates: &[I; N],
     ) -> Result<(), S> {
         if axis < N {
-            let (at, size) = (coordinates[axis].as_index(), self.sizes[axis]);
+            let (at, size) = (coordinates[axis].to_index(), self.sizes[axis]);
             if at >= size {
                 return Err(S::stray(axis, coordinates[axis], size));
             }

@@ -39,7 +39,7 @@ macro_rules! kinds {
         $name:ident: $element:ty, $stored:ty, $value:ty,
         $load:expr, $store:expr, $to_double:expr, $from_double:expr;
     )*) => {$(
-        #[doc = concat!("The kind of a [`", stringify!($name), "Indexer`](super::", stringify!($name), "Indexer).")]
+        #[doc = concat!("The kind of a `", stringify!($name), "Indexer`.")]
         #[derive(Debug)]
         pub enum $name {}
 

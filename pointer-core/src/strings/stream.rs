@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::pointer::BytePointer;
 
 /// [`Read`], [`Write`] and [`Seek`] over the window that a byte pointer had when the cursor was
-/// made. Offset 0 is the start of that window, and it never grows: a write at its end writes nothing.
+/// made. Offset 0 is the start of that window. It never grows: a write at its end writes nothing.
 ///
 /// The cursor holds no guard between calls. For `BufRead`, put a guard in an [`io::Cursor`].
 ///

@@ -7,14 +7,14 @@ use crate::pointer::{BytePointer, Pointer, PointerType};
 
 macro_rules! accessors {
     ($($value:ty: $get:ident $java_get:literal, $put:ident $java_put:literal;)*) => {$(
-        #[doc = concat!("The `", stringify!($value), "` that starts `offset` bytes from the position.")]
+        #[doc = concat!("The `", stringify!($value), "` at `offset` bytes from the position.")]
         #[doc(alias = $java_get)]
         #[inline]
         pub fn $get(&self, offset: impl Offset) -> Result<$value> {
             self.read_at(offset.widen())
         }
 
-        #[doc = concat!("Sets the `", stringify!($value), "` that starts `offset` bytes from the position.")]
+        #[doc = concat!("Sets the `", stringify!($value), "` at `offset` bytes from the position.")]
         #[doc(alias = $java_put)]
         #[inline]
         pub fn $put(&self, offset: impl Offset, value: $value) -> Result<&Self> {
