@@ -29,3 +29,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/porting.md")]
 struct PortingGuide;
+
+#[cfg(all(doctest, feature = "cuda"))]
+#[doc = include_str!("../docs/bindings.md")]
+struct BindingsGuide;

@@ -63,9 +63,10 @@ mod cuda {
 
     fn driver_text(status: CUresult) -> Result<&'static CStr> {
         let mut text = std::ptr::null::<c_char>();
+        let place = &raw mut text;
         // SAFETY: the driver stores null or one of its string constants, and is never unloaded.
         unsafe {
-            cuGetErrorString(status, &raw mut text)?;
+            cuGetErrorString(status, place)?;
             Ok(if text.is_null() { c"" } else { CStr::from_ptr(text) })
         }
     }
