@@ -1,0 +1,153 @@
+//! Threads that share pointers, a scope and a tight budget, and pull memory from under each other.
+
+#![allow(unsafe_code)]
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use fastrand::Rng;
+use natptr::prelude::*;
+use natptr::{CustomDeallocator, ErrorKind, Result, ScopeHandle};
+
+const THREADS: u64 = 4;
+const STEPS: usize = 60_000;
+const LIMIT: u64 = 16 << 10;
+/// Every write sets this many leading words to one value, so a torn one shows.
+const WORDS: usize = 4;
+
+struct Shared {
+    slots: [Mutex<LongPointer>; 4],
+    table: PointerPointer,
+    counter: LongPointer,
+    scope: ScopeHandle,
+    budget: Budget,
+    /// Relaxed, like all counters here, so that they order nothing that the library fails to.
+    live_foreign_blocks: Arc<AtomicU64>,
+}
+
+impl Shared {
+    /// Swaps with a slot. It never blocks, which a sanitizer could not follow into `std`.
+    fn exchange(&self, rng: &mut Rng, own: &mut LongPointer) {
+        if let Ok(mut slot) = self.slots[rng.usize(..self.slots.len())].try_lock() {
+            *own = std::mem::replace(&mut slot, own.clone());
+        }
+    }
+
+    fn foreign(&self, may_block: bool) -> Result<LongPointer> {
+        let (mut words, live) = (vec![0_i64; WORDS], Arc::clone(&self.live_foreign_blocks));
+        live.fetch_add(1, Relaxed);
+        let mut bare = LongPointer::from_ptr(words.as_mut_ptr());
+        bare.set_capacity(WORDS);
+        let free = move || {
+            assert_whole(&words);
+            live.fetch_sub(1, Relaxed);
+        };
+        let make = if may_block { CustomDeallocator::blocking } else { CustomDeallocator::new };
+        // SAFETY: the words live in the deallocator, which reads them only when it runs.
+        unsafe { bare.with_deallocator(make(free)) }
+    }
+}
+
+fn assert_whole(words: &[i64]) {
+    assert!(words[..WORDS].iter().all(|&word| word == words[0]), "torn: {words:?}");
+}
+
+/// One random operation. It returns how much it added to the shared counter.
+fn step(
+    shared: &Shared,
+    tenant: &Budget,
+    own: &mut [LongPointer; 2],
+    rng: &mut Rng,
+) -> Result<i64> {
+    own.swap(0, rng.usize(..2));
+    let ([pointer, other], len) = (own, rng.choice([WORDS, 32, 33, 500]).unwrap());
+    match rng.u8(..40) {
+        0..=3 => *pointer = LongPointer::new(len)?,
+        4 => *pointer = shared.foreign(rng.bool())?,
+        5 => *pointer = LongPointer::new_in_timeout(len, tenant, Duration::from_micros(200))?,
+        6..=11 => shared.exchange(rng, pointer),
+        12..=15 => _ = pointer.put_slice(&[rng.i64(..); WORDS])?,
+        16..=18 => {
+            let mut words = [0; WORDS];
+            pointer.get_slice(&mut words)?;
+            assert_whole(&words);
+        }
+        19 | 20 => {
+            let guard = pointer.read()?;
+            let first = guard.first().copied();
+            thread::yield_now();
+            assert_eq!(guard.first().copied(), first);
+        }
+        21 | 22 => pointer.write_owned()?.fill(rng.i64(..)),
+        23 | 24 => _ = natptr::memcpy(pointer, other, 8 * WORDS)?,
+        25 => pointer.retain_reference().close(),
+        26 => pointer.deallocate(),
+        27 => pointer.move_to(tenant)?,
+        28 => _ = shared.scope.attach(pointer)?,
+        29 => shared.scope.close(),
+        30 => _ = shared.table.put(rng.usize(..2), pointer)?,
+        31 => *pointer = shared.table.get_as(rng.usize(..2))?,
+        32 => {
+            let _scope = PointerScope::open();
+            shared.exchange(rng, &mut LongPointer::new(len)?);
+        }
+        33 => tenant.child("request").reserve(MemoryKind::Host, 100)?.grow(len as u64)?,
+        34 if rng.u8(..8) == 0 => assert!(shared.budget.used_bytes() <= LIMIT),
+        _ => {
+            shared.counter.write()?[0] += 1;
+            return Ok(1);
+        }
+    }
+    Ok(0)
+}
+
+fn work(shared: &Shared, seed: u64) -> i64 {
+    let (mut rng, mut own) = (Rng::with_seed(seed), Default::default());
+    let tenant = shared.budget.child("tenant");
+    let _entered = tenant.enter();
+    let increments = (0..STEPS).map(|_| {
+        step(shared, &tenant, &mut own, &mut rng).unwrap_or_else(|error| {
+            use ErrorKind::*;
+            let expected = [Released, NullPointer, Borrowed, LimitExceeded, TimedOut];
+            assert!(expected.contains(&error.kind()), "{error:?}");
+            0
+        })
+    });
+    increments.sum()
+}
+
+#[test]
+fn threads_never_see_torn_or_freed_memory_and_the_totals_return_to_zero() -> Result<()> {
+    let budget = Budget::root().child("stress");
+    budget.set_limit(Some(LIMIT));
+    let shared = Arc::new(Shared {
+        slots: Default::default(),
+        table: PointerPointer::new(2)?,
+        counter: LongPointer::new(1)?,
+        scope: PointerScope::open().handle(),
+        budget: budget.clone(),
+        live_foreign_blocks: Arc::default(),
+    });
+    let (scope, live) = (shared.scope.clone(), Arc::clone(&shared.live_foreign_blocks));
+    let reclaimer = budget.add_reclaimer(move |_| {
+        scope.deallocate();
+        0
+    });
+    let spawn = |seed| {
+        let shared = Arc::clone(&shared);
+        thread::spawn(move || work(&shared, seed))
+    };
+    let threads: Vec<_> = (0..THREADS).map(spawn).collect();
+    let increments: i64 = threads.into_iter().map(|thread| thread.join().unwrap()).sum();
+
+    assert_eq!(shared.counter.get(0)?, increments);
+    let usage = budget.usage(MemoryKind::Host);
+    assert!(usage.peak_bytes() <= LIMIT && usage.refusals() > 0, "{usage:?}");
+    drop((shared, reclaimer));
+    natptr::interrupt_deallocator_thread();
+    assert_eq!((natptr::total_bytes(), natptr::total_count(), live.load(Relaxed)), (0, 0, 0));
+    assert!(natptr::take_faults().is_empty());
+    BytePointer::new_in(LIMIT as usize, &budget).map(drop)
+}
