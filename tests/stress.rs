@@ -17,14 +17,15 @@ const LIMIT: u64 = 16 << 10;
 /// Every write sets this many leading words to one value, so a torn one shows.
 const WORDS: usize = 4;
 
+/// Relaxed, so that it orders nothing that the library fails to.
+static FOREIGN_BLOCKS: AtomicU64 = AtomicU64::new(0);
+
 struct Shared {
     slots: [Mutex<LongPointer>; 4],
     table: PointerPointer,
     counter: LongPointer,
     scope: ScopeHandle,
     budget: Budget,
-    /// Relaxed, like all counters here, so that they order nothing that the library fails to.
-    live_foreign_blocks: Arc<AtomicU64>,
 }
 
 impl Shared {
@@ -34,20 +35,20 @@ impl Shared {
             *own = std::mem::replace(&mut slot, own.clone());
         }
     }
+}
 
-    fn foreign(&self, may_block: bool) -> Result<LongPointer> {
-        let (mut words, live) = (vec![0_i64; WORDS], Arc::clone(&self.live_foreign_blocks));
-        live.fetch_add(1, Relaxed);
-        let mut bare = LongPointer::from_ptr(words.as_mut_ptr());
-        bare.set_capacity(WORDS);
-        let free = move || {
-            assert_whole(&words);
-            live.fetch_sub(1, Relaxed);
-        };
-        let make = if may_block { CustomDeallocator::blocking } else { CustomDeallocator::new };
-        // SAFETY: the words live in the deallocator, which reads them only when it runs.
-        unsafe { bare.with_deallocator(make(free)) }
-    }
+fn foreign(may_block: bool) -> Result<LongPointer> {
+    let mut words = vec![0_i64; WORDS];
+    FOREIGN_BLOCKS.fetch_add(1, Relaxed);
+    let mut bare = LongPointer::from_ptr(words.as_mut_ptr());
+    bare.set_capacity(WORDS);
+    let free = move || {
+        assert_whole(&words);
+        FOREIGN_BLOCKS.fetch_sub(1, Relaxed);
+    };
+    let make = if may_block { CustomDeallocator::blocking } else { CustomDeallocator::new };
+    // SAFETY: the words live in the deallocator, which reads them only when it runs.
+    unsafe { bare.with_deallocator(make(free)) }
 }
 
 fn assert_whole(words: &[i64]) {
@@ -65,7 +66,7 @@ fn step(
     let ([pointer, other], len) = (own, rng.choice([WORDS, 32, 33, 500]).unwrap());
     match rng.u8(..40) {
         0..=3 => *pointer = LongPointer::new(len)?,
-        4 => *pointer = shared.foreign(rng.bool())?,
+        4 => *pointer = foreign(rng.bool())?,
         5 => *pointer = LongPointer::new_in_timeout(len, tenant, Duration::from_micros(200))?,
         6..=11 => shared.exchange(rng, pointer),
         12..=15 => _ = pointer.put_slice(&[rng.i64(..); WORDS])?,
@@ -128,9 +129,8 @@ fn threads_never_see_torn_or_freed_memory_and_the_totals_return_to_zero() -> Res
         counter: LongPointer::new(1)?,
         scope: PointerScope::open().handle(),
         budget: budget.clone(),
-        live_foreign_blocks: Arc::default(),
     });
-    let (scope, live) = (shared.scope.clone(), Arc::clone(&shared.live_foreign_blocks));
+    let scope = shared.scope.clone();
     let reclaimer = budget.add_reclaimer(move |_| {
         scope.deallocate();
         0
@@ -147,7 +147,10 @@ fn threads_never_see_torn_or_freed_memory_and_the_totals_return_to_zero() -> Res
     assert!(usage.peak_bytes() <= LIMIT && usage.refusals() > 0, "{usage:?}");
     drop((shared, reclaimer));
     natptr::interrupt_deallocator_thread();
-    assert_eq!((natptr::total_bytes(), natptr::total_count(), live.load(Relaxed)), (0, 0, 0));
+    assert_eq!(
+        (natptr::total_bytes(), natptr::total_count(), FOREIGN_BLOCKS.load(Relaxed)),
+        (0, 0, 0)
+    );
     assert!(natptr::take_faults().is_empty());
     BytePointer::new_in(LIMIT as usize, &budget).map(drop)
 }

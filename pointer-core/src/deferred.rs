@@ -6,7 +6,6 @@ use std::sync::{Condvar, MutexGuard};
 
 use crate::faults::{contain, report};
 use crate::os::fork::Global;
-use crate::sync::unpoisoned;
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -80,7 +79,7 @@ pub fn deallocate_references() {
         queue = run_next(queue);
     }
     while NESTING.get() == 0 && queue.running.iter().any(|&number| number < end) {
-        queue = unpoisoned(JOB_DONE.wait(queue));
+        queue = QUEUE.wait(&JOB_DONE, queue);
     }
 }
 
@@ -96,7 +95,7 @@ fn serve() {
     let mut queue = QUEUE.lock();
     while !queue.interrupted {
         queue = match queue.jobs.is_empty() {
-            true => unpoisoned(JOB_QUEUED.wait(queue)),
+            true => QUEUE.wait(&JOB_QUEUED, queue),
             false => run_next(queue),
         };
     }

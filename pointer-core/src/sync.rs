@@ -6,13 +6,13 @@
 #[cfg(loom)]
 pub(crate) use loom::{
     cell::UnsafeCell,
-    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence},
+    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize},
     sync::{Mutex, MutexGuard},
 };
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[cfg(not(loom))]
 pub(crate) use std::{
-    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence},
+    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize},
     sync::{Mutex, MutexGuard},
 };
 
@@ -31,6 +31,18 @@ pub(crate) use const_fn;
 pub(crate) fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {
     result.unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+/// Locks a mutex. Under `--cfg tsan` it only ever tries to, since waiting happens in `std`'s
+/// precompiled code, where ThreadSanitizer would not see the lock being taken.
+macro_rules! lock {
+    ($mutex:expr) => {
+        match cfg!(tsan) {
+            true => $crate::sync::spin_until(|| $mutex.try_lock().ok()),
+            false => $crate::sync::unpoisoned($mutex.lock()),
+        }
+    };
+}
+pub(crate) use lock;
 
 /// `std`'s cell behind loom's interface.
 #[cfg(not(loom))]

@@ -31,7 +31,7 @@ use self::deallocator::Deallocator;
 use self::links::Links;
 use self::state::State;
 use crate::budget::request::Receipt;
-use crate::sync::{AtomicU64, AtomicUsize, UnsafeCell, fence};
+use crate::sync::{AtomicU64, AtomicUsize, UnsafeCell};
 
 #[repr(C, align(16))]
 struct Header {
@@ -126,10 +126,8 @@ impl Block {
         if handles.load(Acquire) == 1 {
             return true;
         }
-        handles.fetch_sub(1, Release) == 1 && {
-            fence(Acquire);
-            true
-        }
+        // A load and not a fence, which ThreadSanitizer would not understand.
+        handles.fetch_sub(1, Release) == 1 && handles.load(Acquire) == 0
     }
 }
 

@@ -13,7 +13,7 @@ use crate::faults::{contain, report};
 use crate::os::fork::{Enrolment, Freeze, Thaw};
 use crate::refusal::{Limit, LimitSource, MemoryKind, Refusal};
 use crate::settings::{check_settings, settings};
-use crate::sync::{Mutex, MutexGuard, const_fn, unpoisoned};
+use crate::sync::{Mutex, MutexGuard, const_fn, lock};
 
 pub(super) const ROOT_NAME: &str = "process";
 
@@ -43,7 +43,7 @@ struct LedgerAndSlots;
 
 impl Freeze for LedgerAndSlots {
     fn freeze(&'static self) -> Thaw {
-        let mut ledger = unpoisoned(LEDGER.lock());
+        let mut ledger = lock!(LEDGER);
         let slots = credit::lock_all();
         Box::new(move |is_child| {
             drop(slots);
@@ -60,7 +60,7 @@ pub(crate) struct LedgerGuard(Option<MutexGuard<'static, Ledger>>);
 pub(crate) fn ledger() -> LedgerGuard {
     static ENROLMENT: Enrolment = Enrolment::new();
     ENROLMENT.ensure(&LedgerAndSlots);
-    let mut ledger = unpoisoned(LEDGER.lock());
+    let mut ledger = lock!(LEDGER);
     if !ledger.tree.has_root() {
         ledger.tree.add_node(None, ROOT_NAME.into(), true);
         ledger.set_limit(ROOT, MemoryKind::Host, settings().max_bytes);

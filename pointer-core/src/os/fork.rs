@@ -8,9 +8,9 @@
 use std::cell::RefCell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Condvar, Mutex, MutexGuard};
 
-use crate::sync::unpoisoned;
+use crate::sync::{lock, unpoisoned};
 
 /// Drops the locks that [`Freeze::freeze`] took. Its argument says whether this is the child.
 pub(crate) type Thaw = Box<dyn FnOnce(bool)>;
@@ -51,7 +51,7 @@ impl Enrolment {
             unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
             HAS_HANDLERS.store(true, Release);
         }
-        let mut protected = unpoisoned(PROTECTED.lock());
+        let mut protected = lock!(PROTECTED);
         if !self.0.swap(true, Relaxed) {
             protected.push(state);
         }
@@ -63,7 +63,7 @@ extern "C" fn before() {
         if !frozen.borrow().is_empty() {
             return;
         }
-        let protected = unpoisoned(PROTECTED.lock());
+        let protected = lock!(PROTECTED);
         let mut thaws: Vec<Thaw> = protected.iter().map(|state| state.freeze()).collect();
         thaws.push(Box::new(move |_| drop(protected)));
         frozen.replace(thaws);
@@ -99,13 +99,28 @@ impl<T: Send> Global<T> {
 
     pub(crate) fn lock(&'static self) -> MutexGuard<'static, T> {
         self.enrolment.ensure(self);
-        unpoisoned(self.value.lock())
+        lock!(self.value)
+    }
+
+    /// Waits for `signal`, which may also end for no reason.
+    pub(crate) fn wait(
+        &'static self,
+        signal: &Condvar,
+        guard: MutexGuard<'static, T>,
+    ) -> MutexGuard<'static, T> {
+        if cfg!(tsan) {
+            // As in `lock!`.
+            drop(guard);
+            std::thread::sleep(std::time::Duration::from_micros(50));
+            return self.lock();
+        }
+        unpoisoned(signal.wait(guard))
     }
 }
 
 impl<T: Send> Freeze for Global<T> {
     fn freeze(&'static self) -> Thaw {
-        let mut value = unpoisoned(self.value.lock());
+        let mut value = lock!(self.value);
         Box::new(move |is_child| {
             if is_child {
                 (self.reset_in_child)(&mut value);
