@@ -167,19 +167,24 @@ impl Output<'_> {
                     ::core::mem::offset_of!(#raw, #member)
                         == ::core::mem::offset_of!(#abi, #member)
                 );
-                checks.push(quote_spanned!(field.span=> assert!(#offsets, #message);));
+                checks.push(quote_spanned!(field.span=> ::core::assert!(#offsets, #message);));
             }
         }
         let size = quote!(::core::mem::size_of::<#raw>());
         let (keyword, body) = if group.is_union {
             // A Rust union may hold uninitialised bytes, so the stored form is plain bytes.
             let align = quote!([::core::mem::MaybeUninit<#abi>; 0]);
-            (quote!(union), quote!(_align: #align, pub bytes: [u8; ::core::mem::size_of::<#abi>()]))
+            (
+                quote!(union),
+                quote!(_align: #align, pub bytes: [::core::primitive::u8; ::core::mem::size_of::<#abi>()]),
+            )
         } else {
             let message = format!("`{view}` has implicit padding; write it out as `_: [u8; N]`");
-            checks.push(quote_spanned!(view.span()=> assert!(#size == #(#sizes)+*, #message);));
+            checks.push(
+                quote_spanned!(view.span()=> ::core::assert!(#size == #(#sizes)+*, #message);),
+            );
             let message = format!("the padding at the end of `{view}` is not what C adds");
-            checks.push(quote_spanned!(view.span()=> assert!(#size == ::core::mem::size_of::<#abi>(), #message);));
+            checks.push(quote_spanned!(view.span()=> ::core::assert!(#size == ::core::mem::size_of::<#abi>(), #message);));
             (quote!(struct), quote!(#(#stored_fields),*))
         };
         let about = format!("The memory layout of a [`{view}`], or of a part of it.");

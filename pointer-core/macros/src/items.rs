@@ -96,7 +96,7 @@ fn opaque(rt: &TokenTree, head: &Head) -> TokenStream {
         #[derive(Clone, Copy, Debug)]
         #[repr(C)]
         #[allow(non_camel_case_types)]
-        #visibility struct #raw(u8);
+        #visibility struct #raw(::core::primitive::u8);
         impl #rt::__internal::SealedPointerType for #name {}
         impl #name {
             /// The handle that has this address.
