@@ -106,7 +106,8 @@ fn function(rt: &TokenTree, library: &Path, input: ParseStream<'_>) -> syn::Resu
     };
     let attributes = documented(&attributes, &format!("Calls C's `{text}`."));
     let safety = unsafety
-        .map(|_| quote!(#[doc = "\n# Safety\nThe arguments must meet the C function's contract."]));
+        .map(|_| quote!(#[doc = "\n# Safety\nThe arguments must meet the C function's contract, and no other thread may \
+            write what it reads or use what it writes during the call."]));
     let part = |of: fn(&Parameter) -> &TokenStream| parameters.iter().map(of);
     let (declared, before, after) =
         (part(|p| &p.declared), part(|p| &p.before), part(|p| &p.after));
