@@ -7,3 +7,4 @@ pub(crate) mod heap;
 pub(crate) mod process;
 #[cfg(feature = "stacks")]
 pub(crate) mod stack;
+mod statm;

@@ -7,6 +7,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 use super::fork::Global;
+use super::statm::private_pages;
 use crate::error::{Error, ErrorKind, Result};
 
 const STATM_PATH: &str = "/proc/self/statm";
@@ -37,12 +38,6 @@ fn read_statm(text: &mut [u8]) -> io::Result<usize> {
     }
 }
 
-/// Resident less shared pages, from the text of `statm`.
-pub(crate) fn private_pages(statm: &str) -> Option<u64> {
-    let mut counts = statm.split_ascii_whitespace().skip(1).map(str::parse::<u64>);
-    Some(counts.next()?.ok()?.saturating_sub(counts.next()?.ok()?))
-}
-
 /// The machine's RAM, whatever the container allows.
 #[doc(alias = "totalPhysicalBytes")]
 pub fn total_physical_bytes() -> Result<u64> {
@@ -60,16 +55,4 @@ fn sysconf(name: libc::c_int) -> Result<u64> {
     u64::try_from(unsafe { libc::sysconf(name) }).map_err(|_| {
         Error::new(ErrorKind::Os, format!("sysconf({name}): {}", io::Error::last_os_error()))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::private_pages;
-
-    #[test]
-    fn statm_gives_resident_less_shared() {
-        assert_eq!(private_pages("900 500 120 1 0 300 0\n"), Some(380));
-        assert_eq!(private_pages("900 500"), None);
-        assert_eq!(private_pages("900 x 1"), None);
-    }
 }
