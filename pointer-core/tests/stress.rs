@@ -8,8 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use fastrand::Rng;
-use natptr::prelude::*;
-use natptr::{CustomDeallocator, ErrorKind, Result, ScopeHandle};
+use pointer_core::*;
 
 const THREADS: u64 = 4;
 const STEPS: usize = 60_000;
@@ -82,7 +81,7 @@ fn step(
             assert_eq!(guard.first().copied(), first);
         }
         21 | 22 => pointer.write_owned()?.fill(rng.i64(..)),
-        23 | 24 => _ = natptr::memcpy(pointer, other, 8 * WORDS)?,
+        23 | 24 => _ = memcpy(pointer, other, 8 * WORDS)?,
         25 => pointer.retain_reference().close(),
         26 => pointer.deallocate(),
         27 => pointer.move_to(tenant)?,
@@ -146,11 +145,8 @@ fn threads_never_see_torn_or_freed_memory_and_the_totals_return_to_zero() -> Res
     let usage = budget.usage(MemoryKind::Host);
     assert!(usage.peak_bytes() <= LIMIT && usage.refusals() > 0, "{usage:?}");
     drop((shared, reclaimer));
-    natptr::interrupt_deallocator_thread();
-    assert_eq!(
-        (natptr::total_bytes(), natptr::total_count(), FOREIGN_BLOCKS.load(Relaxed)),
-        (0, 0, 0)
-    );
-    assert!(natptr::take_faults().is_empty());
+    interrupt_deallocator_thread();
+    assert_eq!((total_bytes(), total_count(), FOREIGN_BLOCKS.load(Relaxed)), (0, 0, 0));
+    assert!(take_faults().is_empty());
     BytePointer::new_in(LIMIT as usize, &budget).map(drop)
 }

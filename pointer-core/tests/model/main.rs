@@ -11,8 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use fastrand::Rng;
-use natptr::prelude::*;
-use natptr::{OwnedReadGuard, OwnedWriteGuard};
+use pointer_core::*;
 
 use self::model::{BUDGETS, Handle, Model};
 use self::operations::OPERATIONS;
@@ -106,7 +105,7 @@ fn random_operations_match_the_model() {
     let mut successes = vec![0; OPERATIONS.len()];
     let seeds = first.parse().unwrap()..end.parse().unwrap();
     for seed in seeds.clone() {
-        natptr::set_track_call_sites(seed % 3 == 0);
+        set_track_call_sites(seed % 3 == 0);
         let mut world = World::new(seed);
         for step in 0..STEPS {
             let chosen = world.rng.usize(..OPERATIONS.len());
@@ -118,14 +117,14 @@ fn random_operations_match_the_model() {
         let _progress = Progress(seed, STEPS, "the end");
         for mut pointer in std::mem::take(&mut world.kept) {
             pointer.deallocate();
-            _ = natptr::free(&pointer);
+            _ = free(&pointer);
         }
         let deallocations = std::mem::take(&mut world.deallocations);
         drop(world);
         assert!(deallocations.iter().all(|(_, runs)| runs.load(Relaxed) == 1));
-        assert_eq!((natptr::total_bytes(), natptr::total_count()), (0, 0));
+        assert_eq!((total_bytes(), total_count()), (0, 0));
     }
-    assert_eq!(natptr::fault_count(), 0);
+    assert_eq!(fault_count(), 0);
     // A run in which an operation nearly always fails would prove little about it.
     for ((name, _), successes) in OPERATIONS.iter().zip(successes) {
         assert!(successes >= seeds.clone().count() / 10, "{name} worked {successes} times");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use natptr::ErrorKind::{self, *};
+use pointer_core::ErrorKind::{self, *};
 
 pub type Expected<T> = Result<T, ErrorKind>;
 

@@ -4,9 +4,8 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use natptr::ErrorKind::*;
-use natptr::prelude::*;
-use natptr::{CustomDeallocator, Result};
+use pointer_core::ErrorKind::*;
+use pointer_core::*;
 
 use crate::model::{Allocation, BUDGETS, Expected, Handle, Role};
 use crate::{Guard, World};
@@ -170,7 +169,7 @@ fn allocate(world: &mut World) -> Option<()> {
 fn malloc(world: &mut World) -> Option<()> {
     let bytes = vec![0; world.size()];
     world.add_manual(
-        natptr::malloc(bytes.len()).unwrap(),
+        pointer_core::malloc(bytes.len()).unwrap(),
         Allocation { bytes, ..Default::default() },
     )
 }
@@ -180,7 +179,7 @@ fn realloc(world: &mut World) -> Option<()> {
     let expected = world.manual(handle).and_then(|id| {
         id.map(|_| world.model.access(handle, (1, 0, 0), true).map(|(id, _)| id)).transpose()
     });
-    let (real, old) = agree(natptr::realloc(&real, len), expected)?;
+    let (real, old) = agree(pointer_core::realloc(&real, len), expected)?;
     let (mut new, new_id) = (Allocation::default(), world.model.allocations.len());
     if let Some(id) = old {
         let old = &mut world.model.allocations[id];
@@ -195,7 +194,7 @@ fn realloc(world: &mut World) -> Option<()> {
 
 fn free(world: &mut World) -> Option<()> {
     let (real, handle) = world.pick()?;
-    let ((), id) = agree(natptr::free(&real), world.manual(handle))?;
+    let ((), id) = agree(pointer_core::free(&real), world.manual(handle))?;
     world.model.allocations[id?].is_released = true;
     Some(())
 }
@@ -268,7 +267,7 @@ fn copy(world: &mut World) -> Option<()> {
     let len = (world.number() as usize).wrapping_mul(8);
     let reach = |handle, writes| world.model.access(handle, (1, 0, len as u128), writes);
     let (Ok((to, at)), Ok((from, range))) = (reach(to, true), reach(from, false)) else {
-        assert!(natptr::memmove(&target, &source, len).is_err());
+        assert!(memmove(&target, &source, len).is_err());
         return None;
     };
     let Allocation { bytes, links, .. } = &world.model.allocations[from];
@@ -276,7 +275,7 @@ fn copy(world: &mut World) -> Option<()> {
     let links: Vec<_> = whole.map(|(field, &id)| (field - range.start + at.start, id)).collect();
     // That could close a cycle, which nothing would free.
     links.iter().all(|&(_, id)| id <= to).then_some(())?;
-    natptr::memmove(&target, &source, len).unwrap();
+    memmove(&target, &source, len).unwrap();
     let bytes = bytes[range].to_vec();
     world.model.overwrite(to, at.start, &bytes);
     world.model.allocations[to].links.extend(links);
