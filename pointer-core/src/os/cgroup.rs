@@ -103,7 +103,7 @@ pub(crate) fn locate(mounts: &str, version: Version, group: &Path) -> Option<(Pa
             continue;
         };
         match group.strip_prefix(mounted) {
-            Ok(below) if !below.components().any(|part| part == Component::ParentDir) => {
+            Ok(below) if below.components().all(|part| matches!(part, Component::Normal(_))) => {
                 return Some((point, below.into()));
             }
             // A container can be told a host path, and have its own group mounted as the root.
@@ -116,4 +116,18 @@ pub(crate) fn locate(mounts: &str, version: Version, group: &Path) -> Option<(Pa
 fn unescape(path: &str) -> PathBuf {
     let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
     escapes.iter().fold(path.to_owned(), |path, (code, text)| path.replace(code, text)).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_group_never_leads_out_of_its_mount() {
+        for (mounted, group) in [("", "/app"), ("/", "/../app")] {
+            let line = format!("30 25 0:26 {mounted} /mnt rw - cgroup2 cgroup2 rw");
+            let found = locate(&line, Version::V2, Path::new(group));
+            assert_eq!(found, Some(("/mnt".into(), PathBuf::new())));
+        }
+    }
 }
