@@ -13,7 +13,7 @@ use std::time::Instant;
 use natptr::prelude::*;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-/// Names with their nanoseconds or bytes.
+/// Names with their times or bytes.
 type Figures = Vec<(String, f64)>;
 
 const RUNS: usize = 7;
@@ -119,16 +119,27 @@ fn with_budgets(count: usize) -> Result<Figures> {
     let tenant = |at: usize| &tenants[at % count].1;
     let in_one = nanos_each(|_| use_once(BytePointer::new_in(64, tenant(0))))?;
     let in_turn = nanos_each(|at| use_once(BytePointer::new_in(64, tenant(at))))?;
+    // The same amount of memory is touched at either count, so the CPU's caches play no part.
+    let in_few = nanos_each(|at| use_once(BytePointer::new_in(64, tenant(at % 1000))))?;
     let request = nanos_each(|at| use_once(BytePointer::new_in(64, &tenant(at).child("request"))))?;
     let refusal = nanos_each(|at| match BytePointer::new_in(1 << 20, tenant(at)) {
         Ok(_) => Err("a tenant went over its limit".into()),
         Err(_) => Ok(()),
     })?;
+    natptr::set_max_bytes(Some(natptr::total_bytes()));
+    let mut root_refusal = f64::INFINITY;
+    for _ in 0..BATCHES {
+        let start = Instant::now();
+        BytePointer::new(1).err().ok_or("the process went over its limit")?;
+        root_refusal = root_refusal.min(start.elapsed().as_secs_f64() * 1e6);
+    }
     Ok(named([
         ("ns to allocate and free in one budget", in_one),
         ("ns to allocate and free in each budget in turn", in_turn),
+        ("ns to allocate and free in 1000 of them in turn", in_few),
         ("ns to make a request budget, allocate, and drop both", request),
         ("ns for a tenant's refusal", refusal),
+        ("µs for the root's refusal, which ranks all budgets", root_refusal),
         ("bytes for each budget with one 64 B pointer", bytes),
     ]))
 }

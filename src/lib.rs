@@ -33,3 +33,7 @@ struct PortingGuide;
 #[cfg(all(doctest, feature = "cuda"))]
 #[doc = include_str!("../docs/bindings.md")]
 struct BindingsGuide;
+
+#[cfg(all(doctest, feature = "json"))]
+#[doc = include_str!("../docs/accounting.md")]
+struct AccountingGuide;

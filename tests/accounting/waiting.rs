@@ -57,6 +57,14 @@ fn waiters_are_served_in_order_of_arrival() {
 }
 
 #[test]
+fn room_that_was_free_before_a_wait_stays_open_to_others() {
+    let budget = limited("open", 100);
+    let _held = hold(&budget, 70);
+    let _wait = queued(&budget, 60);
+    assert!(budget.reserve(Host, 30).is_ok());
+}
+
+#[test]
 fn a_deadline_ends_a_wait_with_the_figures() {
     let budget = limited("deadline", 100);
     let _held = hold(&budget, 95);

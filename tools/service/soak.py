@@ -150,7 +150,9 @@ def judge(clients: list[Client], readings: list[Reading], seconds: int) -> list[
     verdicts.append((resident <= MAX_PHYSICAL_BYTES, figures))
 
     third, final = (
-        statistics.mean(r.resident for r in readings if tenth <= 10 * r.seconds / seconds < tenth + 1)
+        statistics.mean(
+            r.resident for r in readings if tenth <= 10 * r.seconds / seconds < tenth + 1
+        )
         for tenth in (2, 9)
     )
     drift = final / third - 1
