@@ -102,24 +102,35 @@ impl Enterable for ScopeHandle {
     }
 }
 
-/// Gives a new block to the innermost open scope that takes its class.
-#[inline]
-pub(crate) fn join(block: &mut Block, class: impl FnOnce() -> PointerClass) -> Result<()> {
+/// A scope's list could not grow by this many bytes. Unlike an `Error`, it fits in registers.
+pub(crate) struct NoRoom(usize);
+
+impl From<NoRoom> for Error {
+    #[cold]
+    fn from(NoRoom(bytes): NoRoom) -> Self {
+        Self::allocator(bytes)
+    }
+}
+
+/// Gives a new block to the innermost open scope that takes its class. On failure it is freed.
+#[inline(always)]
+pub(crate) fn join(block: Block, class: impl FnOnce() -> PointerClass) -> Result<Block, NoRoom> {
     #[inline(never)]
-    fn join_innermost(block: &mut Block, class: &PointerClass) -> Result<()> {
-        let stale = Ambient::find_map(&OPEN, |scope| {
+    fn join_innermost(mut block: Block, class: &PointerClass) -> Result<Block, NoRoom> {
+        // Stale members are dropped here, outside the thread's stack.
+        let mut stale = Vec::new();
+        let joined = Ambient::find_map(&OPEN, |scope| {
             (scope.is_open() && scope.takes(class)).then(|| {
-                scope.hold(|| Member {
+                scope.hold(&mut stale, || Member {
                     address: block.base(),
                     position: 0,
                     block: block.first_reference(),
                 })
             })
         });
-        // Stale members are dropped here, outside the thread's stack.
-        stale.transpose().map(drop)
+        joined.unwrap_or(Ok(())).map(|()| block)
     }
-    if Ambient::innermost_summary(&OPEN) == 0 { Ok(()) } else { join_innermost(block, &class()) }
+    if Ambient::innermost_summary(&OPEN) == 0 { Ok(block) } else { join_innermost(block, &class()) }
 }
 
 impl PointerScope {
@@ -224,14 +235,19 @@ impl ScopeHandle {
         self.0.classes.is_empty() || self.0.classes.iter().any(|taken| taken.includes(class))
     }
 
-    /// Adds a member, which is made once there is room for it. Returns stale members to drop.
+    /// Adds a member, which is made once there is room for it. The caller drops `stale`.
     #[inline]
-    pub(crate) fn hold(&self, member: impl FnOnce() -> Member) -> Result<Vec<Member>> {
+    pub(crate) fn hold(
+        &self,
+        stale: &mut Vec<Member>,
+        member: impl FnOnce() -> Member,
+    ) -> Result<(), NoRoom> {
         self.0.held.lock().with(|Held { members, .. }| {
-            let is_full = members.len() == members.capacity();
-            let stale = if is_full { make_room(members)? } else { Vec::new() };
+            if members.len() == members.capacity() {
+                make_room(members, stale)?;
+            }
             members.push(member());
-            Ok(stale)
+            Ok(())
         })
     }
 
@@ -264,17 +280,18 @@ impl ScopeHandle {
 
 /// Takes out the released members before the list grows, so that a long-lived scope stays as small
 /// as what is alive in it.
-fn make_room(members: &mut Vec<Member>) -> Result<Vec<Member>> {
+#[cold]
+fn make_room(members: &mut Vec<Member>, stale: &mut Vec<Member>) -> Result<(), NoRoom> {
     let is_stale = |member: &Member| member.block.state().is_released();
-    let (mut stale, count) = (Vec::new(), members.iter().filter(|member| is_stale(member)).count());
+    let count = members.iter().filter(|member| is_stale(member)).count();
     if count > 0 && stale.try_reserve_exact(count).is_ok() {
         stale.extend(members.extract_if(.., |member| is_stale(member)).take(count));
         members.shrink_to(4 * members.len() + 32);
     }
     let more = members.len().max(32);
     match members.try_reserve(more) {
-        Err(_) if stale.is_empty() => Err(Error::allocator(more * size_of::<Member>())),
-        _ => Ok(stale),
+        Err(_) if stale.is_empty() => Err(NoRoom(more * size_of::<Member>())),
+        _ => Ok(()),
     }
 }
 

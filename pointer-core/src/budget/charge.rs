@@ -8,7 +8,7 @@ use super::request::{NodeId, Receipt, Request, Tally};
 use super::stacks::{self, Sample};
 use crate::error::Result;
 
-#[inline]
+#[inline(always)]
 pub(crate) fn charge(request: Request) -> Result<Receipt> {
     match charge_from_slot(Pool::Credit, &request) {
         Some(receipt) => Ok(receipt),
@@ -16,7 +16,7 @@ pub(crate) fn charge(request: Request) -> Result<Receipt> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn charge_from_slot(pool: Pool, request: &Request) -> Option<Receipt> {
     if stacks::is_due(request) {
         return None;

@@ -92,7 +92,7 @@ pub(super) enum Pool {
 }
 
 /// Charges from this thread's entry, if it has one that suffices.
-#[inline]
+#[inline(always)]
 pub(super) fn spend(key: Key, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
     TABLE[own_slot() % SLOTS].lock().with(|slot| {
         let entry = slot.entries.iter_mut().take(slot.len).find(|entry| entry.key == key)?;
@@ -104,7 +104,7 @@ pub(super) fn spend(key: Key, pool: Pool, bytes: u64, tally: Tally) -> Option<Ho
 }
 
 /// Refunds into this thread's entry, if it has one with room.
-#[inline]
+#[inline(always)]
 pub(super) fn give_back(holder: HolderId, pool: Pool, bytes: u64, tally: Tally) -> Option<()> {
     TABLE[own_slot() % SLOTS].lock().with(|slot| {
         let entry = slot.entries.iter_mut().take(slot.len).find(|entry| entry.holder == holder)?;

@@ -96,10 +96,9 @@ impl<T: Element> Pointer<T> {
         Self::from_new_block(block, len)
     }
 
-    #[inline]
-    pub(crate) fn from_new_block(mut block: Block, len: usize) -> Result<Self> {
-        scope::join(&mut block, Self::class)?;
-        Ok(Self::from_handle(Handle::owner(block, len)))
+    #[inline(always)]
+    pub(crate) fn from_new_block(block: Block, len: usize) -> Result<Self> {
+        Ok(Self::from_handle(Handle::owner(scope::join(block, Self::class)?, len)))
     }
 
     /// The size of `len` elements, if an allocation can have it.

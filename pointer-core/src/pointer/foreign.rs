@@ -168,9 +168,9 @@ pub unsafe fn adopt_charged<P: PointerType>(
 ) -> Result<P> {
     let bytes = len * Pointer::<P::Element>::SIZE;
     // SAFETY: the caller's promise.
-    let mut block =
+    let block =
         unsafe { Block::foreign(base, bytes, !P::ON_DEVICE, Some(charge), Some(deallocator)) }?;
-    scope::join(&mut block, P::class)?;
+    let block = scope::join(block, P::class)?;
     Ok(P::from_pointer(Pointer::from_handle(Handle::owner(block, len))))
 }
 

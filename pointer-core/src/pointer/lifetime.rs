@@ -139,7 +139,7 @@ impl ScopeHandle {
         }
         // `pointer` is another handle, so dropping this one under the scope's lock frees nothing.
         if let Some(member) = pointer.as_pointer().handle.as_member() {
-            self.hold(|| {
+            self.hold(&mut Vec::new(), || {
                 member.block.retain();
                 member
             })?;
