@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Writes a folder whose run.sh runs the tour, the GPU tests, the GPU examples and the GPU benchmarks
+# on a host without Rust. That host's glibc must be no older than this one's.
+set -euo pipefail
+if [ $# -lt 1 ] || [ $# -gt 2 ] || [ "${2:---no-bench}" != --no-bench ]; then
+  echo "usage: tests/gpu/bundle.sh DIR [--no-bench]" >&2
+  exit 2
+fi
+mkdir -p "$1"
+bundle=$(realpath "$1")
+cd "$(dirname "$0")/../.."
+
+# Builds, and prints the path of each program.
+built() {
+  cargo build --release --locked --message-format json-render-diagnostics "$@" |
+    sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
+}
+
+programs=$(built --features nppif,nppig --test gpu \
+  --example tour --example saxpy --example npp_pipeline --example gpu_monitor)
+while read -r program; do
+  name=$(basename "$program")
+  strip -o "$bundle/${name/#gpu-*/gpu_tests}" "$program"
+done <<<"$programs"
+
+if [ $# = 1 ]; then
+  program=$(built --manifest-path benches/Cargo.toml --features gpu --bin gpu_bench)
+  strip -o "$bundle/gpu_bench" "$program"
+  cp benches/gpu/gpu_bench.sh benches/gpu/torch_allocator.cpp "$bundle"
+fi
+cp tests/gpu/run.sh "$bundle"
+git describe --always --dirty >"$bundle/commit" 2>/dev/null || echo unknown >"$bundle/commit"
+du -sh "$bundle"

@@ -1,0 +1,142 @@
+use std::ffi::c_void;
+
+use natptr::cuda::*;
+use natptr::prelude::*;
+use natptr::{ErrorKind, nvml};
+
+use crate::{MIB, on_gpu};
+
+type Bytes = DevicePointer<u8>;
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_device_budget_refuses_exactly_at_its_limit() {
+    on_gpu(|device, budget| {
+        let stream = Stream::new(&device)?;
+        budget.set_limit_for(device.memory_kind(), Some(3 * MIB as u64));
+        let first = Bytes::new(MIB, &device)?;
+        assert_eq!(
+            (budget.usage(device.memory_kind()).used_bytes(), budget.used_bytes()),
+            (MIB as u64, 0)
+        );
+        let _second = Bytes::new_on(2 * MIB, &stream)?;
+        for refused in [Bytes::new(1, &device), Bytes::new_on(1, &stream)] {
+            assert_eq!(refused.unwrap_err().refusal().unwrap().used_bytes(), 3 * MIB as u64);
+        }
+        // Its free is deferred, and is finished before anything is refused.
+        drop(first);
+        Bytes::new(MIB, &device).map(drop)
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn after_real_out_of_memory_the_next_allocation_works() {
+    on_gpu(|device, budget| {
+        let (stream, total) = (Stream::new(&device)?, device.free_and_total_bytes()?.1 as usize);
+        assert_eq!(Bytes::new(total + 1, &device).unwrap_err().kind(), ErrorKind::OutOfMemory);
+        assert_eq!(Bytes::new_on(total + 1, &stream).unwrap_err().kind(), ErrorKind::OutOfMemory);
+        assert_eq!(budget.usage(device.memory_kind()).used_bytes(), 0);
+        assert_eq!(Bytes::new(4, &device)?.fill(3)?.to_vec()?, [3; 4]);
+        assert_eq!(Bytes::new_on(4, &stream)?.to_vec()?, [0; 4]);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn the_report_agrees_with_nvml() {
+    on_gpu(|device, _| {
+        let (gpu, stream) = (nvml::Device::for_cuda(&device)?, Stream::new(&device)?);
+        // Where NVML does not list this process, the whole card's figure stands in.
+        let figures = || {
+            let report = nvml::report();
+            let usage = report.snapshot().usage(device.memory_kind());
+            let measured = report.device_bytes(0).unwrap_or_else(|| gpu.memory().unwrap().used);
+            ((usage.used_bytes() + usage.cached_bytes()) as i64, measured as i64)
+        };
+        // The first fill loads the driver's own code.
+        drop((Bytes::new(MIB, &device)?, Bytes::new_on(MIB, &stream)?));
+        empty_cache();
+        let before = figures();
+        let assert_growth = |bytes: usize, granularity: usize| {
+            let (accounted, measured) = (figures().0 - before.0, figures().1 - before.1);
+            println!(
+                "accounted {accounted}, NVML {measured}, for this process: {:?}",
+                gpu.own_bytes()
+            );
+            assert!(
+                accounted == bytes as i64
+                    && (0..=granularity as i64).contains(&(measured - accounted))
+            );
+        };
+
+        let plain = Bytes::new(301 * MIB + 5, &device)?;
+        assert_growth(301 * MIB + 5, 2 * MIB);
+        drop(plain);
+        natptr::deallocate_references();
+        // The driver's pool grows in larger steps.
+        drop(Bytes::new_on(96 * MIB, &stream)?);
+        stream.synchronize()?;
+        assert_growth(96 * MIB, 32 * MIB);
+        empty_cache();
+        assert_growth(0, 0);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn memory_dropped_on_a_fresh_thread_is_freed_and_leaves_no_context() {
+    on_gpu(|device, _| {
+        let memory = Bytes::new(256 * MIB, &device)?;
+        let free_before = device.free_and_total_bytes()?.0;
+        let dropping = std::thread::spawn(move || {
+            drop(memory);
+            natptr::deallocate_references();
+            let mut context = std::ptr::null_mut::<c_void>();
+            unsafe { cuCtxGetCurrent(&mut context) }.map(|()| context.addr())
+        });
+        assert_eq!(dropping.join().unwrap()?, 0);
+        assert!(device.free_and_total_bytes()?.0 >= free_before + 256 * MIB as u64);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn no_budget_reads_what_another_left() {
+    on_gpu(|device, budget| {
+        let stream = Stream::new(&device)?;
+        // Once through natptr's cache, and once through the driver's pool.
+        for limit in [cache_limit(), 0] {
+            let previous = cache_limit();
+            set_cache_limit(limit);
+            let _keeps_the_pool = Bytes::new_on(1, &stream)?;
+            Bytes::new_on(MIB, &stream)?.fill(7)?;
+            device.pinned::<u8>(MIB)?.fill(7)?;
+            natptr::deallocate_references();
+            let _entered = budget.child("other").enter();
+            assert!(Bytes::new_unzeroed_on(MIB, &stream)?.to_vec()?.iter().all(|&byte| byte == 0));
+            assert!(device.pinned_unzeroed::<u8>(MIB)?.read()?.iter().all(|&byte| byte == 0));
+            set_cache_limit(previous);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn windows_and_views_select_what_is_copied() {
+    on_gpu(|device, budget| {
+        let mut values = DevicePointer::from_slice(&[1i32, 2, 3, 4, 5, 6], &device)?;
+        values.set_position(1).set_limit(3).zero()?;
+        let mut host = device.pinned::<i32>(4)?;
+        values.set_position(2).set_limit(5).copy_to(host.set_position(1))?;
+        assert_eq!(host.set_position(0).to_vec()?, [0, 0, 4, 5]);
+        assert_eq!(budget.usage(MemoryKind::Pinned).used_bytes(), 16);
+        values.set_position(0).get_pointer(4)?.copy_from(&IntPointer::from_slice(&[8, 9])?)?;
+        assert_eq!(values.set_limit(6).to_vec()?, [1, 0, 0, 4, 8, 9]);
+        Ok(())
+    });
+}

@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# Runs what bundle.sh put beside it. It needs a GPU with its driver, CUDA's libraries (cudart, NVRTC,
+# NPP), compute-sanitizer and the Vulkan loader. `run.sh --no-bench` leaves the benchmarks out.
+set -uo pipefail
+cd "$(dirname "$0")" || exit
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+results=()
+failures=0
+
+step() {
+  local name=$1
+  shift
+  printf '\n#### %s\n' "$name"
+  if "$@"; then
+    results+=("ok      $name")
+  else
+    results+=("FAILED  $name")
+    failures=$((failures + 1))
+  fi
+}
+
+monitor_agrees_with_smi() {
+  local ours theirs
+  ours=$(./gpu_monitor) && echo "$ours" || return
+  theirs=$(nvidia-smi --query-gpu=index,name,memory.total --format=csv,noheader,nounits) || return
+  echo "nvidia-smi: $theirs"
+  [ "$(tail -n +2 <<<"$ours" | cut -d, -f1-3)" = "$theirs" ] && ! grep -q 'no GPM' <<<"$ours"
+}
+
+pipeline_is_refused() {
+  local message
+  ! message=$(./npp_pipeline "$scratch/in.ppm" "$scratch/out.png" 1M 2>&1) && echo "$message" &&
+    grep -q 'of 1048576 allowed' <<<"$message"
+}
+
+# gpu_monitor makes no CUDA call, which the sanitizer otherwise takes for an error.
+sanitized() {
+  compute-sanitizer --leak-check full --error-exitcode 1 --require-cuda-init no "$@"
+}
+
+{ printf 'P6 1001 750 255\n' && head -c $((1001 * 750 * 3)) /dev/urandom; } >"$scratch/in.ppm"
+pipeline=(./npp_pipeline "$scratch/in.ppm" "$scratch/out.png" 8M)
+
+step "tour" ./tour --require-gpu
+step "GPU tests" ./gpu_tests --ignored --test-threads 1 --nocapture
+step "saxpy" ./saxpy
+step "npp_pipeline" "${pipeline[@]}"
+step "npp_pipeline over its budget" pipeline_is_refused
+step "gpu_monitor against nvidia-smi" monitor_agrees_with_smi
+step "saxpy under compute-sanitizer" sanitized ./saxpy
+step "npp_pipeline under compute-sanitizer" sanitized "${pipeline[@]}"
+step "gpu_monitor under compute-sanitizer" sanitized ./gpu_monitor
+if [ "${1:-}" != --no-bench ] && [ -x gpu_bench ]; then
+  step "benchmarks" ./gpu_bench.sh
+fi
+
+printf '\n%s\n' "$(nvidia-smi --query-gpu=name,driver_version --format=csv,noheader), natptr $(cat commit)"
+printf '%s\n' "${results[@]}"
+echo "GPU bundle: $((${#results[@]} - failures)) of ${#results[@]} steps passed"
+[ "$failures" = 0 ]

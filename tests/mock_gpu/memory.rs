@@ -1,0 +1,184 @@
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use natptr::cuda::*;
+use natptr::prelude::*;
+use natptr::{ErrorKind, deallocate_references, total_bytes};
+
+use crate::mock::{self, assert_fails, mock_pause, used_and_cached, with_mock};
+
+const MIB: usize = 1 << 20;
+
+fn current_context() -> usize {
+    let mut context = std::ptr::null_mut::<c_void>();
+    unsafe { cuCtxGetCurrent(&mut context).unwrap() };
+    context.addr()
+}
+
+#[test]
+fn device_memory_counts_on_its_own_device_alone() {
+    with_mock(|device| {
+        let scope = PointerScope::open();
+        let memory = DevicePointer::<u8>::new(MIB, &device)?;
+        assert_eq!((used_and_cached(MemoryKind::Device(0)).0, total_bytes()), (MIB as u64, 0));
+        assert_eq!(used_and_cached(MemoryKind::Device(1)), (0, 0));
+        assert!(memory.to_vec()?.iter().all(|&byte| byte == 0));
+        assert_eq!(memory.reference_count(), 1);
+        drop(scope);
+        assert_fails(memory.to_vec(), ErrorKind::Released, "released");
+        Ok(())
+    });
+}
+
+#[test]
+fn the_host_cannot_reach_device_memory_through_any_view() {
+    with_mock(|device| {
+        let memory = DevicePointer::<u8>::new(8, &device)?;
+        let (view, table) = (BytePointer::cast_from(&memory), PointerPointer::new(1)?);
+        assert_fails(view.get(0), ErrorKind::Inaccessible, "device");
+        assert_fails(view.write(), ErrorKind::Inaccessible, "device");
+        assert_fails(BytePointer::new(8)?.copy_from(&memory), ErrorKind::Inaccessible, "device");
+        assert_fails(table.put(0, &memory)?.get(0)?.fill(0), ErrorKind::Inaccessible, "device");
+        let disguised: DevicePointer<u8> = BytePointer::new(8)?.cast();
+        assert_fails(disguised.zero(), ErrorKind::InvalidArgument, "not device memory");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_scope_tells_device_pointers_from_host_pointers() {
+    with_mock(|device| {
+        let scope = PointerScope::open_for(&[DevicePointer::<f32>::class()]);
+        let (on_device, on_host) = (DevicePointer::<f32>::new(1, &device)?, FloatPointer::new(1)?);
+        drop(scope);
+        assert!(on_device.is_null() && !on_host.is_null());
+        Ok(())
+    });
+}
+
+#[test]
+fn memory_dropped_on_a_fresh_thread_is_freed_in_its_own_context() {
+    with_mock(|first| {
+        // In place, so that the free runs on the thread whose context is watched.
+        natptr::interrupt_deallocator_thread();
+        let memory = DevicePointer::<u8>::new(64, &Device::new(1)?)?;
+        let dropping = std::thread::spawn(move || {
+            let _entered = first.enter().unwrap();
+            drop(memory);
+            current_context()
+        });
+        assert_eq!(dropping.join().unwrap(), first.raw_context().address());
+        assert_eq!(
+            mock::get("context_of_last_free") as usize,
+            Device::new(1)?.raw_context().address()
+        );
+        assert_eq!(current_context(), 0);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_free_that_fails_in_drop_is_reported_by_name() {
+    with_mock(|device| {
+        natptr::set_track_call_sites(true);
+        mock::set("free_fails", 1);
+        drop(DevicePointer::<u8>::new_in(100, &device, &Budget::root().child("weights"))?);
+        deallocate_references();
+        mock::set("free_fails", 0);
+
+        let fault = natptr::take_faults().remove(0).to_string();
+        for words in [
+            "100 bytes of device0",
+            "process/weights",
+            "memory.rs",
+            "cuMemFree",
+            "CUDA_ERROR_UNKNOWN",
+        ] {
+            assert!(fault.contains(words), "{fault}");
+        }
+        DevicePointer::<u8>::new(100, &device).map(drop)
+    });
+}
+
+#[test]
+fn a_host_buffer_closed_during_a_copy_is_freed_after_it() {
+    with_mock(|device| {
+        let (stream, target) = (Stream::new(&device)?, DevicePointer::<u8>::new(1000, &device)?);
+        let source = BytePointer::from_slice(&[7; 1000])?;
+        mock_pause(1)?;
+        stream.copy(&target, &source)?;
+        assert_eq!(source.get(0)?, 7);
+        assert_fails(source.put(0, 1), ErrorKind::Borrowed, "unfinished copy");
+        source.close();
+        assert_eq!(Budget::root().usage(MemoryKind::Host).pending_bytes(), 1000);
+
+        mock_pause(0)?;
+        deallocate_references();
+        assert_eq!(total_bytes(), 0, "no call that synchronises is needed");
+        assert_eq!(target.to_vec()?, [7; 1000]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_pipeline_over_two_streams_meets_no_conflict() {
+    with_mock(|device| {
+        let (first, second) = (Stream::new(&device)?, Stream::new(&Device::new(1)?)?);
+        let (a, b) = (
+            DevicePointer::from_slice(&[5u8; 8], &device)?,
+            DevicePointer::new(8, &second.device())?,
+        );
+        let staging = device.pinned::<u8>(8)?;
+        let spare = DevicePointer::new(8, &device)?;
+        mock_pause(1)?;
+        first.copy(&spare, &staging)?;
+        first.copy(&staging, &a)?;
+        let waits = mock::get("waits");
+        second.copy(&b, &staging)?;
+        assert_eq!(mock::get("waits"), waits + 1, "the second stream waits for the download");
+        assert_fails(staging.get(0), ErrorKind::Borrowed, "unfinished copy");
+
+        mock_pause(0)?;
+        second.synchronize()?;
+        assert_eq!((staging.put(0, 1)?.get(1)?, b.to_vec()?), (5, vec![5; 8]));
+        Ok(())
+    });
+}
+
+#[test]
+fn streams_that_only_read_do_not_wait_for_each_other() {
+    with_mock(|device| {
+        let [writer, first, second] =
+            [Stream::new(&device)?, Stream::new(&device)?, Stream::new(&device)?];
+        let weights = DevicePointer::<u8>::new_on(8, &writer)?;
+        let copies = [DevicePointer::new_on(8, &first)?, DevicePointer::new_on(8, &second)?];
+        for _ in 0..3 {
+            first.copy(&copies[0], &weights)?;
+            second.copy(&copies[1], &weights)?;
+        }
+        assert_eq!(mock::get("waits"), 2, "each waits once, for the writer");
+        writer.fill(&weights, 1)?;
+        assert_eq!(mock::get("waits"), 4, "the writer waits for both");
+        Ok(())
+    });
+}
+
+#[test]
+fn foreign_memory_and_streams_keep_their_owners() {
+    with_mock(|device| {
+        let (owner, theirs) = (Arc::new(()), Stream::new(&device)?);
+        let mut bytes = [0u8; 4];
+        let memory = unsafe {
+            DevicePointer::<u8>::from_raw(&device, bytes.as_mut_ptr() as u64, 4, owner.clone())?
+        };
+        let stream =
+            unsafe { Stream::from_raw(&device, theirs.as_raw().as_ptr()?.cast(), owner.clone()) };
+        stream.fill(&memory, 9)?;
+        drop(stream);
+        assert_eq!((Arc::strong_count(&owner), used_and_cached(device.memory_kind()).0), (3, 4));
+        drop(memory);
+        deallocate_references();
+        assert_eq!((Arc::strong_count(&owner), bytes), (1, [9; 4]));
+        Ok(())
+    });
+}

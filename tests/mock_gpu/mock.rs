@@ -1,0 +1,77 @@
+//! Builds `driver.c`, loads it in place of NVIDIA's libraries, and steers it.
+
+use std::process::Command;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+
+use natptr::cuda::{Device, LIBCUDA, empty_cache};
+use natptr::nvml::LIBNVML;
+use natptr::prelude::*;
+use natptr::{Error, ErrorKind, Result, c_library};
+
+use crate::isolated::isolated;
+
+c_library! {
+    unsafe extern LIBCUDA {
+        pub safe fn mock_pause(on: i32);
+    }
+}
+
+/// Runs `body` in a process of its own, and then checks that nothing was left behind.
+pub fn with_mock(body: impl FnOnce(Device) -> Result<()>) {
+    isolated(|| {
+        let file = format!("{}/mock-driver-{}.so", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mock_gpu/driver.c");
+        let built =
+            Command::new("cc").args(["-shared", "-fPIC", "-pthread", source, "-o", &file]).status();
+        assert!(built.unwrap().success());
+        unsafe { LIBCUDA.load_from(&file).and(LIBNVML.load_from(&file))? };
+        std::fs::remove_file(file).unwrap();
+
+        body(Device::new(0)?)?;
+        assert_nothing_is_left();
+        assert_eq!(natptr::take_faults().iter().map(Error::to_string).collect::<Vec<_>>(), [""; 0]);
+        Ok(())
+    });
+}
+
+#[track_caller]
+pub fn assert_nothing_is_left() {
+    // A deferred free may defer another.
+    empty_cache();
+    empty_cache();
+    Budget::root().check_leaks().unwrap();
+    for kind in [MemoryKind::Pinned, MemoryKind::Device(0), MemoryKind::Device(1)] {
+        let usage = Budget::root().usage(kind);
+        assert_eq!(
+            (usage.used_bytes(), usage.pending_bytes(), usage.cached_bytes()),
+            (0, 0, 0),
+            "{kind}"
+        );
+    }
+    assert_eq!(get("live_objects"), 0);
+}
+
+fn variable(name: &str) -> &'static AtomicI64 {
+    unsafe { LIBCUDA.symbol(&format!("mock_{name}")).unwrap().cast().as_ref() }
+}
+
+pub fn get(name: &str) -> i64 {
+    variable(name).load(SeqCst)
+}
+
+pub fn set(name: &str, value: i64) {
+    variable(name).store(value, SeqCst);
+}
+
+/// The used and the cached bytes of the whole process.
+pub fn used_and_cached(kind: MemoryKind) -> (u64, u64) {
+    let usage = Budget::root().usage(kind);
+    (usage.used_bytes(), usage.cached_bytes())
+}
+
+/// Checks the kind of an error, and that its message has `words`.
+#[track_caller]
+pub fn assert_fails<T>(outcome: Result<T>, kind: ErrorKind, words: &str) {
+    let error = outcome.err().expect("it should have failed");
+    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
+}
