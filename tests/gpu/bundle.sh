@@ -18,16 +18,14 @@ built() {
 
 programs=$(built --features nppif,nppig --test gpu \
   --example tour --example saxpy --example npp_pipeline --example gpu_monitor)
+if [ $# = 1 ]; then
+  programs+=$'\n'$(built --manifest-path benches/Cargo.toml --features gpu --bins)
+  cp benches/gpu/* "$bundle"
+fi
 while read -r program; do
   name=$(basename "$program")
   strip -o "$bundle/${name/#gpu-*/gpu_tests}" "$program"
 done <<<"$programs"
-
-if [ $# = 1 ]; then
-  program=$(built --manifest-path benches/Cargo.toml --features gpu --bin gpu_bench)
-  strip -o "$bundle/gpu_bench" "$program"
-  cp benches/gpu/gpu_bench.sh benches/gpu/torch_allocator.cpp "$bundle"
-fi
 cp tests/gpu/run.sh "$bundle"
 git describe --always --dirty >"$bundle/commit" 2>/dev/null || echo unknown >"$bundle/commit"
 du -sh "$bundle"

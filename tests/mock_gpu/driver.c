@@ -146,6 +146,7 @@ typedef struct { unsigned version, count; void *samples[2]; Metric metrics[]; } 
 typedef struct { unsigned pid; uint64_t bytes; unsigned instances[2]; } Process;
 
 int nvmlInit_v2(void) { MAY_FAIL; return 0; }
+int nvmlSystemGetNVMLVersion(char *version, unsigned size) { strcpy(version, "13.580.178.04"); return 0; }
 const char *nvmlErrorString(int status) { return "the mock says no"; }
 int nvmlDeviceGetCount_v2(unsigned *count) { MAY_FAIL; *count = 2; return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *device) { MAY_FAIL; *device = index + 1; return 0; }

@@ -98,9 +98,7 @@ impl Drop for Queue {
     fn drop(&mut self) {
         if self.lender.is_none() {
             // SAFETY: the stream is ours and unused from here on. The driver finishes its work.
-            report(
-                self.device.enter().and_then(|_entered| unsafe { cuStreamDestroy(self.raw.get()) }),
-            );
+            report(unsafe { cuStreamDestroy(self.raw.get()) });
         }
     }
 }
