@@ -1,4 +1,42 @@
-//! natptr.
+//! JavaCPP's `Pointer` for Rust: native memory with positions, reference counts and scopes, under
+//! hard limits, with views and calls for CUDA, NVML, NVRTC and NPP.
+//!
+//! ```
+//! use natptr::prelude::*;
+//!
+//! let tenant = Budget::root().get_or_create("tenant-a");
+//! tenant.set_limit(Some(1 << 20));
+//!
+//! let scope = PointerScope::open();
+//! let mut samples = FloatPointer::new_in(1024, &tenant)?;
+//! samples.set_position(4).put(0, 1.5)?;
+//! assert!(BytePointer::new_in(1 << 20, &tenant).is_err());
+//!
+//! drop(scope);
+//! assert!(samples.get(0).is_err());
+//! assert_eq!(tenant.used_bytes(), 0);
+//! # natptr::Result::<()>::Ok(())
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | port JavaCPP code | [`Pointer`], [`PointerScope`], [`indexer`]; or search for the Java name |
+//! | bind a C library | [`c_struct!`], [`c_library!`], [`FunctionPointer`] |
+//! | limit memory | [`Budget`], [`set_max_bytes`], [`set_max_physical_bytes`], [`FutureExt`] |
+//! | find who holds it | [`report`], [`set_track_call_sites`] |
+//! | use a GPU | the modules `cuda`, `nvml`, `nvrtc` and `npp` |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cuda`, `nvml`, `nvrtc`, `npp` (default) | those modules. Nothing is linked: each library loads at its first call |
+//! | `nppial`, `nppicc`, `nppidei`, `nppif`, `nppig`, `nppim`, `nppist`, `nppisu`, `nppitc`, `npps` | the primitives of that NPP library |
+//! | `json`, `metrics`, `pprof`, `tracing` | those outputs of the accounting |
+//! | `stacks` | sampled stacks |
+//! | `bytes`, `ndarray` | `Bytes` and ndarray views without a copy |
+//!
+//! natptr is independent of Bytedeco and NVIDIA.
 
 #![forbid(unsafe_code)]
 
@@ -37,3 +75,11 @@ struct BindingsGuide;
 #[cfg(all(doctest, feature = "json"))]
 #[doc = include_str!("../docs/accounting.md")]
 struct AccountingGuide;
+
+#[cfg(all(doctest, feature = "nvml", feature = "nvrtc"))]
+#[doc = include_str!("../docs/gpu.md")]
+struct GpuGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -133,6 +133,28 @@ const CASES: &[(&str, &str, &str)] = cases! {
     }
 };
 
+const DEVICE_CASES: &[(&str, &str, &str)] = cases! {
+    device_memory_is_read: "[E0599]" => {
+        natptr::cuda::DevicePointer::<i32>::null().get(0)?;
+    }
+    device_memory_is_borrowed: "[E0599]" => {
+        natptr::cuda::DevicePointer::<i32>::null().write()?;
+    }
+    copy_between_element_types: "[E0271]" => {
+        natptr::cuda::DevicePointer::<f32>::null().copy_from(&pointer)?;
+    }
+    context_leaves_its_thread: "[E0277]" => {
+        sent(natptr::cuda::Device::new(0)?.enter()?);
+    }
+    binary_image_without_unsafe: "[E0133]" => {
+        natptr::cuda::Image::from_binary(&[]);
+    }
+};
+
+fn all_cases() -> impl Iterator<Item = &'static (&'static str, &'static str, &'static str)> {
+    CASES.iter().chain(DEVICE_CASES.iter().filter(|_| cfg!(feature = "cuda")))
+}
+
 fn program(body: &str) -> String {
     format!(
         "#![allow(warnings)]
@@ -148,9 +170,10 @@ fn compile(programs: impl Iterator<Item = (&'static str, String)>) -> String {
     let package = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compile-fail");
     _ = fs::remove_dir_all(package.join("src"));
     fs::create_dir_all(package.join("src/bin")).unwrap();
+    let features: &[&str] = if cfg!(feature = "cuda") { &["cuda"] } else { &[] };
     let manifest = format!(
         "package = {{ name = 'cases', edition = '2024' }}
-        dependencies.natptr = {{ path = {source:?}, default-features = false }}
+        dependencies.natptr = {{ path = {source:?}, default-features = false, features = {features:?} }}
         [workspace]"
     );
     fs::write(package.join("Cargo.toml"), manifest).unwrap();
@@ -170,7 +193,7 @@ fn compile(programs: impl Iterator<Item = (&'static str, String)>) -> String {
 fn each_case_fails_for_its_own_reason() {
     let control = ("control", program("sent((pointer.write()?, PointerScope::open().handle()));"));
     let output =
-        compile(CASES.iter().map(|(name, _, body)| (*name, program(body))).chain([control]));
+        compile(all_cases().map(|(name, _, body)| (*name, program(body))).chain([control]));
     let errors_of = |name: &str| {
         let file = format!("src/bin/{name}.rs:");
         output.lines().filter(|line| line.starts_with(&file)).collect::<Vec<_>>()
@@ -179,6 +202,6 @@ fn each_case_fails_for_its_own_reason() {
         let errors = errors_of(name);
         errors.is_empty() || errors.iter().any(|error| !error.contains(reason))
     };
-    let wrong: Vec<_> = CASES.iter().filter(is_wrong).map(|(name, ..)| name).collect();
+    let wrong: Vec<_> = all_cases().filter(is_wrong).map(|(name, ..)| name).collect();
     assert!(wrong.is_empty() && errors_of("control").is_empty(), "{output}\nwrong: {wrong:?}");
 }

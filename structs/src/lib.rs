@@ -1,4 +1,6 @@
-//! NVIDIA views and calls.
+//! The CUDA, NVML, NVRTC and NPP views and calls of natptr.
+//!
+//! Use them through the `natptr` crate, which re-exports all four modules.
 
 #![cfg(any(feature = "cuda", feature = "nvml"))]
 

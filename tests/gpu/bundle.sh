@@ -19,7 +19,7 @@ built() {
 programs=$(built --features nppif,nppig --test gpu \
   --example tour --example saxpy --example npp_pipeline --example gpu_monitor)
 if [ $# = 1 ]; then
-  programs+=$'\n'$(built --manifest-path benches/Cargo.toml --features gpu --bins)
+  programs+=$'\n'$(cd benches && built --features gpu --bins)
   cp benches/gpu/* "$bundle"
 fi
 while read -r program; do

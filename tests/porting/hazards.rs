@@ -74,7 +74,7 @@ fn an_adopted_handle_is_destroyed_exactly_once() -> Result<()> {
         DESTROYED.fetch_add(1, Relaxed);
         unsafe { libc::free(widget) };
     }
-    let adopt = || unsafe { new_widget(24)?.as_pointer().clone().with_destructor(destroy) };
+    let adopt = || unsafe { new_widget(24)?.with_destructor(destroy) };
 
     let scope = PointerScope::open();
     let mut widget = adopt()?;

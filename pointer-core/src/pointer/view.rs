@@ -1,10 +1,13 @@
 //! What all pointer types have in common, and how a newtype becomes one.
 
+#![allow(unsafe_code)]
+
 use std::any::{TypeId, type_name};
+use std::ffi::c_void;
 use std::fmt;
 
 use super::Pointer;
-use crate::block::deallocator::DeallocatorKind;
+use crate::block::deallocator::{Deallocator, DeallocatorKind};
 use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::scope::PointerClass;
@@ -38,6 +41,26 @@ pub trait PointerType: SealedPointerType + Clone + Send + Sync + 'static {
             on_device: Self::ON_DEVICE,
             element_name,
         }
+    }
+
+    /// [`Pointer::with_deallocator`], for a view or an opaque handle, which keeps its type.
+    ///
+    /// # Safety
+    /// As for that.
+    #[track_caller]
+    unsafe fn with_deallocator(self, deallocator: impl Deallocator) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { self.as_pointer().clone().with_deallocator(deallocator) }.map(Self::from_pointer)
+    }
+
+    /// [`Pointer::with_destructor`], for a view or an opaque handle, which keeps its type.
+    ///
+    /// # Safety
+    /// As for that.
+    #[track_caller]
+    unsafe fn with_destructor(self, destructor: unsafe extern "C" fn(*mut c_void)) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { self.as_pointer().clone().with_destructor(destructor) }.map(Self::from_pointer)
     }
 
     /// The offset in bytes of the field with this C name.

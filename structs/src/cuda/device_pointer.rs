@@ -27,12 +27,6 @@ use crate::generated::cuda::CUdeviceptr;
 /// assert_eq!(values.get_pointer(2)?.to_vec()?, [3, 4]);
 /// # Result::<()>::Ok(())
 /// ```
-///
-/// ```compile_fail,E0599
-/// # fn read(values: pointer_structs::cuda::DevicePointer<i32>) {
-/// values.get(0);
-/// # }
-/// ```
 #[derive(Clone)]
 pub struct DevicePointer<T>(Pointer<T>);
 

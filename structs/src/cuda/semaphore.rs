@@ -72,10 +72,9 @@ impl Device {
             RawHandle::created(|raw| unsafe { cuImportExternalSemaphore(raw, &[description]) })?;
         // The driver closes the descriptor, but only when the import succeeds.
         let _ = fd.into_raw_fd();
-        let handle = pointer_core::Pointer::from_address(raw.address());
+        let handle = cudaExternalSemaphore_t::from_address(raw.address());
         // SAFETY: the capacity is 0, so no bytes are wrapped.
         unsafe { handle.with_deallocator(Imported { device: *self, raw }) }
-            .map(PointerType::from_pointer)
     }
 }
 

@@ -27,10 +27,10 @@ impl NppStreamContext {
         let (fields, mut context) = (describing(stream)?, Self::try_default()?);
         context.put(0, fields)?;
         if fields.hStream != Address(0) {
-            let handle = Pointer::from_address(fields.hStream.0);
+            let handle = CUstream::from_address(fields.hStream.0);
             // SAFETY: the capacity is 0, so no bytes are wrapped.
             let handle = unsafe { handle.with_deallocator(KeptStream(stream.clone()))? };
-            context.set_h_stream(&CUstream::from_pointer(handle))?;
+            context.set_h_stream(&handle)?;
         }
         Ok(context)
     }
