@@ -10,6 +10,7 @@ pub(crate) fn invalid(message: impl Into<String>) -> Error {
 }
 
 /// Puts the name of a field or an argument in front of an error.
+#[cfg(feature = "cuda")]
 pub(crate) fn about(name: &str) -> impl FnOnce(Error) -> Error {
     move |error| error.context(name)
 }

@@ -8,6 +8,7 @@ use pointer_core::Result;
 pub(crate) struct RawHandle(usize);
 
 impl RawHandle {
+    #[cfg(feature = "cuda")]
     pub(crate) const NULL: Self = Self(0);
 
     pub(crate) fn new(raw: *mut c_void) -> Self {

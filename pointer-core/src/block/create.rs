@@ -7,15 +7,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::deallocator::Deallocator;
 use super::state::State;
-use super::{Block, Extra, Header, Owned, cells};
+use super::{Block, Extra, Header, Owned, cells, small};
 use crate::budget::Reservation;
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{contain, report};
 use crate::os::heap;
 use crate::sync::{AtomicU64, AtomicUsize, UnsafeCell};
-
-/// The largest payload that shares an allocation with its header.
-const MAX_INLINE_BYTES: usize = 256;
 
 impl Block {
     /// # Safety
@@ -37,13 +34,13 @@ impl Block {
     }
 
     /// As many zeroed bytes as `charge` pays for.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn zeroed(charge: Reservation, align: usize) -> Result<Self> {
         let len = charge.bytes() as usize;
-        if len > MAX_INLINE_BYTES || align > heap::ALIGN {
+        if len > small::MAX_BYTES || align > heap::ALIGN {
             return Self::on_heap(len, align, State::HEAP, Some(charge));
         }
-        let room = heap::allocate(size_of::<Header>() + len, heap::ALIGN)?;
+        let room = small::take(len)?;
         let owned = Owned { receipt: Some(charge.into_parts().0), extra: None };
         // SAFETY: the new allocation holds a header and then `len` bytes.
         unsafe {

@@ -22,6 +22,7 @@ pub(crate) mod deallocator;
 mod latch;
 mod links;
 mod release;
+mod small;
 pub(crate) mod state;
 
 use std::ptr::NonNull;
@@ -107,6 +108,7 @@ impl Block {
     }
 
     /// Whether `address` lies in the payload or just past it.
+    #[inline]
     pub(crate) fn reaches(&self, address: usize) -> bool {
         address.wrapping_sub(self.base()) <= self.len()
     }

@@ -5,12 +5,13 @@
 use std::any::Any;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::deallocator::{Deallocator, DeallocatorKind, NativeDeallocator};
 use super::latch::Latched;
 use super::links::Links;
 use super::state::State;
-use super::{Block, Extra, Header, Owned, cells};
+use super::{Block, Extra, Header, Owned, cells, small};
 use crate::budget::Reservation;
 use crate::budget::charge::{describe, refund, set_pending, transfer};
 use crate::budget::request::{NodeId, Receipt};
@@ -218,11 +219,38 @@ fn drop_links(links: Links) {
 /// Frees a header, and the payload too unless it is gone or to be kept.
 ///
 /// # Safety
-/// The last handle to `header` was just let go.
+/// The last handle to the header in `room` was just let go.
 #[inline(never)]
-pub(super) unsafe fn destroy(header: NonNull<Header>) {
-    // SAFETY: the caller's promise.
-    unsafe { destroy_with(header, drop_links) }
+pub(super) unsafe fn destroy(room: NonNull<Header>) {
+    #[inline(never)]
+    unsafe fn in_any_state(room: NonNull<Header>) {
+        // SAFETY: the promise made to `destroy`.
+        unsafe { destroy_with(room, drop_links) }
+    }
+    // SAFETY: no handle is left, so nothing else can reach the header.
+    let header = unsafe { room.as_ref() };
+    let (state, base, len) = (State(header.state.load(Relaxed)), header.base, header.len);
+    // SAFETY: as above.
+    let plain = header
+        .owned
+        .with_mut(|owned| unsafe { (*owned).extra.is_none().then_some((*owned).receipt) });
+    // SAFETY: the flags say where header and payload came from, and each is freed once. A payload
+    // that still has its receipt and is not released has not been freed.
+    unsafe {
+        match (state.without_references(), plain) {
+            (State::INLINE, Some(Some(receipt))) => {
+                small::put(room.cast(), len);
+                refund(receipt, len as u64);
+            }
+            (State::HEAP, Some(Some(receipt))) => {
+                heap::free(base);
+                cells::put(room.cast());
+                refund(receipt, len as u64);
+            }
+            (flags, _) if flags == State::INLINE | State::RELEASED => small::put(room.cast(), len),
+            _ => in_any_state(room),
+        }
+    }
 }
 
 /// # Safety
@@ -231,7 +259,7 @@ pub(super) unsafe fn destroy(header: NonNull<Header>) {
 unsafe fn destroy_with(room: NonNull<Header>, let_go: impl FnOnce(Links)) {
     // SAFETY: no handle is left, so nothing else can reach the header.
     let header = unsafe { room.read() };
-    let state = State(header.state.load(std::sync::atomic::Ordering::Relaxed));
+    let state = State(header.state.load(Relaxed));
     // SAFETY: as above.
     let owned = header.owned.with_mut(|owned| std::mem::take(unsafe { &mut *owned }));
     // Borrows that are still counted were forgotten: a live one would hold or borrow a handle.
@@ -240,8 +268,8 @@ unsafe fn destroy_with(room: NonNull<Header>, let_go: impl FnOnce(Links)) {
         // SAFETY: such a header lies in a cell.
         unsafe { cells::put(room.cast()) };
     } else if !keeps_payload {
-        // SAFETY: such a header starts a heap allocation, and its payload goes with it.
-        unsafe { heap::free(room.cast()) };
+        // SAFETY: such a header starts a small room, and its payload goes with it.
+        unsafe { small::put(room.cast(), header.len) };
     }
     if keeps_payload {
         // Whoever took the memory over may still follow its pointer fields.

@@ -131,6 +131,11 @@ impl State {
         }
     }
 
+    #[inline]
+    pub(super) fn without_references(self) -> u64 {
+        self.0 & !REFERENCES
+    }
+
     pub(crate) fn references(self) -> u32 {
         (self.0 / REFERENCE) as u32
     }

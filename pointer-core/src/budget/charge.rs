@@ -27,6 +27,7 @@ pub(super) fn charge_from_slot(pool: Pool, request: &Request) -> Option<Receipt>
 }
 
 #[cold]
+#[inline(never)]
 pub(super) fn charge_through_ledger(pool: Pool, request: Request) -> Result<Receipt> {
     charge_sampled(pool, request, stacks::take_due(&request))
 }
@@ -58,14 +59,15 @@ pub(super) fn extend(receipt: Receipt, bytes: u64) -> Result<()> {
 }
 
 /// Ends a charge, which amounts to `bytes`.
-#[inline]
+#[inline(always)]
 pub(crate) fn refund(receipt: Receipt, bytes: u64) {
     refund_part(receipt, bytes, receipt.tally());
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn refund_part(receipt: Receipt, bytes: u64, tally: Tally) {
     #[cold]
+    #[inline(never)]
     fn through_ledger(receipt: Receipt, bytes: u64, tally: Tally) {
         ledger().refund(receipt.holder(), bytes, tally);
     }

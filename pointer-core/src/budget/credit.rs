@@ -36,9 +36,9 @@ impl Key {
     #[inline]
     pub(super) fn new(budget: NodeId, kind: MemoryKind, site: Option<&Location<'_>>) -> Self {
         let kind = match kind {
-            MemoryKind::Host => 0,
-            MemoryKind::Pinned => 1,
-            MemoryKind::Device(ordinal) => 2 + u64::from(ordinal),
+            MemoryKind::Host => 1,
+            MemoryKind::Pinned => 2,
+            MemoryKind::Device(ordinal) => 3 + u64::from(ordinal),
         };
         let site = site.map_or(0, |site| std::ptr::from_ref(site).addr());
         Self { account: kind << 32 | u64::from(budget), site }
@@ -58,21 +58,40 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    /// Fills the unused places of a slot. No key and no holder is 0, so it matches nothing.
+    const VACANT: Self = Self::new(Key { account: 0, site: 0 }, 0, 0);
+
     pub(super) const fn new(key: Key, holder: HolderId, credit: u64) -> Self {
         Self { key, holder, credit, parked: 0, tally: Tally::NONE }
     }
 }
 
 pub(super) struct Slot {
+    last_used: usize,
     len: usize,
     next_victim: usize,
     entries: [Entry; ENTRIES],
 }
 
+impl Slot {
+    /// Tries the entry that was used last, before it searches.
+    #[inline(always)]
+    fn find(&mut self, is_wanted: impl Fn(&Entry) -> bool) -> Option<&mut Entry> {
+        #[inline(never)]
+        fn search(entries: &[Entry], is_wanted: impl Fn(&Entry) -> bool) -> Option<usize> {
+            entries.iter().position(is_wanted)
+        }
+        if !is_wanted(&self.entries[self.last_used % ENTRIES]) {
+            self.last_used = search(&self.entries[..self.len], is_wanted)?;
+        }
+        Some(&mut self.entries[self.last_used % ENTRIES])
+    }
+}
+
 const_fn! {
     fn empty_slot() -> CachePadded<SpinLock<Slot>> {
-        let entries = [Entry::new(Key { account: 0, site: 0 }, 0, 0); ENTRIES];
-        CachePadded::new(SpinLock::new(Slot { len: 0, next_victim: 0, entries }))
+        let entries = [Entry::VACANT; ENTRIES];
+        CachePadded::new(SpinLock::new(Slot { last_used: 0, len: 0, next_victim: 0, entries }))
     }
 }
 
@@ -95,7 +114,7 @@ pub(super) enum Pool {
 #[inline(always)]
 pub(super) fn spend(key: Key, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
     TABLE[own_slot() % SLOTS].lock().with(|slot| {
-        let entry = slot.entries.iter_mut().take(slot.len).find(|entry| entry.key == key)?;
+        let entry = slot.find(move |entry| entry.key == key)?;
         let pool = if pool == Pool::Credit { &mut entry.credit } else { &mut entry.parked };
         *pool = pool.checked_sub(bytes)?;
         entry.tally.add(tally);
@@ -107,7 +126,7 @@ pub(super) fn spend(key: Key, pool: Pool, bytes: u64, tally: Tally) -> Option<Ho
 #[inline(always)]
 pub(super) fn give_back(holder: HolderId, pool: Pool, bytes: u64, tally: Tally) -> Option<()> {
     TABLE[own_slot() % SLOTS].lock().with(|slot| {
-        let entry = slot.entries.iter_mut().take(slot.len).find(|entry| entry.holder == holder)?;
+        let entry = slot.find(move |entry| entry.holder == holder)?;
         match pool {
             Pool::Credit if entry.credit + bytes > MAX_CREDIT => return None,
             Pool::Credit => entry.credit += bytes,
@@ -137,7 +156,7 @@ pub(super) fn evict(slot: usize, wanted: impl Fn(&Entry) -> bool) -> Option<Entr
         let at = slot.entries[..slot.len].iter().position(wanted)?;
         slot.len -= 1;
         slot.entries.swap(at, slot.len);
-        Some(slot.entries[slot.len])
+        Some(std::mem::replace(&mut slot.entries[slot.len], Entry::VACANT))
     })
 }
 

@@ -95,12 +95,16 @@ pub fn physical_bytes_inaccurate(max_size: u64) -> Result<u64> {
 }
 
 /// Lets an allocation of `bytes` in `budget` go ahead, or refuses it.
-#[inline]
+#[inline(always)]
 pub(crate) fn admit(budget: NodeId, kind: MemoryKind, bytes: u64) -> Result<()> {
     let is_covered = ALLOWANCE.with(|allowance| {
-        let left = allowance.left.get().checked_sub(bytes.saturating_add(OVERHEAD));
-        let left = left.filter(|_| allowance.epoch.get() == EPOCH.load(Relaxed));
-        left.map(|left| allowance.left.set(left)).is_some()
+        // No allocation's size comes near `u64::MAX`.
+        let (cost, left) = (bytes + OVERHEAD, allowance.left.get());
+        let is_covered = cost <= left && allowance.epoch.get() == EPOCH.load(Relaxed);
+        if is_covered {
+            allowance.left.set(left - cost);
+        }
+        is_covered
     });
     if is_covered { Ok(()) } else { admit_at_gate(budget, kind, bytes) }
 }

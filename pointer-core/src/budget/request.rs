@@ -58,9 +58,17 @@ impl Request {
         bytes: u64,
         caller: &'static Location<'static>,
     ) -> Self {
-        let site = sites::tracks_call_sites().then_some(caller);
-        let births = if site.is_some() { coarse_millis() & Receipt::BIRTH_MASK } else { 0 };
-        Self { budget, kind, site, bytes, tally: Tally { count: 1, births } }
+        let request = Self::without_site(budget, kind, bytes);
+        if !sites::tracks_call_sites() {
+            return request;
+        }
+        let births = coarse_millis() & Receipt::BIRTH_MASK;
+        Self { site: Some(caller), tally: Tally { births, ..request.tally }, ..request }
+    }
+
+    #[inline]
+    pub(crate) fn without_site(budget: NodeId, kind: MemoryKind, bytes: u64) -> Self {
+        Self { budget, kind, site: None, bytes, tally: Tally { count: 1, births: 0 } }
     }
 }
 

@@ -79,22 +79,23 @@ pub(crate) struct Holder {
 }
 
 /// Records under small ids, which slots and block headers can hold without counting references.
-pub(crate) struct Records<T> {
+/// The ids start at `FIRST`.
+pub(crate) struct Records<T, const FIRST: u32 = 0> {
     slab: Slab<T>,
     removals: usize,
 }
 
-impl<T> Records<T> {
+impl<T, const FIRST: u32> Records<T, FIRST> {
     const fn new() -> Self {
         Self { slab: Slab::new(), removals: 0 }
     }
 
     fn insert(&mut self, record: T) -> u32 {
-        self.slab.insert(record) as u32
+        self.slab.insert(record) as u32 + FIRST
     }
 
     fn remove(&mut self, id: u32) -> T {
-        let record = self.slab.remove(id as usize);
+        let record = self.slab.remove((id - FIRST) as usize);
         // Shrinking walks the slab, so it waits for enough removals to pay for that.
         self.removals += 1;
         if self.slab.capacity() > 1024.max(4 * self.slab.len())
@@ -107,24 +108,27 @@ impl<T> Records<T> {
     }
 }
 
-impl<T> Index<u32> for Records<T> {
+impl<T, const FIRST: u32> Index<u32> for Records<T, FIRST> {
     type Output = T;
 
     fn index(&self, id: u32) -> &T {
-        &self.slab[id as usize]
+        &self.slab[(id - FIRST) as usize]
     }
 }
 
-impl<T> IndexMut<u32> for Records<T> {
+impl<T, const FIRST: u32> IndexMut<u32> for Records<T, FIRST> {
     fn index_mut(&mut self, id: u32) -> &mut T {
-        &mut self.slab[id as usize]
+        &mut self.slab[(id - FIRST) as usize]
     }
 }
 
 pub(crate) struct Tree {
     pub(crate) nodes: Records<Node>,
     pub(crate) accounts: Records<Account>,
-    pub(crate) holders: Records<Holder>,
+    /// 0 stands for a vacant entry in a slot.
+    pub(crate) holders: Records<Holder, 1>,
+    /// How many of those have a call site.
+    pub(super) site_holders: usize,
     next_serial: u64,
 }
 
@@ -134,6 +138,7 @@ impl Tree {
             nodes: Records::new(),
             accounts: Records::new(),
             holders: Records::new(),
+            site_holders: 0,
             next_serial: 0,
         }
     }
@@ -303,13 +308,14 @@ impl Tree {
     pub(super) fn holder(&mut self, account: AccountId, origin: Origin) -> Result<HolderId> {
         if let Some(&id) = self.accounts[account].holders.get(&origin) {
             return Ok(id);
-        } else if self.holders.slab.vacant_key() >= Receipt::MAX_HOLDERS {
+        } else if self.holders.slab.vacant_key() + 1 >= Receipt::MAX_HOLDERS {
             let message = format!("{} budgets and call sites hold memory", Receipt::MAX_HOLDERS);
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
         let holder =
             Holder { account, origin: origin.clone(), bytes: 0, tally: Tally::NONE, entries: 0 };
         let id = self.holders.insert(holder);
+        self.site_holders += usize::from(origin.site.is_some());
         self.accounts[account].holders.insert(origin, id);
         Ok(id)
     }
@@ -318,6 +324,7 @@ impl Tree {
     pub(super) fn prune_holder(&mut self, id: HolderId) {
         if self.holders[id].entries == 0 && self.holders[id].tally.count == 0 {
             let holder = self.holders.remove(id);
+            self.site_holders -= usize::from(holder.origin.site.is_some());
             let account = &mut self.accounts[holder.account];
             account.holders.remove(&holder.origin);
             let node = account.node;

@@ -139,6 +139,9 @@ impl Ledger {
     }
 
     fn top_sites(&self, node: NodeId, kind: MemoryKind) -> Vec<(String, u64)> {
+        if self.tree.site_holders == 0 {
+            return Vec::new();
+        }
         let accounts =
             self.tree.subtree(node).filter_map(|node| self.tree.find_account(node, kind));
         let mut bytes_by_site = BTreeMap::new();

@@ -248,8 +248,13 @@ macro_rules! lenders {
 
 lenders! {
     [] ConstPtr | MutPtr | PtrPtr for Null, |_null, _| Ok(std::ptr::null_mut::<c_void>());
-    [U] ConstPtr | MutPtr | PtrPtr for *mut U, |raw, _| Ok(raw.cast::<c_void>());
-    [U] ConstPtr | PtrPtr for *const U, |raw, _| Ok(raw.cast_mut().cast::<c_void>());
+    [U] ConstPtr | MutPtr for *mut U, |raw, _| Ok(raw.cast::<c_void>());
+    [U] ConstPtr for *const U, |raw, _| Ok(raw.cast_mut().cast::<c_void>());
+    // Only pointers to pointers, so that forgetting the `&mut` of an out-parameter does not compile.
+    [U] PtrPtr for *mut *mut U, |raw, _| Ok(raw.cast::<c_void>());
+    [U] PtrPtr for *mut *const U, |raw, _| Ok(raw.cast::<c_void>());
+    [U] PtrPtr for *const *mut U, |raw, _| Ok(raw.cast_mut().cast::<c_void>());
+    [U] PtrPtr for *const *const U, |raw, _| Ok(raw.cast_mut().cast::<c_void>());
 
     [P: PointerType<Element: PassesAs<T>>] ConstPtr for &P,
         |pointer, least| Pinned::new(pointer.as_pointer(), least, Access::Read);

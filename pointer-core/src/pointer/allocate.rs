@@ -9,9 +9,11 @@ use crate::block::Block;
 use crate::budget::charge::charge;
 use crate::budget::entered::current_id;
 use crate::budget::request::{NodeId, Request};
+use crate::budget::sites::tracks_call_sites;
 use crate::budget::{Budget, Reservation, physical};
 use crate::element::Element;
 use crate::error::{Error, Result};
+use crate::os::heap;
 use crate::refusal::MemoryKind;
 use crate::scope;
 
@@ -89,7 +91,7 @@ impl<T: Element> Pointer<T> {
         Ok(pointer)
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn allocate(len: usize, align: usize, budget: NodeId) -> Result<Self> {
         let block = charged_block(Self::bytes_of(len)?, align, budget, Location::caller())?;
@@ -114,14 +116,32 @@ impl<T: Element> Pointer<T> {
     }
 }
 
+/// The commonest case has a copy of its own, in which every field of the request is known.
 fn charged_block(
     bytes: u64,
     align: usize,
     budget: NodeId,
     caller: &'static Location<'static>,
 ) -> Result<Block> {
-    let receipt = charge(Request::new(budget, MemoryKind::Host, bytes, caller))?;
-    zeroed_block(Reservation::from_parts(receipt, bytes), align, budget)
+    #[inline(never)]
+    fn any(
+        bytes: u64,
+        align: usize,
+        budget: NodeId,
+        caller: &'static Location<'static>,
+    ) -> Result<Block> {
+        requested_block(Request::new(budget, MemoryKind::Host, bytes, caller), align)
+    }
+    if tracks_call_sites() || align > heap::ALIGN {
+        return any(bytes, align, budget, caller);
+    }
+    requested_block(Request::without_site(budget, MemoryKind::Host, bytes), heap::ALIGN)
+}
+
+#[inline(always)]
+fn requested_block(request: Request, align: usize) -> Result<Block> {
+    let Request { budget, bytes, .. } = request;
+    zeroed_block(Reservation::from_parts(charge(request)?, bytes), align, budget)
 }
 
 #[inline(always)]

@@ -111,24 +111,34 @@ impl Handle {
         Ok((block, start.start..start.start + len))
     }
 
+    /// The address, limit and capacity after a move by `count` elements.
+    #[inline(always)]
+    pub(crate) fn offset(&self, count: i128, size: usize) -> Result<(usize, usize, usize)> {
+        let address = self.moved_address(count * size as i128)?;
+        // The address moved, so the count is within the address space.
+        let distance = count.unsigned_abs() as usize;
+        let shifted = |end: usize| {
+            if count < 0 { end.saturating_add(distance) } else { end.saturating_sub(distance) }
+        };
+        Ok((address, shifted(self.limit), shifted(self.capacity)))
+    }
+
     /// The address moved by `bytes`, which must stay within the block if there is one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn moved_address(&self, bytes: i128) -> Result<usize> {
-        if bytes == 0 {
-            return Ok(self.address);
-        }
-        let moved =
-            usize::try_from(self.address as i128 + bytes).ok().filter(|_| self.address != 0);
-        let is_inside = |moved: &usize| match &self.block {
-            Some(block) => block.reaches(*moved) && !block.state().is_released(),
+        let is_inside = |moved| match &self.block {
+            Some(block) => block.reaches(moved) && !block.state().is_released(),
             None => true,
         };
-        moved.filter(is_inside).ok_or_else(|| match self.block {
-            None if self.address != 0 => {
-                Error::new(ErrorKind::OutOfBounds, "the address overflows")
-            }
-            _ => self.unreachable(bytes, 0),
-        })
+        match isize::try_from(bytes).ok().and_then(|bytes| self.address.checked_add_signed(bytes)) {
+            Some(moved) if (self.address != 0 && is_inside(moved)) || bytes == 0 => Ok(moved),
+            _ => Err(Error::leaving_loop(|| match self.block {
+                None if self.address != 0 => {
+                    Error::new(ErrorKind::OutOfBounds, "the address overflows")
+                }
+                _ => self.unreachable(bytes, 0),
+            })),
+        }
     }
 
     /// What C is given: the address of the element at the position, or 0 for a null pointer.

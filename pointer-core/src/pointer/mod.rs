@@ -181,10 +181,9 @@ impl<T: Element> Pointer<T> {
     #[doc(alias = "offsetAddress")]
     #[inline]
     pub fn offset_address(&mut self, count: impl Offset) -> Result<&mut Self> {
-        let (handle, count) = (&mut self.handle, count.widen());
-        handle.address = handle.moved_address(count * Self::SIZE as i128)?;
-        let shifted = |end: usize| (end as i128 - count).clamp(0, usize::MAX as i128) as usize;
-        (handle.limit, handle.capacity) = (shifted(handle.limit), shifted(handle.capacity));
+        let handle = &mut self.handle;
+        (handle.address, handle.limit, handle.capacity) =
+            handle.offset(count.widen(), Self::SIZE)?;
         Ok(self)
     }
 
@@ -193,9 +192,8 @@ impl<T: Element> Pointer<T> {
     #[doc(alias = "getPointer")]
     #[inline]
     pub fn get_pointer(&self, count: impl Offset) -> Result<Self> {
-        let mut view = Self::from_handle(self.handle.view());
-        view.offset_address(count)?;
-        Ok(view)
+        let (address, limit, capacity) = self.handle.offset(count.widen(), Self::SIZE)?;
+        Ok(Self::from_handle(Handle { address, limit, capacity, ..self.handle.view() }))
     }
 
     /// A view as another type, `count` of that type's elements further on. Position, limit and
