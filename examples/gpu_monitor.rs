@@ -41,7 +41,7 @@ fn describe(index: u32) -> Result<String> {
 /// `device` is a handle from NVML.
 unsafe fn gpm_metrics(device: &nvmlDevice_t) -> Result<String> {
     let mut get = nvmlGpmMetricsGet_t::try_default()?;
-    get.set_version(NVML_GPM_METRICS_GET_VERSION as u32)?.set_num_metrics(METRICS.len() as u32)?;
+    get.set_version(NVML_GPM_METRICS_GET_VERSION)?.set_num_metrics(METRICS.len() as u32)?;
     for (i, id) in METRICS.iter().enumerate() {
         get.metrics()?.set_position(i).set_metric_id(id.0)?;
     }

@@ -1,5 +1,7 @@
 //! Budgets, limits, settings and reports, as an operator meets them.
 
+#[path = "../support/process.rs"]
+mod process;
 mod support;
 
 mod budgets;

@@ -1,11 +1,12 @@
 //! What the tests share.
 
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use natptr::prelude::*;
 use natptr::report::Snapshot;
 use natptr::{Refusal, Reservation, Result};
+
+pub use crate::process::{alone, alone_with};
 
 pub const MIB: u64 = 1 << 20;
 /// A wait that a passing test never sits out.
@@ -27,33 +28,6 @@ pub const HOSTILE_NAMES: [&str; 13] = [
     "nul\0",
     "",
 ];
-
-const CASE: &str = "ACCOUNTING_TEST_CASE";
-
-/// Runs `body` in a process where no other test runs, for tests of process-wide state.
-pub fn alone(body: impl FnOnce()) {
-    alone_with(&[], body);
-}
-
-/// Like [`alone`], with these settings and no others. A test may call it more than once.
-pub fn alone_with(settings: &[(&str, &str)], body: impl FnOnce()) {
-    let case = format!("{settings:?}");
-    if let Ok(chosen) = std::env::var(CASE) {
-        if chosen == case {
-            body();
-            println!("{CASE} passed");
-        }
-        return;
-    }
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
-    for name in ["NATPTR_MAX_BYTES", "NATPTR_MAX_PHYSICAL_BYTES", "NATPTR_MAX_RETRIES"] {
-        command.env_remove(name);
-    }
-    let output = command.env(CASE, &case).envs(settings.iter().copied()).output().unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && text.contains(&format!("{CASE} passed")), "{case}\n{text}");
-}
 
 #[track_caller]
 pub fn limited(name: &str, limit: u64) -> Budget {

@@ -7,6 +7,8 @@ mod chains;
 mod forgetting;
 mod fork;
 mod no_proc;
+#[path = "../support/process.rs"]
+mod process;
 mod support;
 mod threads;
 mod user_code;

@@ -1,28 +1,11 @@
 //! What the fault tests and the runtime tests share.
 
-use std::process::Command;
 use std::sync::mpsc;
 
 use natptr::prelude::*;
 use natptr::{CustomDeallocator, Deallocator, Result, total_bytes, total_count};
 
-/// Runs the calling test alone in a new process, where a deadlock ends in a signal.
-pub fn isolated(body: impl FnOnce() -> Result<()>) {
-    const MARKER: &str = "NATPTR_TEST_IS_ISOLATED";
-    if std::env::var_os(MARKER).is_some() {
-        // SAFETY: `alarm` has no preconditions.
-        unsafe { libc::alarm(300) };
-        return body().unwrap();
-    }
-    let thread = std::thread::current();
-    let output = Command::new(std::env::current_exe().unwrap())
-        .args(["--exact", thread.name().unwrap(), "--nocapture"])
-        .envs([(MARKER, "1"), ("RUST_BACKTRACE", "0"), ("MALLOC_ARENA_MAX", "1")])
-        .output()
-        .unwrap();
-    let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && text.contains(" 1 passed"), "{}\n{text}", output.status);
-}
+pub use crate::process::isolated;
 
 /// The bytes and the count of the whole process.
 pub fn totals() -> (u64, u64) {

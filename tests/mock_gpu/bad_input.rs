@@ -25,8 +25,8 @@ fn sizes_and_ranges() {
             OutOfMemory,
             "cuMemAllocAsync",
         );
-        assert_eq!(DevicePointer::<u8>::new(0, &device)?.zero()?.to_vec()?, []);
-        assert_eq!(DevicePointer::<u8>::new_on(0, &stream)?.to_vec()?, []);
+        assert_eq!(DevicePointer::<u8>::new(0, &device)?.zero()?.to_vec()?.len(), 0);
+        assert_eq!(DevicePointer::<u8>::new_on(0, &stream)?.to_vec()?.len(), 0);
 
         let (memory, host) = (DevicePointer::<u8>::new(8, &device)?, BytePointer::new(9)?);
         assert_fails(stream.copy(&memory, &host), OutOfBounds, "the target: 9 bytes");

@@ -5,9 +5,8 @@
 mod bad_input;
 mod cache;
 mod faults;
-#[allow(dead_code)]
-#[path = "../faults/support.rs"]
-mod isolated;
 mod memory;
 mod mock;
 mod monitoring;
+#[path = "../support/process.rs"]
+mod process;

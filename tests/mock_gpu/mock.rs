@@ -8,7 +8,7 @@ use natptr::nvml::LIBNVML;
 use natptr::prelude::*;
 use natptr::{Error, ErrorKind, Result, c_library};
 
-use crate::isolated::isolated;
+use crate::process::isolated;
 
 c_library! {
     unsafe extern LIBCUDA {

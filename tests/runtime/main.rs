@@ -5,6 +5,8 @@
 mod allocation;
 mod deferred;
 mod footprint;
+#[path = "../support/process.rs"]
+mod process;
 mod release;
 #[allow(dead_code, reason = "shared with the fault tests")]
 #[path = "../faults/support.rs"]

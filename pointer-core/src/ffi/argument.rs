@@ -82,6 +82,14 @@ impl<P: PointerType> ByValue<P::Element> for &P {
     }
 }
 
+/// What a chain of setters ends in.
+impl<P: PointerType> ByValue<P::Element> for &mut P {
+    #[inline]
+    fn into_value(self) -> Result<P::Element> {
+        (&*self).into_value()
+    }
+}
+
 /// Keeps an argument valid until it is dropped.
 pub trait Loan {
     /// What C is given. The loan does not move until the call returns.

@@ -70,7 +70,7 @@ impl World {
             );
         }
         for (id, runs) in &self.deallocations {
-            assert_eq!(runs.load(Relaxed), model.allocations[*id].is_freed.into());
+            assert_eq!(runs.load(Relaxed), usize::from(model.allocations[*id].is_freed));
         }
         // Reading a budget takes back the threads' credit, so doing it always would hide that path.
         if let Some(budget) = self.budgets.get(self.rng.usize(..8 * BUDGETS)) {

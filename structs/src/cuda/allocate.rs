@@ -141,7 +141,7 @@ impl Device {
                 // SAFETY: the out-parameter is valid, and then holds a new block.
                 unsafe {
                     let raw = RawHandle::created(|raw| {
-                        cuMemHostAlloc(raw, size.max(1), CU_MEMHOSTALLOC_PORTABLE as u32)
+                        cuMemHostAlloc(raw, size.max(1), CU_MEMHOSTALLOC_PORTABLE)
                     })?;
                     Ok(Allocation::new(*self, Source::Pinned, raw.address(), size))
                 }

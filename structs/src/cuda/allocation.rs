@@ -96,7 +96,7 @@ impl Allocation {
     }
 
     /// Gives the block back to the driver, once the streams that used it are done.
-    pub(super) fn free(mut self: Box<Self>) -> Result<()> {
+    pub(super) fn free(mut self) -> Result<()> {
         let users = std::mem::take(self.users_mut());
         let mut waited = Ok(());
         for queue in users.queues() {
@@ -123,7 +123,7 @@ impl Allocation {
     }
 
     /// [`free`](Self::free), for a block that no budget's name goes with.
-    pub(super) fn free_unowned(self: Box<Self>) -> Result<()> {
+    pub(super) fn free_unowned(self) -> Result<()> {
         let (kind, size, address): (MemoryKind, _, _) =
             (self.cache().kind, self.size, self.address);
         self.free().map_err(|error| {

@@ -229,23 +229,21 @@ impl Stream {
         source: usize,
         bytes: usize,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
         if bytes == 0 {
-            Ok(())
-        } else {
-            unsafe { cuMemcpyAsync(target as u64, source as u64, bytes, self.raw()) }
+            return Ok(());
         }
+        // SAFETY: the caller's promise.
+        unsafe { cuMemcpyAsync(target as u64, source as u64, bytes, self.raw()) }
     }
 
     /// # Safety
     /// The context is current, and the range stays valid until the fill is done.
     pub(super) unsafe fn fill_bytes(&self, target: usize, byte: u8, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
         if bytes == 0 {
-            Ok(())
-        } else {
-            unsafe { cuMemsetD8Async(target as u64, byte, bytes, self.raw()) }
+            return Ok(());
         }
+        // SAFETY: the caller's promise.
+        unsafe { cuMemsetD8Async(target as u64, byte, bytes, self.raw()) }
     }
 
     /// Runs `give_work` with the context current, ordered after other uses of `operands`, which

@@ -91,7 +91,7 @@ impl NppStreamContext {
         let (stream, context) = self.checked()?;
         let (columns, rows, mask) =
             (as_int(width, "width")?, as_int(height, "height")?, as_int(side, "side")?);
-        if side % 2 == 0 || side > width.min(height) {
+        if side.is_multiple_of(2) || side > width.min(height) {
             return Err(invalid(format!(
                 "side is {side}, and must be odd and fit in {width} by {height}"
             )));

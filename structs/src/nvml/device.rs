@@ -93,8 +93,8 @@ impl Device {
         let hex: String = device.uuid()?.iter().map(|byte| format!("{byte:02x}")).collect();
         let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
         start()?;
-        // SAFETY: the string is terminated, and the out-parameter is valid.
         let find = |prefix| {
+            // SAFETY: the string is terminated, and the out-parameter is valid.
             RawHandle::created(|raw| unsafe {
                 nvmlDeviceGetHandleByUUID(&*format!("{prefix}-{uuid}"), raw)
             })

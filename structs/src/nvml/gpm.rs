@@ -44,7 +44,7 @@ impl Device {
     /// Whether it has GPM counters.
     pub fn supports_gpm(&self) -> Result<bool> {
         let mut support =
-            nvmlGpmSupport_t_raw { version: NVML_GPM_SUPPORT_VERSION as u32, isSupportedDevice: 0 };
+            nvmlGpmSupport_t_raw { version: NVML_GPM_SUPPORT_VERSION, isSupportedDevice: 0 };
         // SAFETY: the handle is live, and the struct is of the version that it states.
         unsafe { nvmlGpmQueryDeviceSupport(self.0.get(), &mut support)? };
         Ok(support.isSupportedDevice != 0)
@@ -103,8 +103,7 @@ impl GpmSample {
         batch: &[nvmlGpmMetric_t_raw],
     ) -> Result<Box<nvmlGpmMetricsGet_t_raw>> {
         let mut query: Box<nvmlGpmMetricsGet_t_raw> = bytemuck::zeroed_box();
-        (query.version, query.numMetrics) =
-            (NVML_GPM_METRICS_GET_VERSION as u32, batch.len() as u32);
+        (query.version, query.numMetrics) = (NVML_GPM_METRICS_GET_VERSION, batch.len() as u32);
         (query.sample1, query.sample2) =
             (Address(earlier.raw.address()), Address(self.raw.address()));
         query

@@ -1,0 +1,39 @@
+//! Runs a test in a process where no other test runs, for tests of process-wide state.
+
+#![allow(unsafe_code, dead_code, reason = "each suite uses some of it")]
+
+use std::process::Command;
+
+const CASE: &str = "NATPTR_TEST_CASE";
+
+pub fn alone(body: impl FnOnce()) {
+    alone_with(&[], body);
+}
+
+/// Like [`alone`], with one heap arena, so that resident memory is easy to predict.
+pub fn isolated(body: impl FnOnce() -> natptr::Result<()>) {
+    alone_with(&[("RUST_BACKTRACE", "0"), ("MALLOC_ARENA_MAX", "1")], || body().unwrap());
+}
+
+/// Like [`alone`], with these variables and no other settings. A test may call it more than once.
+pub fn alone_with(variables: &[(&str, &str)], body: impl FnOnce()) {
+    let case = format!("{variables:?}");
+    if let Ok(chosen) = std::env::var(CASE) {
+        if chosen == case {
+            // SAFETY: `alarm` has no preconditions. Its signal ends a deadlock.
+            unsafe { libc::alarm(300) };
+            body();
+            println!("{CASE} passed");
+        }
+        return;
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    for name in ["NATPTR_MAX_BYTES", "NATPTR_MAX_PHYSICAL_BYTES", "NATPTR_MAX_RETRIES"] {
+        command.env_remove(name);
+    }
+    let output = command.env(CASE, &case).envs(variables.iter().copied()).output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let has_passed = output.status.success() && text.contains(&format!("{CASE} passed"));
+    assert!(has_passed, "{case}: {}\n{text}", output.status);
+}
