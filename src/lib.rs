@@ -36,6 +36,9 @@
 //! | `stacks` | sampled stacks |
 //! | `bytes`, `ndarray` | `Bytes` and ndarray views without a copy |
 //!
+//! The API uses types of bytemuck 1, half 2, bytes 1, ndarray 0.17, metrics 0.25 and tracing 0.1.
+//! Those versions stay with their features; a later major version would get a feature of its own.
+//!
 //! natptr is independent of Bytedeco and NVIDIA.
 
 #![forbid(unsafe_code)]

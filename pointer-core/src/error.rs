@@ -34,6 +34,8 @@ pub enum ErrorKind {
     LimitExceeded,
     /// The allocator, the driver or a bounded pool had nothing left.
     OutOfMemory,
+    /// The budget, or one above it, was closed.
+    Closed,
     /// A wait for room reached its deadline. [`Error::refusal`] has the figures.
     TimedOut,
     /// Text is not a size.

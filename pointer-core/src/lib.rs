@@ -64,7 +64,7 @@ pub use crate::refusal::{LimitSource, MemoryKind, Refusal};
 pub use crate::scope::{PointerClass, PointerScope, ScopeHandle};
 pub use crate::settings::check_settings;
 pub use crate::size::{format_bytes, parse_bytes, parse_size};
-pub use crate::strings::{ByteCursor, Charset, CodeUnit};
+pub use crate::strings::{ByteCursor, Charset, CodeUnit, StringEntry};
 pub use crate::task::{FutureExt, InBudget, InScope};
 
 /// For the macros' output and for `pointer-structs`. Not part of the API.

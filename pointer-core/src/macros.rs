@@ -47,6 +47,8 @@
 ///
 /// - Padding is written out as `_: [u8; N]`, at the end too. Padding left implicit, or a field that
 ///   is not an `Element`, is a compile error. `#[repr(align(N))]` is accepted.
+/// - A view into the struct is bounded by the whole allocation, like any other. As in C, writing
+///   past an array through its view changes the next field; the setter checks the length.
 /// - A name that is a keyword or one of `Pointer`'s methods gets a trailing `_`.
 ///   `#[name = "other"]` on a field chooses its accessors' name.
 /// - An enum is a newtype over its integer, so C may return any value.
@@ -187,9 +189,6 @@ macro_rules! __c_enum {
                 Self(self.0 | other.0)
             }
         }
-
-        // Java keeps enums in an `IntPointer`.
-        impl $crate::ffi::PassesAs<$name> for i32 {}
     };
 }
 

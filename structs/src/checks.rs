@@ -15,6 +15,15 @@ pub(crate) fn about(name: &str) -> impl FnOnce(Error) -> Error {
     move |error| error.context(name)
 }
 
+/// Allocates what only a pointer field is to hold. In the caller's scope it would pile up, or be
+/// released before its struct.
+#[cfg(any(feature = "npp", feature = "nvml"))]
+pub(crate) fn unscoped<T>(allocate: impl FnOnce() -> T) -> T {
+    let scope = pointer_core::PointerScope::open();
+    scope.extend();
+    allocate()
+}
+
 /// The text that `fill` writes into a buffer of `capacity` bytes.
 pub(crate) fn text_from(
     capacity: usize,

@@ -188,7 +188,7 @@ fn closing_names_the_leak_and_refuses_later_charges() {
     let error = tenant.close().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Leaked);
     assert!(error.to_string().contains("300 bytes") && error.to_string().contains("request"));
-    assert!(BytePointer::new_in(1, &request).unwrap_err().to_string().contains("is closed"));
+    assert_eq!(BytePointer::new_in(1, &request).unwrap_err().kind(), natptr::ErrorKind::Closed);
     drop(leak);
     assert!(request.reserve(Host, 1).is_err());
     tenant.check_leaks().unwrap();

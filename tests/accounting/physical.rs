@@ -118,3 +118,15 @@ fn page_cache_causes_no_refusal() {
         assert!(BytePointer::new(12 << 20).is_ok());
     });
 }
+
+#[test]
+fn what_the_physical_limit_refuses_never_shows_in_a_budget() {
+    alone(|| {
+        natptr::set_track_call_sites(true);
+        natptr::set_max_physical_bytes(Some(natptr::physical_bytes().unwrap() + 16 * MIB));
+        let error = BytePointer::new(256 << 20).unwrap_err();
+        let refusal = error.refusal().unwrap();
+        assert!(refusal.is_physical() && refusal.top_call_sites().count() == 0, "{error}");
+        assert!(Budget::root().usage(MemoryKind::Host).peak_bytes() < MIB);
+    });
+}

@@ -11,7 +11,7 @@ fn raw_handles_pass_to_and_from_cudarc() {
         assert_eq!(context.cu_ctx().addr(), device.raw_context().address());
         let theirs = context.new_stream().unwrap();
         let stream =
-            unsafe { Stream::from_raw(&device, theirs.cu_stream().cast(), theirs.clone()) };
+            unsafe { Stream::from_ptr(&device, theirs.cu_stream().cast(), theirs.clone()) };
 
         let slice = theirs.clone_htod(&[1u32, 2, 3, 4]).unwrap();
         let address = slice.device_ptr(&theirs).0;

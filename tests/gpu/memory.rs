@@ -52,7 +52,8 @@ fn the_report_agrees_with_nvml() {
         let figures = || {
             let report = nvml::report();
             let usage = report.snapshot().usage(device.memory_kind());
-            let measured = report.device_bytes(0).unwrap_or_else(|| gpu.memory().unwrap().used);
+            let measured =
+                report.device_bytes(0).unwrap_or_else(|| gpu.memory().unwrap().used_bytes);
             ((usage.used_bytes() + usage.cached_bytes()) as i64, measured as i64)
         };
         // The first fill loads the driver's own code.

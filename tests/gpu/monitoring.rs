@@ -19,8 +19,8 @@ fn the_queries_agree_with_nvidia_smi() {
 
         let memory = gpu.memory()?;
         let ours = [
-            memory.total >> 20,
-            memory.used >> 20,
+            memory.total_bytes >> 20,
+            memory.used_bytes >> 20,
             gpu.temperature_celsius()?.into(),
             (gpu.power_milliwatts()? / 1000).into(),
         ];

@@ -131,3 +131,24 @@ fn bad_code_is_an_error_that_says_why() {
         Ok(())
     });
 }
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_copy_and_another_streams_capture_leave_each_other_alone() {
+    on_gpu(|device, _| {
+        let (kernels, stream, captured) =
+            (Kernels::load(&device)?, Stream::new(&device)?, Stream::new(&device)?);
+        let (host, memory) = (device.pinned::<u8>(8)?, DevicePointer::<u8>::new_on(8, &stream)?);
+        stream.fill(&memory, 7)?;
+        kernels.spin(&stream, Duration::from_millis(300))?;
+
+        let (_entered, mut graph) = (device.enter()?, CUgraph::null());
+        unsafe { cuStreamBeginCapture(&captured.as_raw(), CU_STREAM_CAPTURE_MODE_GLOBAL)? };
+        stream.copy(&host, &memory)?;
+        assert!(!stream.is_idle()?);
+        assert_eq!(host.get(0).unwrap_err().kind(), ErrorKind::Borrowed);
+        stream.synchronize()?;
+        assert_eq!(host.get(0)?, 7);
+        unsafe { cuStreamEndCapture(&captured.as_raw(), &mut graph).and(cuGraphDestroy(&graph)) }
+    });
+}

@@ -213,6 +213,11 @@ fn an_npp_context_needs_no_npp_and_is_checked_before_npp_sees_it() {
             (DevicePointer::<f32>::new(4, &device)?, DevicePointer::<u8>::new(16, &device)?);
         assert_fails(context.add_f32(&floats, &floats, &floats, 5), OutOfBounds, "first");
         assert_fails(context.add_f32(&floats, &floats, &floats, 0), InvalidArgument, "len is 0");
+        assert_fails(
+            context.add_f32(&floats, &floats, &floats.get_pointer(1)?, 2),
+            InvalidArgument,
+            "overlaps",
+        );
         assert_fails(context.filter_box_u8(&pixels, (4, 5), 3, &pixels), OutOfBounds, "source");
         assert_fails(context.filter_box_u8(&pixels, (4, 4), 2, &pixels), InvalidArgument, "odd");
         assert_fails(

@@ -176,3 +176,35 @@ fn out_of_memory_empties_the_cache_and_leaves_the_next_call_working() {
         Bytes::new(10_000, &device).map(drop)
     });
 }
+
+#[test]
+fn a_tenants_waiter_is_not_left_behind_the_block_that_it_waited_for() {
+    with_mock(|device| {
+        let (stream, kind, tenant) =
+            (Stream::new(&device)?, device.memory_kind(), Budget::root().child("tenant"));
+        Budget::root().set_limit_for(kind, Some(1024));
+        tenant.set_limit_for(kind, Some(1024));
+        let held = in_budget(&tenant, || Bytes::new_on(1024, &stream))?;
+        std::thread::scope(|threads| {
+            let waiter =
+                threads.spawn(|| tenant.reserve_timeout(kind, 1024, Duration::from_secs(60)));
+            while tenant.usage(kind).waiters() == 0 {
+                std::thread::yield_now();
+            }
+            drop(held);
+            waiter.join().unwrap().map(drop)
+        })
+    });
+}
+
+#[test]
+fn a_release_into_a_full_cache_does_not_wait_for_the_device() {
+    with_mock(|device| {
+        set_cache_limit(1024);
+        let stream = Stream::new(&device)?;
+        mock::mock_pause(1)?;
+        drop([Bytes::new_on(1024, &stream)?, Bytes::new_on(1024, &stream)?]);
+        assert_eq!(Budget::root().usage(device.memory_kind()).pending_bytes(), 1024);
+        mock::mock_pause(0)
+    });
+}

@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONTEXT = 201, NOT_READY = 600, UNKNOWN = 999 };
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONTEXT = 201, NOT_READY = 600, CAPTURE_UNSUPPORTED = 900, UNKNOWN = 999 };
 
 /* The test reads and writes these by name, between calls. */
 _Atomic long mock_calls, mock_failing_call, mock_live_objects, mock_driver_allocations, mock_waits;
-_Atomic long mock_free_fails, mock_context_of_last_free, mock_device_bytes, mock_listed_pid;
+_Atomic long mock_free_fails, mock_context_of_last_free, mock_device_bytes, mock_listed_pid, mock_is_capturing;
 _Atomic long mock_device_capacity = 1L << 30;
 
 static int is_failing(void) { return ++mock_calls == mock_failing_call; }
@@ -84,7 +84,8 @@ int cuEventCreate(long **event, unsigned flags) { NEEDS_CONTEXT; *event = new_ob
 int cuEventDestroy_v2(long *event) { return destroy(event); }
 int cuEventRecord(long *event, void *stream) { NEEDS_CONTEXT; *event = end_of_queue(); return 0; }
 int cuEventSynchronize(long *event) { MAY_FAIL; return wait_for(*event); }
-int cuEventQuery(long *event) { MAY_FAIL; return query(*event); }
+int cuThreadExchangeStreamCaptureMode(int *mode) { return 0; }
+int cuEventQuery(long *event) { MAY_FAIL; return mock_is_capturing ? CAPTURE_UNSUPPORTED : query(*event); }
 
 /* Memory. It starts dirty, with its size in front. */
 

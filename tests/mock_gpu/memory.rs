@@ -113,8 +113,10 @@ fn a_host_buffer_closed_during_a_copy_is_freed_after_it() {
         assert_eq!(Budget::root().usage(MemoryKind::Host).pending_bytes(), 1000);
 
         mock_pause(0)?;
-        deallocate_references();
-        assert_eq!(total_bytes(), 0, "no call that synchronises is needed");
+        // No call that synchronises is needed.
+        while total_bytes() > 0 {
+            std::thread::yield_now();
+        }
         assert_eq!(target.to_vec()?, [7; 1000]);
         Ok(())
     });
@@ -172,13 +174,41 @@ fn foreign_memory_and_streams_keep_their_owners() {
             DevicePointer::<u8>::from_raw(&device, bytes.as_mut_ptr() as u64, 4, owner.clone())?
         };
         let stream =
-            unsafe { Stream::from_raw(&device, theirs.as_raw().as_ptr()?.cast(), owner.clone()) };
+            unsafe { Stream::from_ptr(&device, theirs.as_raw().as_ptr()?.cast(), owner.clone()) };
         stream.fill(&memory, 9)?;
         drop(stream);
         assert_eq!((Arc::strong_count(&owner), used_and_cached(device.memory_kind()).0), (3, 4));
         drop(memory);
         deallocate_references();
         assert_eq!((Arc::strong_count(&owner), bytes), (1, [9; 4]));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_query_that_a_capture_forbids_does_not_end_a_hold() {
+    with_mock(|device| {
+        let (stream, host) = (Stream::new(&device)?, BytePointer::new(8)?);
+        let source = DevicePointer::<u8>::new(8, &device)?;
+        mock_pause(1)?;
+        mock::set("is_capturing", 1);
+        stream.copy(&host, &source)?;
+        assert!(!stream.is_idle()?);
+        assert_fails(host.get(0), ErrorKind::Borrowed, "unfinished copy");
+        mock::set("is_capturing", 0);
+        mock_pause(0)?;
+        stream.synchronize().and(host.get(0)).map(drop)
+    });
+}
+
+#[test]
+fn a_retained_npp_context_keeps_its_stream_past_the_scope() {
+    with_mock(|device| {
+        let scope = PointerScope::open();
+        let context = natptr::npp::NppStreamContext::for_stream(&Stream::new(&device)?)?;
+        context.retain_reference();
+        drop(scope);
+        assert_eq!((context.h_stream()?.is_null(), mock::get("live_objects")), (false, 1));
         Ok(())
     });
 }

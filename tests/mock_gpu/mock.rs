@@ -2,6 +2,7 @@
 
 use std::process::Command;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use natptr::cuda::{Device, LIBCUDA, empty_cache};
 use natptr::nvml::LIBNVML;
@@ -36,8 +37,12 @@ pub fn with_mock(body: impl FnOnce(Device) -> Result<()>) {
 
 #[track_caller]
 pub fn assert_nothing_is_left() {
-    // A deferred free may defer another.
-    empty_cache();
+    // The thread that watches copies may be in the middle of letting go of something.
+    let start = Instant::now();
+    let is_clean = || get("live_objects") == 0 && natptr::total_count() == 0;
+    while !is_clean() && start.elapsed() < Duration::from_secs(20) {
+        empty_cache();
+    }
     empty_cache();
     Budget::root().check_leaks().unwrap();
     for kind in [MemoryKind::Pinned, MemoryKind::Device(0), MemoryKind::Device(1)] {

@@ -129,7 +129,12 @@ fn enumeration(rt: &TokenTree, head: &Head, input: ParseStream<'_>) -> syn::Resu
         quote!((#variant.0, #text))
     });
     let (pod, text) = (pod(rt, name), name.to_string());
+    // Java keeps enums in an `IntPointer`.
+    let is_int = ["i32", "u32", "c_int", "c_uint"].contains(&quote!(#integer).to_string().as_str());
+    let passes_as_int =
+        is_int.then(|| quote!(impl #rt::ffi::PassesAs<#name> for ::core::primitive::i32 {}));
     Ok(quote! {
+        #passes_as_int
         #attributes
         #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
         #[repr(transparent)]

@@ -13,7 +13,7 @@ use super::links::Links;
 use super::state::State;
 use super::{Block, Extra, Header, Owned, cells, small};
 use crate::budget::Reservation;
-use crate::budget::charge::{describe, refund, set_pending, transfer};
+use crate::budget::charge::{describe, refund, refund_pending, set_pending, transfer};
 use crate::budget::request::{NodeId, Receipt};
 use crate::deferred::{can_defer, defer};
 use crate::error::{Error, ErrorKind, Result};
@@ -192,13 +192,17 @@ impl Remains {
             }
             None => Ok(()),
         };
-        let _refund_afterwards = into_charge();
-        freed.map_err(|error| match self.charge {
-            Some((receipt, bytes)) => {
-                error.context(format!("freeing {}", describe(receipt, bytes)))
-            }
-            None => error.context("freeing unaccounted memory"),
-        })
+        let Some((receipt, bytes)) = self.charge else {
+            return freed.map_err(|error| error.context("freeing unaccounted memory"));
+        };
+        let freed =
+            freed.map_err(|error| error.context(format!("freeing {}", describe(receipt, bytes))));
+        if self.is_pending {
+            refund_pending(receipt, bytes)
+        } else {
+            refund(receipt, bytes)
+        }
+        freed
     }
 }
 

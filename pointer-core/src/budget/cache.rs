@@ -6,23 +6,64 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::charge::{charge_from_slot, charge_through_ledger};
+use super::charge::{
+    charge_from_slot, charge_through_ledger, describe, refund_pending, set_pending,
+};
 use super::credit::{self, Pool};
+pub use super::ledger::Served;
 use super::ledger::ledger;
-use super::request::Request;
+use super::request::{Receipt, Request};
 use super::{Budget, Reservation, physical};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::refusal::MemoryKind;
 
 /// Turns a charge into cached bytes. Under pressure it comes back, and its block must be freed.
 #[inline]
-pub fn park(charge: Reservation) -> Result<(), Reservation> {
+pub fn park(charge: Reservation) -> Result<Served, Reservation> {
     let (receipt, bytes) = charge.into_parts();
-    let batched = credit::give_back(receipt.holder(), Pool::Parked, bytes, receipt.tally());
-    if batched.is_some() || ledger().park(receipt, bytes) {
-        Ok(())
-    } else {
-        Err(Reservation::from_parts(receipt, bytes))
+    if credit::give_back(receipt.holder(), Pool::Parked, bytes, receipt.tally()).is_some() {
+        return Ok(Served::default());
+    }
+    let mut ledger = ledger();
+    match ledger.park(receipt, bytes) {
+        true => Ok(ledger.unlock()),
+        false => Err(Reservation::from_parts(receipt, bytes)),
+    }
+}
+
+/// The charge of a block that waits for the deallocator thread. Dropping it refunds the bytes.
+#[derive(Debug)]
+pub struct Pending(Receipt, u64);
+
+impl Pending {
+    /// Makes a charge show as pending.
+    pub fn new(charge: Reservation) -> Self {
+        let (receipt, bytes) = charge.into_parts();
+        set_pending(receipt, bytes, true);
+        Self(receipt, bytes)
+    }
+
+    /// Like [`park`].
+    pub fn park(self) -> Result<Served, Self> {
+        let (Self(receipt, bytes), mut ledger) = (&self, ledger());
+        if !ledger.may_cache(ledger.extension(*receipt, 0).kind) {
+            return Err(self);
+        }
+        ledger.set_pending(*receipt, *bytes, false);
+        ledger.park(*receipt, *bytes);
+        std::mem::forget(self);
+        Ok(ledger.unlock())
+    }
+
+    /// Puts the allocation's name in front of the failure of its free.
+    pub fn blame(&self, error: Error) -> Error {
+        error.context(format!("freeing {}", describe(self.0, self.1)))
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        refund_pending(self.0, self.1);
     }
 }
 

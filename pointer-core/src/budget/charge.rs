@@ -76,7 +76,15 @@ pub(super) fn refund_part(receipt: Receipt, bytes: u64, tally: Tally) {
     }
 }
 
-/// Marks a charge as released but not yet freed. It must be unmarked before its refund.
+/// Ends a pending charge in one step, so that a refusal never sees it as neither pending nor gone.
+#[cold]
+pub(crate) fn refund_pending(receipt: Receipt, bytes: u64) {
+    let mut ledger = ledger();
+    ledger.set_pending(receipt, bytes, false);
+    ledger.refund(receipt.holder(), bytes, receipt.tally());
+}
+
+/// Marks a charge as released but not yet freed, or takes the mark off.
 #[cold]
 pub(crate) fn set_pending(receipt: Receipt, bytes: u64, is_pending: bool) {
     ledger().set_pending(receipt, bytes, is_pending);

@@ -72,20 +72,37 @@ impl Deref for LedgerGuard {
     type Target = Ledger;
 
     fn deref(&self) -> &Ledger {
-        self.0.as_deref().expect("taken only by drop")
+        self.0.as_deref().expect("not used after `unlock`")
     }
 }
 
 impl DerefMut for LedgerGuard {
     fn deref_mut(&mut self) -> &mut Ledger {
-        self.0.as_deref_mut().expect("taken only by drop")
+        self.0.as_deref_mut().expect("not used after `unlock`")
+    }
+}
+
+impl LedgerGuard {
+    /// Unlocks, and leaves the waking to the caller, who may hold a lock of its own.
+    pub(super) fn unlock(&mut self) -> Served {
+        Served(self.0.take().map(|mut ledger| ledger.serve_waiters()).unwrap_or_default())
     }
 }
 
 impl Drop for LedgerGuard {
     fn drop(&mut self) {
-        let wakers = self.0.take().map(|mut ledger| ledger.serve_waiters());
-        for waker in wakers.into_iter().flatten() {
+        self.unlock();
+    }
+}
+
+/// Waiters that were served. Dropping this wakes them, which runs user code.
+#[derive(Debug, Default)]
+pub struct Served(Vec<std::task::Waker>);
+
+impl Drop for Served {
+    #[inline]
+    fn drop(&mut self) {
+        for waker in self.0.drain(..) {
             report(contain("a waker", || waker.wake()));
         }
     }
@@ -163,6 +180,14 @@ impl Ledger {
         // Credit in proportion to what is held keeps the peaks of small budgets close.
         self.lend(holder, key, (self.tree.holders[holder].bytes / 16).min(MAX_CREDIT / 2));
         Ok(Receipt::new(holder, request.tally))
+    }
+
+    /// Says whether a request would be charged, without charging it.
+    pub(super) fn check_room(&mut self, request: &Request) -> Result<(), Denial> {
+        check_settings()?;
+        self.tree.check_open(request.budget)?;
+        let account = self.tree.account(request.budget, request.kind);
+        self.find_room(account, None, request.bytes)
     }
 
     /// Refunds bytes, and lets this thread batch its next refunds.

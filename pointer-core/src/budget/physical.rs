@@ -8,9 +8,11 @@ use std::cell::Cell;
 use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::ledger::{Denial, Shortage};
+use super::Budget;
+use super::charge::charge;
+use super::ledger::{Denial, Shortage, ledger};
 use super::pressure::{refuse, with_relief};
-use super::request::{NodeId, ROOT};
+use super::request::{NodeId, ROOT, Receipt, Request};
 use crate::error::Result;
 use crate::os::clock::coarse_millis;
 use crate::os::fork::Global;
@@ -94,10 +96,10 @@ pub fn physical_bytes_inaccurate(max_size: u64) -> Result<u64> {
     }
 }
 
-/// Lets an allocation of `bytes` in `budget` go ahead, or refuses it.
+/// Takes `bytes` off this thread's allowance, if that covers them.
 #[inline(always)]
-pub(crate) fn admit(budget: NodeId, kind: MemoryKind, bytes: u64) -> Result<()> {
-    let is_covered = ALLOWANCE.with(|allowance| {
+pub(crate) fn spend_allowance(bytes: u64) -> bool {
+    ALLOWANCE.with(|allowance| {
         // No allocation's size comes near `u64::MAX`.
         let (cost, left) = (bytes + OVERHEAD, allowance.left.get());
         let is_covered = cost <= left && allowance.epoch.get() == EPOCH.load(Relaxed);
@@ -105,36 +107,62 @@ pub(crate) fn admit(budget: NodeId, kind: MemoryKind, bytes: u64) -> Result<()> 
             allowance.left.set(left - cost);
         }
         is_covered
-    });
-    if is_covered { Ok(()) } else { admit_at_gate(budget, kind, bytes) }
+    })
 }
 
+/// Lets an allocation of `bytes` that is charged to `budget` go ahead, or refuses it.
+pub(crate) fn admit(budget: NodeId, kind: MemoryKind, bytes: u64) -> Result<()> {
+    if spend_allowance(bytes) || fits_as_things_are(kind, bytes) {
+        return Ok(());
+    }
+    admit_with_relief(budget, kind, bytes)
+}
+
+/// Charges a request that adds `resident` physical bytes. The physical limit is asked first, so
+/// that what it refuses never shows in a budget.
+#[inline(always)]
+pub(crate) fn charge_admitted(request: Request, resident: u64) -> Result<Receipt> {
+    #[cold]
+    #[inline(never)]
+    fn under_pressure(request: Request, resident: u64) -> Result<Receipt> {
+        // Relief runs user code, which may drop the guard that keeps an entered budget.
+        let _kept = Budget::another_handle(&mut ledger(), request.budget);
+        // A request that its own budget refuses must not cost others their caches.
+        with_relief(|| ledger().check_room(&request))
+            .map_err(|denial| refuse(request.budget, denial))?;
+        admit_with_relief(request.budget, request.kind, resident)?;
+        charge(request)
+    }
+    if spend_allowance(resident) || fits_as_things_are(request.kind, resident) {
+        return charge(request);
+    }
+    under_pressure(request, resident)
+}
+
+fn admit_with_relief(budget: NodeId, kind: MemoryKind, bytes: u64) -> Result<()> {
+    with_relief(|| admit_by_new_reading(kind, bytes, trim_memory))
+        .map_err(|denial| refuse(budget, denial))
+}
+
+/// Admits `bytes` if nothing has to be freed for them, and renews this thread's allowance.
 #[cold]
-fn admit_at_gate(budget: NodeId, kind: MemoryKind, bytes: u64) -> Result<()> {
+#[inline(never)]
+fn fits_as_things_are(kind: MemoryKind, bytes: u64) -> bool {
     let (now, epoch) = (coarse_millis(), EPOCH.load(Relaxed));
-    let wanted = ALLOWANCE.with(|last| match now == last.granted_at.get() {
-        true => (2 * last.granted.get()).clamp(OVERHEAD, MAX_ALLOWANCE),
-        false => last
-            .granted
-            .get()
-            .checked_shr((now - last.granted_at.get()).min(64) as u32 / 4)
-            .unwrap_or(0),
+    let wanted = ALLOWANCE.with(|last| match now - last.granted_at.get() {
+        0 => (2 * last.granted.get()).clamp(OVERHEAD, MAX_ALLOWANCE),
+        // It halves for every 4 ms that the thread took to come back.
+        millis => last.granted.get() >> (millis / 4).min(63),
     });
-    let granted = match admit_by_last_reading(bytes, wanted, now) {
-        Some(granted) => granted,
-        None => {
-            with_relief(|| admit_by_new_reading(kind, bytes))
-                .map_err(|denial| refuse(budget, denial))?;
-            0
-        }
-    };
+    let by_new_reading = || admit_by_new_reading(kind, bytes, || false).ok().map(|()| 0);
+    let granted = admit_by_last_reading(bytes, wanted, now).or_else(by_new_reading);
     ALLOWANCE.with(|allowance| {
-        allowance.left.set(granted);
+        allowance.left.set(granted.unwrap_or(0));
         allowance.epoch.set(epoch);
         allowance.granted.set(wanted);
         allowance.granted_at.set(now);
     });
-    Ok(())
+    granted.is_some()
 }
 
 /// Returns the allowance that comes with the admission.
@@ -149,7 +177,11 @@ fn admit_by_last_reading(bytes: u64, wanted: u64, now: u64) -> Option<u64> {
     Some(granted)
 }
 
-fn admit_by_new_reading(kind: MemoryKind, requested: u64) -> Result<(), Denial> {
+fn admit_by_new_reading(
+    kind: MemoryKind,
+    requested: u64,
+    trim: fn() -> bool,
+) -> Result<(), Denial> {
     let Some(limit) = gate().1 else { return Ok(()) };
     let mut used = match (read(), limit.source) {
         (Ok(used), _) => used,
@@ -160,7 +192,7 @@ fn admit_by_new_reading(kind: MemoryKind, requested: u64) -> Result<(), Denial> 
         }
     };
     let fits = |used: u64| used.saturating_add(requested) <= limit.bytes;
-    if !fits(used) && requested <= limit.bytes && trim_memory() {
+    if !fits(used) && requested <= limit.bytes && trim() {
         used = read()?;
     }
     if fits(used) {

@@ -246,9 +246,10 @@ impl Tree {
             )));
         }
         match self.lineage(id).find(|&id| self.nodes[id].closed) {
-            Some(closed) => {
-                Err(Error::invalid(format!("budget {:?} is closed", self.path(closed))))
-            }
+            Some(closed) => Err(Error::new(
+                ErrorKind::Closed,
+                format!("budget {:?} is closed", self.path(closed)),
+            )),
             None => Ok(()),
         }
     }

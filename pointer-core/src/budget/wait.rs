@@ -125,8 +125,12 @@ impl Reserve {
             return Poll::Ready(ledger().time_out_wait(ticket));
         }
         let mut waker = Some(waker.clone());
-        let mut ledger = ledger();
-        ledger.poll_wait(ticket, &mut waker)
+        let outcome = ledger().poll_wait(ticket, &mut waker);
+        if outcome.is_pending() {
+            // If this makes room, the waker that was just left is woken.
+            let _ = with_relief(|| ledger().check_not_behind_cache(ticket));
+        }
+        outcome
     }
 }
 

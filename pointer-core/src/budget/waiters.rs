@@ -121,6 +121,21 @@ impl Ledger {
         }
     }
 
+    /// Fails while a waiter is kept waiting by an account that has cached bytes.
+    pub(super) fn check_not_behind_cache(&self, ticket: Ticket) -> Result<(), Denial> {
+        match self.waiters.by_ticket.get(&ticket) {
+            Some(&Waiter { request, blocked_at, outcome: None, .. })
+                if self.tree.accounts[blocked_at].cached > 0 =>
+            {
+                let mut shortage = self.shortage(blocked_at, request.bytes);
+                // What is set aside is for the waiters, so it need not be freed again.
+                shortage.figures.set_aside = 0;
+                Err(Denial::Short(shortage))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Ends the wait: with its outcome if it has one, else as timed out.
     pub(super) fn time_out_wait(&mut self, ticket: Ticket) -> Result<Receipt> {
         if let Some(Waiter { request, blocked_at, outcome: None, .. }) =
@@ -226,7 +241,14 @@ impl Ledger {
             return self.decide(ticket, Err(error));
         }
         self.tree.accounts[id].queue.join(ticket, request.bytes);
-        self.waiters.by_ticket.entry(ticket).and_modify(|waiter| waiter.blocked_at = id);
+        if let Some(waiter) = self.waiters.by_ticket.get_mut(&ticket) {
+            // Nobody will free cached bytes unless the waiter asks for it.
+            if std::mem::replace(&mut waiter.blocked_at, id) != id
+                && self.tree.accounts[id].cached > 0
+            {
+                self.waiters.to_wake.extend(waiter.waker.take());
+            }
+        }
     }
 
     fn decide(&mut self, ticket: Ticket, outcome: Result<Receipt>) {

@@ -23,7 +23,8 @@ pub struct Null;
 pub const NULL: Null = Null;
 
 /// An element type that C may be given where it expects a `T`: `T` itself, an array of it, or the
-/// signed type that Java uses in place of an unsigned one or an enum.
+/// signed type that Java uses in place of an unsigned one or an enum. Implement it for an
+/// element type of your own that has `T`'s layout.
 pub trait PassesAs<T> {}
 
 impl<T: Element> PassesAs<T> for T {}
@@ -70,6 +71,7 @@ pub trait Out<T>: sealed::Out<T> {}
 impl<T, A: sealed::Out<T>> Out<T> for A {}
 
 /// An argument for a struct that is passed by value: `&view`, or the plain `<name>_raw` struct.
+/// Only this library and its macros implement it.
 pub trait ByValue<T> {
     #[doc(hidden)]
     fn into_value(self) -> Result<T>;

@@ -55,7 +55,8 @@ impl<T: Element> Pointer<T> {
             )));
         }
         reservation.resize(Self::bytes_of(len)?)?;
-        Self::from_new_block(zeroed_block(reservation, align_of::<T>(), budget)?, len)
+        physical::admit(budget, kind, reservation.bytes())?;
+        Self::from_new_block(Block::zeroed(reservation, align_of::<T>())?, len)
     }
 
     /// Like [`new_in`](Self::new_in), but waits for room as [`Budget::reserve_timeout`] does.
@@ -130,22 +131,15 @@ fn charged_block(
         budget: NodeId,
         caller: &'static Location<'static>,
     ) -> Result<Block> {
-        requested_block(Request::new(budget, MemoryKind::Host, bytes, caller), align)
+        let request = Request::new(budget, MemoryKind::Host, bytes, caller);
+        Block::zeroed(
+            Reservation::from_parts(physical::charge_admitted(request, bytes)?, bytes),
+            align,
+        )
     }
-    if tracks_call_sites() || align > heap::ALIGN {
+    if tracks_call_sites() || align > heap::ALIGN || !physical::spend_allowance(bytes) {
         return any(bytes, align, budget, caller);
     }
-    requested_block(Request::without_site(budget, MemoryKind::Host, bytes), heap::ALIGN)
-}
-
-#[inline(always)]
-fn requested_block(request: Request, align: usize) -> Result<Block> {
-    let Request { budget, bytes, .. } = request;
-    zeroed_block(Reservation::from_parts(charge(request)?, bytes), align, budget)
-}
-
-#[inline(always)]
-fn zeroed_block(charge: Reservation, align: usize, budget: NodeId) -> Result<Block> {
-    physical::admit(budget, MemoryKind::Host, charge.bytes())?;
-    Block::zeroed(charge, align)
+    let receipt = charge(Request::without_site(budget, MemoryKind::Host, bytes))?;
+    Block::zeroed(Reservation::from_parts(receipt, bytes), heap::ALIGN)
 }

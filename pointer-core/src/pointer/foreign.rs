@@ -12,7 +12,6 @@ use crate::block::Block;
 use crate::block::borrow::Borrowed;
 use crate::block::deallocator::{CustomDeallocator, Deallocator, NativeDeallocator};
 use crate::block::state::Access;
-use crate::budget::charge::charge;
 use crate::budget::entered::current_id;
 use crate::budget::request::Request;
 use crate::budget::{Reservation, physical};
@@ -140,10 +139,9 @@ pub(crate) unsafe fn adopt<P: PointerType>(
     deallocator: Box<dyn Deallocator>,
 ) -> Result<P> {
     let request = Request::new(current_id(), MemoryKind::Host, charged, Location::caller());
-    let reservation = charge(request).map(|receipt| Reservation::from_parts(receipt, charged));
     // These pages may be in the physical bytes already, so they are not added to them.
-    match reservation
-        .and_then(|paid| physical::admit(request.budget, request.kind, 0).map(|()| paid))
+    match physical::charge_admitted(request, 0)
+        .map(|receipt| Reservation::from_parts(receipt, charged))
     {
         // SAFETY: the caller's promise.
         Ok(paid) => unsafe { adopt_charged(base, len, paid, deallocator) },

@@ -13,7 +13,6 @@ mod view;
 
 use std::any::TypeId;
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
 use self::handle::{Handle, Role};
@@ -268,7 +267,8 @@ impl<T: Element> Pointer<T> {
             && (self.address(), self.position()) == (other.address(), other.position())
     }
 
-    /// Java's hash: the low 32 bits of the address. Like `Hash`, it changes at release.
+    /// Java's hash: the low 32 bits of the address. It changes at release, as equality does, which
+    /// is why pointers do not implement `Hash`.
     #[doc(alias = "hashCode")]
     pub fn hash_code(&self) -> i32 {
         self.address() as i32
@@ -297,12 +297,6 @@ impl<T: Element> PartialEq for Pointer<T> {
 }
 
 impl<T: Element> Eq for Pointer<T> {}
-
-impl<T: Element> Hash for Pointer<T> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.address().hash(state);
-    }
-}
 
 /// Java's `toString`.
 impl<T: Element> fmt::Display for Pointer<T> {

@@ -160,6 +160,13 @@ macro_rules! __pointer_view {
 
         impl $(<$parameter: $bound>)? ::core::cmp::Eq for $view $(<$parameter>)? {}
 
+        impl $(<$parameter: $bound>)? ::core::fmt::Display for $view $(<$parameter>)? {
+            #[inline]
+            fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                ::core::fmt::Debug::fmt(self, f)
+            }
+        }
+
         impl $(<$parameter: $bound>)? ::core::fmt::Debug for $view $(<$parameter>)? {
             #[inline]
             fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {

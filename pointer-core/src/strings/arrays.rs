@@ -1,5 +1,6 @@
 //! Arrays of strings, of arrays and of pointers.
 
+use self::sealed::Sealed as _;
 use crate::element::{Address, Element};
 use crate::error::Result;
 use crate::offset::Offset;
@@ -7,6 +8,41 @@ use crate::pointer::{BytePointer, Pointer, PointerPointer, PointerType};
 
 /// Whole arrays. A string or a row is an allocation of its own in the current budget and scope,
 /// which its entry keeps. If one is refused, those before it are freed and no entry changes.
+mod sealed {
+    pub trait Sealed {
+        fn text(&self) -> Option<&str>;
+    }
+}
+
+/// An entry of an array of strings: a `&str` or a `String`, or an `Option` of one. Sealed.
+pub trait StringEntry: sealed::Sealed {}
+
+impl<S: sealed::Sealed + ?Sized> StringEntry for S {}
+
+impl sealed::Sealed for str {
+    fn text(&self) -> Option<&str> {
+        Some(self)
+    }
+}
+
+impl sealed::Sealed for String {
+    fn text(&self) -> Option<&str> {
+        Some(self)
+    }
+}
+
+impl<S: sealed::Sealed + ?Sized> sealed::Sealed for &S {
+    fn text(&self) -> Option<&str> {
+        S::text(self)
+    }
+}
+
+impl<S: sealed::Sealed> sealed::Sealed for Option<S> {
+    fn text(&self) -> Option<&str> {
+        self.as_ref()?.text()
+    }
+}
+
 impl PointerPointer {
     /// Allocates an array of UTF-8 strings. `None` gives a null entry.
     ///
@@ -18,10 +54,8 @@ impl PointerPointer {
     /// # Result::<()>::Ok(())
     /// ```
     #[track_caller]
-    pub fn from_strings<'a>(
-        strings: impl IntoIterator<Item: Into<Option<&'a str>>>,
-    ) -> Result<Self> {
-        let strings: Vec<_> = strings.into_iter().map(Into::into).collect();
+    pub fn from_strings(strings: impl IntoIterator<Item: StringEntry>) -> Result<Self> {
+        let strings: Vec<_> = strings.into_iter().collect();
         let table = Self::new(strings.len())?;
         table.put_string(strings).inspect_err(|_| table.close())?;
         Ok(table)
@@ -58,13 +92,10 @@ impl PointerPointer {
     /// Sets the entries from the position on to new UTF-8 strings.
     #[doc(alias = "putString")]
     #[track_caller]
-    pub fn put_string<'a>(
-        &self,
-        strings: impl IntoIterator<Item: Into<Option<&'a str>>>,
-    ) -> Result<&Self> {
+    pub fn put_string(&self, strings: impl IntoIterator<Item: StringEntry>) -> Result<&Self> {
         let mut made = Made(Vec::new());
         for text in strings {
-            made.0.push(match text.into() {
+            made.0.push(match text.text() {
                 Some(text) => BytePointer::from_string(text)?,
                 None => BytePointer::null(),
             });

@@ -9,6 +9,7 @@ mod values;
 
 use std::ffi::{CStr, CString};
 
+pub use self::arrays::StringEntry;
 pub use self::charset::{Charset, CodeUnit};
 pub use self::stream::ByteCursor;
 use crate::error::{Error, ErrorKind, Result};

@@ -12,6 +12,7 @@ use pointer_core::{
 
 use super::allocation::{Allocation, Source};
 use super::cache::{Cache, Class, PINNED};
+use super::queue::beside_captures;
 use super::{Device, DevicePointer, Stream};
 use crate::generated::cuda::*;
 use crate::handle::RawHandle;
@@ -285,6 +286,7 @@ fn from_driver(
     cache: &Cache,
     allocate: impl Fn() -> Result<Box<Allocation>>,
 ) -> Result<Box<Allocation>> {
+    let allocate = || beside_captures(&allocate);
     match allocate() {
         Err(error) if error.kind() == ErrorKind::OutOfMemory => {
             deallocate_references();

@@ -6,13 +6,14 @@ use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::{Mutex, PoisonError};
 
-use pointer_core::__internal::adopt_charged;
 use pointer_core::__internal::cache::{LastUser, remove_cached};
+use pointer_core::__internal::{adopt_charged, defer, report};
 use pointer_core::{Deallocator, Error, ErrorKind, MemoryKind, PointerType, Reservation, Result};
 
 use super::Device;
 use super::cache::{Cache, PINNED};
 use super::ordering::Users;
+use super::queue::beside_captures;
 use crate::generated::cuda::*;
 
 pub(super) enum Source {
@@ -106,13 +107,13 @@ impl Allocation {
         let _entered = self.device.enter();
         // SAFETY: the block came from this source and is freed once. Its work is done, or else the
         // context is dead and runs no more. `cuMemFree` also takes a block of the pool.
-        let freed = unsafe {
+        let freed = beside_captures(|| unsafe {
             match self.source {
                 Source::Plain | Source::Pool => cuMemFree(self.address as u64),
                 Source::Pinned => cuMemFreeHost(self.address as *mut std::ffi::c_void),
                 Source::Foreign(_) => Ok(()),
             }
-        };
+        });
         // The driver's pool lets go of free memory at the next synchronisation.
         let trimmed = users.queues().next().filter(|_| matches!(self.source, Source::Pool));
         let trimmed = trimmed.map_or(Ok(()), |queue| queue.synchronize());
@@ -138,7 +139,7 @@ impl Deallocator for Allocation {
     }
 
     fn may_block(&self) -> bool {
-        !(self.is_cacheable && self.cache().has_room(self.size))
+        !self.is_cacheable
     }
 
     fn recycles(&self) -> bool {
@@ -147,9 +148,10 @@ impl Deallocator for Allocation {
 
     fn recycle(mut self: Box<Self>, charge: Option<Reservation>, was_moved: bool) -> Result<()> {
         self.last_user.take_if(|_| was_moved);
-        match charge.filter(|_| self.is_cacheable) {
+        match charge {
             Some(charge) => self.cache().put(self, charge),
-            None => self.free_unowned(),
+            None => defer(move || report(self.free_unowned())),
         }
+        Ok(())
     }
 }

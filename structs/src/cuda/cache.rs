@@ -1,16 +1,19 @@
 //! A cache of free blocks by size class, in front of the driver.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, OnceLock};
 
-use pointer_core::__internal::cache::park;
-use pointer_core::__internal::report;
+use pointer_core::__internal::cache::{Pending, Served, park};
+use pointer_core::__internal::{defer, report};
 use pointer_core::{Budget, MemoryKind, Reclaimer, Reservation, Result, deallocate_references};
 
 use super::Device;
 use super::allocation::Allocation;
-use super::queue::lock;
+use super::in_flight;
+use super::queue::{POLL_INTERVAL, lock};
 
 const DEFAULT_LIMIT: u64 = 256 << 20;
 /// The driver's own granularity.
@@ -22,6 +25,10 @@ const LOOKAHEAD: usize = 8;
 
 static LIMIT: AtomicU64 = AtomicU64::new(DEFAULT_LIMIT);
 pub(super) static PINNED: Cache = Cache::new(MemoryKind::Pinned);
+
+thread_local! {
+    static IS_EVICTING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The most bytes of free blocks that are kept for each device, and as many for pinned memory.
 /// It starts at 256 MiB.
@@ -38,6 +45,7 @@ pub fn set_cache_limit(bytes: u64) {
 /// Finishes the deferred frees, and gives all cached blocks back to the driver. It waits for the
 /// streams that used them.
 pub fn empty_cache() {
+    in_flight::settle_all();
     deallocate_references();
     shrink_all(0);
 }
@@ -74,6 +82,8 @@ pub(super) struct Cache {
     pub(super) kind: MemoryKind,
     /// Changed only under the lock.
     bytes: AtomicU64,
+    /// Blocks that have left the shelves and are not yet freed.
+    evictions: AtomicU64,
     shelves: Mutex<Shelves>,
     reclaimer: OnceLock<Reclaimer>,
 }
@@ -87,12 +97,13 @@ struct Shelves {
 impl Cache {
     pub(super) const fn new(kind: MemoryKind) -> Self {
         let shelves = Mutex::new(Shelves { by_class: Vec::new(), clock: 0 });
-        Self { kind, bytes: AtomicU64::new(0), shelves, reclaimer: OnceLock::new() }
-    }
-
-    #[inline]
-    pub(super) fn has_room(&self, size: usize) -> bool {
-        self.bytes.load(Relaxed) + size as u64 <= cache_limit()
+        Self {
+            kind,
+            bytes: AtomicU64::new(0),
+            evictions: AtomicU64::new(0),
+            shelves,
+            reclaimer: OnceLock::new(),
+        }
     }
 
     /// Takes the newest block of a class that `is_ready` accepts, else its oldest.
@@ -114,24 +125,43 @@ impl Cache {
         Some(block)
     }
 
-    /// Keeps a block that `charge` paid for, or frees it if it may not be kept.
+    /// Keeps a block that `charge` paid for. What would wait for the device is deferred.
     #[inline]
-    pub(super) fn put(&'static self, block: Box<Allocation>, charge: Reservation) -> Result<()> {
+    pub(super) fn put(&'static self, block: Box<Allocation>, charge: Reservation) {
         self.reclaimer.get_or_init(|| self.register());
-        if !self.has_room(block.size)
-            && let Some(rest) = cache_limit().checked_sub(block.size as u64)
-        {
+        if let Err((block, charge)) = self.try_keep(block, charge, park) {
+            let charge = Pending::new(charge);
+            defer(move || self.make_room_or_free(block, charge));
+        }
+    }
+
+    fn make_room_or_free(&self, block: Box<Allocation>, charge: Pending) {
+        if let Some(rest) = cache_limit().checked_sub(block.size as u64) {
             self.shrink_to(rest);
         }
+        if let Err((block, charge)) = self.try_keep(block, charge, Pending::park) {
+            report(block.free().map_err(|error| charge.blame(error)));
+        }
+    }
+
+    #[inline]
+    fn try_keep<C>(
+        &self,
+        block: Box<Allocation>,
+        charge: C,
+        park: impl FnOnce(C) -> Result<Served, C>,
+    ) -> Result<(), (Box<Allocation>, C)> {
         // Parked under the lock, so that a reclaimer finds every block that counts as cached.
         let mut shelves = lock(&self.shelves);
-        let parked = if self.has_room(block.size) { park(charge) } else { Err(charge) };
-        if let Err(_refund_afterwards) = parked {
-            drop(shelves);
-            return block.free_unowned();
+        let has_room = self.bytes.load(Relaxed) + block.size as u64 <= cache_limit();
+        match if has_room { park(charge) } else { Err(charge) } {
+            Ok(_woken_after_the_lock) => {
+                self.shelve(&mut shelves, block);
+                drop(shelves);
+                Ok(())
+            }
+            Err(charge) => Err((block, charge)),
         }
-        self.shelve(&mut shelves, block);
-        Ok(())
     }
 
     /// Returns a block that was taken and could not be used. All of it still counts as cached.
@@ -154,10 +184,16 @@ impl Cache {
 
     /// Frees the oldest blocks until at most `bytes` are left, and returns the bytes freed.
     pub(super) fn shrink_to(&self, bytes: u64) -> u64 {
-        let mut freed = 0;
+        let (mut freed, was_evicting) = (0, IS_EVICTING.replace(true));
         while let Some(block) = self.take_oldest_above(bytes) {
             freed += block.size as u64;
             report(block.free_unowned());
+            self.evictions.fetch_sub(1, Release);
+        }
+        IS_EVICTING.set(was_evicting);
+        // Blocks that other threads are freeing still count as cached.
+        while !was_evicting && self.evictions.load(Acquire) > 0 {
+            std::thread::sleep(POLL_INTERVAL);
         }
         freed
     }
@@ -168,6 +204,7 @@ impl Cache {
         let stocked = shelves.by_class.iter_mut().filter(|shelf| !shelf.is_empty());
         let (_, block) = stocked.min_by_key(|shelf| shelf[0].0)?.pop_front()?;
         self.bytes.store(held - block.size as u64, Relaxed);
+        self.evictions.fetch_add(1, Relaxed);
         Some(block)
     }
 

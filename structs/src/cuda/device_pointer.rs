@@ -222,3 +222,9 @@ impl<T: Element> fmt::Debug for DevicePointer<T> {
         self.0.describe(format_args!("{:?}", Self::class()), f)
     }
 }
+
+impl<T: Element> fmt::Display for DevicePointer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

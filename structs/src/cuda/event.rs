@@ -37,7 +37,7 @@ impl Event {
 
     /// Whether the event is done. If so, the holds of the copies before it have ended.
     pub fn is_done(&self) -> Result<bool> {
-        self.0.is_done().inspect(|_| in_flight::settle_all())
+        self.0.is_done().inspect(|_| _ = in_flight::settle_all())
     }
 
     /// The device's time from `start` to this event, after waiting for both. It is zero if `start`

@@ -2,28 +2,41 @@
 //!
 //! All unfinished work on one allocation shares one hold, which keeps guards away and puts off the
 //! free. The hold ends when the last event is seen to be done: by a call that synchronises, or else
-//! by the deallocator thread.
+//! by a thread that looks every millisecond while there are any.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::thread::{self, Thread};
 
 use pointer_core::__internal::{Access, Hold};
 use pointer_core::Result;
 
-use super::queue::{Marker, Queue, lock};
+use super::queue::{Marker, POLL_INTERVAL, Queue, lock};
 
 static FLIGHTS: Mutex<BTreeMap<usize, Weak<Flight>>> = Mutex::new(BTreeMap::new());
 
 pub(super) struct Flight {
     key: usize,
-    pub(super) state: Mutex<FlightState>,
+    state: Mutex<FlightState>,
+    /// A copy of pageable memory can block its thread, and so this lock, for long.
+    is_claimed: AtomicBool,
+}
+
+/// A flight that is locked while work on it is being queued.
+pub(super) struct Claimed<'a> {
+    flight: &'a Arc<Flight>,
+    state: MutexGuard<'a, FlightState>,
+    writes: bool,
 }
 
 #[derive(Default)]
-pub(super) struct FlightState {
+struct FlightState {
     /// The second hold is a pin, so that dropping the first under the lock never runs a deallocator.
     holds: Option<(Hold, Hold)>,
     uses: Vec<Use>,
+    /// Keeps the flight itself, for as long as it has uses.
+    keep: Option<Arc<Flight>>,
 }
 
 struct Use {
@@ -36,22 +49,47 @@ impl Flight {
     pub(super) fn of(pin: &Hold) -> Arc<Self> {
         let mut flights = lock(&FLIGHTS);
         flights.get(&pin.key()).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let flight = Arc::new(Self { key: pin.key(), state: Mutex::default() });
+            let flight = Arc::new(Self {
+                key: pin.key(),
+                state: Mutex::default(),
+                is_claimed: AtomicBool::new(false),
+            });
             flights.insert(pin.key(), Arc::downgrade(&flight));
             flight
         })
     }
 
+    /// Holds the memory for work that `queue` is about to get, after the work that it conflicts with.
+    pub(super) fn claim(
+        self: &Arc<Self>,
+        pin: &Hold,
+        queue: &Arc<Queue>,
+        writes: bool,
+    ) -> Result<Claimed<'_>> {
+        let mut claimed = Claimed { flight: self, state: lock(&self.state), writes };
+        self.is_claimed.store(true, Relaxed);
+        match &mut claimed.state.holds {
+            Some((hold, _)) if writes && hold.access() == Access::Read => hold.upgrade()?,
+            Some(_) => {}
+            none => {
+                let access = if writes { Access::Write } else { Access::Read };
+                *none = Some((pin.again(access)?, pin.again(Access::Pin)?));
+            }
+        }
+        let conflicts = |work: &&Use| (writes || work.wrote) && !Arc::ptr_eq(&work.queue, queue);
+        claimed.state.uses.iter().filter(conflicts).try_for_each(|work| queue.wait(&work.end))?;
+        Ok(claimed)
+    }
+
     /// Forgets the work that is done, and ends the hold if none is left.
     pub(super) fn settle(&self) {
         let mut state = lock(&self.state);
-        // A query fails only when the context is dead, and then its work has stopped as well.
-        let done: Vec<Use> =
-            state.uses.extract_if(.., |work| work.end.is_done().unwrap_or(true)).collect();
+        let done: Vec<Use> = state.uses.extract_if(.., |work| work.end.has_stopped()).collect();
         let is_idle = state.uses.is_empty();
         let pin = state.holds.take_if(|_| is_idle).map(|(_access, pin)| pin);
+        let keep = state.keep.take_if(|_| is_idle);
         drop(state);
-        drop((pin, done));
+        drop((pin, done, keep));
     }
 }
 
@@ -64,35 +102,51 @@ impl Drop for Flight {
     }
 }
 
-impl FlightState {
-    /// Holds the memory for work that `queue` is about to get, after the work that it conflicts with.
-    pub(super) fn claim(&mut self, pin: &Hold, queue: &Arc<Queue>, writes: bool) -> Result<()> {
-        match &mut self.holds {
-            Some((hold, _)) if writes && hold.access() == Access::Read => hold.upgrade()?,
-            Some(_) => {}
-            none => {
-                let access = if writes { Access::Write } else { Access::Read };
-                *none = Some((pin.again(access)?, pin.again(Access::Pin)?));
-            }
-        }
-        let mut conflicts = self
-            .uses
-            .iter()
-            .filter(|work| (writes || work.wrote) && !Arc::ptr_eq(&work.queue, queue));
-        conflicts.try_for_each(|work| queue.wait(&work.end))
-    }
-
+impl Claimed<'_> {
     /// Notes that the claimed work ends at `end`.
-    pub(super) fn lasts_until(&mut self, queue: &Arc<Queue>, end: &Arc<Marker>, wrote: bool) {
-        match self.uses.iter_mut().find(|work| Arc::ptr_eq(&work.queue, queue)) {
-            Some(work) => (work.end, work.wrote) = (Arc::clone(end), work.wrote || wrote),
-            None => self.uses.push(Use { queue: Arc::clone(queue), end: Arc::clone(end), wrote }),
+    pub(super) fn lasts_until(mut self, queue: &Arc<Queue>, end: &Arc<Marker>) {
+        let (uses, end, wrote) = (&mut self.state.uses, Arc::clone(end), self.writes);
+        match uses.iter_mut().find(|work| Arc::ptr_eq(&work.queue, queue)) {
+            Some(work) => (work.end, work.wrote) = (end, work.wrote || wrote),
+            None => uses.push(Use { queue: Arc::clone(queue), end, wrote }),
         }
+        self.state.keep = Some(Arc::clone(self.flight));
     }
 }
 
-/// Ends every hold whose work is done.
-pub(super) fn settle_all() {
+impl Drop for Claimed<'_> {
+    fn drop(&mut self) {
+        self.flight.is_claimed.store(false, Relaxed);
+    }
+}
+
+/// Ends every hold whose work is done, and says whether there were any to look at.
+pub(super) fn settle_all() -> bool {
     let flights: Vec<Arc<Flight>> = lock(&FLIGHTS).values().filter_map(Weak::upgrade).collect();
-    flights.iter().for_each(|flight| flight.settle());
+    // One that is being given more work stays held in any case.
+    flights
+        .iter()
+        .filter(|flight| !flight.is_claimed.load(Relaxed))
+        .for_each(|flight| flight.settle());
+    !flights.is_empty()
+}
+
+/// Has the holds ended even if nobody synchronises. False if there is no thread to do that.
+pub(super) fn watch() -> bool {
+    static WATCHER: Mutex<Option<Thread>> = Mutex::new(None);
+    let look = || {
+        loop {
+            thread::park();
+            thread::sleep(POLL_INTERVAL);
+            while settle_all() {
+                thread::sleep(POLL_INTERVAL);
+            }
+        }
+    };
+    let mut watcher = lock(&WATCHER);
+    if watcher.is_none() {
+        let started = thread::Builder::new().name("natptr-copies".into()).spawn(look);
+        *watcher = started.ok().map(|handle| handle.thread().clone());
+    }
+    watcher.as_ref().map(Thread::unpark).is_some()
 }

@@ -12,7 +12,7 @@ use super::Device;
 use crate::generated::cuda::*;
 use crate::handle::RawHandle;
 
-const POLL_INTERVAL: std::time::Duration = std::time::Duration::from_millis(1);
+pub(super) const POLL_INTERVAL: std::time::Duration = std::time::Duration::from_millis(1);
 
 /// No code that can panic runs under this layer's locks, so poison means nothing.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -25,6 +25,28 @@ fn is_ready(query: Result<()>) -> Result<bool> {
         Err(error) if error.status_code() == Some(CUDA_ERROR_NOT_READY.0.into()) => Ok(false),
         other => other.map(|()| true),
     }
+}
+
+/// Whether the work that a query was about has stopped. A dead context runs nothing any more, but a
+/// query that a stream capture forbids says nothing about the work.
+fn has_stopped(query: Result<bool>) -> bool {
+    let captures = i64::from(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED.0)
+        ..=CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD.0.into();
+    query.unwrap_or_else(|error| !error.status_code().is_some_and(|code| captures.contains(&code)))
+}
+
+/// Makes a call that waits, queries, allocates or frees. In the default mode, such a call fails
+/// while any thread captures a stream, and ruins that capture.
+pub(super) fn beside_captures<R>(call: impl FnOnce() -> R) -> R {
+    let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: the parameter is a valid mode, and the driver leaves the previous one there.
+    let mut exchange = || unsafe { cuThreadExchangeStreamCaptureMode(&mut mode) };
+    let was_exchanged = exchange().is_ok();
+    let result = call();
+    if was_exchanged {
+        report(exchange());
+    }
+    result
 }
 
 /// A live stream. Allocations that were used on it share it, to order their next use after it.
@@ -57,14 +79,13 @@ impl Queue {
     pub(super) fn synchronize(&self) -> Result<()> {
         let _entered = self.device.enter()?;
         // SAFETY: the stream is live.
-        unsafe { cuStreamSynchronize(self.raw.get()) }
+        beside_captures(|| unsafe { cuStreamSynchronize(self.raw.get()) })
     }
 
     /// Like `synchronize`, but even after a failure it returns only when the work has stopped.
     pub(super) fn finish(&self) -> Result<()> {
         let waited = self.synchronize();
-        // A query fails only when the context is dead, and then it runs nothing any more.
-        while waited.is_err() && !self.is_idle().unwrap_or(true) {
+        while waited.is_err() && !has_stopped(self.is_idle()) {
             std::thread::sleep(POLL_INTERVAL);
         }
         waited
@@ -73,7 +94,7 @@ impl Queue {
     pub(super) fn is_idle(&self) -> Result<bool> {
         let _entered = self.device.enter()?;
         // SAFETY: the stream is live.
-        is_ready(unsafe { cuStreamQuery(self.raw.get()) })
+        is_ready(beside_captures(|| unsafe { cuStreamQuery(self.raw.get()) }))
     }
 
     pub(super) fn wait(&self, marker: &Marker) -> Result<()> {
@@ -125,19 +146,16 @@ impl Marker {
 
     pub(super) fn synchronize(&self) -> Result<()> {
         // SAFETY: the event is live.
-        unsafe { cuEventSynchronize(self.raw.get()) }
+        beside_captures(|| unsafe { cuEventSynchronize(self.raw.get()) })
     }
 
-    /// Returns only when the work before the event has stopped. The stream reports its failure.
-    pub(super) fn finish(&self) {
-        while self.synchronize().is_err() && !self.is_done().unwrap_or(true) {
-            std::thread::sleep(POLL_INTERVAL);
-        }
+    pub(super) fn has_stopped(&self) -> bool {
+        has_stopped(self.is_done())
     }
 
     pub(super) fn is_done(&self) -> Result<bool> {
         // SAFETY: the event is live.
-        is_ready(unsafe { cuEventQuery(self.raw.get()) })
+        is_ready(beside_captures(|| unsafe { cuEventQuery(self.raw.get()) }))
     }
 }
 

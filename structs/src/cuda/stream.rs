@@ -6,12 +6,11 @@ use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use pointer_core::__internal::{Access, Hold, defer};
+use pointer_core::__internal::{Access, Hold};
 use pointer_core::{Pointer, PointerType, Result};
 
 use super::allocation::Allocation;
-use super::in_flight::{self, Flight, FlightState};
-use super::ordering::Users;
+use super::in_flight::{self, Flight};
 use super::queue::{Queue, lock};
 use super::{Device, DevicePointer};
 use crate::checks::{about, invalid};
@@ -93,11 +92,6 @@ impl Operand {
     }
 }
 
-enum Claim<'a> {
-    Device(#[allow(dead_code, reason = "held as a lock")] MutexGuard<'a, Users>),
-    Host(MutexGuard<'a, FlightState>, bool),
-}
-
 /// The bytes from a pointer's position to its limit. A limit of 0 means one element.
 pub(super) fn window_bytes(pointer: &impl PointerType) -> Result<usize> {
     let window = pointer.as_pointer().as_byte_buffer()?;
@@ -116,7 +110,7 @@ impl Stream {
     /// # Safety
     /// `raw` is a stream of `device`'s primary context, other than the per-thread default one. It
     /// lives as long as `owner`, and is not being captured into a graph when it is used.
-    pub unsafe fn from_raw(
+    pub unsafe fn from_ptr(
         device: &Device,
         raw: *mut std::ffi::c_void,
         owner: impl Any + Send + Sync,
@@ -154,7 +148,7 @@ impl Stream {
 
     /// Whether the work given so far is done, with the same effect on host memory if it is.
     pub fn is_idle(&self) -> Result<bool> {
-        self.0.queue.is_idle().inspect(|_| in_flight::settle_all())
+        self.0.queue.is_idle().inspect(|_| _ = in_flight::settle_all())
     }
 
     /// Queues a copy of `source`, from its position to its limit, to `target`'s position. One or
@@ -272,42 +266,26 @@ impl Stream {
     ) -> Result<()> {
         let (queue, _entered) = (self.queue(), self.device().enter()?);
         // The locks are held until the work is queued, or another thread's event could precede it.
-        let mut claims = Vec::with_capacity(operands.len());
+        let (mut on_device, mut on_host) = (Vec::new(), Vec::new());
         for same in operands.chunk_by(|a, b| a.pin.key() == b.pin.key()) {
             let Operand { pin, writes, flight, .. } = &same[0];
             if let Some(flight) = flight {
-                let mut state = lock(&flight.state);
-                state.claim(pin, queue, *writes)?;
-                claims.push(Claim::Host(state, *writes));
+                on_host.push(flight.claim(pin, queue, *writes)?);
             } else if let Some(allocation) = same[0].allocation() {
                 let mut users = lock(&allocation.users);
                 users.claim(queue, *writes)?;
-                claims.push(Claim::Device(users));
+                on_device.push(users);
             }
         }
         give_work()?;
-        if operands.iter().any(|operand| operand.flight.is_some()) {
-            self.hold_host_memory(operands, claims)?;
+        drop(on_device);
+        if on_host.is_empty() {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    fn hold_host_memory(&self, operands: &[Operand], claims: Vec<Claim<'_>>) -> Result<()> {
-        let queue = self.queue();
         // Without an event, only waiting here can tell when the memory is free again.
         let end = Arc::new(queue.mark().or_else(|error| queue.finish().and(Err(error)))?);
-        for claim in claims {
-            if let Claim::Host(mut state, wrote) = claim {
-                state.lasts_until(queue, &end, wrote);
-            }
-        }
-        let flights: Vec<_> =
-            operands.iter().filter_map(|operand| operand.flight.clone()).collect();
-        defer(move || {
-            end.finish();
-            flights.iter().for_each(|flight| flight.settle());
-        });
-        Ok(())
+        on_host.into_iter().for_each(|claimed| claimed.lasts_until(queue, &end));
+        if in_flight::watch() { Ok(()) } else { self.synchronize() }
     }
 }
 

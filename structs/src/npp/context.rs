@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 use pointer_core::__internal::{Access, Hold};
 use pointer_core::{Address, Deallocator, Pointer, PointerType, Result};
 
-use crate::checks::{about, invalid};
+use crate::checks::{about, invalid, unscoped};
 use crate::cuda::*;
 use crate::generated::npp::*;
 
@@ -29,7 +29,8 @@ impl NppStreamContext {
         if fields.hStream != Address(0) {
             let handle = CUstream::from_address(fields.hStream.0);
             // SAFETY: the capacity is 0, so no bytes are wrapped.
-            let handle = unsafe { handle.with_deallocator(KeptStream(stream.clone()))? };
+            let handle =
+                unscoped(|| unsafe { handle.with_deallocator(KeptStream(stream.clone())) })?;
             context.set_h_stream(&handle)?;
         }
         Ok(context)

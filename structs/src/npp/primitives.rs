@@ -69,6 +69,13 @@ impl NppStreamContext {
             floats(second, false, "second")?,
             floats(sum, true, "sum")?,
         ];
+        let [inputs @ .., sum] = &operands;
+        if inputs
+            .iter()
+            .any(|input| input.address != sum.address && input.overlaps(bytes, sum, bytes))
+        {
+            return Err(invalid("the sum overlaps a part of an input"));
+        }
         let [first, second, sum] = operands.each_ref().map(device_address);
         // SAFETY: the three ranges and the context were checked.
         stream.enqueue(&mut operands, || unsafe {

@@ -17,7 +17,7 @@ use crate::handle::RawHandle;
 /// # use pointer_structs::nvml::Device;
 /// for index in 0..Device::count()? {
 ///     let gpu = Device::new(index)?;
-///     println!("{}: {} bytes free, {} °C", gpu.name()?, gpu.memory()?.free, gpu.temperature_celsius()?);
+///     println!("{}: {} bytes free, {} °C", gpu.name()?, gpu.memory()?.free_bytes, gpu.temperature_celsius()?);
 /// }
 /// # pointer_core::Result::<()>::Ok(())
 /// ```
@@ -29,13 +29,13 @@ pub struct Device(pub(super) RawHandle);
 #[non_exhaustive]
 pub struct Memory {
     /// All that is installed.
-    pub total: u64,
+    pub total_bytes: u64,
     /// What the driver and the firmware keep for themselves.
-    pub reserved: u64,
+    pub reserved_bytes: u64,
     /// What can still be allocated.
-    pub free: u64,
+    pub free_bytes: u64,
     /// What is allocated.
-    pub used: u64,
+    pub used_bytes: u64,
 }
 
 /// How much of the last sampling period a GPU was busy, in percent.
@@ -125,10 +125,10 @@ impl Device {
         // SAFETY: the handle is live, and the struct is of the version that it states.
         unsafe { nvmlDeviceGetMemoryInfo_v2(self.0.get(), &mut memory)? };
         Ok(Memory {
-            total: memory.total,
-            reserved: memory.reserved,
-            free: memory.free,
-            used: memory.used,
+            total_bytes: memory.total,
+            reserved_bytes: memory.reserved,
+            free_bytes: memory.free,
+            used_bytes: memory.used,
         })
     }
 

@@ -11,7 +11,7 @@ use pointer_core::ffi::Status;
 use pointer_core::{Address, BytePointer, Error, ErrorKind, Result};
 
 use super::Device;
-use crate::checks::invalid;
+use crate::checks::{invalid, unscoped};
 use crate::generated::nvml::*;
 use crate::handle::RawHandle;
 
@@ -76,7 +76,6 @@ impl GpmSample {
     /// # Errors
     /// If the samples are of different GPUs, or closer than [`MIN_INTERVAL`](Self::MIN_INTERVAL).
     #[doc(alias = "nvmlGpmMetricsGet")]
-    #[track_caller]
     pub fn metrics_since(&self, earlier: &Self, metrics: &nvmlGpmMetric_t) -> Result<()> {
         let gap = |a: &Self, b: &Self| a.taken.0.saturating_duration_since(b.taken.1);
         let (interval, least) = (gap(self, earlier).max(gap(earlier, self)), Self::MIN_INTERVAL);
@@ -90,7 +89,7 @@ impl GpmSample {
         let (asked, mut metric) = (metrics.as_buffer()?.to_vec()?, metrics.get_pointer(0)?);
         for batch in asked.chunks(BATCH) {
             for answer in self.query(earlier, batch)?.metrics.iter().take(batch.len()) {
-                store(&mut metric, answer)?;
+                unscoped(|| store(&mut metric, answer))?;
                 metric.set_position(metric.position() + 1);
             }
         }
@@ -117,7 +116,6 @@ impl GpmSample {
     }
 }
 
-#[track_caller]
 fn store(metric: &mut nvmlGpmMetric_t, answer: &nvmlGpmMetric_t_raw) -> Result<()> {
     let info = answer.metricInfo;
     // An id that the driver has not assigned succeeds, and is left without a name.
@@ -135,7 +133,6 @@ fn store(metric: &mut nvmlGpmMetric_t, answer: &nvmlGpmMetric_t_raw) -> Result<(
 }
 
 /// The driver's strings are read-only, so a pointer that safe code can write through needs a copy.
-#[track_caller]
 fn copied(text: Address) -> Result<BytePointer> {
     if text == Address(0) {
         return Ok(BytePointer::null());
