@@ -89,4 +89,5 @@ pub mod __internal {
         get_member, get_target, get_value, set_array, set_member, set_target, set_value,
     };
     pub use crate::pointer::foreign::{Hold, adopt_charged};
+    pub use crate::sync::SpinLock;
 }

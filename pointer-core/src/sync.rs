@@ -82,7 +82,8 @@ pub(crate) fn spin_until<R>(mut attempt: impl FnMut() -> Option<R>) -> R {
 }
 
 /// A lock that costs one atomic exchange and one plain store, where a mutex costs two exchanges.
-pub(crate) struct SpinLock<T> {
+#[allow(missing_debug_implementations)]
+pub struct SpinLock<T> {
     locked: AtomicBool,
     value: UnsafeCell<T>,
 }
@@ -92,13 +93,28 @@ unsafe impl<T: Send> Sync for SpinLock<T> {}
 
 impl<T> SpinLock<T> {
     const_fn! {
-        pub(crate) fn new(value: T) -> Self {
+        /// An unlocked lock.
+        pub fn new(value: T) -> Self {
             Self { locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
         }
     }
 
+    /// The value, which nobody else can reach.
     #[inline]
-    pub(crate) fn lock(&self) -> SpinGuard<'_, T> {
+    pub fn get_mut(&mut self) -> &mut T {
+        // SAFETY: the lock is borrowed mutably for as long as the result lives.
+        self.value.with_mut(|value| unsafe { &mut *value })
+    }
+
+    /// Spins, and then sleeps, until the lock is free.
+    #[inline]
+    pub fn lock(&self) -> SpinGuard<'_, T> {
+        // As in glibc's allocator, a lone thread spares itself the exchange. Starting a thread
+        // publishes this store.
+        if crate::os::threads::is_single_threaded() && !self.locked.load(Relaxed) {
+            self.locked.store(true, Relaxed);
+            return SpinGuard(self);
+        }
         // Acquire pairs with the Release in the guard's drop.
         let take = || self.locked.compare_exchange(false, true, Acquire, Relaxed).ok();
         if take().is_none() {
@@ -108,11 +124,14 @@ impl<T> SpinLock<T> {
     }
 }
 
-pub(crate) struct SpinGuard<'a, T>(&'a SpinLock<T>);
+/// Holds a [`SpinLock`].
+#[allow(missing_debug_implementations)]
+pub struct SpinGuard<'a, T>(&'a SpinLock<T>);
 
 impl<T> SpinGuard<'_, T> {
+    /// Lends the value.
     #[inline]
-    pub(crate) fn with<R>(&mut self, use_value: impl FnOnce(&mut T) -> R) -> R {
+    pub fn with<R>(&mut self, use_value: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: this is the lock's only guard, and it is borrowed mutably for the call.
         self.0.value.with_mut(|value| use_value(unsafe { &mut *value }))
     }

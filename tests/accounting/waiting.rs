@@ -134,7 +134,7 @@ fn a_wait_follows_changes_of_the_budget() {
     };
     assert_eq!(outcome_after(|budget| budget.set_limit(Some(160))), Ok(60));
     assert_eq!(outcome_after(|budget| budget.set_limit(Some(59))), Err(ErrorKind::LimitExceeded));
-    assert_eq!(outcome_after(|budget| drop(budget.close())), Err(ErrorKind::InvalidArgument));
+    assert_eq!(outcome_after(|budget| drop(budget.close())), Err(ErrorKind::Closed));
 }
 
 #[test]

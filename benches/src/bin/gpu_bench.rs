@@ -64,16 +64,27 @@ fn device_allocation(stream: &Stream, results: &mut Results) -> Result<(), Box<d
 
 fn pinned_allocation(device: &Device, results: &mut Results) {
     let mut race = Race::default();
-    race.add("pinned/natptr", |count| {
-        timed(count, || _ = black_box(&device.pinned_unzeroed::<u8>(MIB).unwrap()))
-    });
-    race.add("pinned/cuMemAllocHost", |count| {
+    let ours = || _ = black_box(&device.pinned_unzeroed::<u8>(MIB).unwrap());
+    let theirs = || {
         let mut block = null_mut();
         // SAFETY: the block is freed once.
-        timed(count, || unsafe {
+        unsafe {
             ok(sys::cuMemAllocHost_v2(&mut block, MIB));
             ok(sys::cuMemFreeHost(block));
-        })
+        }
+    };
+    race.add("pinned/natptr", |count| {
+        ours();
+        timed(count, ours)
+    });
+    // The driver carves small blocks out of 2 MiB, which the cached block keeps from being unpinned.
+    race.add("pinned/cuMemAllocHost, beside a live block", |count| {
+        ours();
+        timed(count, theirs)
+    });
+    race.add("pinned/cuMemAllocHost", |count| {
+        empty_cache();
+        timed(count, theirs)
     });
     race.run(results);
 }
@@ -157,7 +168,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     results.compare(
         "Pinned allocate and free, 1 MiB",
         "pinned",
-        &[("cuMemAllocHost", TimesFaster(1000.0))],
+        &[("cuMemAllocHost", TimesFaster(1000.0)), ("cuMemAllocHost, beside a live block", Shown)],
     );
     results.compare("Kernel launch", "launch", &[("cuLaunchKernel", AtMost(1.05))]);
     results.compare("256 MiB pinned copy", "copy", &[("cuMemcpyHtoDAsync", AtMost(1.02))]);

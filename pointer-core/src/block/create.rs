@@ -71,7 +71,7 @@ impl Block {
     /// # Safety
     /// If `on_host`, the `len` bytes at `base` are initialised and valid for reads and writes until
     /// the block is finished, and until then are used only through it.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn foreign(
         base: NonNull<u8>,
         len: usize,

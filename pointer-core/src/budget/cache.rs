@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::refusal::MemoryKind;
 
 /// Turns a charge into cached bytes. Under pressure it comes back, and its block must be freed.
-#[inline]
+#[inline(always)]
 pub fn park(charge: Reservation) -> Result<Served, Reservation> {
     let (receipt, bytes) = charge.into_parts();
     if credit::give_back(receipt.holder(), Pool::Parked, bytes, receipt.tally()).is_some() {
@@ -69,7 +69,7 @@ impl Drop for Pending {
 
 /// Turns cached bytes, of a block that the caller took from its cache, into a charge.
 /// `None` means that the root is under pressure, and that the block must be freed.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn unpark(budget: &Budget, kind: MemoryKind, bytes: u64) -> Result<Option<Reservation>> {
     let request = Request::new(budget.id(), kind, bytes, Location::caller());

@@ -35,7 +35,11 @@ pub struct EnteredBudget {
 
 impl Budget {
     /// The budget that this thread or task entered last, else the root.
+    #[inline]
     pub fn current() -> Self {
+        if current_id() == super::request::ROOT {
+            return Self::root();
+        }
         Ambient::find_map(&ENTERED, |budget| Some(budget.clone())).unwrap_or_else(Self::root)
     }
 

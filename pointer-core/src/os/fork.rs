@@ -50,6 +50,8 @@ impl Enrolment {
             // SAFETY: the handlers are plain functions that take only this crate's own locks.
             unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
             HAS_HANDLERS.store(true, Release);
+            // This is the first use of the runtime, and none of its locks is held.
+            super::threads::find_flag();
         }
         let mut protected = lock!(PROTECTED);
         if !self.0.swap(true, Relaxed) {

@@ -8,3 +8,4 @@ pub(crate) mod process;
 #[cfg(feature = "stacks")]
 pub(crate) mod stack;
 mod statm;
+pub(crate) mod threads;

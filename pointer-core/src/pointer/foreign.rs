@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
 use std::fmt;
 use std::panic::Location;
 use std::ptr::NonNull;
@@ -173,15 +174,15 @@ pub unsafe fn adopt_charged<P: PointerType>(
 }
 
 /// Keeps a whole allocation, host or device, from being freed while a driver uses it.
-pub struct Hold(Borrowed<Block>);
+pub struct Hold<'a>(Borrowed<Cow<'a, Block>>);
 
-impl Hold {
+impl<'a> Hold<'a> {
     /// Checks that `bytes` bytes lie at `pointer`'s position, and holds them for `access`.
     #[inline]
-    pub fn new(pointer: &impl PointerType, bytes: usize, access: Access) -> Result<Self> {
+    pub fn new(pointer: &'a impl PointerType, bytes: usize, access: Access) -> Result<Self> {
         let pointer = pointer.as_pointer();
         let (block, _) = pointer.handle.span(pointer.sizeof(), 0, bytes)?;
-        Ok(Self(Borrowed::new(block.clone(), access, access)?))
+        Ok(Self(Borrowed::new(Cow::Borrowed(block), access, access)?))
     }
 
     /// How the memory is held.
@@ -189,9 +190,9 @@ impl Hold {
         self.0.access()
     }
 
-    /// Another hold on the same allocation.
-    pub fn again(&self, access: Access) -> Result<Self> {
-        Ok(Self(Borrowed::new(self.0.block().clone(), access, access)?))
+    /// Another hold on the same allocation, which borrows no handle.
+    pub fn again(&self, access: Access) -> Result<Hold<'static>> {
+        Ok(Hold(Borrowed::new(Cow::Owned(self.0.block().clone()), access, access)?))
     }
 
     /// A number that no other allocation has while this hold lives.
@@ -217,7 +218,7 @@ impl Hold {
     }
 }
 
-impl fmt::Debug for Hold {
+impl fmt::Debug for Hold<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Hold({:#x}, {:?})", self.0.block().base(), self.access())
     }

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use bytemuck::Zeroable;
-use pointer_core::{Address, Pointer, Result};
+use pointer_core::{Address, Error, Pointer, Result};
 
 use super::stream::Operand;
 use super::{Device, Stream};
@@ -39,13 +39,15 @@ impl Stream {
         let target = target.transpose().map_err(about("base_ptr"))?;
         checked.base_ptr = Address(target.as_ref().map_or(0, |target| target.address));
 
+        let kept = target
+            .map(|target| Ok::<_, Error>((base.clone(), target.lasting_pin()?)))
+            .transpose()?;
         let (_entered, mut current) = (self.device().enter()?, self.policy_target());
         // SAFETY: the stream is live, and the value is a whole union with a checked window.
         unsafe {
             cuStreamSetAttribute(self.raw(), CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, &[value])?
         };
-        let replaced =
-            std::mem::replace(&mut *current, target.map(|target| (base, target.into_pin())));
+        let replaced = std::mem::replace(&mut *current, kept);
         drop(current);
         drop(replaced);
         Ok(())
@@ -92,7 +94,7 @@ fn check_policy(window: &cudaAccessPolicyWindow_raw, device: Device) -> Result<(
     }))
 }
 
-fn checked_base(base: &Pointer, bytes: usize, device: Device) -> Result<Operand> {
+fn checked_base(base: &Pointer, bytes: usize, device: Device) -> Result<Operand<'_>> {
     let target = Operand::new(base, bytes, false)?.on(device)?;
     match target.address % BASE_ALIGN {
         0 => Ok(target),

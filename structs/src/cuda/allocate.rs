@@ -225,7 +225,7 @@ fn prepared(
 }
 
 /// A block of at least `bytes` with its charge: from the cache, else from `allocate`.
-#[inline]
+#[inline(always)]
 #[track_caller]
 fn obtain(
     cache: &'static Cache,
@@ -248,6 +248,18 @@ fn obtain(
             }
         }
     }
+    obtain_new(cache, budget, bytes, class, &allocate)
+}
+
+#[inline(never)]
+#[track_caller]
+fn obtain_new(
+    cache: &Cache,
+    budget: &Budget,
+    bytes: u64,
+    class: Option<Class>,
+    allocate: &dyn Fn(usize) -> Result<Box<Allocation>>,
+) -> Result<(Box<Allocation>, Reservation)> {
     let charge = reserve(cache, budget, bytes)?;
     // The rounding is real memory too. Without room for it, the block is exact and is not kept.
     if let Some(class) = class.filter(|class| add_cached(cache.kind, class.size as u64 - bytes)) {

@@ -4,10 +4,9 @@
 
 use std::any::Any;
 use std::ptr::NonNull;
-use std::sync::{Mutex, PoisonError};
 
 use pointer_core::__internal::cache::{LastUser, remove_cached};
-use pointer_core::__internal::{adopt_charged, defer, report};
+use pointer_core::__internal::{SpinLock, adopt_charged, defer, report};
 use pointer_core::{Deallocator, Error, ErrorKind, MemoryKind, PointerType, Reservation, Result};
 
 use super::Device;
@@ -39,7 +38,7 @@ pub(super) struct Allocation {
     pub(super) is_cacheable: bool,
     /// Whose bytes it holds. `None` if they could be anyone's.
     pub(super) last_user: Option<LastUser>,
-    pub(super) users: Mutex<Users>,
+    pub(super) users: SpinLock<Users>,
 }
 
 impl Allocation {
@@ -51,7 +50,7 @@ impl Allocation {
         address: usize,
         size: usize,
     ) -> Box<Self> {
-        let users = Mutex::default();
+        let users = SpinLock::new(Users::default());
         Box::new(Self {
             device,
             source,
@@ -70,7 +69,7 @@ impl Allocation {
 
     #[inline]
     pub(super) fn users_mut(&mut self) -> &mut Users {
-        self.users.get_mut().unwrap_or_else(PoisonError::into_inner)
+        self.users.get_mut()
     }
 
     #[inline]

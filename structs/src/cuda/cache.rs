@@ -2,18 +2,18 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, OnceLock};
 
 use pointer_core::__internal::cache::{Pending, Served, park};
-use pointer_core::__internal::{defer, report};
+use pointer_core::__internal::{SpinLock, defer, report};
 use pointer_core::{Budget, MemoryKind, Reclaimer, Reservation, Result, deallocate_references};
 
 use super::Device;
 use super::allocation::Allocation;
 use super::in_flight;
-use super::queue::{POLL_INTERVAL, lock};
+use super::queue::POLL_INTERVAL;
 
 const DEFAULT_LIMIT: u64 = 256 << 20;
 /// The driver's own granularity.
@@ -84,7 +84,7 @@ pub(super) struct Cache {
     bytes: AtomicU64,
     /// Blocks that have left the shelves and are not yet freed.
     evictions: AtomicU64,
-    shelves: Mutex<Shelves>,
+    shelves: SpinLock<Shelves>,
     reclaimer: OnceLock<Reclaimer>,
 }
 
@@ -96,7 +96,7 @@ struct Shelves {
 
 impl Cache {
     pub(super) const fn new(kind: MemoryKind) -> Self {
-        let shelves = Mutex::new(Shelves { by_class: Vec::new(), clock: 0 });
+        let shelves = SpinLock::new(Shelves { by_class: Vec::new(), clock: 0 });
         Self {
             kind,
             bytes: AtomicU64::new(0),
@@ -113,16 +113,18 @@ impl Cache {
         class: Class,
         is_ready: impl Fn(&mut Allocation) -> bool,
     ) -> Option<Box<Allocation>> {
-        let mut shelves = lock(&self.shelves);
-        let shelf = shelves.by_class.get_mut(class.index)?;
-        let (_, block) =
-            match shelf.iter_mut().rev().take(LOOKAHEAD).position(|(_, block)| is_ready(block)) {
-                Some(0) => shelf.pop_back()?,
-                Some(from_back) => shelf.remove(shelf.len() - 1 - from_back)?,
-                None => shelf.pop_front()?,
+        self.shelves.lock().with(|shelves| {
+            let shelf = shelves.by_class.get_mut(class.index)?;
+            let (_, block) = if is_ready(&mut shelf.back_mut()?.1) {
+                shelf.pop_back()?
+            } else {
+                let mut newest = shelf.iter_mut().enumerate().rev().take(LOOKAHEAD);
+                let ready = newest.find_map(|(at, (_, block))| is_ready(block).then_some(at));
+                shelf.remove(ready.unwrap_or(0))?
             };
-        self.bytes.store(self.bytes.load(Relaxed) - block.size as u64, Relaxed);
-        Some(block)
+            self.bytes.store(self.bytes.load(Relaxed) - block.size as u64, Relaxed);
+            Some(block)
+        })
     }
 
     /// Keeps a block that `charge` paid for. What would wait for the device is deferred.
@@ -144,7 +146,7 @@ impl Cache {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_keep<C>(
         &self,
         block: Box<Allocation>,
@@ -152,11 +154,11 @@ impl Cache {
         park: impl FnOnce(C) -> Result<Served, C>,
     ) -> Result<(), (Box<Allocation>, C)> {
         // Parked under the lock, so that a reclaimer finds every block that counts as cached.
-        let mut shelves = lock(&self.shelves);
+        let mut shelves = self.shelves.lock();
         let has_room = self.bytes.load(Relaxed) + block.size as u64 <= cache_limit();
         match if has_room { park(charge) } else { Err(charge) } {
             Ok(_woken_after_the_lock) => {
-                self.shelve(&mut shelves, block);
+                shelves.with(|shelves| self.shelve(shelves, block));
                 drop(shelves);
                 Ok(())
             }
@@ -166,11 +168,11 @@ impl Cache {
 
     /// Returns a block that was taken and could not be used. All of it still counts as cached.
     pub(super) fn put_back(&self, block: Box<Allocation>) {
-        self.shelve(&mut lock(&self.shelves), block);
+        self.shelves.lock().with(|shelves| self.shelve(shelves, block));
         self.shrink_to(cache_limit());
     }
 
-    #[inline]
+    #[inline(always)]
     fn shelve(&self, shelves: &mut Shelves, mut block: Box<Allocation>) {
         let index = Class::rounded(block.size).index;
         if index >= shelves.by_class.len() {
@@ -185,7 +187,8 @@ impl Cache {
     /// Frees the oldest blocks until at most `bytes` are left, and returns the bytes freed.
     pub(super) fn shrink_to(&self, bytes: u64) -> u64 {
         let (mut freed, was_evicting) = (0, IS_EVICTING.replace(true));
-        while let Some(block) = self.take_oldest_above(bytes) {
+        let take = || self.shelves.lock().with(|shelves| self.take_oldest_above(shelves, bytes));
+        while let Some(block) = take() {
             freed += block.size as u64;
             report(block.free_unowned());
             self.evictions.fetch_sub(1, Release);
@@ -198,8 +201,7 @@ impl Cache {
         freed
     }
 
-    fn take_oldest_above(&self, bytes: u64) -> Option<Box<Allocation>> {
-        let mut shelves = lock(&self.shelves);
+    fn take_oldest_above(&self, shelves: &mut Shelves, bytes: u64) -> Option<Box<Allocation>> {
         let held = Some(self.bytes.load(Relaxed)).filter(|&held| held > bytes)?;
         let stocked = shelves.by_class.iter_mut().filter(|shelf| !shelf.is_empty());
         let (_, block) = stocked.min_by_key(|shelf| shelf[0].0)?.pop_front()?;

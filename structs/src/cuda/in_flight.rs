@@ -33,7 +33,7 @@ pub(super) struct Claimed<'a> {
 #[derive(Default)]
 struct FlightState {
     /// The second hold is a pin, so that dropping the first under the lock never runs a deallocator.
-    holds: Option<(Hold, Hold)>,
+    holds: Option<(Hold<'static>, Hold<'static>)>,
     uses: Vec<Use>,
     /// Keeps the flight itself, for as long as it has uses.
     keep: Option<Arc<Flight>>,
@@ -46,7 +46,7 @@ struct Use {
 }
 
 impl Flight {
-    pub(super) fn of(pin: &Hold) -> Arc<Self> {
+    pub(super) fn of(pin: &Hold<'_>) -> Arc<Self> {
         let mut flights = lock(&FLIGHTS);
         flights.get(&pin.key()).and_then(Weak::upgrade).unwrap_or_else(|| {
             let flight = Arc::new(Self {
@@ -62,7 +62,7 @@ impl Flight {
     /// Holds the memory for work that `queue` is about to get, after the work that it conflicts with.
     pub(super) fn claim(
         self: &Arc<Self>,
-        pin: &Hold,
+        pin: &Hold<'_>,
         queue: &Arc<Queue>,
         writes: bool,
     ) -> Result<Claimed<'_>> {

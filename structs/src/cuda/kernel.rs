@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use pointer_core::ffi::NULL;
 use pointer_core::{Element, ErrorKind, PointerType, Result};
+use smallvec::SmallVec;
 
 use super::stream::Operand;
 use super::{Library, Stream};
@@ -63,11 +64,11 @@ enum Passed<'a> {
 
 trait Memory {
     /// `None` for a null pointer.
-    fn operand(&self, writes: bool) -> Result<Option<Operand>>;
+    fn operand(&self, writes: bool) -> Result<Option<Operand<'_>>>;
 }
 
 impl<P: PointerType> Memory for P {
-    fn operand(&self, writes: bool) -> Result<Option<Operand>> {
+    fn operand(&self, writes: bool) -> Result<Option<Operand<'_>>> {
         let is_null = self.as_pointer().current_address()? == 0;
         (!is_null).then(|| Operand::new(self, 0, writes)).transpose()
     }
@@ -175,9 +176,10 @@ impl Kernel {
     ) -> Result<()> {
         self.check(stream, arguments).map_err(about(&self.name))?;
         // The first half points to each argument. The second holds the addresses of the memory.
-        let mut slots = vec![std::ptr::null_mut::<c_void>(); 2 * arguments.len()];
+        let mut slots =
+            SmallVec::<[*mut c_void; 32]>::from_elem(std::ptr::null_mut(), 2 * arguments.len());
         let (parameters, addresses) = slots.split_at_mut(arguments.len());
-        let mut operands = Vec::new();
+        let mut operands = SmallVec::<[_; 8]>::new();
         for (number, (argument, address)) in arguments.iter().zip(addresses).enumerate() {
             parameters[number] = match argument.0 {
                 Passed::Value(bytes) => bytes.as_ptr().cast_mut().cast(),
@@ -242,7 +244,7 @@ impl Kernel {
     }
 }
 
-fn reachable(operand: Operand) -> Result<Operand> {
+fn reachable(operand: Operand<'_>) -> Result<Operand<'_>> {
     match operand.is_on_device() || operand.allocation().is_some() {
         true => Ok(operand),
         false => Err(invalid("a kernel cannot reach host memory that is not pinned")),

@@ -70,7 +70,7 @@ struct Loaded {
     device: Device,
     raw: RawHandle,
     /// The host ranges that stand for unified functions and variables.
-    windows: Vec<Hold>,
+    windows: Vec<Hold<'static>>,
 }
 
 impl Library {
@@ -103,7 +103,7 @@ impl Library {
             } else if address % WINDOW_ALIGN != 0 {
                 return Err(invalid(format!("{address:#x} is not a multiple of {WINDOW_ALIGN}")));
             }
-            windows.push(hold);
+            windows.push(hold.again(Access::Pin)?);
             Ok(pointer_core::Address(address))
         };
         checked.functionTable = check(table.function_table()?, checked.functionWindowSize)
@@ -117,7 +117,7 @@ impl Library {
         device: Device,
         image: &Image,
         mut table: Option<CUlibraryHostUniversalFunctionAndDataTable_raw>,
-        windows: Vec<Hold>,
+        windows: Vec<Hold<'static>>,
     ) -> Result<Self> {
         let _entered = device.enter()?;
         let (mut option, count) =

@@ -84,7 +84,7 @@ pub(super) struct Signals {
     handles: Vec<cudaExternalSemaphore_t>,
     addresses: Vec<Address>,
     values: Vec<cudaExternalSemaphoreSignalParams_raw>,
-    holds: Vec<Hold>,
+    holds: Vec<Hold<'static>>,
 }
 
 impl Signals {
@@ -126,8 +126,8 @@ impl Signals {
             )));
         }
         self.addresses.push(Address(imported.raw.address()));
-        self.handles.push(handle);
-        self.holds.push(hold);
+        self.holds.push(hold.again(Access::Pin)?);
+        self.handles.push(handle.clone());
         Ok(())
     }
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use pointer_core::__internal::{Access, Hold};
 use pointer_core::{Pointer, PointerType, Result};
+use smallvec::SmallVec;
 
 use super::allocation::Allocation;
 use super::in_flight::{self, Flight};
@@ -44,21 +45,21 @@ struct Shared {
     queue: Arc<Queue>,
     /// The memory under the access policy window. Allocations share only the queue, so that this
     /// makes no cycle.
-    policy_target: Mutex<Option<(Pointer, Hold)>>,
+    policy_target: Mutex<Option<(Pointer, Hold<'static>)>>,
 }
 
 /// Memory that a piece of work uses, pinned while the work is being queued.
-pub(crate) struct Operand {
-    pin: Hold,
+pub(crate) struct Operand<'a> {
+    pin: Hold<'a>,
     pub(crate) address: usize,
     writes: bool,
     flight: Option<Arc<Flight>>,
 }
 
-impl Operand {
+impl<'a> Operand<'a> {
     /// Checks that `bytes` bytes lie at `pointer`'s position.
     #[inline]
-    pub(crate) fn new(pointer: &impl PointerType, bytes: usize, writes: bool) -> Result<Self> {
+    pub(crate) fn new(pointer: &'a impl PointerType, bytes: usize, writes: bool) -> Result<Self> {
         let pin = Hold::new(pointer, bytes, Access::Pin)?;
         let flight = (!pin.is_on_device()).then(|| Flight::of(&pin));
         Ok(Self { address: pointer.as_pointer().current_address()?, pin, writes, flight })
@@ -83,11 +84,11 @@ impl Operand {
         }
     }
 
-    pub(super) fn into_pin(self) -> Hold {
-        self.pin
+    pub(super) fn lasting_pin(&self) -> Result<Hold<'static>> {
+        self.pin.again(Access::Pin)
     }
 
-    pub(crate) fn overlaps(&self, bytes: usize, other: &Self, other_bytes: usize) -> bool {
+    pub(crate) fn overlaps(&self, bytes: usize, other: &Operand<'_>, other_bytes: usize) -> bool {
         self.address < other.address + other_bytes && other.address < self.address + bytes
     }
 }
@@ -211,7 +212,7 @@ impl Stream {
         self.0.queue.raw.get()
     }
 
-    pub(super) fn policy_target(&self) -> MutexGuard<'_, Option<(Pointer, Hold)>> {
+    pub(super) fn policy_target(&self) -> MutexGuard<'_, Option<(Pointer, Hold<'static>)>> {
         lock(&self.0.policy_target)
     }
 
@@ -244,7 +245,7 @@ impl Stream {
     /// are then kept until the work that it queued is done.
     pub(crate) fn enqueue(
         &self,
-        operands: &mut [Operand],
+        operands: &mut [Operand<'_>],
         give_work: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         // One order for all threads, with each allocation's writing operand first.
@@ -261,19 +262,19 @@ impl Stream {
 
     fn enqueue_sorted(
         &self,
-        operands: &[Operand],
+        operands: &[Operand<'_>],
         give_work: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let (queue, _entered) = (self.queue(), self.device().enter()?);
         // The locks are held until the work is queued, or another thread's event could precede it.
-        let (mut on_device, mut on_host) = (Vec::new(), Vec::new());
+        let (mut on_device, mut on_host) = (SmallVec::<[_; 8]>::new(), Vec::new());
         for same in operands.chunk_by(|a, b| a.pin.key() == b.pin.key()) {
             let Operand { pin, writes, flight, .. } = &same[0];
             if let Some(flight) = flight {
                 on_host.push(flight.claim(pin, queue, *writes)?);
             } else if let Some(allocation) = same[0].allocation() {
-                let mut users = lock(&allocation.users);
-                users.claim(queue, *writes)?;
+                let mut users = allocation.users.lock();
+                users.with(|users| users.claim(queue, *writes))?;
                 on_device.push(users);
             }
         }

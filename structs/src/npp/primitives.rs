@@ -30,8 +30,15 @@ pointer_core::c_library! {
     }
 }
 
-fn device_address(operand: &Operand) -> *mut c_void {
+fn device_address(operand: &Operand<'_>) -> *mut c_void {
     std::ptr::without_provenance_mut(operand.address)
+}
+
+fn aligned(floats: Operand<'_>) -> Result<Operand<'_>> {
+    match floats.address % align_of::<f32>() {
+        0 => Ok(floats),
+        _ => Err(invalid("the address is misaligned")),
+    }
 }
 
 fn as_int(count: usize, name: &str) -> Result<i32> {
@@ -58,10 +65,6 @@ impl NppStreamContext {
         let floats = |pointer, writes, name| {
             let operand = Operand::new(pointer, bytes, writes)
                 .and_then(|operand| operand.on(stream.device()));
-            let aligned = |operand: Operand| match operand.address % align_of::<f32>() {
-                0 => Ok(operand),
-                _ => Err(invalid("the address is misaligned")),
-            };
             operand.and_then(aligned).map_err(about(name))
         };
         let mut operands = [
