@@ -20,8 +20,9 @@ pub fn prove(device: &Device) -> Proof {
     }
     let (kernels, stream) = (Kernels::load(device)?, Stream::new(device)?);
     let idle = measure(&gpu)?.checked_value()?;
-    kernels.spin(&stream, 3 * INTERVAL)?;
-    sleep(INTERVAL / 2);
+    kernels.spin(&stream, 6 * INTERVAL)?;
+    // A sample lags behind, and the first must not date from before the kernel.
+    sleep(3 * INTERVAL);
     let busy = measure(&gpu)?;
     stream.synchronize()?;
 

@@ -63,7 +63,6 @@ fn device_allocation(stream: &Stream, results: &mut Results) -> Result<(), Box<d
 }
 
 fn pinned_allocation(device: &Device, results: &mut Results) {
-    let mut race = Race::default();
     let ours = || _ = black_box(&device.pinned_unzeroed::<u8>(MIB).unwrap());
     let theirs = || {
         let mut block = null_mut();
@@ -73,6 +72,7 @@ fn pinned_allocation(device: &Device, results: &mut Results) {
             ok(sys::cuMemFreeHost(block));
         }
     };
+    let mut race = Race::default();
     race.add("pinned/natptr", |count| {
         ours();
         timed(count, ours)
