@@ -109,18 +109,21 @@ impl<T> SpinLock<T> {
     /// Spins, and then sleeps, until the lock is free.
     #[inline]
     pub fn lock(&self) -> SpinGuard<'_, T> {
+        let when_free = || if self.locked.load(Relaxed) { None } else { self.try_lock() };
+        self.try_lock().unwrap_or_else(|| spin_until(when_free))
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_lock(&self) -> Option<SpinGuard<'_, T>> {
         // As in glibc's allocator, a lone thread spares itself the exchange. Starting a thread
         // publishes this store.
         if crate::os::threads::is_single_threaded() && !self.locked.load(Relaxed) {
             self.locked.store(true, Relaxed);
-            return SpinGuard(self);
+        } else {
+            // Acquire pairs with the Release in the guard's drop.
+            self.locked.compare_exchange(false, true, Acquire, Relaxed).ok()?;
         }
-        // Acquire pairs with the Release in the guard's drop.
-        let take = || self.locked.compare_exchange(false, true, Acquire, Relaxed).ok();
-        if take().is_none() {
-            spin_until(|| if self.locked.load(Relaxed) { None } else { take() });
-        }
-        SpinGuard(self)
+        Some(SpinGuard(self))
     }
 }
 

@@ -149,6 +149,7 @@ struct Spare(Cell<FreeList>);
 
 impl Spare {
     #[cold]
+    #[inline(never)]
     fn refill(&self) -> Result<NonNull<u8>> {
         let (mut chunks, mut spare) = (OPEN_CHUNKS.lock(), self.0.get());
         let first = chunks.take()?;
@@ -161,6 +162,7 @@ impl Spare {
     }
 
     #[cold]
+    #[inline(never)]
     fn give_up(&self, count: usize) {
         let (mut chunks, mut spare) = (OPEN_CHUNKS.lock(), self.0.get());
         for cell in (0..count).map_while(|_| spare.pop()) {
@@ -182,7 +184,7 @@ thread_local! {
 }
 
 /// Uninitialised room for one header.
-#[inline]
+#[inline(always)]
 pub(super) fn take() -> Result<NonNull<u8>> {
     let from_spare = |spare: &Spare| {
         let mut list = spare.0.get();
@@ -195,7 +197,7 @@ pub(super) fn take() -> Result<NonNull<u8>> {
 
 /// # Safety
 /// `cell` came from [`take`] and is no longer used.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn put(cell: NonNull<u8>) {
     let to_spare = |spare: &Spare| {
         let mut list = spare.0.get();

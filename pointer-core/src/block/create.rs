@@ -9,6 +9,7 @@ use super::deallocator::Deallocator;
 use super::state::State;
 use super::{Block, Extra, Header, Owned, cells, small};
 use crate::budget::Reservation;
+use crate::budget::request::Receipt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{contain, report};
 use crate::os::heap;
@@ -41,12 +42,37 @@ impl Block {
             return Self::on_heap(len, align, State::HEAP, Some(charge));
         }
         let room = small::take(len)?;
-        let owned = Owned { receipt: Some(charge.into_parts().0), extra: None };
-        // SAFETY: the new allocation holds a header and then `len` bytes.
+        // SAFETY: the room was just taken for `len` bytes.
+        Ok(unsafe { Self::in_room(room, len, charge.into_parts().0) })
+    }
+
+    /// `len` zeroed bytes in a spare room, if there is one and `charge` then succeeds.
+    #[inline(always)]
+    pub(crate) fn zeroed_in_spare(
+        len: usize,
+        charge: impl FnOnce() -> Option<Receipt>,
+    ) -> Option<Self> {
+        let (room, receipt) = small::take_spare(len, charge)?;
+        // SAFETY: the room was just taken for `len` bytes.
+        Some(unsafe { Self::in_room(room, len, receipt) })
+    }
+
+    /// # Safety
+    /// `room` is an unused small room for `len` bytes.
+    #[inline(always)]
+    unsafe fn in_room(room: NonNull<u8>, len: usize, receipt: Receipt) -> Self {
+        // SAFETY: the room holds a header and then `len` bytes.
         unsafe {
             let base = room.add(size_of::<Header>());
+            let block = Self::init(
+                room,
+                State::INLINE,
+                base,
+                len,
+                Owned { receipt: Some(receipt), extra: None },
+            );
             base.write_bytes(0, len);
-            Ok(Self::init(room, State::INLINE, base, len, owned))
+            block
         }
     }
 
@@ -55,12 +81,14 @@ impl Block {
         Self::on_heap(len, heap::ALIGN, State::HEAP | State::MANUAL | State::KEPT, None)
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_heap(len: usize, align: usize, flags: u64, charge: Option<Reservation>) -> Result<Self> {
         let room = cells::take()?;
-        // SAFETY: the cell was just taken and is still unused.
-        let base =
-            heap::allocate_zeroed(len, align).inspect_err(|_| unsafe { cells::put(room) })?;
+        let Ok(base) = heap::allocate_zeroed(len, align) else {
+            // SAFETY: the cell was just taken and is still unused.
+            unsafe { cells::put(room) };
+            return Err(Error::allocator(len));
+        };
         let owned = Owned { receipt: charge.map(|charge| charge.into_parts().0), extra: None };
         // SAFETY: `room` is a cell and `base` is from the heap, as the flags say.
         Ok(unsafe { Self::init(room, flags, base, len, owned) })

@@ -30,6 +30,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use self::deallocator::Deallocator;
 use self::links::Links;
+pub(crate) use self::small::MAX_BYTES as MAX_SMALL_BYTES;
 use self::state::State;
 use crate::budget::request::Receipt;
 use crate::sync::{AtomicU64, AtomicUsize, UnsafeCell};

@@ -13,7 +13,7 @@ use super::links::Links;
 use super::state::State;
 use super::{Block, Extra, Header, Owned, cells, small};
 use crate::budget::Reservation;
-use crate::budget::charge::{describe, refund, refund_pending, set_pending, transfer};
+use crate::budget::charge::{describe, refund, refund_last, refund_pending, set_pending, transfer};
 use crate::budget::request::{NodeId, Receipt};
 use crate::deferred::{can_defer, defer};
 use crate::error::{Error, ErrorKind, Result};
@@ -226,34 +226,62 @@ fn drop_links(links: Links) {
 /// The last handle to the header in `room` was just let go.
 #[inline(never)]
 pub(super) unsafe fn destroy(room: NonNull<Header>) {
+    // This function calls others only as its last step, which keeps it free of spills.
+    // SAFETY: the caller's promise. `keep` takes the room only if it was a small one.
+    unsafe {
+        match plain_charge(room) {
+            Some((State::INLINE, receipt, len)) if small::keep(room.cast(), len) => {
+                refund_last(receipt, len as u64)
+            }
+            _ => destroy_in_full(room),
+        }
+    }
+}
+
+/// The flags, receipt and length of a block that is charged and has nothing extra. Such a block's
+/// payload has not been freed.
+///
+/// # Safety
+/// As for [`destroy`].
+#[inline(always)]
+unsafe fn plain_charge(room: NonNull<Header>) -> Option<(u64, Receipt, usize)> {
+    // SAFETY: no handle is left, so nothing else can reach the header.
+    let header = unsafe { room.as_ref() };
+    // SAFETY: as above.
+    let receipt = header
+        .owned
+        .with_mut(|owned| unsafe { (*owned).receipt.filter(|_| (*owned).extra.is_none()) })?;
+    Some((State(header.state.load(Relaxed)).without_references(), receipt, header.len))
+}
+
+/// # Safety
+/// As for [`destroy`].
+#[inline(never)]
+unsafe fn destroy_in_full(room: NonNull<Header>) {
     #[inline(never)]
     unsafe fn in_any_state(room: NonNull<Header>) {
         // SAFETY: the promise made to `destroy`.
         unsafe { destroy_with(room, drop_links) }
     }
-    // SAFETY: no handle is left, so nothing else can reach the header.
-    let header = unsafe { room.as_ref() };
-    let (state, base, len) = (State(header.state.load(Relaxed)), header.base, header.len);
-    // SAFETY: as above.
-    let plain = header
-        .owned
-        .with_mut(|owned| unsafe { (*owned).extra.is_none().then_some((*owned).receipt) });
-    // SAFETY: the flags say where header and payload came from, and each is freed once. A payload
-    // that still has its receipt and is not released has not been freed.
+    // SAFETY: no handle is left. The flags say where header and payload came from, and each is
+    // freed once.
     unsafe {
-        match (state.without_references(), plain) {
-            (State::INLINE, Some(Some(receipt))) => {
+        let Header { base, len, ref state, .. } = *room.as_ptr();
+        let flags = State(state.load(Relaxed)).without_references();
+        let receipt = match plain_charge(room) {
+            Some((State::INLINE, receipt, _)) => {
                 small::put(room.cast(), len);
-                refund(receipt, len as u64);
+                receipt
             }
-            (State::HEAP, Some(Some(receipt))) => {
+            Some((State::HEAP, receipt, _)) => {
                 heap::free(base);
                 cells::put(room.cast());
-                refund(receipt, len as u64);
+                receipt
             }
-            (flags, _) if flags == State::INLINE | State::RELEASED => small::put(room.cast(), len),
-            _ => in_any_state(room),
-        }
+            _ if flags == State::INLINE | State::RELEASED => return small::put(room.cast(), len),
+            _ => return in_any_state(room),
+        };
+        refund_last(receipt, len as u64);
     }
 }
 

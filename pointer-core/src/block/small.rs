@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::os::heap;
 
 /// The largest payload that shares an allocation with its header.
-pub(super) const MAX_BYTES: usize = 256;
+pub(crate) const MAX_BYTES: usize = 256;
 
 /// Class `n` holds `16 n + 8` bytes, since that is what the C allocator rounds to anyway.
 #[inline]
@@ -21,48 +21,83 @@ const fn class_of(len: usize) -> usize {
     (len + 7) / 16
 }
 
-struct Spares([Cell<Option<NonNull<u8>>>; class_of(MAX_BYTES) + 1]);
+type Spare = Cell<Option<NonNull<u8>>>;
 
-impl Drop for Spares {
+/// Has no destructor of its own, so that using it takes no check.
+struct Spares {
+    rooms: [Spare; class_of(MAX_BYTES) + 1],
+    /// Whether `FreeSpares` is yet to run on this thread. Only then may a room be kept.
+    will_be_freed: Cell<bool>,
+}
+
+struct FreeSpares;
+
+impl Drop for FreeSpares {
     fn drop(&mut self) {
-        // SAFETY: a spare room is an unused allocation of the heap.
-        self.0.iter().filter_map(Cell::take).for_each(|room| unsafe { heap::free(room) });
+        SPARES.with(|spares| {
+            spares.will_be_freed.set(false);
+            // SAFETY: a spare room is an unused allocation of the heap.
+            spares.rooms.iter().filter_map(Cell::take).for_each(|room| unsafe { heap::free(room) });
+        });
     }
 }
 
 thread_local! {
-    static SPARES: Spares = const { Spares([const { Cell::new(None) }; class_of(MAX_BYTES) + 1]) };
+    static SPARES: Spares = const {
+        Spares { rooms: [const { Cell::new(None) }; class_of(MAX_BYTES) + 1], will_be_freed: Cell::new(false) }
+    };
+    static FREE_SPARES: FreeSpares = const { FreeSpares };
 }
 
-/// Puts `room` in the place of this thread's spare for `len` bytes, and returns what is left over.
+/// This thread's spare room for `len` bytes, if it has one and `pay` then succeeds.
 #[inline(always)]
-fn exchange(len: usize, room: Option<NonNull<u8>>) -> Option<NonNull<u8>> {
-    // A kept room would hide a use after free from AddressSanitizer.
-    let kept = |spares: &Spares| {
-        spares
-            .0
-            .get(class_of(len))
-            .filter(|_| !cfg!(asan))
-            .map_or(room, |spare| spare.replace(room))
-    };
-    SPARES.try_with(kept).unwrap_or(room)
+pub(super) fn take_spare<P>(
+    len: usize,
+    pay: impl FnOnce() -> Option<P>,
+) -> Option<(NonNull<u8>, P)> {
+    SPARES.with(|spares| {
+        let spare = spares.rooms.get(class_of(len)).filter(|spare| spare.get().is_some())?;
+        let paid = pay()?;
+        Some((spare.take()?, paid))
+    })
 }
 
 /// Uninitialised room for a header and `len` bytes, which are at most [`MAX_BYTES`].
 #[inline(always)]
 pub(super) fn take(len: usize) -> Result<NonNull<u8>> {
-    match exchange(len, None) {
-        Some(room) => Ok(room),
+    match take_spare(len, || Some(())) {
+        Some((room, ())) => Ok(room),
         None => heap::allocate(size_of::<Header>() + 16 * class_of(len) + 8, heap::ALIGN),
     }
+}
+
+/// Makes `room` the spare for `len` bytes, if that place is free.
+///
+/// # Safety
+/// As for [`put`], if it returns true.
+#[inline(always)]
+pub(super) unsafe fn keep(room: NonNull<u8>, len: usize) -> bool {
+    SPARES.with(|spares| match spares.rooms.get(class_of(len)) {
+        Some(spare) if spare.get().is_none() && spares.will_be_freed.get() => {
+            spare.set(Some(room));
+            true
+        }
+        _ => false,
+    })
 }
 
 /// # Safety
 /// `room` came from [`take`] for `len` bytes, and is no longer used.
 #[inline(always)]
 pub(super) unsafe fn put(room: NonNull<u8>, len: usize) {
-    if let Some(surplus) = exchange(len, Some(room)) {
-        // SAFETY: it is the caller's room or an older spare, and unused either way.
-        unsafe { heap::free(surplus) };
+    // A kept room would hide a use after free from AddressSanitizer.
+    if !SPARES.with(|spares| spares.will_be_freed.get()) && !cfg!(asan) {
+        let _ = FREE_SPARES.try_with(|_| SPARES.with(|spares| spares.will_be_freed.set(true)));
+    }
+    // SAFETY: the caller gives the room up.
+    unsafe {
+        if !keep(room, len) {
+            heap::free(room);
+        }
     }
 }

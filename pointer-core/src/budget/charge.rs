@@ -1,12 +1,13 @@
 //! Charging and refunding: from this thread's credit if possible, else through the ledger.
 
 use super::Budget;
-use super::credit::{self, Key, Pool};
+use super::credit::{self, Entry, Key, Pool};
 use super::ledger::ledger;
 use super::pressure::{refuse, with_relief};
 use super::request::{NodeId, Receipt, Request, Tally};
 use super::stacks::{self, Sample};
 use crate::error::Result;
+use crate::refusal::MemoryKind;
 
 #[inline(always)]
 pub(crate) fn charge(request: Request) -> Result<Receipt> {
@@ -55,6 +56,33 @@ pub(super) fn extend(receipt: Receipt, bytes: u64) -> Result<()> {
     match sample {
         None => charge(request).map(drop),
         sample => charge_sampled(Pool::Credit, request, sample).map(drop),
+    }
+}
+
+/// Charges host bytes without a call site, if that takes no search, no wait and no call.
+#[inline(always)]
+pub(crate) fn charge_at_once(budget: NodeId, bytes: u64) -> Option<Receipt> {
+    let Request { kind, tally, .. } = Request::without_site(budget, MemoryKind::Host, bytes);
+    let key = Key::new(budget, kind, None);
+    let holder = credit::with_last_used(|entry| {
+        entry.has_key(key).then(|| entry.spend(Pool::Credit, bytes, tally))?
+    })?;
+    Some(Receipt::new(holder, tally))
+}
+
+/// [`refund`], as the last step of a function that makes no other call.
+#[inline(always)]
+pub(crate) fn refund_last(receipt: Receipt, bytes: u64) {
+    #[inline(never)]
+    fn in_full(receipt: Receipt, bytes: u64) {
+        refund(receipt, bytes);
+    }
+    let take_back = |entry: &mut Entry| {
+        (entry.holder == receipt.holder())
+            .then(|| entry.take_back(Pool::Credit, bytes, receipt.tally()))?
+    };
+    if credit::with_last_used(take_back).is_none() {
+        in_full(receipt, bytes);
     }
 }
 

@@ -64,6 +64,30 @@ impl Entry {
     pub(super) const fn new(key: Key, holder: HolderId, credit: u64) -> Self {
         Self { key, holder, credit, parked: 0, tally: Tally::NONE }
     }
+
+    #[inline(always)]
+    pub(super) fn has_key(&self, key: Key) -> bool {
+        self.key == key
+    }
+
+    #[inline(always)]
+    pub(super) fn spend(&mut self, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
+        let pool = if pool == Pool::Credit { &mut self.credit } else { &mut self.parked };
+        *pool = pool.checked_sub(bytes)?;
+        self.tally.add(tally);
+        Some(self.holder)
+    }
+
+    #[inline(always)]
+    pub(super) fn take_back(&mut self, pool: Pool, bytes: u64, tally: Tally) -> Option<()> {
+        match pool {
+            Pool::Credit if self.credit + bytes > MAX_CREDIT => return None,
+            Pool::Credit => self.credit += bytes,
+            Pool::Parked => self.parked += bytes,
+        }
+        self.tally.subtract(tally);
+        Some(())
+    }
 }
 
 pub(super) struct Slot {
@@ -113,28 +137,24 @@ pub(super) enum Pool {
 /// Charges from this thread's entry, if it has one that suffices.
 #[inline(always)]
 pub(super) fn spend(key: Key, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
-    TABLE[own_slot() % SLOTS].lock().with(|slot| {
-        let entry = slot.find(move |entry| entry.key == key)?;
-        let pool = if pool == Pool::Credit { &mut entry.credit } else { &mut entry.parked };
-        *pool = pool.checked_sub(bytes)?;
-        entry.tally.add(tally);
-        Some(entry.holder)
-    })
+    TABLE[own_slot() % SLOTS]
+        .lock()
+        .with(|slot| slot.find(move |entry| entry.key == key)?.spend(pool, bytes, tally))
 }
 
 /// Refunds into this thread's entry, if it has one with room.
 #[inline(always)]
 pub(super) fn give_back(holder: HolderId, pool: Pool, bytes: u64, tally: Tally) -> Option<()> {
-    TABLE[own_slot() % SLOTS].lock().with(|slot| {
-        let entry = slot.find(move |entry| entry.holder == holder)?;
-        match pool {
-            Pool::Credit if entry.credit + bytes > MAX_CREDIT => return None,
-            Pool::Credit => entry.credit += bytes,
-            Pool::Parked => entry.parked += bytes,
-        }
-        entry.tally.subtract(tally);
-        Some(())
-    })
+    TABLE[own_slot() % SLOTS]
+        .lock()
+        .with(|slot| slot.find(move |entry| entry.holder == holder)?.take_back(pool, bytes, tally))
+}
+
+/// Lends the entry that this thread used last, unless it has no slot yet or the slot is busy.
+#[inline(always)]
+pub(super) fn with_last_used<R>(use_entry: impl FnOnce(&mut Entry) -> Option<R>) -> Option<R> {
+    let slot = if cfg!(loom) { own_slot() } else { OWN_SLOT.get() };
+    TABLE.get(slot)?.try_lock()?.with(|slot| use_entry(&mut slot.entries[slot.last_used % ENTRIES]))
 }
 
 /// Adds an entry to a slot, and returns the one that had to make way.

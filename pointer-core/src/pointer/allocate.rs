@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::handle::Handle;
 use super::{Pointer, PointerType};
-use crate::block::Block;
-use crate::budget::charge::charge;
+use crate::block::{Block, MAX_SMALL_BYTES};
+use crate::budget::charge::{charge, charge_at_once};
 use crate::budget::entered::current_id;
 use crate::budget::request::{NodeId, Request};
 use crate::budget::sites::tracks_call_sites;
@@ -95,7 +95,16 @@ impl<T: Element> Pointer<T> {
     #[inline(always)]
     #[track_caller]
     fn allocate(len: usize, align: usize, budget: NodeId) -> Result<Self> {
-        let block = charged_block(Self::bytes_of(len)?, align, budget, Location::caller())?;
+        let bytes = Self::bytes_of(len)?;
+        let spare = if bytes <= MAX_SMALL_BYTES as u64 && align <= heap::ALIGN {
+            spare_block(bytes, budget)
+        } else {
+            None
+        };
+        let block = match spare {
+            Some(block) => block,
+            None => charged_block(bytes, align, budget, Location::caller())?,
+        };
         Self::from_new_block(block, len)
     }
 
@@ -115,6 +124,15 @@ impl<T: Element> Pointer<T> {
         let bytes = len.checked_mul(Self::SIZE).filter(|&bytes| isize::try_from(bytes).is_ok());
         bytes.map(|bytes| bytes as u64).ok_or_else(|| overflow(len, Self::SIZE))
     }
+}
+
+/// A temporary's way: a spare room, paid from the credit that was used last. It calls only `memset`.
+#[inline(never)]
+fn spare_block(bytes: u64, budget: NodeId) -> Option<Block> {
+    Block::zeroed_in_spare(bytes as usize, || {
+        (!tracks_call_sites() && physical::spend_allowance(bytes))
+            .then(|| charge_at_once(budget, bytes))?
+    })
 }
 
 /// The commonest case has a copy of its own, in which every field of the request is known.

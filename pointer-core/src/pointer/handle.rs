@@ -130,8 +130,8 @@ impl Handle {
             Some(block) => block.reaches(moved) && !block.state().is_released(),
             None => true,
         };
-        match isize::try_from(bytes).ok().and_then(|bytes| self.address.checked_add_signed(bytes)) {
-            Some(moved) if (self.address != 0 && is_inside(moved)) || bytes == 0 => Ok(moved),
+        match usize::try_from(self.address as i128 + bytes) {
+            Ok(moved) if (self.address != 0 && is_inside(moved)) || bytes == 0 => Ok(moved),
             _ => Err(Error::leaving_loop(|| match self.block {
                 None if self.address != 0 => {
                     Error::new(ErrorKind::OutOfBounds, "the address overflows")
