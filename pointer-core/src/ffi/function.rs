@@ -151,7 +151,8 @@ macro_rules! signatures {
 
                 let closure = Box::new(move |($($argument,)*)| closure($($argument),*));
                 let registration = Registration::for_trampoline(fallback, closure)?;
-                let rows: [_; TRAMPOLINES / 16] = instances!(row [R, $($A),*]: 0 1 2 3 4 5 6 7);
+                let rows: [fn(usize) -> unsafe extern "C" fn($($A),*) -> R; TRAMPOLINES / 16] =
+                    instances!(row [R, $($A),*]: 0 1 2 3 4 5 6 7);
                 Self::registered(rows[registration.token / 16](registration.token % 16), registration)
             }
 
