@@ -90,8 +90,8 @@ pub(super) unsafe fn keep(room: NonNull<u8>, len: usize) -> bool {
 /// `room` came from [`take`] for `len` bytes, and is no longer used.
 #[inline(always)]
 pub(super) unsafe fn put(room: NonNull<u8>, len: usize) {
-    // A kept room would hide a use after free from AddressSanitizer.
-    if !SPARES.with(|spares| spares.will_be_freed.get()) && !cfg!(asan) {
+    // A kept room would hide a use after free from AddressSanitizer, and outlive a run of loom.
+    if !SPARES.with(|spares| spares.will_be_freed.get()) && !cfg!(any(asan, loom)) {
         let _ = FREE_SPARES.try_with(|_| SPARES.with(|spares| spares.will_be_freed.set(true)));
     }
     // SAFETY: the caller gives the room up.
