@@ -7,7 +7,6 @@ use super::pressure::{refuse, with_relief};
 use super::request::{NodeId, Receipt, Request, Tally};
 use super::stacks::{self, Sample};
 use crate::error::Result;
-use crate::refusal::MemoryKind;
 
 #[inline(always)]
 pub(crate) fn charge(request: Request) -> Result<Receipt> {
@@ -59,11 +58,14 @@ pub(super) fn extend(receipt: Receipt, bytes: u64) -> Result<()> {
     }
 }
 
-/// Charges host bytes without a call site, if that takes no search, no wait and no call.
+/// Charges a request, if that takes no search and no wait.
 #[inline(always)]
-pub(crate) fn charge_at_once(budget: NodeId, bytes: u64) -> Option<Receipt> {
-    let Request { kind, tally, .. } = Request::without_site(budget, MemoryKind::Host, bytes);
-    let key = Key::new(budget, kind, None);
+pub(crate) fn charge_at_once(request: Request) -> Option<Receipt> {
+    if stacks::is_due(&request) {
+        return None;
+    }
+    let Request { budget, kind, site, bytes, tally } = request;
+    let key = Key::new(budget, kind, site);
     let holder = credit::with_last_used(|entry| {
         entry.has_key(key).then(|| entry.spend(Pool::Credit, bytes, tally))?
     })?;

@@ -97,7 +97,7 @@ impl<T: Element> Pointer<T> {
     fn allocate(len: usize, align: usize, budget: NodeId) -> Result<Self> {
         let bytes = Self::bytes_of(len)?;
         let spare = if bytes <= MAX_SMALL_BYTES as u64 && align <= heap::ALIGN {
-            spare_block(bytes, budget)
+            spare_block(bytes, budget, Location::caller())
         } else {
             None
         };
@@ -126,13 +126,24 @@ impl<T: Element> Pointer<T> {
     }
 }
 
-/// A temporary's way: a spare room, paid from the credit that was used last. It calls only `memset`.
+/// A temporary's way: a spare room, paid from the credit that was used last.
 #[inline(never)]
-fn spare_block(bytes: u64, budget: NodeId) -> Option<Block> {
-    Block::zeroed_in_spare(bytes as usize, || {
-        (!tracks_call_sites() && physical::spend_allowance(bytes))
-            .then(|| charge_at_once(budget, bytes))?
-    })
+fn spare_block(bytes: u64, budget: NodeId, caller: &'static Location<'static>) -> Option<Block> {
+    #[inline(always)]
+    fn paid_by(bytes: u64, request: impl FnOnce() -> Request) -> Option<Block> {
+        Block::zeroed_in_spare(bytes as usize, || {
+            physical::spend_allowance(bytes).then(|| charge_at_once(request()))?
+        })
+    }
+    // Apart, since reading the clock would make the other case save its registers too.
+    #[inline(never)]
+    fn at_site(bytes: u64, budget: NodeId, caller: &'static Location<'static>) -> Option<Block> {
+        paid_by(bytes, || Request::new(budget, MemoryKind::Host, bytes, caller))
+    }
+    if tracks_call_sites() {
+        return at_site(bytes, budget, caller);
+    }
+    paid_by(bytes, || Request::without_site(budget, MemoryKind::Host, bytes))
 }
 
 /// The commonest case has a copy of its own, in which every field of the request is known.
