@@ -7,6 +7,9 @@ use std::thread::LocalKey;
 pub(crate) trait Enterable: 'static {
     /// What the allocation path needs to know of the innermost one. 0 stands for an empty stack.
     fn summary(&self) -> u32;
+
+    /// Where that is kept. Unlike the stack it has no destructor, so reading it takes no check.
+    fn innermost() -> &'static LocalKey<Cell<u32>>;
 }
 
 /// Names one entry, so that entries can be left in any order.
@@ -20,22 +23,22 @@ enum Frame<T> {
 }
 
 /// Lives in a thread-local. Once that is destroyed, the stack acts as an empty one.
-pub(crate) struct Ambient<T> {
-    innermost: Cell<u32>,
+pub(crate) struct Ambient<T: Enterable> {
     last_token: Cell<u64>,
     frames: RefCell<Vec<Frame<T>>>,
+}
+
+impl<T: Enterable> Drop for Ambient<T> {
+    fn drop(&mut self) {
+        T::innermost().set(0);
+    }
 }
 
 type Local<T> = &'static LocalKey<Ambient<T>>;
 
 impl<T: Enterable> Ambient<T> {
     pub(crate) const fn new() -> Self {
-        Self { innermost: Cell::new(0), last_token: Cell::new(0), frames: RefCell::new(Vec::new()) }
-    }
-
-    #[inline]
-    pub(crate) fn innermost_summary(local: Local<T>) -> u32 {
-        local.try_with(|stack| stack.innermost.get()).unwrap_or(0)
+        Self { last_token: Cell::new(0), frames: RefCell::new(Vec::new()) }
     }
 
     pub(crate) fn enter(local: Local<T>, value: T) -> Token {
@@ -68,7 +71,7 @@ impl<T: Enterable> Ambient<T> {
     fn change<R>(&self, edit: impl FnOnce(&mut Vec<Frame<T>>) -> R) -> R {
         let mut frames = self.frames.borrow_mut();
         let result = edit(&mut frames);
-        self.innermost.set(entered(&frames).next().map_or(0, T::summary));
+        T::innermost().set(entered(&frames).next().map_or(0, T::summary));
         result
     }
 }

@@ -73,6 +73,7 @@ pub mod __internal {
     pub use bytemuck::{Pod, Zeroable};
     pub use pointer_macros::{c_library, c_struct};
 
+    pub use crate::block::deallocator::{Disposer, Recycler};
     pub use crate::block::state::Access;
     pub use crate::budget::cache;
     pub use crate::deferred::defer;
@@ -88,6 +89,7 @@ pub mod __internal {
     pub use crate::pointer::fields::{
         get_member, get_target, get_value, set_array, set_member, set_target, set_value,
     };
-    pub use crate::pointer::foreign::{Hold, adopt_charged};
+    pub use crate::pointer::foreign::adopt_charged;
+    pub use crate::pointer::hold::Hold;
     pub use crate::sync::SpinLock;
 }

@@ -1,6 +1,7 @@
 //! Scopes: release everything that was allocated inside a block of code.
 
 use std::any::TypeId;
+use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -92,6 +93,7 @@ pub(crate) struct Member {
 
 thread_local! {
     static OPEN: Ambient<ScopeHandle> = const { Ambient::new() };
+    static ANY_IS_OPEN: Cell<u32> = const { Cell::new(0) };
 }
 
 pub(crate) static OPEN_SCOPES: &LocalKey<Ambient<ScopeHandle>> = &OPEN;
@@ -99,6 +101,10 @@ pub(crate) static OPEN_SCOPES: &LocalKey<Ambient<ScopeHandle>> = &OPEN;
 impl Enterable for ScopeHandle {
     fn summary(&self) -> u32 {
         1
+    }
+
+    fn innermost() -> &'static LocalKey<Cell<u32>> {
+        &ANY_IS_OPEN
     }
 }
 
@@ -130,7 +136,7 @@ pub(crate) fn join(block: Block, class: impl FnOnce() -> PointerClass) -> Result
         });
         joined.unwrap_or(Ok(())).map(|()| block)
     }
-    if Ambient::innermost_summary(&OPEN) == 0 { Ok(block) } else { join_innermost(block, &class()) }
+    if ANY_IS_OPEN.get() == 0 { Ok(block) } else { join_innermost(block, &class()) }
 }
 
 impl PointerScope {

@@ -11,11 +11,13 @@ impl RawHandle {
     #[cfg(feature = "cuda")]
     pub(crate) const NULL: Self = Self(0);
 
+    #[inline]
     pub(crate) fn new(raw: *mut c_void) -> Self {
         Self(raw.expose_provenance())
     }
 
     /// The handle that `create` stores in its out-parameter.
+    #[inline]
     pub(crate) fn created(create: impl FnOnce(&mut *mut c_void) -> Result<()>) -> Result<Self> {
         let mut raw = std::ptr::null_mut();
         create(&mut raw)?;

@@ -25,13 +25,11 @@ impl<B: Borrow<Block>> Borrowed<B> {
     /// Borrows with `access`, provided that `needs` is allowed at this moment.
     #[inline]
     pub(crate) fn new(block: B, access: Access, needs: Access) -> Result<Self, Denied> {
-        let mut latched = block.borrow().latch();
-        latched.state.allows(access).and(latched.state.allows(needs))?;
-        latched.state.add_borrow(access)?;
-        drop(latched);
+        block.borrow().latch().state.add_borrow(access, needs)?;
         Ok(Self { block, access })
     }
 
+    #[inline]
     pub(crate) fn block(&self) -> &Block {
         self.block.borrow()
     }
@@ -41,25 +39,54 @@ impl<B: Borrow<Block>> Borrowed<B> {
     }
 
     /// Turns a read borrow into a write borrow, if it is the only reader.
-    pub(crate) fn upgrade(&mut self) -> Result<(), Denied> {
+    fn upgrade(&mut self) -> Result<(), Denied> {
         let mut latched = self.block.borrow().latch();
         let mut upgraded = latched.state;
         upgraded.remove_borrow(self.access);
-        upgraded.allows(Access::Write)?;
-        upgraded.add_borrow(Access::Write)?;
+        upgraded.add_borrow(Access::Write, Access::Write)?;
         (latched.state, self.access) = (upgraded, Access::Write);
         Ok(())
     }
+}
+
+/// A borrow that can also show the block's deallocator.
+pub(crate) struct WithDeallocator<B: Borrow<Block>> {
+    borrow: Borrowed<B>,
+    deallocator: Option<NonNull<dyn Any>>,
+}
+
+// SAFETY: a borrow may end on any thread, and the deallocator is shown only if it is `Sync`.
+unsafe impl<B: Borrow<Block> + Send> Send for WithDeallocator<B> {}
+// SAFETY: as above.
+unsafe impl<B: Borrow<Block> + Sync> Sync for WithDeallocator<B> {}
+
+impl<B: Borrow<Block>> WithDeallocator<B> {
+    #[inline(always)]
+    pub(crate) fn new(block: B, access: Access) -> Result<Self, Denied> {
+        let mut latched = block.borrow().latch();
+        latched.state.add_borrow(access, access)?;
+        let deallocator =
+            latched.with_owned(|owned| Some(NonNull::from(owned.deallocator()? as &dyn Any)));
+        drop(latched);
+        Ok(Self { borrow: Borrowed { block, access }, deallocator })
+    }
+
+    #[inline]
+    pub(crate) fn borrowed(&self) -> &Borrowed<B> {
+        &self.borrow
+    }
+
+    pub(crate) fn upgrade(&mut self) -> Result<(), Denied> {
+        self.borrow.upgrade()
+    }
 
     /// The block's deallocator, if it is a `D`.
+    #[inline]
     pub(crate) fn deallocator<D: Deallocator + Sync>(&self) -> Option<&D> {
-        let found = self.block().latch().with_owned(|owned| {
-            let deallocator: &dyn Any = owned.extra.as_ref()?.deallocator.as_deref()?;
-            deallocator.downcast_ref::<D>().map(NonNull::from)
-        });
         // SAFETY: the deallocator has a box of its own, which is neither moved out nor changed
-        // until the block is finished. This borrow puts that off, and `D` may be shared.
-        found.map(|deallocator| unsafe { deallocator.as_ref() })
+        // until the block is finished, and this borrow puts that off. Asking for its type reads
+        // none of it, and a `D` may be shared.
+        unsafe { self.deallocator?.as_ref() }.downcast_ref()
     }
 }
 

@@ -5,13 +5,11 @@
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use super::deallocator::Deallocator;
+use super::deallocator::Disposer;
 use super::state::State;
-use super::{Block, Extra, Header, Owned, cells, small};
+use super::{Block, Extra, Header, Owned, cells, spare};
 use crate::budget::Reservation;
-use crate::budget::request::Receipt;
 use crate::error::{Error, ErrorKind, Result};
-use crate::faults::{contain, report};
 use crate::os::heap;
 use crate::sync::{AtomicU64, AtomicUsize, UnsafeCell};
 
@@ -38,41 +36,17 @@ impl Block {
     #[inline(always)]
     pub(crate) fn zeroed(charge: Reservation, align: usize) -> Result<Self> {
         let len = charge.bytes() as usize;
-        if len > small::MAX_BYTES || align > heap::ALIGN {
+        if len > spare::MAX_INLINE_BYTES || align > heap::ALIGN {
             return Self::on_heap(len, align, State::HEAP, Some(charge));
         }
-        let room = small::take(len)?;
-        // SAFETY: the room was just taken for `len` bytes.
-        Ok(unsafe { Self::in_room(room, len, charge.into_parts().0) })
-    }
-
-    /// `len` zeroed bytes in a spare room, if there is one and `charge` then succeeds.
-    #[inline(always)]
-    pub(crate) fn zeroed_in_spare(
-        len: usize,
-        charge: impl FnOnce() -> Option<Receipt>,
-    ) -> Option<Self> {
-        let (room, receipt) = small::take_spare(len, charge)?;
-        // SAFETY: the room was just taken for `len` bytes.
-        Some(unsafe { Self::in_room(room, len, receipt) })
-    }
-
-    /// # Safety
-    /// `room` is an unused small room for `len` bytes.
-    #[inline(always)]
-    unsafe fn in_room(room: NonNull<u8>, len: usize, receipt: Receipt) -> Self {
+        let room = spare::take_room(len)?;
+        let owned = Owned { receipt: Some(charge.into_parts().0), extra: None };
         // SAFETY: the room holds a header and then `len` bytes.
         unsafe {
             let base = room.add(size_of::<Header>());
-            let block = Self::init(
-                room,
-                State::INLINE,
-                base,
-                len,
-                Owned { receipt: Some(receipt), extra: None },
-            );
+            let block = Self::init(room, State::INLINE, base, len, owned);
             base.write_bytes(0, len);
-            block
+            Ok(block)
         }
     }
 
@@ -81,10 +55,10 @@ impl Block {
         Self::on_heap(len, heap::ALIGN, State::HEAP | State::MANUAL | State::KEPT, None)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn on_heap(len: usize, align: usize, flags: u64, charge: Option<Reservation>) -> Result<Self> {
         let room = cells::take()?;
-        let Ok(base) = heap::allocate_zeroed(len, align) else {
+        let Ok(base) = spare::take_payload(len, align) else {
             // SAFETY: the cell was just taken and is still unused.
             unsafe { cells::put(room) };
             return Err(Error::allocator(len));
@@ -94,35 +68,33 @@ impl Block {
         Ok(unsafe { Self::init(room, flags, base, len, owned) })
     }
 
-    /// Wraps memory that someone else allocated. On failure `deallocator` has run.
+    /// Wraps memory that someone else allocated. On failure `disposer` has run.
     ///
     /// # Safety
     /// If `on_host`, the `len` bytes at `base` are initialised and valid for reads and writes until
     /// the block is finished, and until then are used only through it.
-    #[inline(always)]
     pub(crate) unsafe fn foreign(
         base: NonNull<u8>,
         len: usize,
         on_host: bool,
         charge: Option<Reservation>,
-        deallocator: Option<Box<dyn Deallocator>>,
+        disposer: Option<Disposer>,
     ) -> Result<Self> {
         let room = match cells::take() {
             Ok(room) => room,
             Err(error) => {
-                if let Some(deallocator) = deallocator {
-                    report(
-                        contain("a deallocator", || deallocator.recycle(charge, false))
-                            .and_then(|freed| freed),
-                    );
+                if let Some(disposer) = disposer {
+                    disposer.run(charge);
                 }
                 return Err(error);
             }
         };
         let (receipt, charged) = charge.map(Reservation::into_parts).unzip();
-        let is_plain = deallocator.is_none() && charged.is_none();
+        let is_plain = disposer.is_none() && charged.is_none();
+        // Written in place, since a copy from the stack would stall behind the stores that made it.
+        let extra = (!is_plain).then(Box::new_uninit);
         let extra =
-            (!is_plain).then(|| Box::new(Extra { deallocator, charged, ..Extra::default() }));
+            extra.map(|new| Box::write(new, Extra { disposer, charged, ..Extra::default() }));
         let flags = if on_host { 0 } else { State::OFF_HOST };
         // SAFETY: `room` is a cell, and no flag claims the payload.
         Ok(unsafe { Self::init(room, flags, base, len, Owned { receipt, extra }) })

@@ -8,6 +8,7 @@ use std::fmt;
 
 use crate::budget::Reservation;
 use crate::error::Result;
+use crate::faults::{contain, report};
 
 /// Frees the memory of one allocation.
 ///
@@ -22,18 +23,45 @@ pub trait Deallocator: Any + Send {
     fn may_block(&self) -> bool {
         false
     }
+}
 
-    /// Whether this is a block cache's deallocator, to be run through `recycle`.
-    #[doc(hidden)]
-    fn recycles(&self) -> bool {
-        false
-    }
-
+/// The deallocator of a block cache.
+pub trait Recycler: Deallocator {
     /// Takes over the charge along with the memory, which may have been moved to another budget.
-    #[doc(hidden)]
-    fn recycle(self: Box<Self>, _charge: Option<Reservation>, _was_moved: bool) -> Result<()> {
-        self.deallocate()
+    fn recycle(self: Box<Self>, charge: Option<Reservation>, was_moved: bool);
+}
+
+/// Where foreign memory goes when its block is finished.
+#[allow(missing_debug_implementations)]
+pub enum Disposer {
+    /// It is freed, and then refunded.
+    Free(Box<dyn Deallocator>),
+    /// It goes to a cache, with its charge.
+    Recycle(Box<dyn Recycler>),
+}
+
+impl Disposer {
+    #[inline]
+    pub(super) fn deallocator(&self) -> &dyn Deallocator {
+        match self {
+            Self::Free(deallocator) => &**deallocator,
+            Self::Recycle(recycler) => &**recycler,
+        }
     }
+
+    /// Disposes of memory that never got a block.
+    #[cold]
+    pub(crate) fn run(self, charge: Option<Reservation>) {
+        match self {
+            Self::Free(deallocator) => report(deallocate(deallocator)),
+            Self::Recycle(recycler) => recycler.recycle(charge, false),
+        }
+    }
+}
+
+/// Runs a deallocator, and turns its panic into an error.
+pub(super) fn deallocate(deallocator: Box<dyn Deallocator>) -> Result<()> {
+    contain("a deallocator", || deallocator.deallocate())?
 }
 
 /// What frees a pointer's memory. See [`Pointer::deallocator`](crate::Pointer::deallocator).

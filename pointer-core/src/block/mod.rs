@@ -22,15 +22,14 @@ pub(crate) mod deallocator;
 mod latch;
 mod links;
 mod release;
-mod small;
+mod spare;
 pub(crate) mod state;
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use self::deallocator::Deallocator;
+use self::deallocator::{Deallocator, Disposer};
 use self::links::Links;
-pub(crate) use self::small::MAX_BYTES as MAX_SMALL_BYTES;
 use self::state::State;
 use crate::budget::request::Receipt;
 use crate::sync::{AtomicU64, AtomicUsize, UnsafeCell};
@@ -58,7 +57,7 @@ struct Owned {
 /// What few blocks have.
 #[derive(Default)]
 struct Extra {
-    deallocator: Option<Box<dyn Deallocator>>,
+    disposer: Option<Disposer>,
     /// The bytes charged, where they differ from the length.
     charged: Option<u64>,
     was_moved: bool,
@@ -66,6 +65,11 @@ struct Extra {
 }
 
 impl Owned {
+    #[inline]
+    fn deallocator(&self) -> Option<&dyn Deallocator> {
+        Some(self.extra.as_ref()?.disposer.as_ref()?.deallocator())
+    }
+
     #[inline]
     fn charged(&self, len: usize) -> u64 {
         self.extra.as_ref().and_then(|extra| extra.charged).unwrap_or(len as u64)

@@ -7,18 +7,17 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::deallocator::{Deallocator, DeallocatorKind, NativeDeallocator};
+use super::deallocator::{Deallocator, DeallocatorKind, Disposer, NativeDeallocator, deallocate};
 use super::latch::Latched;
 use super::links::Links;
 use super::state::State;
-use super::{Block, Extra, Header, Owned, cells, small};
+use super::{Block, Extra, Header, Owned, cells, spare};
 use crate::budget::Reservation;
-use crate::budget::charge::{describe, refund, refund_last, refund_pending, set_pending, transfer};
+use crate::budget::charge::{describe, refund, refund_pending, set_pending, transfer};
 use crate::budget::request::{NodeId, Receipt};
 use crate::deferred::{can_defer, defer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::faults::{contain, report};
-use crate::os::heap;
 
 impl Block {
     #[inline]
@@ -73,13 +72,11 @@ impl Block {
     }
 
     pub(crate) fn deallocator_kind(&self) -> DeallocatorKind {
-        self.latch().with_owned(|owned| {
-            match owned.extra.as_ref().and_then(|extra| extra.deallocator.as_deref()) {
-                Some(other) if !(other as &dyn Any).is::<NativeDeallocator>() => {
-                    DeallocatorKind::Custom
-                }
-                _ => DeallocatorKind::Native,
+        self.latch().with_owned(|owned| match owned.deallocator() {
+            Some(other) if !(other as &dyn Any).is::<NativeDeallocator>() => {
+                DeallocatorKind::Custom
             }
+            _ => DeallocatorKind::Native,
         })
     }
 }
@@ -112,7 +109,7 @@ impl Latched<'_> {
 
 /// All that is left of a finished block but its header. Made once for each block.
 struct Remains {
-    heap_payload: Option<NonNull<u8>>,
+    heap_payload: Option<(NonNull<u8>, usize)>,
     charge: Option<(Receipt, u64)>,
     is_pending: bool,
     extra: Option<Box<Extra>>,
@@ -125,7 +122,7 @@ impl Remains {
     #[inline]
     fn new(header: &Header, state: State, owned: Owned, is_pending: bool) -> Self {
         Self {
-            heap_payload: state.has(State::HEAP).then_some(header.base),
+            heap_payload: state.has(State::HEAP).then_some((header.base, header.len)),
             charge: owned.receipt.map(|receipt| (receipt, owned.charged(header.len))),
             is_pending,
             extra: owned.extra,
@@ -134,34 +131,62 @@ impl Remains {
 
     /// Frees, and only then refunds. The targets of the pointer fields go to `let_go`.
     #[inline]
-    fn dispose(self, let_go: impl FnOnce(Links)) -> Result<()> {
-        if let Some(payload) = self.heap_payload {
+    fn dispose(mut self, let_go: impl FnOnce(Links)) -> Result<()> {
+        if let Some((payload, len)) = self.heap_payload {
             // SAFETY: the block is finished, so nothing uses the payload, and this runs once.
-            unsafe { heap::free(payload) };
+            unsafe { spare::put_payload(payload, len) };
         }
-        match self {
-            Self { extra: None, is_pending: false, charge, .. } => {
-                charge.into_iter().for_each(|(receipt, bytes)| refund(receipt, bytes));
-                Ok(())
+        let Some(extra) = self.extra.take() else {
+            self.refund();
+            return Ok(());
+        };
+        let Extra { disposer, links, was_moved, .. } = *extra;
+        let mut freed = Ok(());
+        match disposer {
+            None => self.refund(),
+            Some(Disposer::Recycle(recycler)) => recycler.recycle(self.into_charge(), was_moved),
+            Some(Disposer::Free(deallocator)) if is_to_be_deferred(&*deallocator) => {
+                self.free_later(deallocator, links);
+                return Ok(());
             }
-            this => {
-                let (links, freed) = this.dispose_extra();
-                let_go(links);
-                freed
-            }
+            Some(Disposer::Free(deallocator)) => freed = self.free(deallocator),
+        }
+        let_go(links);
+        freed
+    }
+
+    #[inline]
+    fn refund(self) {
+        match self.charge {
+            Some((receipt, bytes)) if self.is_pending => refund_pending(receipt, bytes),
+            Some((receipt, bytes)) => refund(receipt, bytes),
+            None => {}
         }
     }
 
-    #[inline(never)]
-    fn dispose_extra(mut self) -> (Links, Result<()>) {
-        let Extra { deallocator, links, was_moved, .. } =
-            self.extra.take().map_or_else(Extra::default, |extra| *extra);
-        let may_block = |deallocator: &dyn Deallocator| {
-            contain("a deallocator", || deallocator.may_block()).unwrap_or(false)
-        };
-        if !(deallocator.as_deref().is_some_and(may_block) && can_defer()) {
-            return (links, self.run(deallocator, was_moved));
+    #[inline]
+    fn into_charge(self) -> Option<Reservation> {
+        let (receipt, bytes) = self.charge?;
+        if self.is_pending {
+            set_pending(receipt, bytes, false);
         }
+        Some(Reservation::from_parts(receipt, bytes))
+    }
+
+    #[inline(never)]
+    fn free(self, deallocator: Box<dyn Deallocator>) -> Result<()> {
+        let freed = deallocate(deallocator).map_err(|error| match self.charge {
+            Some((receipt, bytes)) => {
+                error.context(format!("freeing {}", describe(receipt, bytes)))
+            }
+            None => error.context("freeing unaccounted memory"),
+        });
+        self.refund();
+        freed
+    }
+
+    #[inline(never)]
+    fn free_later(mut self, deallocator: Box<dyn Deallocator>, links: Links) {
         if let (false, Some((receipt, bytes))) =
             (std::mem::replace(&mut self.is_pending, true), self.charge)
         {
@@ -169,48 +194,25 @@ impl Remains {
         }
         // The targets outlive the deallocator, which may be a C destructor that reads them.
         defer(move || {
-            report(self.run(deallocator, was_moved));
+            report(self.free(deallocator));
             drop_links(links);
         });
-        (Links::default(), Ok(()))
-    }
-
-    fn run(self, deallocator: Option<Box<dyn Deallocator>>, was_moved: bool) -> Result<()> {
-        let into_charge = || {
-            let (receipt, bytes) = self.charge?;
-            if self.is_pending {
-                set_pending(receipt, bytes, false);
-            }
-            Some(Reservation::from_parts(receipt, bytes))
-        };
-        let freed = match deallocator {
-            Some(cache) if contain("a deallocator", || cache.recycles()).unwrap_or(false) => {
-                return contain("a deallocator", || cache.recycle(into_charge(), was_moved))?;
-            }
-            Some(deallocator) => {
-                contain("a deallocator", || deallocator.deallocate()).and_then(|freed| freed)
-            }
-            None => Ok(()),
-        };
-        let Some((receipt, bytes)) = self.charge else {
-            return freed.map_err(|error| error.context("freeing unaccounted memory"));
-        };
-        let freed =
-            freed.map_err(|error| error.context(format!("freeing {}", describe(receipt, bytes))));
-        if self.is_pending {
-            refund_pending(receipt, bytes)
-        } else {
-            refund(receipt, bytes)
-        }
-        freed
     }
 }
 
+fn is_to_be_deferred(deallocator: &dyn Deallocator) -> bool {
+    contain("a deallocator", || deallocator.may_block()).unwrap_or(false) && can_defer()
+}
+
 /// Lets go of the targets of pointer fields in a loop, so that a long chain needs no deep stack.
+#[inline]
 fn drop_links(links: Links) {
-    if links.is_empty() {
-        return;
+    if !links.is_empty() {
+        drop_chain(links);
     }
+}
+
+fn drop_chain(links: Links) {
     let mut unlinked: Vec<Block> = links.into_blocks().collect();
     while let Some(block) = unlinked.pop().map(ManuallyDrop::new) {
         if block.let_go() {
@@ -226,63 +228,40 @@ fn drop_links(links: Links) {
 /// The last handle to the header in `room` was just let go.
 #[inline(never)]
 pub(super) unsafe fn destroy(room: NonNull<Header>) {
-    // This function calls others only as its last step, which keeps it free of spills.
-    // SAFETY: the caller's promise. `keep` takes the room only if it was a small one.
-    unsafe {
-        match plain_charge(room) {
-            Some((State::INLINE, receipt, len)) if small::keep(room.cast(), len) => {
-                refund_last(receipt, len as u64)
-            }
-            _ => destroy_in_full(room),
-        }
-    }
-}
-
-/// The flags, receipt and length of a block that is charged and has nothing extra. Such a block's
-/// payload has not been freed.
-///
-/// # Safety
-/// As for [`destroy`].
-#[inline(always)]
-unsafe fn plain_charge(room: NonNull<Header>) -> Option<(u64, Receipt, usize)> {
-    // SAFETY: no handle is left, so nothing else can reach the header.
-    let header = unsafe { room.as_ref() };
-    // SAFETY: as above.
-    let receipt = header
-        .owned
-        .with_mut(|owned| unsafe { (*owned).receipt.filter(|_| (*owned).extra.is_none()) })?;
-    Some((State(header.state.load(Relaxed)).without_references(), receipt, header.len))
-}
-
-/// # Safety
-/// As for [`destroy`].
-#[inline(never)]
-unsafe fn destroy_in_full(room: NonNull<Header>) {
     #[inline(never)]
     unsafe fn in_any_state(room: NonNull<Header>) {
         // SAFETY: the promise made to `destroy`.
         unsafe { destroy_with(room, drop_links) }
     }
-    // SAFETY: no handle is left. The flags say where header and payload came from, and each is
-    // freed once.
+    // SAFETY: no handle is left, so nothing else can reach the header. The flags say where header
+    // and payload came from, and each is freed once.
     unsafe {
-        let Header { base, len, ref state, .. } = *room.as_ptr();
+        let Header { base, len, ref state, ref owned, .. } = *room.as_ptr();
         let flags = State(state.load(Relaxed)).without_references();
-        let receipt = match plain_charge(room) {
-            Some((State::INLINE, receipt, _)) => {
-                small::put(room.cast(), len);
-                receipt
+        // A block that has its receipt still has its payload.
+        let receipt = owned.with_mut(|owned| (*owned).receipt.filter(|_| (*owned).extra.is_none()));
+        match receipt {
+            Some(receipt) if flags == State::INLINE => {
+                spare::put_room(room.cast(), len);
+                refund(receipt, len as u64);
             }
-            Some((State::HEAP, receipt, _)) => {
-                heap::free(base);
-                cells::put(room.cast());
-                receipt
-            }
-            _ if flags == State::INLINE | State::RELEASED => return small::put(room.cast(), len),
-            _ => return in_any_state(room),
-        };
-        refund_last(receipt, len as u64);
+            Some(receipt) if flags == State::HEAP => destroy_on_heap(room, base, len, receipt),
+            _ if flags == State::INLINE | State::RELEASED => spare::put_room(room.cast(), len),
+            _ => in_any_state(room),
+        }
     }
+}
+
+/// # Safety
+/// As for [`destroy`], for a block whose payload is these `len` bytes of the heap.
+#[inline(never)]
+unsafe fn destroy_on_heap(room: NonNull<Header>, base: NonNull<u8>, len: usize, receipt: Receipt) {
+    // SAFETY: the caller's promise. Such a header lies in a cell.
+    unsafe {
+        spare::put_payload(base, len);
+        cells::put(room.cast());
+    }
+    refund(receipt, len as u64);
 }
 
 /// # Safety
@@ -301,7 +280,7 @@ unsafe fn destroy_with(room: NonNull<Header>, let_go: impl FnOnce(Links)) {
         unsafe { cells::put(room.cast()) };
     } else if !keeps_payload {
         // SAFETY: such a header starts a small room, and its payload goes with it.
-        unsafe { small::put(room.cast(), header.len) };
+        unsafe { spare::put_room(room.cast(), header.len) };
     }
     if keeps_payload {
         // Whoever took the memory over may still follow its pointer fields.

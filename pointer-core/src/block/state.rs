@@ -65,6 +65,7 @@ impl State {
         self.has(Self::RELEASED)
     }
 
+    #[inline]
     pub(crate) fn is_off_host(self) -> bool {
         self.has(Self::OFF_HOST)
     }
@@ -107,8 +108,10 @@ impl State {
         if self.is_off_host() { Err(Denied::OffHost) } else { Ok(()) }
     }
 
+    /// Counts a borrow with `access`, provided that `needs` is allowed too.
     #[inline]
-    pub(super) fn add_borrow(&mut self, access: Access) -> Result<(), Denied> {
+    pub(super) fn add_borrow(&mut self, access: Access, needs: Access) -> Result<(), Denied> {
+        self.allows(access).and(self.allows(needs))?;
         let (one, field) = Self::borrow_field(access);
         if self.0 & field == field {
             return Err(Denied::TooManyBorrows);

@@ -19,14 +19,14 @@ use crate::refusal::MemoryKind;
 
 /// Turns a charge into cached bytes. Under pressure it comes back, and its block must be freed.
 #[inline(always)]
-pub fn park(charge: Reservation) -> Result<Served, Reservation> {
+pub fn park(charge: Reservation) -> Result<Option<Served>, Reservation> {
     let (receipt, bytes) = charge.into_parts();
     if credit::give_back(receipt.holder(), Pool::Parked, bytes, receipt.tally()).is_some() {
-        return Ok(Served::default());
+        return Ok(None);
     }
     let mut ledger = ledger();
     match ledger.park(receipt, bytes) {
-        true => Ok(ledger.unlock()),
+        true => Ok(Some(ledger.unlock())),
         false => Err(Reservation::from_parts(receipt, bytes)),
     }
 }
@@ -44,7 +44,7 @@ impl Pending {
     }
 
     /// Like [`park`].
-    pub fn park(self) -> Result<Served, Self> {
+    pub fn park(self) -> Result<Option<Served>, Self> {
         let (Self(receipt, bytes), mut ledger) = (&self, ledger());
         if !ledger.may_cache(ledger.extension(*receipt, 0).kind) {
             return Err(self);
@@ -52,7 +52,7 @@ impl Pending {
         ledger.set_pending(*receipt, *bytes, false);
         ledger.park(*receipt, *bytes);
         std::mem::forget(self);
-        Ok(ledger.unlock())
+        Ok(Some(ledger.unlock()))
     }
 
     /// Puts the allocation's name in front of the failure of its free.

@@ -1,7 +1,7 @@
 //! Charging and refunding: from this thread's credit if possible, else through the ledger.
 
 use super::Budget;
-use super::credit::{self, Entry, Key, Pool};
+use super::credit::{self, Key, Pool};
 use super::ledger::ledger;
 use super::pressure::{refuse, with_relief};
 use super::request::{NodeId, Receipt, Request, Tally};
@@ -58,34 +58,10 @@ pub(super) fn extend(receipt: Receipt, bytes: u64) -> Result<()> {
     }
 }
 
-/// Charges a request, if that takes no search and no wait.
+/// Charges a request, if this thread's credit covers it.
 #[inline(always)]
 pub(crate) fn charge_at_once(request: Request) -> Option<Receipt> {
-    if stacks::is_due(&request) {
-        return None;
-    }
-    let Request { budget, kind, site, bytes, tally } = request;
-    let key = Key::new(budget, kind, site);
-    let holder = credit::with_last_used(|entry| {
-        entry.has_key(key).then(|| entry.spend(Pool::Credit, bytes, tally))?
-    })?;
-    Some(Receipt::new(holder, tally))
-}
-
-/// [`refund`], as the last step of a function that makes no other call.
-#[inline(always)]
-pub(crate) fn refund_last(receipt: Receipt, bytes: u64) {
-    #[inline(never)]
-    fn in_full(receipt: Receipt, bytes: u64) {
-        refund(receipt, bytes);
-    }
-    let take_back = |entry: &mut Entry| {
-        (entry.holder == receipt.holder())
-            .then(|| entry.take_back(Pool::Credit, bytes, receipt.tally()))?
-    };
-    if credit::with_last_used(take_back).is_none() {
-        in_full(receipt, bytes);
-    }
+    charge_from_slot(Pool::Credit, &request)
 }
 
 /// Ends a charge, which amounts to `bytes`.

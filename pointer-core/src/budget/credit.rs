@@ -66,12 +66,7 @@ impl Entry {
     }
 
     #[inline(always)]
-    pub(super) fn has_key(&self, key: Key) -> bool {
-        self.key == key
-    }
-
-    #[inline(always)]
-    pub(super) fn spend(&mut self, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
+    fn spend(&mut self, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
         let pool = if pool == Pool::Credit { &mut self.credit } else { &mut self.parked };
         *pool = pool.checked_sub(bytes)?;
         self.tally.add(tally);
@@ -79,7 +74,7 @@ impl Entry {
     }
 
     #[inline(always)]
-    pub(super) fn take_back(&mut self, pool: Pool, bytes: u64, tally: Tally) -> Option<()> {
+    fn take_back(&mut self, pool: Pool, bytes: u64, tally: Tally) -> Option<()> {
         match pool {
             Pool::Credit if self.credit + bytes > MAX_CREDIT => return None,
             Pool::Credit => self.credit += bytes,
@@ -91,31 +86,31 @@ impl Entry {
 }
 
 pub(super) struct Slot {
-    last_used: usize,
     len: usize,
     next_victim: usize,
+    /// The one that was used last comes first.
     entries: [Entry; ENTRIES],
 }
 
 impl Slot {
-    /// Tries the entry that was used last, before it searches.
     #[inline(always)]
     fn find(&mut self, is_wanted: impl Fn(&Entry) -> bool) -> Option<&mut Entry> {
+        #[cold]
         #[inline(never)]
-        fn search(entries: &[Entry], is_wanted: impl Fn(&Entry) -> bool) -> Option<usize> {
-            entries.iter().position(is_wanted)
+        fn move_to_front(entries: &mut [Entry], is_wanted: impl Fn(&Entry) -> bool) -> Option<()> {
+            entries.iter().position(is_wanted).map(|at| entries.swap(0, at))
         }
-        if !is_wanted(&self.entries[self.last_used % ENTRIES]) {
-            self.last_used = search(&self.entries[..self.len], is_wanted)?;
+        if !is_wanted(&self.entries[0]) {
+            move_to_front(&mut self.entries[..self.len], is_wanted)?;
         }
-        Some(&mut self.entries[self.last_used % ENTRIES])
+        Some(&mut self.entries[0])
     }
 }
 
 const_fn! {
     fn empty_slot() -> CachePadded<SpinLock<Slot>> {
         let entries = [Entry::VACANT; ENTRIES];
-        CachePadded::new(SpinLock::new(Slot { last_used: 0, len: 0, next_victim: 0, entries }))
+        CachePadded::new(SpinLock::new(Slot { len: 0, next_victim: 0, entries }))
     }
 }
 
@@ -148,13 +143,6 @@ pub(super) fn give_back(holder: HolderId, pool: Pool, bytes: u64, tally: Tally) 
     TABLE[own_slot() % SLOTS]
         .lock()
         .with(|slot| slot.find(move |entry| entry.holder == holder)?.take_back(pool, bytes, tally))
-}
-
-/// Lends the entry that this thread used last, unless it has no slot yet or the slot is busy.
-#[inline(always)]
-pub(super) fn with_last_used<R>(use_entry: impl FnOnce(&mut Entry) -> Option<R>) -> Option<R> {
-    let slot = if cfg!(loom) { own_slot() } else { OWN_SLOT.get() };
-    TABLE.get(slot)?.try_lock()?.with(|slot| use_entry(&mut slot.entries[slot.last_used % ENTRIES]))
 }
 
 /// Adds an entry to a slot, and returns the one that had to make way.

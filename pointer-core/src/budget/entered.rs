@@ -1,5 +1,6 @@
 //! The budget that a thread or a task has entered.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::thread::LocalKey;
 
@@ -9,6 +10,7 @@ use crate::ambient::{Ambient, Enterable, Token};
 
 thread_local! {
     static ENTERED: Ambient<Budget> = const { Ambient::new() };
+    static INNERMOST_ID: Cell<NodeId> = const { Cell::new(0) };
 }
 
 pub(crate) static ENTERED_BUDGETS: &LocalKey<Ambient<Budget>> = &ENTERED;
@@ -17,12 +19,16 @@ impl Enterable for Budget {
     fn summary(&self) -> u32 {
         self.id()
     }
+
+    fn innermost() -> &'static LocalKey<Cell<u32>> {
+        &INNERMOST_ID
+    }
 }
 
 /// The budget that takes an allocation which names none. The thread's stack keeps it alive.
 #[inline]
 pub(crate) fn current_id() -> NodeId {
-    Ambient::innermost_summary(&ENTERED)
+    INNERMOST_ID.get()
 }
 
 /// Keeps a budget entered on this thread. See [`Budget::enter`].

@@ -96,7 +96,7 @@ impl Drop for LedgerGuard {
 }
 
 /// Waiters that were served. Dropping this wakes them, which runs user code.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Served(Vec<std::task::Waker>);
 
 impl Drop for Served {

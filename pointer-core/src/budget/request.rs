@@ -30,13 +30,15 @@ impl Tally {
     #[inline]
     pub(super) fn add(&mut self, other: Self) {
         self.count = self.count.wrapping_add(other.count);
-        self.births = self.births.wrapping_add(other.births);
+        // The branch keeps the two from becoming one wide load, which stalls behind a narrow store.
+        if other.births != 0 {
+            self.births = self.births.wrapping_add(other.births);
+        }
     }
 
     #[inline]
     pub(super) fn subtract(&mut self, other: Self) {
-        self.count = self.count.wrapping_sub(other.count);
-        self.births = self.births.wrapping_sub(other.births);
+        self.add(Self { count: other.count.wrapping_neg(), births: other.births.wrapping_neg() });
     }
 }
 

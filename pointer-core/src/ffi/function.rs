@@ -13,7 +13,8 @@ use super::argument::{Loan, Pinned};
 use super::callback::{Registration, TRAMPOLINES, dispatch};
 use crate::block::state::Access;
 use crate::error::{Error, ErrorKind, Result};
-use crate::pointer::foreign::{Hold, adopt};
+use crate::pointer::foreign::adopt;
+use crate::pointer::hold::Hold;
 use crate::pointer::{Pointer, SealedPointerType};
 
 mod sealed {

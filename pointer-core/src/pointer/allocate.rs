@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::handle::Handle;
 use super::{Pointer, PointerType};
-use crate::block::{Block, MAX_SMALL_BYTES};
-use crate::budget::charge::{charge, charge_at_once};
+use crate::block::Block;
+use crate::budget::charge::charge_at_once;
 use crate::budget::entered::current_id;
 use crate::budget::request::{NodeId, Request};
 use crate::budget::sites::tracks_call_sites;
@@ -96,14 +96,11 @@ impl<T: Element> Pointer<T> {
     #[track_caller]
     fn allocate(len: usize, align: usize, budget: NodeId) -> Result<Self> {
         let bytes = Self::bytes_of(len)?;
-        let spare = if bytes <= MAX_SMALL_BYTES as u64 && align <= heap::ALIGN {
-            spare_block(bytes, budget, Location::caller())
-        } else {
-            None
-        };
-        let block = match spare {
+        let caller = Location::caller();
+        let at_once = (align <= heap::ALIGN).then(|| block_at_once(bytes, budget, caller));
+        let block = match at_once.flatten() {
             Some(block) => block,
-            None => charged_block(bytes, align, budget, Location::caller())?,
+            None => charged_block(bytes, align, budget, caller)?,
         };
         Self::from_new_block(block, len)
     }
@@ -126,49 +123,33 @@ impl<T: Element> Pointer<T> {
     }
 }
 
-/// A temporary's way: a spare room, paid from the credit that was used last.
+/// The common case: a block that this thread's credit can pay for. After `None`, nothing is charged.
 #[inline(never)]
-fn spare_block(bytes: u64, budget: NodeId, caller: &'static Location<'static>) -> Option<Block> {
+fn block_at_once(bytes: u64, budget: NodeId, caller: &'static Location<'static>) -> Option<Block> {
     #[inline(always)]
-    fn paid_by(bytes: u64, request: impl FnOnce() -> Request) -> Option<Block> {
-        Block::zeroed_in_spare(bytes as usize, || {
-            physical::spend_allowance(bytes).then(|| charge_at_once(request()))?
-        })
+    fn paid_by(request: Request) -> Option<Block> {
+        let receipt =
+            physical::spend_allowance(request.bytes).then(|| charge_at_once(request))??;
+        Block::zeroed(Reservation::from_parts(receipt, request.bytes), heap::ALIGN).ok()
     }
-    // Apart, since reading the clock would make the other case save its registers too.
+    // Apart, so that in the other case every field of the request is known.
     #[inline(never)]
     fn at_site(bytes: u64, budget: NodeId, caller: &'static Location<'static>) -> Option<Block> {
-        paid_by(bytes, || Request::new(budget, MemoryKind::Host, bytes, caller))
+        paid_by(Request::new(budget, MemoryKind::Host, bytes, caller))
     }
     if tracks_call_sites() {
         return at_site(bytes, budget, caller);
     }
-    paid_by(bytes, || Request::without_site(budget, MemoryKind::Host, bytes))
+    paid_by(Request::without_site(budget, MemoryKind::Host, bytes))
 }
 
-/// The commonest case has a copy of its own, in which every field of the request is known.
+#[inline(never)]
 fn charged_block(
     bytes: u64,
     align: usize,
     budget: NodeId,
     caller: &'static Location<'static>,
 ) -> Result<Block> {
-    #[inline(never)]
-    fn any(
-        bytes: u64,
-        align: usize,
-        budget: NodeId,
-        caller: &'static Location<'static>,
-    ) -> Result<Block> {
-        let request = Request::new(budget, MemoryKind::Host, bytes, caller);
-        Block::zeroed(
-            Reservation::from_parts(physical::charge_admitted(request, bytes)?, bytes),
-            align,
-        )
-    }
-    if tracks_call_sites() || align > heap::ALIGN || !physical::spend_allowance(bytes) {
-        return any(bytes, align, budget, caller);
-    }
-    let receipt = charge(Request::without_site(budget, MemoryKind::Host, bytes))?;
-    Block::zeroed(Reservation::from_parts(receipt, bytes), heap::ALIGN)
+    let request = Request::new(budget, MemoryKind::Host, bytes, caller);
+    Block::zeroed(Reservation::from_parts(physical::charge_admitted(request, bytes)?, bytes), align)
 }

@@ -2,23 +2,18 @@
 
 #![allow(unsafe_code)]
 
-use std::borrow::Cow;
-use std::fmt;
 use std::panic::Location;
 use std::ptr::NonNull;
 
 use super::handle::Handle;
 use super::{Pointer, PointerType};
 use crate::block::Block;
-use crate::block::borrow::Borrowed;
-use crate::block::deallocator::{CustomDeallocator, Deallocator, NativeDeallocator};
-use crate::block::state::Access;
+use crate::block::deallocator::{CustomDeallocator, Deallocator, Disposer, NativeDeallocator};
 use crate::budget::entered::current_id;
 use crate::budget::request::Request;
 use crate::budget::{Reservation, physical};
 use crate::element::Element;
 use crate::error::{Error, ErrorKind, Result};
-use crate::faults::{contain, report};
 use crate::refusal::MemoryKind;
 use crate::scope;
 
@@ -145,81 +140,30 @@ pub(crate) unsafe fn adopt<P: PointerType>(
         .map(|receipt| Reservation::from_parts(receipt, charged))
     {
         // SAFETY: the caller's promise.
-        Ok(paid) => unsafe { adopt_charged(base, len, paid, deallocator) },
+        Ok(paid) => unsafe { adopt_charged(base, len, paid, Disposer::Free(deallocator)) },
         Err(refused) => {
-            report(contain("a deallocator", || deallocator.deallocate()).and_then(|freed| freed));
+            Disposer::Free(deallocator).run(None);
             Err(refused)
         }
     }
 }
 
-/// Makes the owner of `len` elements that `charge` pays for. On failure `deallocator` has run.
+/// Makes the owner of `len` elements that `charge` pays for. On failure `disposer` has run.
 ///
 /// # Safety
 /// The size of `len` elements does not overflow. Unless `P` is a device pointer, as for
 /// [`Pointer::with_deallocator`].
-#[inline]
+#[inline(always)]
 pub unsafe fn adopt_charged<P: PointerType>(
     base: NonNull<u8>,
     len: usize,
     charge: Reservation,
-    deallocator: Box<dyn Deallocator>,
+    disposer: Disposer,
 ) -> Result<P> {
     let bytes = len * Pointer::<P::Element>::SIZE;
     // SAFETY: the caller's promise.
     let block =
-        unsafe { Block::foreign(base, bytes, !P::ON_DEVICE, Some(charge), Some(deallocator)) }?;
+        unsafe { Block::foreign(base, bytes, !P::ON_DEVICE, Some(charge), Some(disposer)) }?;
     let block = scope::join(block, P::class)?;
     Ok(P::from_pointer(Pointer::from_handle(Handle::owner(block, len))))
-}
-
-/// Keeps a whole allocation, host or device, from being freed while a driver uses it.
-pub struct Hold<'a>(Borrowed<Cow<'a, Block>>);
-
-impl<'a> Hold<'a> {
-    /// Checks that `bytes` bytes lie at `pointer`'s position, and holds them for `access`.
-    #[inline]
-    pub fn new(pointer: &'a impl PointerType, bytes: usize, access: Access) -> Result<Self> {
-        let pointer = pointer.as_pointer();
-        let (block, _) = pointer.handle.span(pointer.sizeof(), 0, bytes)?;
-        Ok(Self(Borrowed::new(Cow::Borrowed(block), access, access)?))
-    }
-
-    /// How the memory is held.
-    pub fn access(&self) -> Access {
-        self.0.access()
-    }
-
-    /// Another hold on the same allocation, which borrows no handle.
-    pub fn again(&self, access: Access) -> Result<Hold<'static>> {
-        Ok(Hold(Borrowed::new(Cow::Owned(self.0.block().clone()), access, access)?))
-    }
-
-    /// A number that no other allocation has while this hold lives.
-    #[inline]
-    pub fn key(&self) -> usize {
-        self.0.block().key()
-    }
-
-    /// Whether the memory belongs to a device.
-    pub fn is_on_device(&self) -> bool {
-        self.0.block().state().is_off_host()
-    }
-
-    /// Turns a read hold into a write hold, if no other reader is left.
-    pub fn upgrade(&mut self) -> Result<()> {
-        Ok(self.0.upgrade()?)
-    }
-
-    /// The allocation's deallocator, if it is a `D`.
-    #[inline]
-    pub fn deallocator<D: Deallocator + Sync>(&self) -> Option<&D> {
-        self.0.deallocator()
-    }
-}
-
-impl fmt::Debug for Hold<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Hold({:#x}, {:?})", self.0.block().base(), self.access())
-    }
 }

@@ -6,6 +6,7 @@ pub(crate) mod fields;
 pub(crate) mod foreign;
 pub(crate) mod guard;
 pub(crate) mod handle;
+pub(crate) mod hold;
 mod lifetime;
 pub(crate) mod mem;
 mod pointer_pointer;

@@ -6,7 +6,7 @@ use std::any::Any;
 use std::ptr::NonNull;
 
 use pointer_core::__internal::cache::{LastUser, remove_cached};
-use pointer_core::__internal::{SpinLock, adopt_charged, defer, report};
+use pointer_core::__internal::{Disposer, Recycler, SpinLock, adopt_charged, defer, report};
 use pointer_core::{Deallocator, Error, ErrorKind, MemoryKind, PointerType, Reservation, Result};
 
 use super::Device;
@@ -82,7 +82,7 @@ impl Allocation {
     /// # Safety
     /// The block holds that many. If it is pinned they are initialised, and `P` is a host pointer;
     /// otherwise `P` is a device pointer.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn into_pointer<P: PointerType>(
         self: Box<Self>,
         len: usize,
@@ -91,8 +91,10 @@ impl Allocation {
         let null = || Error::new(ErrorKind::NullPointer, "the address of the memory is null");
         let base =
             NonNull::new(std::ptr::with_exposed_provenance_mut(self.address)).ok_or_else(null)?;
-        // SAFETY: the caller's promise; the block is freed only by its deallocator.
-        unsafe { adopt_charged(base, len, charge, self) }
+        let disposer =
+            if self.is_cacheable { Disposer::Recycle(self) } else { Disposer::Free(self) };
+        // SAFETY: the caller's promise; the block is freed only by its disposer.
+        unsafe { adopt_charged(base, len, charge, disposer) }
     }
 
     /// Gives the block back to the driver, once the streams that used it are done.
@@ -138,19 +140,16 @@ impl Deallocator for Allocation {
     }
 
     fn may_block(&self) -> bool {
-        !self.is_cacheable
+        true
     }
+}
 
-    fn recycles(&self) -> bool {
-        self.is_cacheable
-    }
-
-    fn recycle(mut self: Box<Self>, charge: Option<Reservation>, was_moved: bool) -> Result<()> {
+impl Recycler for Allocation {
+    fn recycle(mut self: Box<Self>, charge: Option<Reservation>, was_moved: bool) {
         self.last_user.take_if(|_| was_moved);
         match charge {
             Some(charge) => self.cache().put(self, charge),
             None => defer(move || report(self.free_unowned())),
         }
-        Ok(())
     }
 }

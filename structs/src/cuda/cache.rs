@@ -151,7 +151,7 @@ impl Cache {
         &self,
         block: Box<Allocation>,
         charge: C,
-        park: impl FnOnce(C) -> Result<Served, C>,
+        park: impl FnOnce(C) -> Result<Option<Served>, C>,
     ) -> Result<(), (Box<Allocation>, C)> {
         // Parked under the lock, so that a reclaimer finds every block that counts as cached.
         let mut shelves = self.shelves.lock();

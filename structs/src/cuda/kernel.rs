@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use pointer_core::ffi::NULL;
-use pointer_core::{Element, ErrorKind, PointerType, Result};
+use pointer_core::{Element, Error, ErrorKind, PointerType, Result};
 use smallvec::SmallVec;
 
 use super::stream::Operand;
@@ -62,15 +62,25 @@ enum Passed<'a> {
     Memory { pointer: &'a dyn Memory, writes: bool },
 }
 
+type Operands<'a> = SmallVec<[Operand<'a>; 8]>;
+
 trait Memory {
-    /// `None` for a null pointer.
-    fn operand(&self, writes: bool) -> Result<Option<Operand<'_>>>;
+    /// Adds this to `operands` unless it is null, and returns its address.
+    fn add_to<'a>(&'a self, operands: &mut Operands<'a>, writes: bool) -> Result<usize>;
 }
 
 impl<P: PointerType> Memory for P {
-    fn operand(&self, writes: bool) -> Result<Option<Operand<'_>>> {
-        let is_null = self.as_pointer().current_address()? == 0;
-        (!is_null).then(|| Operand::new(self, 0, writes)).transpose()
+    fn add_to<'a>(&'a self, operands: &mut Operands<'a>, writes: bool) -> Result<usize> {
+        if self.as_pointer().current_address()? == 0 {
+            return Ok(0);
+        }
+        let operand = Operand::new(self, 0, writes)?;
+        if !operand.is_on_device() && operand.allocation().is_none() {
+            return Err(invalid("a kernel cannot reach host memory that is not pinned"));
+        }
+        let address = operand.address;
+        operands.push(operand);
+        Ok(address)
     }
 }
 
@@ -176,24 +186,18 @@ impl Kernel {
     ) -> Result<()> {
         self.check(stream, arguments).map_err(about(&self.name))?;
         // The first half points to each argument. The second holds the addresses of the memory.
-        let mut slots =
-            SmallVec::<[*mut c_void; 32]>::from_elem(std::ptr::null_mut(), 2 * arguments.len());
+        let mut slots = SmallVec::<[*mut c_void; 32]>::new();
+        (0..2 * arguments.len()).for_each(|_| slots.push(std::ptr::null_mut()));
         let (parameters, addresses) = slots.split_at_mut(arguments.len());
-        let mut operands = SmallVec::<[_; 8]>::new();
+        let mut operands = Operands::new();
         for (number, (argument, address)) in arguments.iter().zip(addresses).enumerate() {
             parameters[number] = match argument.0 {
                 Passed::Value(bytes) => bytes.as_ptr().cast_mut().cast(),
                 Passed::Memory { pointer, writes } => {
-                    let operand = pointer
-                        .operand(writes)
-                        .and_then(|operand| operand.map(reachable).transpose());
-                    let operand = operand.map_err(|error| {
-                        error.context(format!("{}, argument {number}", self.name))
-                    })?;
-                    *address = std::ptr::without_provenance_mut(
-                        operand.as_ref().map_or(0, |operand| operand.address),
-                    );
-                    operands.extend(operand);
+                    let blame =
+                        |error: Error| error.context(format!("{}, argument {number}", self.name));
+                    let added = pointer.add_to(&mut operands, writes).map_err(blame)?;
+                    *address = std::ptr::without_provenance_mut(added);
                     std::ptr::from_mut(address).cast()
                 }
             };
@@ -241,12 +245,5 @@ impl Kernel {
             }
             _ => Ok(()),
         }
-    }
-}
-
-fn reachable(operand: Operand<'_>) -> Result<Operand<'_>> {
-    match operand.is_on_device() || operand.allocation().is_some() {
-        true => Ok(operand),
-        false => Err(invalid("a kernel cannot reach host memory that is not pinned")),
     }
 }

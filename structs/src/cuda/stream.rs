@@ -58,17 +58,19 @@ pub(crate) struct Operand<'a> {
 
 impl<'a> Operand<'a> {
     /// Checks that `bytes` bytes lie at `pointer`'s position.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(pointer: &'a impl PointerType, bytes: usize, writes: bool) -> Result<Self> {
-        let pin = Hold::new(pointer, bytes, Access::Pin)?;
+        let (pin, address) = Hold::with_address(pointer, bytes, Access::Pin)?;
         let flight = (!pin.is_on_device()).then(|| Flight::of(&pin));
-        Ok(Self { address: pointer.as_pointer().current_address()?, pin, writes, flight })
+        Ok(Self { address, pin, writes, flight })
     }
 
+    #[inline]
     pub(super) fn allocation(&self) -> Option<&Allocation> {
         self.pin.deallocator()
     }
 
+    #[inline]
     pub(super) fn is_on_device(&self) -> bool {
         self.flight.is_none()
     }
@@ -279,7 +281,7 @@ impl Stream {
             }
         }
         give_work()?;
-        drop(on_device);
+        on_device.clear();
         if on_host.is_empty() {
             return Ok(());
         }

@@ -1,0 +1,130 @@
+//! Blocks of the C heap, with a few freed ones kept to spare a temporary the trip through `malloc`.
+//!
+//! A *room* holds a header with a small payload behind it. Each thread keeps one room of each size,
+//! and the last larger payload that it freed. Keeping so few costs a burst next to nothing.
+
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+
+use super::Header;
+use crate::error::Result;
+use crate::os::heap;
+
+/// The largest payload that shares a room with its header.
+pub(super) const MAX_INLINE_BYTES: usize = 256;
+/// Above this, zeroing takes so long that `malloc` hardly shows.
+const MAX_KEPT_PAYLOAD_BYTES: usize = 16 << 10;
+
+/// Class `n` holds `16 n + 8` bytes, since that is what the C allocator rounds to anyway.
+#[inline]
+const fn class_of(len: usize) -> usize {
+    (len + 7) / 16
+}
+
+type Spare = Cell<Option<NonNull<u8>>>;
+
+/// Has no destructor of its own, so that using it takes no check.
+struct Spares {
+    rooms: [Spare; class_of(MAX_INLINE_BYTES) + 1],
+    payload: Spare,
+    payload_len: Cell<usize>,
+    /// Whether `FreeSpares` is yet to run on this thread. Only then may a block be kept.
+    will_be_freed: Cell<bool>,
+}
+
+impl Spares {
+    #[inline(always)]
+    fn may_keep(&self) -> bool {
+        #[cold]
+        fn enrol(spares: &Spares) -> bool {
+            // A kept block would hide a use after free from AddressSanitizer, and outlive a run of loom.
+            spares
+                .will_be_freed
+                .set(!cfg!(any(asan, loom)) && FREE_SPARES.try_with(|_| ()).is_ok());
+            spares.will_be_freed.get()
+        }
+        self.will_be_freed.get() || enrol(self)
+    }
+}
+
+struct FreeSpares;
+
+impl Drop for FreeSpares {
+    fn drop(&mut self) {
+        SPARES.with(|spares| {
+            spares.will_be_freed.set(false);
+            for block in spares.rooms.iter().chain([&spares.payload]).filter_map(Cell::take) {
+                // SAFETY: a spare is an unused allocation of the heap.
+                unsafe { heap::free(block) };
+            }
+        });
+    }
+}
+
+thread_local! {
+    static SPARES: Spares = const {
+        Spares {
+            rooms: [const { Cell::new(None) }; class_of(MAX_INLINE_BYTES) + 1],
+            payload: Cell::new(None),
+            payload_len: Cell::new(0),
+            will_be_freed: Cell::new(false),
+        }
+    };
+    static FREE_SPARES: FreeSpares = const { FreeSpares };
+}
+
+/// Uninitialised room for a header and `len` bytes, which are at most [`MAX_INLINE_BYTES`].
+#[inline(always)]
+pub(super) fn take_room(len: usize) -> Result<NonNull<u8>> {
+    match SPARES.with(|spares| spares.rooms.get(class_of(len))?.take()) {
+        Some(room) => Ok(room),
+        None => heap::allocate(size_of::<Header>() + 16 * class_of(len) + 8, heap::ALIGN),
+    }
+}
+
+/// # Safety
+/// `room` came from [`take_room`] for `len` bytes, and is no longer used.
+#[inline(always)]
+pub(super) unsafe fn put_room(room: NonNull<u8>, len: usize) {
+    let surplus = SPARES.with(|spares| match spares.rooms.get(class_of(len)) {
+        Some(spare) if spare.get().is_none() && spares.may_keep() => spare.replace(Some(room)),
+        _ => Some(room),
+    });
+    if let Some(room) = surplus {
+        // SAFETY: the caller gives the room up.
+        unsafe { heap::free(room) };
+    }
+}
+
+/// `len` zeroed bytes, aligned to `align`, which is a power of two.
+#[inline(always)]
+pub(super) fn take_payload(len: usize, align: usize) -> Result<NonNull<u8>> {
+    let suits = |spares: &Spares| spares.payload_len.get() == len && align <= heap::ALIGN;
+    match SPARES.with(|spares| suits(spares).then(|| spares.payload.take())?) {
+        Some(payload) => {
+            // SAFETY: it is unused, and held `len` bytes before.
+            unsafe { payload.write_bytes(0, len) };
+            Ok(payload)
+        }
+        None => heap::allocate_zeroed(len, align),
+    }
+}
+
+/// # Safety
+/// `payload` is `len` bytes from the heap, and is no longer used.
+#[inline(always)]
+pub(super) unsafe fn put_payload(payload: NonNull<u8>, len: usize) {
+    let surplus = SPARES.with(|spares| {
+        if len > MAX_KEPT_PAYLOAD_BYTES || !spares.may_keep() {
+            return Some(payload);
+        }
+        spares.payload_len.set(len);
+        spares.payload.replace(Some(payload))
+    });
+    if let Some(payload) = surplus {
+        // SAFETY: the caller gives its payload up, and a spare is unused.
+        unsafe { heap::free(payload) };
+    }
+}

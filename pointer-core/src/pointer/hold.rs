@@ -1,0 +1,78 @@
+//! Holds, which keep memory for as long as a driver uses it.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use super::PointerType;
+use crate::block::Block;
+use crate::block::borrow::WithDeallocator;
+use crate::block::deallocator::Deallocator;
+use crate::block::state::Access;
+use crate::error::Result;
+
+/// Keeps a whole allocation, host or device, from being freed.
+pub struct Hold<'a>(WithDeallocator<Cow<'a, Block>>);
+
+impl<'a> Hold<'a> {
+    /// Checks that `bytes` bytes lie at `pointer`'s position, and holds them for `access`.
+    #[inline]
+    pub fn new(pointer: &'a impl PointerType, bytes: usize, access: Access) -> Result<Self> {
+        Self::with_address(pointer, bytes, access).map(|(hold, _)| hold)
+    }
+
+    /// Like [`new`](Self::new), and also gives the address of those bytes.
+    #[inline(always)]
+    pub fn with_address(
+        pointer: &'a impl PointerType,
+        bytes: usize,
+        access: Access,
+    ) -> Result<(Self, usize)> {
+        let pointer = pointer.as_pointer();
+        let (block, span) = pointer.handle.span(pointer.sizeof(), 0, bytes)?;
+        Ok((Self(WithDeallocator::new(Cow::Borrowed(block), access)?), block.base() + span.start))
+    }
+
+    #[inline]
+    fn block(&self) -> &Block {
+        self.0.borrowed().block()
+    }
+
+    /// How the memory is held.
+    pub fn access(&self) -> Access {
+        self.0.borrowed().access()
+    }
+
+    /// Another hold on the same allocation, which borrows no handle.
+    pub fn again(&self, access: Access) -> Result<Hold<'static>> {
+        Ok(Hold(WithDeallocator::new(Cow::Owned(self.block().clone()), access)?))
+    }
+
+    /// A number that no other allocation has while this hold lives.
+    #[inline]
+    pub fn key(&self) -> usize {
+        self.block().key()
+    }
+
+    /// Whether the memory belongs to a device.
+    #[inline]
+    pub fn is_on_device(&self) -> bool {
+        self.block().state().is_off_host()
+    }
+
+    /// Turns a read hold into a write hold, if no other reader is left.
+    pub fn upgrade(&mut self) -> Result<()> {
+        Ok(self.0.upgrade()?)
+    }
+
+    /// The allocation's deallocator, if it is a `D`.
+    #[inline]
+    pub fn deallocator<D: Deallocator + Sync>(&self) -> Option<&D> {
+        self.0.deallocator()
+    }
+}
+
+impl fmt::Debug for Hold<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Hold({:#x}, {:?})", self.block().base(), self.access())
+    }
+}
