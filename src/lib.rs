@@ -36,8 +36,8 @@
 //! | `stacks` | sampled stacks |
 //! | `bytes`, `ndarray` | `Bytes` and ndarray views without a copy |
 //!
-//! The API uses types of bytemuck 1, half 2, bytes 1, ndarray 0.17, metrics 0.25 and tracing 0.1.
-//! Those versions stay with their features; a later major version would get a feature of its own.
+//! The API uses types of bytemuck 1 and half 2, and with their features those of bytes 1, ndarray
+//! 0.17, metrics 0.25 and tracing 0.1. These versions stay; a later one would get a new feature.
 //!
 //! natptr is independent of Bytedeco and NVIDIA.
 

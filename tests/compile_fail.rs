@@ -83,6 +83,12 @@ const CASES: &[(&str, &str, &str)] = cases! {
     padding_that_c_lacks: "the padding before `b` in `S` is not what C inserts" => {
         c_struct! { struct S { a: u32, _: [u8; 4], b: u32 } }
     }
+    padding_in_a_union: "a union has no padding" => {
+        c_struct! { union S { a: u32, _: [u8; 64] } }
+    }
+    conditional_field: "a field cannot have `#[cfg]`" => {
+        c_struct! { struct S { a: u32, #[cfg(windows)] b: u32 } }
+    }
     padding_with_assert_redefined: "`S` has implicit padding" => {
         macro_rules! assert { ($($any:tt)*) => {}; }
         c_struct! { struct S { a: u8, b: u32 } }

@@ -180,6 +180,22 @@ fn out_parameters_take_views_values_and_handles() -> Result<()> {
 }
 
 #[test]
+fn a_table_stays_a_table_behind_a_setter() -> Result<()> {
+    let mut table = PointerPointer::new(2)?;
+    unsafe { posix_memalign(table.set_position(1), 64, 8)? };
+    let block: Pointer = table.set_position(0).get_as(1)?;
+    assert!(!block.is_null() && table.capacity() == 2);
+    unsafe { block.with_destructor(libc::free) }.map(drop)
+}
+
+#[test]
+fn enums_combine_and_raw_structs_print() {
+    assert_eq!(((MODE_ON | MODE_FAST) & MODE_FAST, MODE_ON & MODE_FAST), (MODE_FAST, MODE_OFF));
+    let zero: div_t_raw = natptr::bytemuck::Zeroable::zeroed();
+    assert_eq!(format!("{:?}", div_t_raw { quot: 7, ..zero }), "div_t_raw { quot: 7, rem: 0 }");
+}
+
+#[test]
 fn bad_arguments_never_reach_c() -> Result<()> {
     let kind = |pointer: &BytePointer| unsafe { memset(pointer, 1, 1) }.unwrap_err().kind();
     let mut bytes = BytePointer::new(4)?;

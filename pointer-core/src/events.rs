@@ -5,28 +5,8 @@
 use std::panic::Location;
 
 use crate::error::Error;
+use crate::faults::event;
 use crate::refusal::MemoryKind;
-
-macro_rules! event {
-    ($level:ident, $($fields:tt)*) => {
-        #[cfg(feature = "tracing")]
-        shielded(|| tracing::event!(target: "natptr", tracing::Level::$level, $($fields)*))
-    };
-}
-
-/// Survives a subscriber that panics, and one whose own allocations would raise events for ever.
-#[cfg(feature = "tracing")]
-fn shielded(emit: impl FnOnce()) {
-    use std::cell::Cell;
-
-    use crate::faults::{contain, report};
-
-    thread_local!(static EMITTING: Cell<bool> = const { Cell::new(false) });
-    if !EMITTING.replace(true) {
-        report(contain("a tracing subscriber", emit));
-        EMITTING.set(false);
-    }
-}
 
 /// Does nothing for an error that no limit caused.
 pub(crate) fn refused(error: &Error) {
@@ -44,10 +24,6 @@ pub(crate) fn refused(error: &Error) {
             "refused"
         );
     }
-}
-
-pub(crate) fn fault(error: &Error) {
-    event!(ERROR, kind = ?error.kind(), error = error.to_string(), "fault");
 }
 
 pub(crate) fn limit_changed(

@@ -26,12 +26,33 @@ pub fn fault_count() -> u64 {
     FAULTS.lock().count
 }
 
+/// Emits a `tracing` event. A panic of the subscriber is a fault.
+macro_rules! event {
+    ($level:ident, $($fields:tt)*) => {
+        #[cfg(feature = "tracing")]
+        $crate::faults::shielded(|| tracing::event!(target: "natptr", tracing::Level::$level, $($fields)*))
+    };
+}
+pub(crate) use event;
+
+/// Survives a subscriber that panics, and one whose own allocations would raise events for ever.
+#[cfg(feature = "tracing")]
+pub(crate) fn shielded(emit: impl FnOnce()) {
+    use std::cell::Cell;
+
+    thread_local!(static EMITTING: Cell<bool> = const { Cell::new(false) });
+    if !EMITTING.replace(true) {
+        report(contain("a tracing subscriber", emit));
+        EMITTING.set(false);
+    }
+}
+
 /// Records `result`'s failure, if it is one.
 #[inline]
 pub fn report(result: Result<()>) {
     #[cold]
     fn record(error: Error) {
-        crate::events::fault(&error);
+        event!(ERROR, kind = ?error.kind(), error = error.to_string(), "fault");
         let mut faults = FAULTS.lock();
         if faults.newest.len() == KEPT_FAULTS {
             faults.newest.pop_front();

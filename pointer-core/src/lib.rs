@@ -24,10 +24,13 @@ pub mod report;
 mod scope;
 mod settings;
 mod size;
+mod spin_lock;
 mod strings;
 mod sync;
 mod task;
 mod timer;
+
+pub use bytemuck;
 
 pub use crate::block::deallocator::{
     CustomDeallocator, Deallocator, DeallocatorKind, NativeDeallocator,
@@ -60,7 +63,7 @@ pub use crate::pointer::{
     FloatPointer, IntPointer, LongPointer, Pointer, PointerPointer, PointerType, ReferenceCounter,
     ShortPointer, SizeTPointer,
 };
-pub use crate::refusal::{LimitSource, MemoryKind, Refusal};
+pub use crate::refusal::{LimitSource, MemoryKind, Refusal, TopHolder};
 pub use crate::scope::{PointerClass, PointerScope, ScopeHandle};
 pub use crate::settings::check_settings;
 pub use crate::size::{format_bytes, parse_bytes, parse_size};
@@ -80,16 +83,18 @@ pub mod __internal {
     pub use crate::element::assert_element;
     pub use crate::faults::report;
     pub use crate::ffi::argument::{
-        Loan, by_value, lend_const, lend_function, lend_mut, lend_table, load, store,
+        IntoValue, Loan, by_value, lend_const, lend_function, lend_mut, lend_table, load, store,
     };
     pub use crate::ffi::library::Symbol;
     pub use crate::ffi::value::{Aggregate, returned_struct, returned_text};
     pub use crate::macros::name_of;
     pub use crate::pointer::SealedPointerType;
+    pub use crate::pointer::allocate::bytes_of;
     pub use crate::pointer::fields::{
         get_member, get_target, get_value, set_array, set_member, set_target, set_value,
     };
     pub use crate::pointer::foreign::adopt_charged;
     pub use crate::pointer::hold::Hold;
-    pub use crate::sync::SpinLock;
+    pub use crate::pointer::view::describe;
+    pub use crate::spin_lock::SpinLock;
 }

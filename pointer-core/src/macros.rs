@@ -46,12 +46,13 @@
 /// | `struct { .. }`, `union { .. }` | | flattened as in JavaCPP: `style_width`. Name the group `_` for no prefix |
 ///
 /// - Padding is written out as `_: [u8; N]`, at the end too. Padding left implicit, or a field that
-///   is not an `Element`, is a compile error. `#[repr(align(N))]` is accepted.
+///   is not an `Element` with `Debug`, is a compile error. `#[repr(align(N))]` is accepted.
 /// - A view into the struct is bounded by the whole allocation, like any other. As in C, writing
 ///   past an array through its view changes the next field; the setter checks the length.
-/// - A name that is a keyword or one of `Pointer`'s methods gets a trailing `_`.
-///   `#[name = "other"]` on a field chooses its accessors' name.
-/// - An enum is a newtype over its integer, so C may return any value.
+/// - A name that is a keyword, or a method of the view or a common one of `Pointer` such as `address`
+///   or `limit`, gets a trailing `_`. Any other hides `Pointer`'s method of that name, which
+///   `as_pointer()` still reaches. `#[name = "other"]` on a field chooses its accessors' name.
+/// - An enum is a newtype over its integer, with `|` and `&`, so C may return any value.
 /// - A function type is an alias of a [`FunctionPointer`](crate::FunctionPointer), with raw pointers
 ///   for its pointer parameters.
 #[macro_export]
@@ -127,7 +128,7 @@ macro_rules! __items {
 #[macro_export]
 macro_rules! __struct_view {
     ($view:ident, $raw:ident) => {
-        impl $crate::ffi::ByValue<$raw> for $raw {
+        impl $crate::__internal::IntoValue<$raw> for $raw {
             #[inline]
             fn into_value(self) -> $crate::Result<Self> {
                 Ok(self)
@@ -187,6 +188,15 @@ macro_rules! __c_enum {
             #[inline]
             fn bitor(self, other: Self) -> Self {
                 Self(self.0 | other.0)
+            }
+        }
+
+        impl ::core::ops::BitAnd for $name {
+            type Output = Self;
+
+            #[inline]
+            fn bitand(self, other: Self) -> Self {
+                Self(self.0 & other.0)
             }
         }
     };

@@ -77,8 +77,27 @@ pub struct Refusal {
     pub(crate) cached: u64,
     pub(crate) set_aside: u64,
     pub(crate) limit: Limit,
-    pub(crate) top_budgets: Vec<(String, u64)>,
-    pub(crate) top_sites: Vec<(String, u64)>,
+    pub(crate) top_budgets: Vec<TopHolder>,
+    pub(crate) top_sites: Vec<TopHolder>,
+}
+
+/// One of the largest holders at a [`Refusal`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopHolder {
+    pub(crate) name: String,
+    pub(crate) bytes: u64,
+}
+
+impl TopHolder {
+    /// A budget's name, or a call site's `file:line:column`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The bytes that it held.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
 }
 
 impl Refusal {
@@ -107,6 +126,11 @@ impl Refusal {
         self.used
     }
 
+    /// The bytes of free blocks in a cache, which count against the root's limit too.
+    pub fn cached_bytes(&self) -> u64 {
+        self.cached
+    }
+
     /// Free bytes that were kept for a caller that waits.
     pub fn set_aside_bytes(&self) -> u64 {
         self.set_aside
@@ -122,14 +146,14 @@ impl Refusal {
         self.limit.source
     }
 
-    /// The names and bytes of the budget's largest children, largest first.
-    pub fn top_budgets(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.top_budgets.iter().map(|(name, bytes)| (name.as_str(), *bytes))
+    /// The budget's largest children, largest first.
+    pub fn top_budgets(&self) -> &[TopHolder] {
+        &self.top_budgets
     }
 
-    /// The places and bytes of the largest call sites. Empty unless call sites are tracked.
-    pub fn top_call_sites(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.top_sites.iter().map(|(place, bytes)| (place.as_str(), *bytes))
+    /// The largest call sites, largest first. Empty unless call sites are tracked.
+    pub fn top_call_sites(&self) -> &[TopHolder] {
+        &self.top_sites
     }
 }
 
@@ -150,7 +174,7 @@ impl fmt::Display for Refusal {
             write!(f, ", with {} more set aside for a waiter", self.set_aside)?;
         }
         for (title, holders) in [("budgets", &self.top_budgets), ("call sites", &self.top_sites)] {
-            for (rank, (name, bytes)) in holders.iter().enumerate() {
+            for (rank, TopHolder { name, bytes }) in holders.iter().enumerate() {
                 match rank {
                     0 => write!(f, "; largest {title}: {name:?} {bytes}")?,
                     _ => write!(f, ", {name:?} {bytes}")?,

@@ -14,7 +14,7 @@ use crate::block::Block;
 use crate::element::Void;
 use crate::error::{Error, Result};
 use crate::faults::report;
-use crate::sync::SpinLock;
+use crate::spin_lock::SpinLock;
 
 /// A pointer type as a value, for a scope's filter: what `IntPointer.class` is in Java.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -18,6 +18,7 @@ mod adapted;
 mod checks;
 #[rustfmt::skip]
 mod generated;
+mod dispatch;
 mod handle;
 mod loader;
 mod locations;

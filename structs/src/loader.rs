@@ -101,7 +101,7 @@ pub(crate) mod primitives {
     /// Signatures are chosen by the core's version, so every library must have come with that core.
     fn shares_npp_core(library: &Library) -> Result<()> {
         // A lookup goes on into a library's dependencies, so this reaches the core that it links to.
-        let (linked, core) = (Api::Npp.version_of(library)?, Api::Npp.version()?);
+        let (linked, core) = (Api::Npp.version_of(library)?, Api::Npp.version_of(&LIBNPPC)?);
         if linked == core {
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! The version of each loaded library, and the choice of symbol that depends on it.
+//! Asking a library for its version.
 
 #![allow(unsafe_code)]
 
@@ -8,9 +8,7 @@ use std::mem::transmute;
 use std::ptr::NonNull;
 
 use pointer_core::ffi::Library;
-use pointer_core::{Error, ErrorKind, Result};
-
-use crate::loader;
+use pointer_core::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Version {
@@ -56,30 +54,25 @@ pub(crate) enum Api {
 }
 
 impl Api {
-    /// Its name in messages, its library, and the function that tells its version.
-    fn parts(self) -> (&'static str, &'static Library, &'static str) {
+    /// Its name in messages, and the function that tells its version.
+    pub(crate) fn parts(self) -> (&'static str, &'static str) {
         match self {
             #[cfg(feature = "cuda")]
-            Self::Driver => ("CUDA driver", &loader::LIBCUDA, "cuDriverGetVersion"),
+            Self::Driver => ("CUDA driver", "cuDriverGetVersion"),
             #[cfg(feature = "cuda")]
-            Self::Runtime => ("CUDA runtime", &loader::LIBCUDART, "cudaRuntimeGetVersion"),
+            Self::Runtime => ("CUDA runtime", "cudaRuntimeGetVersion"),
             #[cfg(feature = "nvml")]
-            Self::Nvml => ("NVML", &loader::LIBNVML, "nvmlSystemGetNVMLVersion"),
+            Self::Nvml => ("NVML", "nvmlSystemGetNVMLVersion"),
             #[cfg(feature = "nvrtc")]
-            Self::Nvrtc => ("NVRTC", &loader::LIBNVRTC, "nvrtcVersion"),
+            Self::Nvrtc => ("NVRTC", "nvrtcVersion"),
             #[cfg(feature = "npp")]
-            Self::Npp => ("NPP", &loader::LIBNPPC, "nppGetLibVersion"),
+            Self::Npp => ("NPP", "nppGetLibVersion"),
         }
-    }
-
-    /// Loads the library and asks it.
-    pub(crate) fn version(self) -> Result<Version> {
-        self.version_of(self.parts().1)
     }
 
     /// Asks `library`, a candidate for this API's, which the generated functions cannot reach yet.
     pub(crate) fn version_of(self, library: &Library) -> Result<Version> {
-        let (_, _, function) = self.parts();
+        let (_, function) = self.parts();
         // SAFETY: the address is of the function that `parts` names, in a library never unloaded.
         unsafe { self.ask(library.symbol(function)?) }.map_err(|status| {
             Error::status(function, status.into(), "a status", "the library's version is unknown")
@@ -125,34 +118,6 @@ impl Api {
             }
         };
         if status == 0 { Ok(version) } else { Err(status) }
-    }
-
-    /// The symbol for the loaded version. Each step holds from its version until the next one's.
-    pub(crate) fn choose(
-        self,
-        function: &str,
-        steps: &[(Version, Binding)],
-    ) -> Result<&'static str> {
-        let (name, loaded) = (self.parts().0, self.version()?);
-        let advice = match steps.iter().rfind(|(from, _)| *from <= loaded) {
-            Some((_, Binding::Symbol(symbol))) => return Ok(symbol),
-            Some((_, Binding::Use(other))) => format!("; call {other} instead"),
-            None => String::new(),
-        };
-        let first = steps.iter().find(|(_, binding)| matches!(binding, Binding::Symbol(_)));
-        let declared = first.map_or(loaded, |(from, _)| *from);
-        let message = format!(
-            "{function} has the signature and layouts of {name} {declared}, \
-             but {name} {loaded} is loaded{advice}"
-        );
-        Err(Error::new(ErrorKind::Unsupported, message))
-    }
-
-    /// The symbol `function`, unless the loaded version is older than its signature.
-    #[cfg(feature = "npp")]
-    #[allow(dead_code, reason = "only some of NPP's libraries need it")]
-    pub(crate) fn since(self, function: &'static str, first: Version) -> Result<&'static str> {
-        self.choose(function, &[(first, Binding::Symbol(function))])
     }
 }
 

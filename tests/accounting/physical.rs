@@ -126,7 +126,7 @@ fn what_the_physical_limit_refuses_never_shows_in_a_budget() {
         natptr::set_max_physical_bytes(Some(natptr::physical_bytes().unwrap() + 16 * MIB));
         let error = BytePointer::new(256 << 20).unwrap_err();
         let refusal = error.refusal().unwrap();
-        assert!(refusal.is_physical() && refusal.top_call_sites().count() == 0, "{error}");
+        assert!(refusal.is_physical() && refusal.top_call_sites().is_empty(), "{error}");
         assert!(Budget::root().usage(MemoryKind::Host).peak_bytes() < MIB);
     });
 }

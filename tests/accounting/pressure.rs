@@ -108,9 +108,11 @@ fn a_refusal_gives_exact_bytes_the_budget_the_source_and_the_holders() {
         assert!(
             matches!(refusal.limit_source(), LimitSource::Program(at) if at.line() == limit_line)
         );
-        assert_eq!(refusal.top_budgets().collect::<Vec<_>>(), [("model", USED - 42), ("logs", 42)]);
-        let (site, bytes) = refusal.top_call_sites().next().unwrap();
-        assert!(site.starts_with(&format!("{}:{site_line}:", file!())) && bytes == USED - 42);
+        let budgets = refusal.top_budgets().iter().map(|holder| (holder.name(), holder.bytes()));
+        assert_eq!(budgets.collect::<Vec<_>>(), [("model", USED - 42), ("logs", 42)]);
+        let site = &refusal.top_call_sites()[0];
+        assert!(site.name().starts_with(&format!("{}:{site_line}:", file!())));
+        assert_eq!((site.bytes(), refusal.cached_bytes()), (USED - 42, 0));
         let opening = format!(
             "refused 1288490189 bytes of device0 memory: budget \"process/tenant-a\" uses 16213501542 \
              bytes of 17179869184 allowed by the program at {}:{limit_line}; largest budgets: \"model\"",

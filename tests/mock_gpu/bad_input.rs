@@ -43,6 +43,10 @@ fn sizes_and_ranges() {
             InvalidArgument,
             "is on Device(0)",
         );
+        assert_fails(memory.clone().set_limit(usize::MAX).to_vec(), OutOfBounds, "outside");
+        assert_fails(memory.clone().set_limit(0).set_position(1).to_vec(), InvalidArgument, "past");
+        let bare = DevicePointer::<u8>::from_pointer(Pointer::from_address(memory.address()));
+        assert_fails(unsafe { bare.with_destructor(libc::free) }, InvalidArgument, "from_raw");
         let guard = host.read()?;
         assert_fails(memory.copy_to(&host), Borrowed, "read guard");
         drop(guard);

@@ -121,6 +121,8 @@ fn a_malformed_index_is_an_error() -> Result<()> {
     let slab = line.hyperslab(&[0], &[2], &[2], &[1])?;
     assert_eq!(failure(slab.hyperslab(&[0], &[1], &[1], &[1])), ErrorKind::Unsupported);
     assert_eq!(failure(offsets(4, line)?.read::<2>()), ErrorKind::InvalidArgument);
+    let endless = offsets(4, Index::strided(&[1 << 40], &[0])?)?;
+    assert_eq!(failure(endless.try_to_string()), ErrorKind::InvalidArgument);
     Ok(())
 }
 

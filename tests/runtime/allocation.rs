@@ -19,6 +19,20 @@ fn new_memory_is_aligned_and_zeroed_even_when_reused() -> Result<()> {
 }
 
 #[test]
+fn a_kept_block_serves_only_requests_that_it_fits() -> Result<()> {
+    let lens = [0, 8, 9, 24, 25, 256, 257, 264, 4096, 16 << 10, (16 << 10) + 1];
+    for (freed, wanted) in lens.into_iter().flat_map(|freed| lens.map(|wanted| (freed, wanted))) {
+        let neighbours = [BytePointer::new(freed)?, BytePointer::new(freed)?];
+        neighbours.iter().try_for_each(|block| block.fill(0xff).map(drop))?;
+        let [first, second] = neighbours;
+        drop(first);
+        let pointer = BytePointer::new(wanted)?;
+        assert_eq!((pointer.to_vec()?, second.to_vec()?), (vec![0; wanted], vec![0xff; freed]));
+    }
+    Ok(())
+}
+
+#[test]
 fn a_bad_alignment_is_an_error() -> Result<()> {
     let budget = Budget::root().child("alignment");
     let _entered = budget.enter();

@@ -41,6 +41,20 @@ fn headers_go_back_with_their_last_handles() {
 }
 
 #[test]
+fn a_thread_that_ends_frees_the_blocks_that_it_kept() {
+    isolated(|| {
+        let before = natptr::physical_bytes()?;
+        for _ in 0..1000 {
+            let temporary = || BytePointer::new(16 << 10)?.fill(1).map(drop);
+            std::thread::spawn(temporary).join().unwrap()?;
+        }
+        let after = natptr::physical_bytes()?;
+        assert!(after < before + 4 * MIB, "{before} physical bytes became {after}");
+        Ok(())
+    });
+}
+
+#[test]
 fn a_long_lived_scope_stays_small() {
     isolated(|| {
         let scope = PointerScope::open();

@@ -35,6 +35,9 @@ impl Group {
         braced!(body in input);
         let fields: Vec<Field> =
             body.parse_terminated(Field::parse, Token![,])?.into_iter().collect();
+        if let Some(padding) = fields.iter().find(|field| is_union && field.is_padding()) {
+            return Err(syn::Error::new(padding.span, "a union has no padding; name this member"));
+        }
         match fields.is_empty() {
             true => Err(body.error("without fields, declare an opaque type: `struct Name;`")),
             false => Ok(Self { is_union, fields }),
@@ -45,6 +48,10 @@ impl Group {
 impl Field {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let mut attributes = input.call(Attribute::parse_outer)?;
+        if let Some(condition) = take_attributes(&mut attributes, "cfg").pop() {
+            let message = "a field cannot have `#[cfg]`; put it on the whole struct";
+            return Err(syn::Error::new_spanned(condition, message));
+        }
         let accessor = take_attributes(&mut attributes, "name").pop();
         let accessor =
             accessor.map(|attribute| match &attribute.meta.require_name_value()?.value {
@@ -97,6 +104,8 @@ struct Output<'a> {
 struct Place {
     prefix: String,
     offset: TokenStream,
+    /// Whether it, or a group around it, has no name.
+    is_unnamed: bool,
 }
 
 pub(crate) fn expand(rt: &TokenTree, head: &Head, group: &Group) -> TokenStream {
@@ -104,8 +113,12 @@ pub(crate) fn expand(rt: &TokenTree, head: &Head, group: &Group) -> TokenStream 
     let raw = format_ident!("{name}_raw");
     let mut output =
         Output { rt, head, types: view(rt, head, &raw), accessors: quote!(), offsets: Vec::new() };
-    let abi =
-        output.group(group, &raw, &head.reprs, &Place { prefix: String::new(), offset: quote!(0) });
+    let abi = output.group(
+        group,
+        &raw,
+        &head.reprs,
+        &Place { prefix: String::new(), offset: quote!(0), is_unnamed: false },
+    );
     let Output { types, accessors, offsets, .. } = output;
     quote! {
         #types
@@ -147,18 +160,21 @@ impl Output<'_> {
                 Content::Inline(inner) => {
                     let inner_raw = format_ident!("{raw}_{}", member.to_string().trim_matches('_'));
                     let prefix = c_name.map_or_else(|| place.prefix.clone(), |c_name| c_name + "_");
-                    let inner_abi = self.group(inner, &inner_raw, &[], &Place { prefix, offset });
+                    let is_unnamed = place.is_unnamed || field.name.is_none();
+                    let inner_abi =
+                        self.group(inner, &inner_raw, &[], &Place { prefix, offset, is_unnamed });
                     self.types.extend(pod(rt, &inner_raw));
                     (quote!(#inner_raw), quote!(#inner_abi))
                 }
             };
             checks.push(quote_spanned!(field.span=> #rt::__internal::assert_element::<#stored>();));
             sizes.push(quote!(::core::mem::size_of::<#stored>()));
+            // What has no name in C is named by its place, which a new field would change.
+            let hidden = field.name.is_none().then(|| quote!(#[doc(hidden)]));
+            stored_fields.push(quote!(#hidden pub #member: #stored));
             if field.is_padding() {
-                stored_fields.push(quote!(#[doc(hidden)] pub #member: #stored));
                 continue;
             }
-            stored_fields.push(quote!(pub #member: #stored));
             abi_fields.push(quote!(#member: #passed));
             if !group.is_union && group.fields[..index].last().is_some_and(Field::is_padding) {
                 let message =
@@ -188,6 +204,7 @@ impl Output<'_> {
             (quote!(struct), quote!(#(#stored_fields),*))
         };
         let about = format!("The memory layout of a [`{view}`], or of a part of it.");
+        let hidden = place.is_unnamed.then(|| quote!(#[doc(hidden)]));
         let lints = quote!(
             non_camel_case_types,
             non_snake_case,
@@ -197,7 +214,8 @@ impl Output<'_> {
         );
         self.types.extend(quote! {
             #[doc = #about]
-            #[derive(Clone, Copy)]
+            #hidden
+            #[derive(Clone, Copy, Debug)]
             #[repr(C)]
             #(#reprs)*
             #[allow(#lints)]

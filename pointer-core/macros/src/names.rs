@@ -1,12 +1,13 @@
 //! Rust names for C fields.
 
-/// Keywords, and the methods of a view or of `Pointer` that an accessor must not hide.
+/// Keywords, and the methods of a view or of `Pointer` that an accessor must not hide. Adding a
+/// name would rename users' accessors.
 const TAKEN: &str = "abstract as async await become box break const continue crate do dyn else enum \
     extern false final fn for gen if impl in let loop macro match mod move mut override priv pub ref \
     return self static struct super trait true try type typeof unsafe unsized use virtual where while \
     yield address capacity cast cast_from class clone close deallocate deallocator equals fill get \
-    get_pointer is_null limit new new_in null offsetof position put read sizeof try_default untrack \
-    write zero";
+    get_pointer is_null limit new new_in null offsetof position put read reference_count sizeof \
+    try_default untrack write zero";
 
 /// `numGPUs` gives `num_gpus`, `pCUDAHandle` `p_cuda_handle`, `metricInfo_unit` `metric_info_unit`.
 pub(crate) fn snake_case(name: &str) -> String {

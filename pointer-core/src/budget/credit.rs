@@ -13,7 +13,8 @@ use crossbeam_utils::CachePadded;
 
 use super::request::{HolderId, NodeId, Tally};
 use crate::refusal::MemoryKind;
-use crate::sync::{SpinGuard, SpinLock, const_fn};
+use crate::spin_lock::{SpinGuard, SpinLock};
+use crate::sync::const_fn;
 
 /// One bit for each slot.
 pub(super) type SlotSet = u128;

@@ -65,7 +65,7 @@ impl Drop for Handle {
 }
 
 impl Budget {
-    /// The most levels that a budget can be below the root.
+    /// The most levels that a budget can be below the root. A later release may raise it.
     pub const MAX_DEPTH: usize = tree::MAX_DEPTH;
 
     /// The whole process. Its host limit is [`max_bytes`].

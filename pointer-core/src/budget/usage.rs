@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::ledger::{Denial, Ledger};
 use super::request::{AccountId, NodeId};
 use crate::error::{Error, ErrorKind, Result};
-use crate::refusal::{LimitSource, MemoryKind};
+use crate::refusal::{LimitSource, MemoryKind, TopHolder};
 
 /// How many holders a message names.
 const TOP_HOLDERS: usize = 5;
@@ -117,7 +117,8 @@ impl Ledger {
         let leaks = accounts.filter(|account| account.count > 0).map(|account| {
             let (kind, bytes) = (account.kind, account.admitted - account.cached);
             let holders = [self.top_budgets(node, kind), self.top_sites(node, kind)].concat();
-            let holders = holders.iter().map(|(name, bytes)| format!(", {bytes} at {name:?}"));
+            let holders =
+                holders.iter().map(|TopHolder { name, bytes }| format!(", {bytes} at {name:?}"));
             let holders: String = holders.collect();
             format!("{bytes} bytes of {kind} memory in {} allocations{holders}", account.count)
         });
@@ -130,7 +131,7 @@ impl Ledger {
         }
     }
 
-    fn top_budgets(&self, node: NodeId, kind: MemoryKind) -> Vec<(String, u64)> {
+    fn top_budgets(&self, node: NodeId, kind: MemoryKind) -> Vec<TopHolder> {
         let children = self.tree.nodes[node].children.iter().filter_map(|&child| {
             let account = self.tree.find_account(child, kind)?;
             Some((&self.tree.nodes[child].name, self.tree.accounts[account].admitted))
@@ -138,7 +139,7 @@ impl Ledger {
         largest(children)
     }
 
-    fn top_sites(&self, node: NodeId, kind: MemoryKind) -> Vec<(String, u64)> {
+    fn top_sites(&self, node: NodeId, kind: MemoryKind) -> Vec<TopHolder> {
         if self.tree.site_holders == 0 {
             return Vec::new();
         }
@@ -155,11 +156,11 @@ impl Ledger {
     }
 }
 
-fn largest<N: ToString>(holders: impl IntoIterator<Item = (N, u64)>) -> Vec<(String, u64)> {
+fn largest<N: ToString>(holders: impl IntoIterator<Item = (N, u64)>) -> Vec<TopHolder> {
     let mut top: Vec<(N, u64)> = Vec::new();
     for (name, bytes) in holders.into_iter().filter(|(_, bytes)| *bytes > 0) {
         top.insert(top.partition_point(|(_, other)| *other >= bytes), (name, bytes));
         top.truncate(TOP_HOLDERS);
     }
-    top.into_iter().map(|(name, bytes)| (name.to_string(), bytes)).collect()
+    top.into_iter().map(|(name, bytes)| TopHolder { name: name.to_string(), bytes }).collect()
 }

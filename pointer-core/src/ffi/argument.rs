@@ -1,5 +1,6 @@
 //! What can be passed for a pointer parameter of a C function.
 
+use std::any::TypeId;
 use std::ffi::{CStr, CString, c_void};
 
 use crate::block::Block;
@@ -19,7 +20,7 @@ pub enum Untyped {}
 #[non_exhaustive]
 pub struct Null;
 
-/// Java's `null`, for any pointer parameter.
+/// Java's `null`, for any pointer parameter but a function, which takes `&F::null()`.
 pub const NULL: Null = Null;
 
 /// An element type that C may be given where it expects a `T`: `T` itself, an array of it, or the
@@ -61,7 +62,8 @@ pub trait MutPtr<T>: sealed::MutPtr<T> {}
 impl<T, A: sealed::MutPtr<T>> MutPtr<T> for A {}
 
 /// An argument for `T**`: a [`&PointerPointer`](PointerPointer), raw pointers, [`NULL`], or
-/// `&mut handle`, which then points to what C stored, as with JavaCPP's `@ByPtrPtr`. Sealed.
+/// `&mut handle`, which then points to what C stored, as with JavaCPP's `@ByPtrPtr`. For `void**`,
+/// a `PointerPointer` is the table even behind `&mut`. Sealed.
 pub trait PtrPtr<T>: sealed::PtrPtr<T> {}
 impl<T, A: sealed::PtrPtr<T>> PtrPtr<T> for A {}
 
@@ -71,13 +73,17 @@ pub trait Out<T>: sealed::Out<T> {}
 impl<T, A: sealed::Out<T>> Out<T> for A {}
 
 /// An argument for a struct that is passed by value: `&view`, or the plain `<name>_raw` struct.
-/// Only this library and its macros implement it.
-pub trait ByValue<T> {
-    #[doc(hidden)]
+/// Sealed.
+pub trait ByValue<T>: IntoValue<T> {}
+impl<T, A: IntoValue<T>> ByValue<T> for A {}
+
+/// The sealed half of [`ByValue`], which `c_struct!` implements too.
+pub trait IntoValue<T> {
+    /// The struct itself.
     fn into_value(self) -> Result<T>;
 }
 
-impl<P: PointerType> ByValue<P::Element> for &P {
+impl<P: PointerType> IntoValue<P::Element> for &P {
     #[inline]
     fn into_value(self) -> Result<P::Element> {
         self.as_pointer().get(0)
@@ -85,7 +91,7 @@ impl<P: PointerType> ByValue<P::Element> for &P {
 }
 
 /// What a chain of setters ends in.
-impl<P: PointerType> ByValue<P::Element> for &mut P {
+impl<P: PointerType> IntoValue<P::Element> for &mut P {
     #[inline]
     fn into_value(self) -> Result<P::Element> {
         (&*self).into_value()
@@ -198,6 +204,11 @@ impl<'a> Pinned<'a> {
         let (block, _) = handle.span(pointer.sizeof(), 0, least)?;
         Ok(Self { address, _pin: Some(Borrowed::new(block, Access::Pin, needs)?) })
     }
+
+    #[inline]
+    fn table<T: Element>(table: &'a Pointer<T>) -> Result<Self> {
+        Self::new(table, size_of::<Address>() * table.limit().min(1), Access::Write)
+    }
 }
 
 impl Loan for Pinned<'_> {
@@ -228,6 +239,21 @@ impl<P: PointerType> Drop for Replaced<'_, P> {
             let block =
                 old.block.clone().filter(|block| self.before != 0 && block.reaches(self.cell));
             *self.handle = P::from_pointer(Pointer::from_handle(Handle::bare(block, self.cell)));
+        }
+    }
+}
+
+enum TableOrHandle<'a, P: PointerType> {
+    Table(Pinned<'a>),
+    Handle(Replaced<'a, P>),
+}
+
+impl<P: PointerType> Loan for TableOrHandle<'_, P> {
+    #[inline]
+    fn address(&mut self) -> *mut c_void {
+        match self {
+            Self::Table(table) => table.address(),
+            Self::Handle(handle) => handle.address(),
         }
     }
 }
@@ -278,16 +304,24 @@ lenders! {
     [E: Element + PassesAs<T>] MutPtr for &mut E,
         |value, least| in_slice(&raw mut *std::slice::from_mut(value), least);
 
-    [] PtrPtr for &PointerPointer, |table, _| Pinned::new(table, size_of::<Address>() * table.limit().min(1), Access::Write);
+    [] PtrPtr for &PointerPointer, |table, _| Pinned::table(table);
     [U] PtrPtr for &mut *mut U, |cell, _| Ok((&raw mut *cell).cast::<c_void>());
     [U] PtrPtr for &mut *const U, |cell, _| Ok((&raw mut *cell).cast::<c_void>());
     [U] PtrPtr for &mut [*mut U], |table, _| in_slice(&raw mut *table, 0);
     [U] PtrPtr for &[*const U], |table, _| in_slice(table, 0);
-    [P: PointerType<Element: PassesAs<T>>] PtrPtr for &mut P, |handle, _| {
-        let pointer = handle.as_pointer();
+}
+
+impl<T: 'static, P: PointerType<Element: PassesAs<T>>> sealed::PtrPtr<T> for &mut P {
+    #[inline]
+    fn lend(self, _: usize) -> Result<impl Loan> {
+        // A table for `void**` is still a table after a setter has made its reference mutable.
+        if TypeId::of::<(P, T)>() == TypeId::of::<(PointerPointer, Untyped)>() {
+            return Pinned::table(P::as_pointer(self)).map(TableOrHandle::Table);
+        }
+        let pointer = self.as_pointer();
         let before = if pointer.is_null() { 0 } else { pointer.current_address()? };
-        Ok(Replaced { handle, before, cell: before })
-    };
+        Ok(TableOrHandle::Handle(Replaced { handle: self, before, cell: before }))
+    }
 }
 
 impl<T> sealed::ConstPtr<T> for &CStr

@@ -140,7 +140,8 @@ impl<K: Kind> Indexer<K> {
         (self.copy.is_none() && !self.is_released).then(|| self.elements.cast())
     }
 
-    /// The element at `coordinates`. Those left out at the end are 0.
+    /// The element at `coordinates`. Those left out at the end are 0; as in Java, a hyperslab's
+    /// offsets on their axes are then left out too.
     #[inline]
     pub fn get(&self, coordinates: impl Coordinates) -> Result<K::Value> {
         let at = self.index.locate(&coordinates)?;

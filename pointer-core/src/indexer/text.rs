@@ -3,7 +3,12 @@
 use std::fmt::{self, Write};
 
 use super::{Indexer, Kind};
-use crate::error::Result;
+use crate::error::{Error, Result};
+
+/// As in Java. With a stride of 0, a few bytes can be any number of values.
+const MAX_TEXT_BYTES: usize = i32::MAX as usize;
+/// No value takes less than `0.0`, nor more than this with its separators.
+const VALUE_BYTES: (usize, usize) = (3, 32);
 
 impl<K: Kind> Indexer<K> {
     /// Java's `toString`: rows on lines of their own, channels in parentheses, every value as a
@@ -11,6 +16,14 @@ impl<K: Kind> Indexer<K> {
     #[doc(alias = "toString")]
     pub fn try_to_string(&self) -> Result<String> {
         let [rows, columns, channels] = [0, 1, 2].map(|axis| self.size(axis).unwrap_or(1));
+        let values = [rows, columns, channels]
+            .into_iter()
+            .fold(1, |all, size| size.max(1).saturating_mul(all));
+        if values > MAX_TEXT_BYTES / VALUE_BYTES.0 {
+            return Err(Error::invalid(format!(
+                "{rows} by {columns} by {channels} values are too many for a string"
+            )));
+        }
         let (open, close) = if channels > 1 { ("(", ")") } else { ("", "") };
         let separator = |at: usize, text| if at > 0 { text } else { "" };
         let mut text = String::from(if rows > 1 { "\n[ " } else { "[ " });
@@ -20,6 +33,7 @@ impl<K: Kind> Indexer<K> {
                 text.extend([separator(column, ", "), open]);
                 for channel in 0..channels {
                     let value = self.get_double(&[row, column, channel][..self.rank().min(3)])?;
+                    text.try_reserve(VALUE_BYTES.1).map_err(|_| Error::allocator(text.len()))?;
                     let _ = write!(text, "{}{}", separator(channel, ", "), JavaFloat(value as f32));
                 }
                 text += close;

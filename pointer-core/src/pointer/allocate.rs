@@ -54,7 +54,7 @@ impl<T: Element> Pointer<T> {
                 "a reservation of {kind} memory cannot pay for host memory"
             )));
         }
-        reservation.resize(Self::bytes_of(len)?)?;
+        reservation.resize(bytes_of::<T>(len)?)?;
         physical::admit(budget, kind, reservation.bytes())?;
         Self::from_new_block(Block::zeroed(reservation, align_of::<T>())?, len)
     }
@@ -64,7 +64,7 @@ impl<T: Element> Pointer<T> {
     pub fn new_in_timeout(len: usize, budget: &Budget, timeout: Duration) -> Result<Self> {
         Self::new_reserved(
             len,
-            budget.reserve_timeout(MemoryKind::Host, Self::bytes_of(len)?, timeout)?,
+            budget.reserve_timeout(MemoryKind::Host, bytes_of::<T>(len)?, timeout)?,
         )
     }
 
@@ -75,7 +75,7 @@ impl<T: Element> Pointer<T> {
         budget: &Budget,
         timeout: Duration,
     ) -> impl Future<Output = Result<Self>> + Send + use<T> {
-        let bytes = Self::bytes_of(len);
+        let bytes = bytes_of::<T>(len);
         let reserve =
             budget.reserve_async(MemoryKind::Host, *bytes.as_ref().unwrap_or(&0), timeout);
         async move {
@@ -95,7 +95,7 @@ impl<T: Element> Pointer<T> {
     #[inline(always)]
     #[track_caller]
     fn allocate(len: usize, align: usize, budget: NodeId) -> Result<Self> {
-        let bytes = Self::bytes_of(len)?;
+        let bytes = bytes_of::<T>(len)?;
         let caller = Location::caller();
         let at_once = (align <= heap::ALIGN).then(|| block_at_once(bytes, budget, caller));
         let block = match at_once.flatten() {
@@ -109,18 +109,18 @@ impl<T: Element> Pointer<T> {
     pub(crate) fn from_new_block(block: Block, len: usize) -> Result<Self> {
         Ok(Self::from_handle(Handle::owner(scope::join(block, Self::class)?, len)))
     }
+}
 
-    /// The size of `len` elements, if an allocation can have it.
-    #[doc(hidden)]
-    #[inline]
-    pub fn bytes_of(len: usize) -> Result<u64> {
-        #[cold]
-        fn overflow(len: usize, size: usize) -> Error {
-            Error::invalid(format!("the size of {len} elements of {size} bytes overflows"))
-        }
-        let bytes = len.checked_mul(Self::SIZE).filter(|&bytes| isize::try_from(bytes).is_ok());
-        bytes.map(|bytes| bytes as u64).ok_or_else(|| overflow(len, Self::SIZE))
+/// The size of `len` elements, if an allocation can have it.
+#[inline]
+pub fn bytes_of<T: Element>(len: usize) -> Result<u64> {
+    #[cold]
+    fn overflow(len: usize, size: usize) -> Error {
+        Error::invalid(format!("the size of {len} elements of {size} bytes overflows"))
     }
+    let size = Pointer::<T>::SIZE;
+    let bytes = len.checked_mul(size).filter(|&bytes| isize::try_from(bytes).is_ok());
+    bytes.map(|bytes| bytes as u64).ok_or_else(|| overflow(len, size))
 }
 
 /// The common case: a block that this thread's credit can pay for. After `None`, nothing is charged.

@@ -76,13 +76,33 @@ pub fn set_array<T: Element, V: Element>(
         let message = format!("{} values do not fit an array of {len}", values.len());
         return Err(Error::new(ErrorKind::OutOfBounds, message));
     }
-    let (block, span) =
-        parent.handle.span(parent.sizeof(), offset as i128, len * size_of::<V>())?;
-    Ok(block.write(|bytes| {
-        let (start, rest) = bytes[span].split_at_mut(size_of_val(values));
-        start.copy_from_slice(bytemuck::cast_slice(values));
-        rest.fill(0);
-    })?)
+    parent.write_padded(offset as i128, values, len)
+}
+
+impl<T: Element> Pointer<T> {
+    /// [`set_target`], but a released target stores null, as in Java's pointer arrays.
+    pub(crate) fn put_target(&self, offset: i128, target: &impl PointerType) -> Result<()> {
+        match target.as_pointer().is_null() {
+            true => set_target(self, offset, &Self::null()),
+            false => set_target(self, offset, target),
+        }
+    }
+
+    /// Writes `len` elements at `offset`: `values`, which are no more than that, and then zeros.
+    pub(crate) fn write_padded<V: Element>(
+        &self,
+        offset: i128,
+        values: &[V],
+        len: usize,
+    ) -> Result<()> {
+        let (block, span) =
+            self.handle.span(Self::SIZE, offset, len.saturating_mul(size_of::<V>()))?;
+        Ok(block.write(|bytes| {
+            let (start, rest) = bytes[span].split_at_mut(size_of_val(values));
+            start.copy_from_slice(bytemuck::cast_slice(values));
+            rest.fill(0);
+        })?)
+    }
 }
 
 impl Handle {

@@ -5,6 +5,7 @@
 use std::panic::Location;
 use std::ptr::NonNull;
 
+use super::allocate::bytes_of;
 use super::handle::Handle;
 use super::{Pointer, PointerType};
 use crate::block::Block;
@@ -44,7 +45,7 @@ impl<T: Element> Pointer<T> {
         if self.handle.block.is_none() {
             // SAFETY: the caller's promise.
             let block = unsafe {
-                Block::foreign(self.base()?, Self::bytes_of(len)? as usize, true, None, None)
+                Block::foreign(self.base()?, bytes_of::<T>(len)? as usize, true, None, None)
             };
             self.handle.block = Some(block?);
         }
@@ -76,7 +77,7 @@ impl<T: Element> Pointer<T> {
     #[doc(alias = "withDeallocator", alias = "deallocator")]
     #[track_caller]
     pub unsafe fn with_deallocator(self, deallocator: impl Deallocator) -> Result<Self> {
-        let (base, bytes) = (self.base()?, Self::bytes_of(self.capacity())?);
+        let (base, bytes) = (self.base()?, bytes_of::<T>(self.capacity())?);
         if let Some(block) = &self.handle.block {
             if self.handle.counted().is_some() || block.state().is_off_host() {
                 return Err(Error::invalid("the memory has an owner already"));
@@ -111,7 +112,7 @@ impl<T: Element> Pointer<T> {
     #[track_caller]
     pub fn from_vec(values: impl Into<Vec<T>>) -> Result<Self> {
         let mut values = values.into();
-        let (len, charged) = (values.len(), Self::bytes_of(values.capacity())?);
+        let (len, charged) = (values.len(), bytes_of::<T>(values.capacity())?);
         let base = NonNull::new(values.as_mut_ptr().cast()).unwrap_or(NonNull::dangling());
         // SAFETY: moving a `Vec` leaves its buffer in place, and only the deallocator has it now.
         unsafe { adopt(base, len, charged, Box::new(CustomDeallocator::new(move || drop(values)))) }

@@ -90,14 +90,20 @@ impl<T: Element> Pointer<T> {
     }
 }
 
-/// JavaCPP's reference counting, for code that is generic over pointer types.
-pub trait ReferenceCounter {
+/// JavaCPP's reference counting, for code that is generic over pointer types. Sealed.
+pub trait ReferenceCounter: sealed::Sealed {
     /// See [`Pointer::retain_reference`].
     fn retain(&self);
     /// See [`Pointer::release_reference`].
     fn release(&self) -> bool;
     /// See [`Pointer::reference_count`].
     fn count(&self) -> i32;
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl<P: super::PointerType> Sealed for P {}
 }
 
 impl<P: PointerType> ReferenceCounter for P {

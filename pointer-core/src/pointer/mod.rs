@@ -1,7 +1,7 @@
 //! `Pointer<T>`: a handle with its own window on shared memory.
 
 mod access;
-mod allocate;
+pub(crate) mod allocate;
 pub(crate) mod fields;
 pub(crate) mod foreign;
 pub(crate) mod guard;
@@ -10,7 +10,7 @@ pub(crate) mod hold;
 mod lifetime;
 pub(crate) mod mem;
 mod pointer_pointer;
-mod view;
+pub(crate) mod view;
 
 use std::any::TypeId;
 use std::fmt;
@@ -302,7 +302,7 @@ impl<T: Element> Eq for Pointer<T> {}
 /// Java's `toString`.
 impl<T: Element> fmt::Display for Pointer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.describe(format_args!("{:?}", Self::class()), f)
+        view::describe(self, format_args!("{:?}", Self::class()), f)
     }
 }
 

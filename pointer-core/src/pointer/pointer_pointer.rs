@@ -1,6 +1,6 @@
 //! Arrays of pointers.
 
-use super::fields::{get_target, set_target};
+use super::fields::get_target;
 use super::{Pointer, PointerType, SealedPointerType};
 use crate::element::Address;
 use crate::error::Result;
@@ -42,11 +42,7 @@ impl PointerPointer {
     /// Sets entry `index` to `target`'s [current address](Pointer::current_address). As in Java, a
     /// released pointer stores null.
     pub fn put(&self, index: impl Offset, target: &impl PointerType) -> Result<&Self> {
-        match target.as_pointer().is_null() {
-            true => set_target(&self.0, Self::entry(index), &Self::null())?,
-            false => set_target(&self.0, Self::entry(index), target)?,
-        }
-        Ok(self)
+        self.0.put_target(Self::entry(index), target).map(|()| self)
     }
 
     fn entry(index: impl Offset) -> i128 {

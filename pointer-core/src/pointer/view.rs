@@ -44,23 +44,25 @@ pub trait PointerType: SealedPointerType + Clone + Send + Sync + 'static {
     }
 
     /// [`Pointer::with_deallocator`], for a view or an opaque handle, which keeps its type.
+    /// For a device pointer it is an error.
     ///
     /// # Safety
     /// As for that.
     #[track_caller]
     unsafe fn with_deallocator(self, deallocator: impl Deallocator) -> Result<Self> {
         // SAFETY: the caller's promise.
-        unsafe { self.as_pointer().clone().with_deallocator(deallocator) }.map(Self::from_pointer)
+        unsafe { on_host(&self)?.with_deallocator(deallocator) }.map(Self::from_pointer)
     }
 
     /// [`Pointer::with_destructor`], for a view or an opaque handle, which keeps its type.
+    /// For a device pointer it is an error.
     ///
     /// # Safety
     /// As for that.
     #[track_caller]
     unsafe fn with_destructor(self, destructor: unsafe extern "C" fn(*mut c_void)) -> Result<Self> {
         // SAFETY: the caller's promise.
-        unsafe { self.as_pointer().clone().with_destructor(destructor) }.map(Self::from_pointer)
+        unsafe { on_host(&self)?.with_destructor(destructor) }.map(Self::from_pointer)
     }
 
     /// The offset in bytes of the field with this C name.
@@ -87,18 +89,32 @@ impl<T: Element> PointerType for Pointer<T> {
     }
 }
 
-impl<T: Element> Pointer<T> {
-    /// Writes what Java's `toString` does, under the name `class`.
-    #[doc(hidden)]
-    pub fn describe(&self, class: impl fmt::Display, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let deallocator = match self.deallocator() {
-            None => "null",
-            Some(DeallocatorKind::Native) => "native",
-            Some(DeallocatorKind::Custom) => "custom",
-            Some(DeallocatorKind::Proxy) => "proxy",
-        };
-        write!(f, "{class}[address={:#x},position={},", self.address(), self.position())?;
-        write!(f, "limit={},capacity={},deallocator={deallocator}]", self.limit(), self.capacity())
+/// Writes what Java's `toString` does, under the name `class`.
+pub fn describe<T: Element>(
+    pointer: &Pointer<T>,
+    class: impl fmt::Display,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    let deallocator = match pointer.deallocator() {
+        None => "null",
+        Some(DeallocatorKind::Native) => "native",
+        Some(DeallocatorKind::Custom) => "custom",
+        Some(DeallocatorKind::Proxy) => "proxy",
+    };
+    write!(f, "{class}[address={:#x},position={},", pointer.address(), pointer.position())?;
+    write!(
+        f,
+        "limit={},capacity={},deallocator={deallocator}]",
+        pointer.limit(),
+        pointer.capacity()
+    )
+}
+
+/// Foreign memory is taken over as host memory, which a device pointer's is not.
+fn on_host<P: PointerType>(pointer: &P) -> Result<Pointer<P::Element>> {
+    match P::ON_DEVICE {
+        true => Err(Error::invalid("device memory is taken over with DevicePointer::from_raw")),
+        false => Ok(pointer.as_pointer().clone()),
     }
 }
 
@@ -170,7 +186,7 @@ macro_rules! __pointer_view {
         impl $(<$parameter: $bound>)? ::core::fmt::Debug for $view $(<$parameter>)? {
             #[inline]
             fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-                self.0.describe(::core::stringify!($view), f)
+                $crate::__internal::describe(&self.0, ::core::stringify!($view), f)
             }
         }
 

@@ -6,8 +6,6 @@ use crate::error::Result;
 use crate::offset::Offset;
 use crate::pointer::{BytePointer, Pointer, PointerPointer, PointerType};
 
-/// Whole arrays. A string or a row is an allocation of its own in the current budget and scope,
-/// which its entry keeps. If one is refused, those before it are freed and no entry changes.
 mod sealed {
     pub trait Sealed {
         fn text(&self) -> Option<&str>;
@@ -43,6 +41,8 @@ impl<S: sealed::Sealed> sealed::Sealed for Option<S> {
     }
 }
 
+/// Whole arrays. A string or a row is an allocation of its own in the current budget and scope,
+/// which its entry keeps. If one is refused, those before it are freed and no entry changes.
 impl PointerPointer {
     /// Allocates an array of UTF-8 strings. `None` gives a null entry.
     ///

@@ -81,7 +81,7 @@ impl BytePointer {
     /// Appends at most `most` bytes of `source`, and a terminator.
     pub fn strncat(&self, source: &Self, most: usize) -> Result<&Self> {
         let text = source.terminated(most)?;
-        self.write_padded(self.strlen()?, &text, text.len() + 1).map(|()| self)
+        self.write_padded(self.strlen()? as i128, &text, text.len() + 1).map(|()| self)
     }
 
     /// The next token, whose delimiter is overwritten with a terminator. The position moves past

@@ -62,17 +62,6 @@ impl<T: CodeUnit> Pointer<T> {
         Ok(self.set_limit(self.position() + units.len()))
     }
 
-    /// Writes `len` elements, `skip` after the position: `units`, then zeros.
-    fn write_padded(&self, skip: usize, units: &[T], len: usize) -> Result<()> {
-        let offset = skip as i128 * Self::SIZE as i128;
-        let (block, span) = self.handle.span(Self::SIZE, offset, len.saturating_mul(Self::SIZE))?;
-        Ok(block.write(|bytes| {
-            let (text, padding) = bytes[span].split_at_mut(size_of_val(units));
-            text.copy_from_slice(bytemuck::cast_slice(units));
-            padding.fill(0);
-        })?)
-    }
-
     fn string_units(&self) -> Result<Vec<T>> {
         if self.limit() > self.position() { self.to_vec() } else { self.terminated(usize::MAX) }
     }

@@ -17,7 +17,7 @@ use crate::pointer::BytePointer;
 /// let page = BytePointer::new(4096)?;
 /// let mut cursor = page.cursor()?;
 /// writeln!(cursor, "{} + {}", 1, 2)?;
-/// assert_eq!(cursor.before().get_string()?, "1 + 2\n");
+/// assert_eq!(cursor.before().to_vec()?, b"1 + 2\n");
 ///
 /// let first_line = Cursor::new(page.read()?).lines().next().transpose()?;
 /// assert_eq!(first_line.as_deref(), Some("1 + 2"));
@@ -47,7 +47,8 @@ impl BytePointer {
 }
 
 impl ByteCursor {
-    /// A view of the part of the window that lies before the cursor.
+    /// A view of the part of the window that lies before the cursor. Read it with `to_vec` or a
+    /// guard: if it is empty, `get_string` goes on to the first 0, as in Java.
     pub fn before(&self) -> BytePointer {
         let mut view = self.window.clone();
         view.set_limit(self.window.limit() - self.remaining());

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::offset::Offset;
-use crate::pointer::fields::{get_target, set_target};
+use crate::pointer::fields::get_target;
 use crate::pointer::{BytePointer, Pointer, PointerType};
 
 macro_rules! accessors {
@@ -65,10 +65,6 @@ impl BytePointer {
         offset: impl Offset,
         target: &impl PointerType,
     ) -> Result<&Self> {
-        match target.as_pointer().is_null() {
-            true => set_target(self, offset.widen(), &Self::null())?,
-            false => set_target(self, offset.widen(), target)?,
-        }
-        Ok(self)
+        self.put_target(offset.widen(), target).map(|()| self)
     }
 }

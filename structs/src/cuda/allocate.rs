@@ -5,7 +5,7 @@
 use pointer_core::__internal::cache::{
     LastUser, add_cached, admit_physical, remove_cached, unpark,
 };
-use pointer_core::__internal::report;
+use pointer_core::__internal::{bytes_of, report};
 use pointer_core::{
     Budget, Element, ErrorKind, Pointer, Reservation, Result, deallocate_references,
 };
@@ -40,7 +40,7 @@ impl<T: Element> DevicePointer<T> {
     /// Like [`new`](Self::new), charged to `budget`.
     #[track_caller]
     pub fn new_in(len: usize, device: &Device, budget: &Budget) -> Result<Self> {
-        let (bytes, cache) = (Pointer::<T>::bytes_of(len)?, device.cache());
+        let (bytes, cache) = (bytes_of::<T>(len)?, device.cache());
         let charge = reserve(cache, budget, bytes)?;
         let block = from_driver(cache, || {
             let (_entered, mut address) = (device.enter()?, 0u64);
@@ -67,7 +67,7 @@ impl<T: Element> DevicePointer<T> {
     #[inline]
     #[track_caller]
     pub fn new_on(len: usize, stream: &Stream) -> Result<Self> {
-        let (block, charge) = pooled(Pointer::<T>::bytes_of(len)?, stream, Contents::Zeros)?;
+        let (block, charge) = pooled(bytes_of::<T>(len)?, stream, Contents::Zeros)?;
         // SAFETY: the block is device memory for at least `len` elements.
         unsafe { block.into_pointer(len, charge) }
     }
@@ -77,7 +77,7 @@ impl<T: Element> DevicePointer<T> {
     #[inline]
     #[track_caller]
     pub fn new_unzeroed_on(len: usize, stream: &Stream) -> Result<Self> {
-        let (block, charge) = pooled(Pointer::<T>::bytes_of(len)?, stream, Contents::OwnLeftovers)?;
+        let (block, charge) = pooled(bytes_of::<T>(len)?, stream, Contents::OwnLeftovers)?;
         // SAFETY: the block is device memory for at least `len` elements.
         unsafe { block.into_pointer(len, charge) }
     }
@@ -94,7 +94,7 @@ impl<T: Element> DevicePointer<T> {
         len: usize,
         owner: impl std::any::Any + Send + Sync,
     ) -> Result<Self> {
-        let bytes = Pointer::<T>::bytes_of(len)?;
+        let bytes = bytes_of::<T>(len)?;
         let charge = reserve(device.cache(), &Budget::current(), bytes)?;
         // SAFETY: the caller's promise.
         unsafe {
@@ -130,7 +130,7 @@ impl Device {
 
     #[track_caller]
     fn allocate_pinned<T: Element>(&self, len: usize, contents: Contents) -> Result<Pointer<T>> {
-        let (bytes, budget) = (Pointer::<T>::bytes_of(len)?, Budget::current());
+        let (bytes, budget) = (bytes_of::<T>(len)?, Budget::current());
         let (mut block, charge) = obtain(
             &PINNED,
             &budget,

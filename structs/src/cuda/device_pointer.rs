@@ -4,10 +4,10 @@
 
 use std::fmt;
 
-use pointer_core::__internal::SealedPointerType;
+use pointer_core::__internal::{SealedPointerType, describe};
 use pointer_core::{Budget, Element, Error, ErrorKind, Offset, Pointer, PointerType, Result};
 
-use super::stream::{Operand, window_bytes};
+use super::stream::Operand;
 use super::{Device, Stream};
 use crate::checks::invalid;
 use crate::generated::cuda::CUdeviceptr;
@@ -84,6 +84,7 @@ impl<T: Element> DevicePointer<T> {
         fn release_reference(&) -> bool;
         fn close(&);
         fn deallocate(&mut);
+        fn try_deallocate(&mut) -> Result<()>;
         fn move_to(&, budget: &Budget) -> Result<()>;
     }
 
@@ -153,7 +154,11 @@ impl<T: Element> DevicePointer<T> {
 
     /// A copy of the elements from the position to the limit.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let len = if self.limit() == 0 { 0 } else { window_bytes(self)? / self.sizeof() };
+        // Unlike a copy, this takes a limit of 0 for no element, as `Pointer::to_vec` does.
+        let (position, limit) = (self.position(), self.limit());
+        let past = || invalid(format!("the position, {position}, is past the limit, {limit}"));
+        let len = limit.checked_sub(position).ok_or_else(past)?;
+        Operand::new(self, len.saturating_mul(self.sizeof()), false)?;
         let no_memory = |()| {
             Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {len} elements"))
         };
@@ -219,7 +224,7 @@ impl<T: Element> Eq for DevicePointer<T> {}
 
 impl<T: Element> fmt::Debug for DevicePointer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.describe(format_args!("{:?}", Self::class()), f)
+        describe(&self.0, format_args!("{:?}", Self::class()), f)
     }
 }
 

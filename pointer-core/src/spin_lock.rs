@@ -1,0 +1,74 @@
+//! The lock of the hot paths.
+
+#![allow(unsafe_code)]
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::os::threads::is_single_threaded;
+use crate::sync::{AtomicBool, UnsafeCell, const_fn, spin_until};
+
+/// A lock that costs one atomic exchange and one plain store, where a mutex costs two exchanges.
+#[allow(missing_debug_implementations)]
+pub struct SpinLock<T> {
+    locked: AtomicBool,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the lock lets one thread at a time reach the value.
+unsafe impl<T: Send> Sync for SpinLock<T> {}
+
+impl<T> SpinLock<T> {
+    const_fn! {
+        /// An unlocked lock.
+        pub fn new(value: T) -> Self {
+            Self { locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
+        }
+    }
+
+    /// The value, which nobody else can reach.
+    #[inline]
+    pub fn get_mut(&mut self) -> &mut T {
+        // SAFETY: the lock is borrowed mutably for as long as the result lives.
+        self.value.with_mut(|value| unsafe { &mut *value })
+    }
+
+    /// Spins, and then sleeps, until the lock is free.
+    #[inline]
+    pub fn lock(&self) -> SpinGuard<'_, T> {
+        let when_free = || if self.locked.load(Relaxed) { None } else { self.try_lock() };
+        self.try_lock().unwrap_or_else(|| spin_until(when_free))
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_lock(&self) -> Option<SpinGuard<'_, T>> {
+        // As in glibc's allocator, a lone thread spares itself the exchange. Starting a thread
+        // publishes this store.
+        if is_single_threaded() && !self.locked.load(Relaxed) {
+            self.locked.store(true, Relaxed);
+        } else {
+            // Acquire pairs with the Release in the guard's drop.
+            self.locked.compare_exchange(false, true, Acquire, Relaxed).ok()?;
+        }
+        Some(SpinGuard(self))
+    }
+}
+
+/// Holds a [`SpinLock`].
+#[allow(missing_debug_implementations)]
+pub struct SpinGuard<'a, T>(&'a SpinLock<T>);
+
+impl<T> SpinGuard<'_, T> {
+    /// Lends the value.
+    #[inline]
+    pub fn with<R>(&mut self, use_value: impl FnOnce(&mut T) -> R) -> R {
+        // SAFETY: this is the lock's only guard, and it is borrowed mutably for the call.
+        self.0.value.with_mut(|value| use_value(unsafe { &mut *value }))
+    }
+}
+
+impl<T> Drop for SpinGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.locked.store(false, Release);
+    }
+}
