@@ -180,11 +180,15 @@ fn out_parameters_take_views_values_and_handles() -> Result<()> {
 }
 
 #[test]
-fn a_table_stays_a_table_behind_a_setter() -> Result<()> {
+fn a_table_stays_a_table_behind_a_setter_unless_it_is_null() -> Result<()> {
     let mut table = PointerPointer::new(2)?;
     unsafe { posix_memalign(table.set_position(1), 64, 8)? };
     let block: Pointer = table.set_position(0).get_as(1)?;
     assert!(!block.is_null() && table.capacity() == 2);
+
+    let mut replaced = PointerPointer::null();
+    unsafe { posix_memalign(&mut replaced, 64, 8)? };
+    unsafe { replaced.with_destructor(libc::free)? };
     unsafe { block.with_destructor(libc::free) }.map(drop)
 }
 

@@ -148,6 +148,28 @@ fn a_cached_block_does_not_get_past_a_limit() {
 }
 
 #[test]
+fn a_cached_block_gives_way_while_a_tenant_that_wants_it_reclaims() {
+    with_mock(|device| {
+        let (stream, kind, tenant) =
+            (Stream::new(&device)?, device.memory_kind(), Budget::root().child("tenant"));
+        Budget::root().set_limit_for(kind, Some(1025));
+        tenant.set_limit_for(kind, Some(1024));
+        let _held = tenant.reserve(kind, 1)?;
+        drop(Bytes::new_on(1024, &stream)?);
+
+        let (outcomes, seen) = std::sync::mpsc::channel();
+        let _reclaimer = tenant.add_reclaimer(move |_| {
+            let other = std::thread::spawn(move || Budget::root().reserve(kind, 1024).map(drop));
+            outcomes.send(other.join().unwrap()).unwrap();
+            0
+        });
+        let refused = in_budget(&tenant, || Bytes::new_on(1024, &stream));
+        assert_fails(refused, ErrorKind::LimitExceeded, "process/tenant");
+        seen.try_recv().unwrap()
+    });
+}
+
+#[test]
 fn a_waiter_gets_the_bytes_that_would_have_been_cached() {
     with_mock(|device| {
         let (stream, kind) = (Stream::new(&device)?, device.memory_kind());

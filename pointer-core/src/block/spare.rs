@@ -34,19 +34,19 @@ struct Spares {
     will_be_freed: Cell<bool>,
 }
 
-impl Spares {
-    #[inline(always)]
-    fn may_keep(&self) -> bool {
-        #[cold]
-        fn enrol(spares: &Spares) -> bool {
-            // A kept block would hide a use after free from AddressSanitizer, and outlive a run of loom.
-            spares
-                .will_be_freed
-                .set(!cfg!(any(asan, loom)) && FREE_SPARES.try_with(|_| ()).is_ok());
-            spares.will_be_freed.get()
-        }
-        self.will_be_freed.get() || enrol(self)
+/// Lets this thread keep blocks from now on. One that only frees has no use for them.
+#[inline(always)]
+fn start_keeping() {
+    #[cold]
+    fn enrol(spares: &Spares) {
+        // A kept block would hide a use after free from AddressSanitizer, and outlive a run of loom.
+        spares.will_be_freed.set(!cfg!(any(asan, loom)) && FREE_SPARES.try_with(|_| ()).is_ok());
     }
+    SPARES.with(|spares| {
+        if !spares.will_be_freed.get() {
+            enrol(spares);
+        }
+    });
 }
 
 struct FreeSpares;
@@ -80,7 +80,10 @@ thread_local! {
 pub(super) fn take_room(len: usize) -> Result<NonNull<u8>> {
     match SPARES.with(|spares| spares.rooms.get(class_of(len))?.take()) {
         Some(room) => Ok(room),
-        None => heap::allocate(size_of::<Header>() + 16 * class_of(len) + 8, heap::ALIGN),
+        None => {
+            start_keeping();
+            heap::allocate(size_of::<Header>() + 16 * class_of(len) + 8, heap::ALIGN)
+        }
     }
 }
 
@@ -89,7 +92,9 @@ pub(super) fn take_room(len: usize) -> Result<NonNull<u8>> {
 #[inline(always)]
 pub(super) unsafe fn put_room(room: NonNull<u8>, len: usize) {
     let surplus = SPARES.with(|spares| match spares.rooms.get(class_of(len)) {
-        Some(spare) if spare.get().is_none() && spares.may_keep() => spare.replace(Some(room)),
+        Some(spare) if spare.get().is_none() && spares.will_be_freed.get() => {
+            spare.replace(Some(room))
+        }
         _ => Some(room),
     });
     if let Some(room) = surplus {
@@ -108,7 +113,10 @@ pub(super) fn take_payload(len: usize, align: usize) -> Result<NonNull<u8>> {
             unsafe { payload.write_bytes(0, len) };
             Ok(payload)
         }
-        None => heap::allocate_zeroed(len, align),
+        None => {
+            start_keeping();
+            heap::allocate_zeroed(len, align)
+        }
     }
 }
 
@@ -117,7 +125,7 @@ pub(super) fn take_payload(len: usize, align: usize) -> Result<NonNull<u8>> {
 #[inline(always)]
 pub(super) unsafe fn put_payload(payload: NonNull<u8>, len: usize) {
     let surplus = SPARES.with(|spares| {
-        if len > MAX_KEPT_PAYLOAD_BYTES || !spares.may_keep() {
+        if len > MAX_KEPT_PAYLOAD_BYTES || !spares.will_be_freed.get() {
             return Some(payload);
         }
         spares.payload_len.set(len);

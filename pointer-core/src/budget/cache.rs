@@ -6,27 +6,25 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::charge::{
-    charge_from_slot, charge_through_ledger, describe, refund_pending, set_pending,
-};
+use super::charge::{charge_from_slot, describe, refund_pending, set_pending};
 use super::credit::{self, Pool};
 pub use super::ledger::Served;
 use super::ledger::ledger;
 use super::request::{Receipt, Request};
-use super::{Budget, Reservation, physical};
+use super::{Budget, Reservation, physical, stacks};
 use crate::error::{Error, Result};
 use crate::refusal::MemoryKind;
 
 /// Turns a charge into cached bytes. Under pressure it comes back, and its block must be freed.
 #[inline(always)]
-pub fn park(charge: Reservation) -> Result<Option<Served>, Reservation> {
+pub fn park(charge: Reservation) -> Result<Served, Reservation> {
     let (receipt, bytes) = charge.into_parts();
     if credit::give_back(receipt.holder(), Pool::Parked, bytes, receipt.tally()).is_some() {
-        return Ok(None);
+        return Ok(Served::default());
     }
     let mut ledger = ledger();
     match ledger.park(receipt, bytes) {
-        true => Ok(Some(ledger.unlock())),
+        true => Ok(ledger.unlock()),
         false => Err(Reservation::from_parts(receipt, bytes)),
     }
 }
@@ -44,7 +42,7 @@ impl Pending {
     }
 
     /// Like [`park`].
-    pub fn park(self) -> Result<Option<Served>, Self> {
+    pub fn park(self) -> Result<Served, Self> {
         let (Self(receipt, bytes), mut ledger) = (&self, ledger());
         if !ledger.may_cache(ledger.extension(*receipt, 0).kind) {
             return Err(self);
@@ -52,7 +50,7 @@ impl Pending {
         ledger.set_pending(*receipt, *bytes, false);
         ledger.park(*receipt, *bytes);
         std::mem::forget(self);
-        Ok(Some(ledger.unlock()))
+        Ok(ledger.unlock())
     }
 
     /// Puts the allocation's name in front of the failure of its free.
@@ -67,18 +65,34 @@ impl Drop for Pending {
     }
 }
 
-/// Turns cached bytes, of a block that the caller took from its cache, into a charge.
-/// `None` means that the root is under pressure, and that the block must be freed.
+/// Turns the cached bytes of a block into a charge, if that needs nothing freed. It runs no user
+/// code, so the cache can stay locked; waiters that it served are left in `served`.
 #[inline(always)]
-#[track_caller]
-pub fn unpark(budget: &Budget, kind: MemoryKind, bytes: u64) -> Result<Option<Reservation>> {
-    let request = Request::new(budget.id(), kind, bytes, Location::caller());
-    let receipt = match charge_from_slot(Pool::Parked, &request) {
-        Some(receipt) => receipt,
-        None if ledger().may_cache(kind) => charge_through_ledger(Pool::Parked, request)?,
-        None => return Ok(None),
-    };
-    Ok(Some(Reservation::from_parts(receipt, bytes)))
+pub fn unpark(
+    budget: &Budget,
+    kind: MemoryKind,
+    bytes: u64,
+    caller: &'static Location<'static>,
+    served: &mut Served,
+) -> Option<Reservation> {
+    #[cold]
+    #[inline(never)]
+    fn through_ledger(request: Request, served: &mut Served) -> Option<Receipt> {
+        let (sample, mut ledger) = (stacks::take_due(&request), ledger());
+        let may_cache = ledger.may_cache(request.kind);
+        let charged = may_cache.then(|| ledger.charge(&request, Pool::Parked, sample.as_ref()));
+        *served = ledger.unlock();
+        charged?.ok()
+    }
+    let request = Request::new(budget.id(), kind, bytes, caller);
+    let receipt =
+        charge_from_slot(Pool::Parked, &request).or_else(|| through_ledger(request, served))?;
+    Some(Reservation::from_parts(receipt, bytes))
+}
+
+/// False while the root is over its limit or has waiters, and so needs blocks really freed.
+pub fn may_cache(kind: MemoryKind) -> bool {
+    ledger().may_cache(kind)
 }
 
 /// Counts more bytes as cached, if they fit without reclaiming.

@@ -12,7 +12,7 @@ use crate::error::Result;
 pub(crate) fn charge(request: Request) -> Result<Receipt> {
     match charge_from_slot(Pool::Credit, &request) {
         Some(receipt) => Ok(receipt),
-        None => charge_through_ledger(Pool::Credit, request),
+        None => charge_through_ledger(request),
     }
 }
 
@@ -28,16 +28,16 @@ pub(super) fn charge_from_slot(pool: Pool, request: &Request) -> Option<Receipt>
 
 #[cold]
 #[inline(never)]
-pub(super) fn charge_through_ledger(pool: Pool, request: Request) -> Result<Receipt> {
-    charge_sampled(pool, request, stacks::take_due(&request))
+fn charge_through_ledger(request: Request) -> Result<Receipt> {
+    charge_sampled(request, stacks::take_due(&request))
 }
 
-fn charge_sampled(pool: Pool, request: Request, sample: Option<Sample>) -> Result<Receipt> {
+fn charge_sampled(request: Request, sample: Option<Sample>) -> Result<Receipt> {
     // Relief runs user code, which may drop the guard that keeps an entered budget.
     let mut kept = None;
     let attempt = || {
         let mut ledger = ledger();
-        let outcome = ledger.charge(&request, pool, sample.as_ref());
+        let outcome = ledger.charge(&request, Pool::Credit, sample.as_ref());
         if outcome.is_err() && kept.is_none() {
             kept = Some(Budget::another_handle(&mut ledger, request.budget));
         }
@@ -54,14 +54,8 @@ pub(super) fn extend(receipt: Receipt, bytes: u64) -> Result<()> {
     drop(ledger);
     match sample {
         None => charge(request).map(drop),
-        sample => charge_sampled(Pool::Credit, request, sample).map(drop),
+        sample => charge_sampled(request, sample).map(drop),
     }
-}
-
-/// Charges a request, if this thread's credit covers it.
-#[inline(always)]
-pub(crate) fn charge_at_once(request: Request) -> Option<Receipt> {
-    charge_from_slot(Pool::Credit, &request)
 }
 
 /// Ends a charge, which amounts to `bytes`.

@@ -130,10 +130,16 @@ pub(super) enum Pool {
     Parked,
 }
 
+/// A thread takes its slot under the ledger's lock, and so not before `fork` knows of the slots.
+#[inline(always)]
+fn taken_slot() -> Option<&'static CachePadded<SpinLock<Slot>>> {
+    TABLE.get(if cfg!(loom) { own_slot() } else { OWN_SLOT.get() })
+}
+
 /// Charges from this thread's entry, if it has one that suffices.
 #[inline(always)]
 pub(super) fn spend(key: Key, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
-    TABLE[own_slot() % SLOTS]
+    taken_slot()?
         .lock()
         .with(|slot| slot.find(move |entry| entry.key == key)?.spend(pool, bytes, tally))
 }
@@ -141,7 +147,7 @@ pub(super) fn spend(key: Key, pool: Pool, bytes: u64, tally: Tally) -> Option<Ho
 /// Refunds into this thread's entry, if it has one with room.
 #[inline(always)]
 pub(super) fn give_back(holder: HolderId, pool: Pool, bytes: u64, tally: Tally) -> Option<()> {
-    TABLE[own_slot() % SLOTS]
+    taken_slot()?
         .lock()
         .with(|slot| slot.find(move |entry| entry.holder == holder)?.take_back(pool, bytes, tally))
 }

@@ -1,6 +1,8 @@
 //! The slow path of accounting: every decision about a limit is made here, under one lock.
 
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
+use std::task::Waker;
 
 use super::credit::{self, Entry, Key, MAX_CREDIT, Pool};
 use super::pressure::Reclaimers;
@@ -85,7 +87,7 @@ impl DerefMut for LedgerGuard {
 impl LedgerGuard {
     /// Unlocks, and leaves the waking to the caller, who may hold a lock of its own.
     pub(super) fn unlock(&mut self) -> Served {
-        Served(self.0.take().map(|mut ledger| ledger.serve_waiters()).unwrap_or_default())
+        Served(ManuallyDrop::new(self.0.take().map(|mut ledger| ledger.serve_waiters())))
     }
 }
 
@@ -96,14 +98,19 @@ impl Drop for LedgerGuard {
 }
 
 /// Waiters that were served. Dropping this wakes them, which runs user code.
-#[derive(Debug)]
-pub struct Served(Vec<std::task::Waker>);
+#[derive(Debug, Default)]
+pub struct Served(ManuallyDrop<Option<Vec<Waker>>>);
 
 impl Drop for Served {
-    #[inline]
+    // Nearly always there is nobody, which `ManuallyDrop` lets this find out without a call.
+    #[inline(always)]
     fn drop(&mut self) {
-        for waker in self.0.drain(..) {
-            report(contain("a waker", || waker.wake()));
+        #[inline(never)]
+        fn wake(wakers: Vec<Waker>) {
+            wakers.into_iter().for_each(|waker| report(contain("a waker", || waker.wake())));
+        }
+        if let Some(wakers) = self.0.take() {
+            wake(wakers);
         }
     }
 }

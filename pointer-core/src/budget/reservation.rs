@@ -59,6 +59,7 @@ impl Reservation {
     }
 
     /// The bytes charged.
+    #[inline]
     pub fn bytes(&self) -> u64 {
         self.bytes
     }

@@ -63,7 +63,7 @@ impl<T, A: sealed::MutPtr<T>> MutPtr<T> for A {}
 
 /// An argument for `T**`: a [`&PointerPointer`](PointerPointer), raw pointers, [`NULL`], or
 /// `&mut handle`, which then points to what C stored, as with JavaCPP's `@ByPtrPtr`. For `void**`,
-/// a `PointerPointer` is the table even behind `&mut`. Sealed.
+/// a `PointerPointer` that is not null is the table even behind `&mut`. Sealed.
 pub trait PtrPtr<T>: sealed::PtrPtr<T> {}
 impl<T, A: sealed::PtrPtr<T>> PtrPtr<T> for A {}
 
@@ -223,6 +223,7 @@ struct Replaced<'a, P: PointerType> {
     handle: &'a mut P,
     before: usize,
     cell: usize,
+    _pin: Option<Borrowed<Block>>,
 }
 
 impl<P: PointerType> Loan for Replaced<'_, P> {
@@ -315,12 +316,17 @@ impl<T: 'static, P: PointerType<Element: PassesAs<T>>> sealed::PtrPtr<T> for &mu
     #[inline]
     fn lend(self, _: usize) -> Result<impl Loan> {
         // A table for `void**` is still a table after a setter has made its reference mutable.
-        if TypeId::of::<(P, T)>() == TypeId::of::<(PointerPointer, Untyped)>() {
-            return Pinned::table(P::as_pointer(self)).map(TableOrHandle::Table);
-        }
-        let pointer = self.as_pointer();
-        let before = if pointer.is_null() { 0 } else { pointer.current_address()? };
-        Ok(TableOrHandle::Handle(Replaced { handle: self, before, cell: before }))
+        let is_table = TypeId::of::<(P::Element, T)>() == TypeId::of::<(Address, Untyped)>();
+        let (before, _pin) = match self.as_pointer() {
+            pointer if pointer.is_null() => (0, None),
+            _ if is_table => return Pinned::table(P::as_pointer(self)).map(TableOrHandle::Table),
+            pointer => {
+                // Guards are no conflict, since C may only overwrite the address.
+                let pin = |block| Borrowed::new(block, Access::Pin, Access::Pin);
+                (pointer.current_address()?, pointer.handle.block.clone().map(pin).transpose()?)
+            }
+        };
+        Ok(TableOrHandle::Handle(Replaced { handle: self, before, cell: before, _pin }))
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use super::handle::Handle;
 use super::{Pointer, PointerType};
 use crate::block::Block;
-use crate::budget::charge::charge_at_once;
 use crate::budget::entered::current_id;
 use crate::budget::request::{NodeId, Request};
 use crate::budget::sites::tracks_call_sites;
@@ -96,13 +95,11 @@ impl<T: Element> Pointer<T> {
     #[track_caller]
     fn allocate(len: usize, align: usize, budget: NodeId) -> Result<Self> {
         let bytes = bytes_of::<T>(len)?;
-        let caller = Location::caller();
-        let at_once = (align <= heap::ALIGN).then(|| block_at_once(bytes, budget, caller));
-        let block = match at_once.flatten() {
-            Some(block) => block,
-            None => charged_block(bytes, align, budget, caller)?,
+        let block = match tracks_call_sites() || align > heap::ALIGN {
+            true => charged_block(bytes, align, budget, Location::caller()),
+            false => plain_block(bytes, budget),
         };
-        Self::from_new_block(block, len)
+        Self::from_new_block(block?, len)
     }
 
     #[inline(always)]
@@ -123,26 +120,6 @@ pub fn bytes_of<T: Element>(len: usize) -> Result<u64> {
     bytes.map(|bytes| bytes as u64).ok_or_else(|| overflow(len, size))
 }
 
-/// The common case: a block that this thread's credit can pay for. After `None`, nothing is charged.
-#[inline(never)]
-fn block_at_once(bytes: u64, budget: NodeId, caller: &'static Location<'static>) -> Option<Block> {
-    #[inline(always)]
-    fn paid_by(request: Request) -> Option<Block> {
-        let receipt =
-            physical::spend_allowance(request.bytes).then(|| charge_at_once(request))??;
-        Block::zeroed(Reservation::from_parts(receipt, request.bytes), heap::ALIGN).ok()
-    }
-    // Apart, so that in the other case every field of the request is known.
-    #[inline(never)]
-    fn at_site(bytes: u64, budget: NodeId, caller: &'static Location<'static>) -> Option<Block> {
-        paid_by(Request::new(budget, MemoryKind::Host, bytes, caller))
-    }
-    if tracks_call_sites() {
-        return at_site(bytes, budget, caller);
-    }
-    paid_by(Request::without_site(budget, MemoryKind::Host, bytes))
-}
-
 #[inline(never)]
 fn charged_block(
     bytes: u64,
@@ -150,6 +127,17 @@ fn charged_block(
     budget: NodeId,
     caller: &'static Location<'static>,
 ) -> Result<Block> {
-    let request = Request::new(budget, MemoryKind::Host, bytes, caller);
-    Block::zeroed(Reservation::from_parts(physical::charge_admitted(request, bytes)?, bytes), align)
+    paid_by(Request::new(budget, MemoryKind::Host, bytes, caller), align)
+}
+
+/// The commonest case has a copy of its own, in which every field of the request is known.
+#[inline(never)]
+fn plain_block(bytes: u64, budget: NodeId) -> Result<Block> {
+    paid_by(Request::without_site(budget, MemoryKind::Host, bytes), heap::ALIGN)
+}
+
+#[inline(always)]
+fn paid_by(request: Request, align: usize) -> Result<Block> {
+    let receipt = physical::charge_admitted(request, request.bytes)?;
+    Block::zeroed(Reservation::from_parts(receipt, request.bytes), align)
 }

@@ -2,8 +2,10 @@
 
 #![allow(unsafe_code)]
 
+use std::panic::Location;
+
 use pointer_core::__internal::cache::{
-    LastUser, add_cached, admit_physical, remove_cached, unpark,
+    LastUser, Served, add_cached, admit_physical, may_cache, remove_cached, unpark,
 };
 use pointer_core::__internal::{bytes_of, report};
 use pointer_core::{
@@ -234,21 +236,15 @@ fn obtain(
     is_ready: impl Fn(&mut Allocation) -> bool,
     allocate: impl Fn(usize) -> Result<Box<Allocation>>,
 ) -> Result<(Box<Allocation>, Reservation)> {
-    let class = Class::of(bytes as usize);
-    if let Some(mut block) = class.and_then(|class| cache.take(class, is_ready)) {
-        match unpark(budget, cache.kind, bytes) {
-            Ok(Some(charge)) => {
-                block.cached -= bytes;
-                return Ok((block, charge));
-            }
-            Ok(None) => report(block.free_unowned()),
-            Err(refused) => {
-                cache.put_back(block);
-                return Err(refused);
-            }
-        }
+    let (class, caller) = (Class::of(bytes as usize), Location::caller());
+    let mut woken_after_the_lock = Served::default();
+    let pay = || unpark(budget, cache.kind, bytes, caller, &mut woken_after_the_lock);
+    let cached = class.and_then(|class| cache.take(class, is_ready, pay));
+    drop(woken_after_the_lock);
+    match cached {
+        Some(cached) => Ok(cached),
+        None => obtain_new(cache, budget, bytes, class, &allocate),
     }
-    obtain_new(cache, budget, bytes, class, &allocate)
 }
 
 #[inline(never)]
@@ -280,10 +276,13 @@ fn obtain_new(
     Ok((from_driver(cache, || allocate(bytes as usize))?, charge))
 }
 
-/// The cache gives way through its reclaimer, or here if reclaimers are switched off.
+/// The cache gives way through its reclaimer, or here if it is past the limit already or if
+/// reclaimers are switched off.
 #[track_caller]
 fn reserve(cache: &Cache, budget: &Budget, bytes: u64) -> Result<Reservation> {
-    if pointer_core::max_retries() == 0 {
+    if !may_cache(cache.kind) {
+        cache.shrink_to(0);
+    } else if pointer_core::max_retries() == 0 {
         let usage = Budget::root().usage(cache.kind);
         let needed = usage.used_bytes().saturating_add(usage.cached_bytes()).saturating_add(bytes);
         if usage.limit().is_some_and(|limit| needed > limit) {

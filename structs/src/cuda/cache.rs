@@ -106,16 +106,19 @@ impl Cache {
         }
     }
 
-    /// Takes the newest block of a class that `is_ready` accepts, else its oldest.
-    #[inline]
+    /// Takes the newest block of a class that `is_ready` accepts, else its oldest, if `pay` succeeds.
+    #[inline(always)]
     pub(super) fn take(
         &self,
         class: Class,
         is_ready: impl Fn(&mut Allocation) -> bool,
-    ) -> Option<Box<Allocation>> {
+        pay: impl FnOnce() -> Option<Reservation>,
+    ) -> Option<(Box<Allocation>, Reservation)> {
         self.shelves.lock().with(|shelves| {
-            let shelf = shelves.by_class.get_mut(class.index)?;
-            let (_, block) = if is_ready(&mut shelf.back_mut()?.1) {
+            let shelf = shelves.by_class.get_mut(class.index).filter(|shelf| !shelf.is_empty())?;
+            // Paid under the lock, so that a reclaimer finds every block that counts as cached.
+            let charge = pay()?;
+            let (_, mut block) = if is_ready(&mut shelf.back_mut()?.1) {
                 shelf.pop_back()?
             } else {
                 let mut newest = shelf.iter_mut().enumerate().rev().take(LOOKAHEAD);
@@ -123,7 +126,8 @@ impl Cache {
                 shelf.remove(ready.unwrap_or(0))?
             };
             self.bytes.store(self.bytes.load(Relaxed) - block.size as u64, Relaxed);
-            Some(block)
+            block.cached -= charge.bytes();
+            Some((block, charge))
         })
     }
 
@@ -151,7 +155,7 @@ impl Cache {
         &self,
         block: Box<Allocation>,
         charge: C,
-        park: impl FnOnce(C) -> Result<Option<Served>, C>,
+        park: impl FnOnce(C) -> Result<Served, C>,
     ) -> Result<(), (Box<Allocation>, C)> {
         // Parked under the lock, so that a reclaimer finds every block that counts as cached.
         let mut shelves = self.shelves.lock();
@@ -164,12 +168,6 @@ impl Cache {
             }
             Err(charge) => Err((block, charge)),
         }
-    }
-
-    /// Returns a block that was taken and could not be used. All of it still counts as cached.
-    pub(super) fn put_back(&self, block: Box<Allocation>) {
-        self.shelves.lock().with(|shelves| self.shelve(shelves, block));
-        self.shrink_to(cache_limit());
     }
 
     #[inline(always)]
