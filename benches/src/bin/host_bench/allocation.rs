@@ -13,12 +13,15 @@ use crate::allocators::*;
 const BURST: usize = 256;
 const LIMIT: u64 = 64 << 20;
 
+/// A loop of its own, since a closure would be inlined for some allocators and called for others.
 fn pairs<A: Allocator>(allocator: &A, bytes: usize, count: u64) -> Duration {
-    timed(count, || {
+    let start = Instant::now();
+    for _ in 0..count {
         let block = allocator.allocate(black_box(bytes));
         black_box(&block);
         allocator.free(block);
-    })
+    }
+    start.elapsed()
 }
 
 /// Bursts that are freed in the order of their allocation.
