@@ -76,7 +76,7 @@ pub mod __internal {
     pub use bytemuck::{Pod, Zeroable};
     pub use pointer_macros::{c_library, c_struct};
 
-    pub use crate::block::deallocator::{Disposer, Recycler};
+    pub use crate::block::deallocator::{Disposer, Route};
     pub use crate::block::state::Access;
     pub use crate::budget::cache;
     pub use crate::deferred::defer;

@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 use bytemuck::Pod;
 
 use super::Block;
-use super::deallocator::Deallocator;
+use super::deallocator::Disposer;
 use super::state::{Access, Denied};
 use crate::faults::report;
 
@@ -65,8 +65,7 @@ impl<B: Borrow<Block>> WithDeallocator<B> {
     pub(crate) fn new(block: B, access: Access) -> Result<Self, Denied> {
         let mut latched = block.borrow().latch();
         latched.state.add_borrow(access, access)?;
-        let deallocator =
-            latched.with_owned(|owned| Some(NonNull::from(owned.deallocator()? as &dyn Any)));
+        let deallocator = latched.with_owned(|owned| owned.deallocator().map(NonNull::from));
         drop(latched);
         Ok(Self { borrow: Borrowed { block, access }, deallocator })
     }
@@ -82,7 +81,7 @@ impl<B: Borrow<Block>> WithDeallocator<B> {
 
     /// The block's deallocator, if it is a `D`.
     #[inline]
-    pub(crate) fn deallocator<D: Deallocator + Sync>(&self) -> Option<&D> {
+    pub(crate) fn deallocator<D: Disposer + Sync>(&self) -> Option<&D> {
         // SAFETY: the deallocator has a box of its own, which is neither moved out nor changed
         // until the block is finished, and this borrow puts that off. Asking for its type reads
         // none of it, and a `D` may be shared.

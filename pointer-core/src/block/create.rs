@@ -5,11 +5,12 @@
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use super::deallocator::Disposer;
+use super::deallocator::{Disposer, Route};
 use super::state::State;
 use super::{Block, Extra, Header, Owned, cells, spare};
 use crate::budget::Reservation;
 use crate::error::{Error, ErrorKind, Result};
+use crate::faults::report;
 use crate::os::heap;
 use crate::sync::{AtomicU64, AtomicUsize, UnsafeCell};
 
@@ -78,23 +79,22 @@ impl Block {
         len: usize,
         on_host: bool,
         charge: Option<Reservation>,
-        disposer: Option<Disposer>,
+        disposer: Option<Box<dyn Disposer>>,
     ) -> Result<Self> {
         let room = match cells::take() {
             Ok(room) => room,
             Err(error) => {
-                if let Some(disposer) = disposer {
-                    disposer.run(charge);
+                match disposer.map(|disposer| (disposer.route(), disposer)) {
+                    Some((Route::Recycle, cache)) => cache.recycle(charge, false),
+                    Some((_, disposer)) => report(disposer.free()),
+                    None => {}
                 }
                 return Err(error);
             }
         };
         let (receipt, charged) = charge.map(Reservation::into_parts).unzip();
         let is_plain = disposer.is_none() && charged.is_none();
-        // Written in place, since a copy from the stack would stall behind the stores that made it.
-        let extra = (!is_plain).then(Box::new_uninit);
-        let extra =
-            extra.map(|new| Box::write(new, Extra { disposer, charged, ..Extra::default() }));
+        let extra = (!is_plain).then(|| Extra::new(disposer, charged));
         let flags = if on_host { 0 } else { State::OFF_HOST };
         // SAFETY: `room` is a cell, and no flag claims the payload.
         Ok(unsafe { Self::init(room, flags, base, len, Owned { receipt, extra }) })

@@ -25,43 +25,42 @@ pub trait Deallocator: Any + Send {
     }
 }
 
-/// The deallocator of a block cache.
-pub trait Recycler: Deallocator {
+/// A [`Deallocator`] with its panics contained, or the block of a cache.
+pub trait Disposer: Any + Send {
+    /// Which of the other two to call, and where.
+    fn route(&self) -> Route;
+
+    /// Frees the memory. The caller then refunds it.
+    fn free(self: Box<Self>) -> Result<()>;
+
     /// Takes over the charge along with the memory, which may have been moved to another budget.
-    fn recycle(self: Box<Self>, charge: Option<Reservation>, was_moved: bool);
+    fn recycle(self: Box<Self>, _charge: Option<Reservation>, _was_moved: bool) {
+        report(self.free());
+    }
 }
 
 /// Where foreign memory goes when its block is finished.
-#[allow(missing_debug_implementations)]
-pub enum Disposer {
-    /// It is freed, and then refunded.
-    Free(Box<dyn Deallocator>),
-    /// It goes to a cache, with its charge.
-    Recycle(Box<dyn Recycler>),
+#[derive(Clone, Copy, Debug)]
+pub enum Route {
+    /// It is freed inside the releasing call.
+    Free,
+    /// It is freed on the deallocator thread, if that can be had.
+    FreeLater,
+    /// It goes to a cache.
+    Recycle,
 }
 
-impl Disposer {
-    #[inline]
-    pub(super) fn deallocator(&self) -> &dyn Deallocator {
-        match self {
-            Self::Free(deallocator) => &**deallocator,
-            Self::Recycle(recycler) => &**recycler,
+impl<D: Deallocator> Disposer for D {
+    fn route(&self) -> Route {
+        match contain("a deallocator", || self.may_block()) {
+            Ok(true) => Route::FreeLater,
+            _ => Route::Free,
         }
     }
 
-    /// Disposes of memory that never got a block.
-    #[cold]
-    pub(crate) fn run(self, charge: Option<Reservation>) {
-        match self {
-            Self::Free(deallocator) => report(deallocate(deallocator)),
-            Self::Recycle(recycler) => recycler.recycle(charge, false),
-        }
+    fn free(self: Box<Self>) -> Result<()> {
+        contain("a deallocator", || self.deallocate())?
     }
-}
-
-/// Runs a deallocator, and turns its panic into an error.
-pub(super) fn deallocate(deallocator: Box<dyn Deallocator>) -> Result<()> {
-    contain("a deallocator", || deallocator.deallocate())?
 }
 
 /// What frees a pointer's memory. See [`Pointer::deallocator`](crate::Pointer::deallocator).

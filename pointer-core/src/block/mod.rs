@@ -19,17 +19,18 @@ pub(crate) mod borrow;
 mod cells;
 mod create;
 pub(crate) mod deallocator;
+mod extra;
 mod latch;
 mod links;
 mod release;
 mod spare;
 pub(crate) mod state;
 
+use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use self::deallocator::{Deallocator, Disposer};
-use self::links::Links;
+use self::extra::Extra;
 use self::state::State;
 use crate::budget::request::Receipt;
 use crate::sync::{AtomicU64, AtomicUsize, UnsafeCell};
@@ -54,20 +55,10 @@ struct Owned {
     extra: Option<Box<Extra>>,
 }
 
-/// What few blocks have.
-#[derive(Default)]
-struct Extra {
-    disposer: Option<Disposer>,
-    /// The bytes charged, where they differ from the length.
-    charged: Option<u64>,
-    was_moved: bool,
-    links: Links,
-}
-
 impl Owned {
     #[inline]
-    fn deallocator(&self) -> Option<&dyn Deallocator> {
-        Some(self.extra.as_ref()?.disposer.as_ref()?.deallocator())
+    fn deallocator(&self) -> Option<&dyn Any> {
+        Some(self.extra.as_ref()?.disposer.as_deref()?)
     }
 
     #[inline]

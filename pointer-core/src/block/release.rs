@@ -2,12 +2,11 @@
 
 #![allow(unsafe_code)]
 
-use std::any::Any;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::deallocator::{Deallocator, DeallocatorKind, Disposer, NativeDeallocator, deallocate};
+use super::deallocator::{DeallocatorKind, Disposer, NativeDeallocator, Route};
 use super::latch::Latched;
 use super::links::Links;
 use super::state::State;
@@ -17,7 +16,7 @@ use crate::budget::charge::{describe, refund, refund_pending, set_pending, trans
 use crate::budget::request::{NodeId, Receipt};
 use crate::deferred::{can_defer, defer};
 use crate::error::{Error, ErrorKind, Result};
-use crate::faults::{contain, report};
+use crate::faults::report;
 
 impl Block {
     #[inline]
@@ -73,9 +72,7 @@ impl Block {
 
     pub(crate) fn deallocator_kind(&self) -> DeallocatorKind {
         self.latch().with_owned(|owned| match owned.deallocator() {
-            Some(other) if !(other as &dyn Any).is::<NativeDeallocator>() => {
-                DeallocatorKind::Custom
-            }
+            Some(other) if !other.is::<NativeDeallocator>() => DeallocatorKind::Custom,
             _ => DeallocatorKind::Native,
         })
     }
@@ -136,22 +133,24 @@ impl Remains {
             // SAFETY: the block is finished, so nothing uses the payload, and this runs once.
             unsafe { spare::put_payload(payload, len) };
         }
-        let Some(extra) = self.extra.take() else {
+        let Some(mut extra) = self.extra.take() else {
             self.refund();
             return Ok(());
         };
-        let Extra { disposer, links, was_moved, .. } = *extra;
-        let mut freed = Ok(());
-        match disposer {
+        let (disposer, was_moved) = (extra.disposer.take(), extra.was_moved);
+        let (linked, mut freed) = (extra.if_linked(), Ok(()));
+        match disposer.map(|disposer| (disposer.route(), disposer)) {
             None => self.refund(),
-            Some(Disposer::Recycle(recycler)) => recycler.recycle(self.into_charge(), was_moved),
-            Some(Disposer::Free(deallocator)) if is_to_be_deferred(&*deallocator) => {
-                self.free_later(deallocator, links);
+            Some((Route::Recycle, cache)) => cache.recycle(self.into_charge(), was_moved),
+            Some((Route::FreeLater, disposer)) if can_defer() => {
+                self.free_later(disposer, linked);
                 return Ok(());
             }
-            Some(Disposer::Free(deallocator)) => freed = self.free(deallocator),
+            Some((_, disposer)) => freed = self.free(disposer),
         }
-        let_go(links);
+        if let Some(extra) = linked {
+            let_go(extra.links);
+        }
         freed
     }
 
@@ -174,8 +173,8 @@ impl Remains {
     }
 
     #[inline(never)]
-    fn free(self, deallocator: Box<dyn Deallocator>) -> Result<()> {
-        let freed = deallocate(deallocator).map_err(|error| match self.charge {
+    fn free(self, disposer: Box<dyn Disposer>) -> Result<()> {
+        let freed = disposer.free().map_err(|error| match self.charge {
             Some((receipt, bytes)) => {
                 error.context(format!("freeing {}", describe(receipt, bytes)))
             }
@@ -186,7 +185,7 @@ impl Remains {
     }
 
     #[inline(never)]
-    fn free_later(mut self, deallocator: Box<dyn Deallocator>, links: Links) {
+    fn free_later(mut self, disposer: Box<dyn Disposer>, linked: Option<Box<Extra>>) {
         if let (false, Some((receipt, bytes))) =
             (std::mem::replace(&mut self.is_pending, true), self.charge)
         {
@@ -194,25 +193,14 @@ impl Remains {
         }
         // The targets outlive the deallocator, which may be a C destructor that reads them.
         defer(move || {
-            report(self.free(deallocator));
-            drop_links(links);
+            report(self.free(disposer));
+            linked.into_iter().for_each(|extra| drop_links(extra.links));
         });
     }
 }
 
-fn is_to_be_deferred(deallocator: &dyn Deallocator) -> bool {
-    contain("a deallocator", || deallocator.may_block()).unwrap_or(false) && can_defer()
-}
-
 /// Lets go of the targets of pointer fields in a loop, so that a long chain needs no deep stack.
-#[inline]
 fn drop_links(links: Links) {
-    if !links.is_empty() {
-        drop_chain(links);
-    }
-}
-
-fn drop_chain(links: Links) {
     let mut unlinked: Vec<Block> = links.into_blocks().collect();
     while let Some(block) = unlinked.pop().map(ManuallyDrop::new) {
         if block.let_go() {

@@ -15,6 +15,7 @@ use crate::budget::request::Request;
 use crate::budget::{Reservation, physical};
 use crate::element::Element;
 use crate::error::{Error, ErrorKind, Result};
+use crate::faults::report;
 use crate::refusal::MemoryKind;
 use crate::scope;
 
@@ -133,7 +134,7 @@ pub(crate) unsafe fn adopt<P: PointerType>(
     base: NonNull<u8>,
     len: usize,
     charged: u64,
-    deallocator: Box<dyn Deallocator>,
+    deallocator: Box<dyn Disposer>,
 ) -> Result<P> {
     let request = Request::new(current_id(), MemoryKind::Host, charged, Location::caller());
     // These pages may be in the physical bytes already, so they are not added to them.
@@ -141,9 +142,9 @@ pub(crate) unsafe fn adopt<P: PointerType>(
         .map(|receipt| Reservation::from_parts(receipt, charged))
     {
         // SAFETY: the caller's promise.
-        Ok(paid) => unsafe { adopt_charged(base, len, paid, Disposer::Free(deallocator)) },
+        Ok(paid) => unsafe { adopt_charged(base, len, paid, deallocator) },
         Err(refused) => {
-            Disposer::Free(deallocator).run(None);
+            report(deallocator.free());
             Err(refused)
         }
     }
@@ -159,7 +160,7 @@ pub unsafe fn adopt_charged<P: PointerType>(
     base: NonNull<u8>,
     len: usize,
     charge: Reservation,
-    disposer: Disposer,
+    disposer: Box<dyn Disposer>,
 ) -> Result<P> {
     let bytes = len * Pointer::<P::Element>::SIZE;
     // SAFETY: the caller's promise.

@@ -6,7 +6,7 @@ use std::fmt;
 use super::PointerType;
 use crate::block::Block;
 use crate::block::borrow::WithDeallocator;
-use crate::block::deallocator::Deallocator;
+use crate::block::deallocator::Disposer;
 use crate::block::state::Access;
 use crate::error::Result;
 
@@ -66,7 +66,7 @@ impl<'a> Hold<'a> {
 
     /// The allocation's deallocator, if it is a `D`.
     #[inline]
-    pub fn deallocator<D: Deallocator + Sync>(&self) -> Option<&D> {
+    pub fn deallocator<D: Disposer + Sync>(&self) -> Option<&D> {
         self.0.deallocator()
     }
 }

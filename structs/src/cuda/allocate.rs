@@ -241,10 +241,12 @@ fn obtain(
     let pay = || unpark(budget, cache.kind, bytes, caller, &mut woken_after_the_lock);
     let cached = class.and_then(|class| cache.take(class, is_ready, pay));
     drop(woken_after_the_lock);
-    match cached {
-        Some(cached) => Ok(cached),
-        None => obtain_new(cache, budget, bytes, class, &allocate),
+    if let Some((block, charge)) = cached {
+        return Ok((block, charge));
     }
+    // Taken apart, or both results would share one place on the stack and be copied from it.
+    let (block, charge) = obtain_new(cache, budget, bytes, class, &allocate)?;
+    Ok((block, charge))
 }
 
 #[inline(never)]

@@ -6,8 +6,8 @@ use std::any::Any;
 use std::ptr::NonNull;
 
 use pointer_core::__internal::cache::{LastUser, remove_cached};
-use pointer_core::__internal::{Disposer, Recycler, SpinLock, adopt_charged, defer, report};
-use pointer_core::{Deallocator, Error, ErrorKind, MemoryKind, PointerType, Reservation, Result};
+use pointer_core::__internal::{Disposer, Route, SpinLock, adopt_charged, defer, report};
+use pointer_core::{Error, ErrorKind, MemoryKind, PointerType, Reservation, Result};
 
 use super::Device;
 use super::cache::{Cache, PINNED};
@@ -91,14 +91,12 @@ impl Allocation {
         let null = || Error::new(ErrorKind::NullPointer, "the address of the memory is null");
         let base =
             NonNull::new(std::ptr::with_exposed_provenance_mut(self.address)).ok_or_else(null)?;
-        let disposer =
-            if self.is_cacheable { Disposer::Recycle(self) } else { Disposer::Free(self) };
         // SAFETY: the caller's promise; the block is freed only by its disposer.
-        unsafe { adopt_charged(base, len, charge, disposer) }
+        unsafe { adopt_charged(base, len, charge, self) }
     }
 
     /// Gives the block back to the driver, once the streams that used it are done.
-    pub(super) fn free(mut self) -> Result<()> {
+    pub(super) fn free_now(mut self) -> Result<()> {
         let users = std::mem::take(self.users_mut());
         let mut waited = Ok(());
         for queue in users.queues() {
@@ -124,27 +122,25 @@ impl Allocation {
         freed.and(waited).and(trimmed)
     }
 
-    /// [`free`](Self::free), for a block that no budget's name goes with.
+    /// [`free_now`](Self::free_now), for a block that no budget's name goes with.
     pub(super) fn free_unowned(self) -> Result<()> {
         let (kind, size, address): (MemoryKind, _, _) =
             (self.cache().kind, self.size, self.address);
-        self.free().map_err(|error| {
+        self.free_now().map_err(|error| {
             error.context(format!("freeing {size} bytes of {kind} memory at {address:#x}"))
         })
     }
 }
 
-impl Deallocator for Allocation {
-    fn deallocate(self: Box<Self>) -> Result<()> {
-        self.free()
+impl Disposer for Allocation {
+    fn route(&self) -> Route {
+        if self.is_cacheable { Route::Recycle } else { Route::FreeLater }
     }
 
-    fn may_block(&self) -> bool {
-        true
+    fn free(self: Box<Self>) -> Result<()> {
+        (*self).free_now()
     }
-}
 
-impl Recycler for Allocation {
     fn recycle(mut self: Box<Self>, charge: Option<Reservation>, was_moved: bool) {
         self.last_user.take_if(|_| was_moved);
         match charge {

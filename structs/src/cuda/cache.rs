@@ -146,7 +146,7 @@ impl Cache {
             self.shrink_to(rest);
         }
         if let Err((block, charge)) = self.try_keep(block, charge, Pending::park) {
-            report(block.free().map_err(|error| charge.blame(error)));
+            report(block.free_now().map_err(|error| charge.blame(error)));
         }
     }
 

@@ -1,0 +1,39 @@
+//! What few blocks have: a disposer, and pointer fields.
+
+use std::cell::Cell;
+
+use super::deallocator::Disposer;
+use super::links::Links;
+
+#[derive(Default)]
+pub(super) struct Extra {
+    pub(super) disposer: Option<Box<dyn Disposer>>,
+    /// The bytes charged, where they differ from the length.
+    pub(super) charged: Option<u64>,
+    pub(super) was_moved: bool,
+    pub(super) links: Links,
+}
+
+thread_local! {
+    /// The last one that this thread emptied. A cached device block then needs no `malloc`.
+    static EMPTIED: Cell<Option<Box<Extra>>> = const { Cell::new(None) };
+}
+
+impl Extra {
+    #[inline]
+    pub(super) fn new(disposer: Option<Box<dyn Disposer>>, charged: Option<u64>) -> Box<Self> {
+        let mut extra = EMPTIED.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        (extra.disposer, extra.charged, extra.was_moved) = (disposer, charged, false);
+        extra
+    }
+
+    /// Gives this back if it has pointer fields. Its disposer has been taken.
+    #[inline]
+    pub(super) fn if_linked(self: Box<Self>) -> Option<Box<Self>> {
+        if !self.links.is_empty() {
+            return Some(self);
+        }
+        _ = EMPTIED.try_with(|emptied| emptied.set(Some(self)));
+        None
+    }
+}
