@@ -41,7 +41,7 @@ impl<'a> Race<'a> {
         self
     }
 
-    /// Records each case's median time for one piece of work.
+    /// Records each case's time for one piece of work, round by round.
     pub fn run(&mut self, results: &mut Results) {
         let mut cases = std::mem::take(&mut self.cases);
         let counts: Vec<u64> = cases.iter_mut().map(|(_, case)| count_for_a_slice(case)).collect();
@@ -51,11 +51,23 @@ impl<'a> Race<'a> {
                 samples.push(case(count).as_secs_f64() * 1e9 / count as f64);
             }
         }
-        for ((name, _), mut samples) in cases.into_iter().zip(samples) {
-            samples.sort_by(f64::total_cmp);
-            results.record(name, samples[ROUNDS / 2] / self.items.unwrap_or(1) as f64);
+        let items = self.items.unwrap_or(1) as f64;
+        for ((name, _), samples) in cases.into_iter().zip(samples) {
+            results.nanos.insert(name, samples.iter().map(|nanos| nanos / items).collect());
         }
     }
+}
+
+fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
+    let mut samples: Vec<f64> = samples.into_iter().collect();
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+/// The median of the rounds' ratios. If the machine has two speeds, two medians of times can fall
+/// on different ones. A peer from another process has one time for all rounds.
+fn ratio(own: &[f64], other: &[f64]) -> f64 {
+    median(own.iter().zip(other.iter().cycle()).map(|(own, other)| own / other))
 }
 
 fn count_for_a_slice(case: &mut Case<'_>) -> u64 {
@@ -76,20 +88,16 @@ pub enum Target {
     None,
 }
 
-/// Nanoseconds by case.
+/// Nanoseconds by case and round.
 #[derive(Default)]
 pub struct Results {
-    nanos: BTreeMap<String, f64>,
+    nanos: BTreeMap<String, Vec<f64>>,
     met: usize,
     missed: usize,
     not_run: usize,
 }
 
 impl Results {
-    pub fn record(&mut self, case: impl Into<String>, nanos: f64) {
-        self.nanos.insert(case.into(), nanos);
-    }
-
     /// Adds the `case,nanoseconds` lines of a peer that runs in a process of its own.
     pub fn record_file(&mut self, path: &str) -> Result<(), String> {
         let text = std::fs::read_to_string(path).map_err(|cause| format!("{path}: {cause}"))?;
@@ -98,7 +106,7 @@ impl Results {
                 line.rsplit_once(',').and_then(|(case, nanos)| Some((case, nanos.parse().ok()?)));
             let (case, nanos) =
                 parsed.ok_or_else(|| format!("{path}: {line:?} is not `case,nanoseconds`"))?;
-            self.record(case, nanos);
+            self.nanos.insert(case.into(), vec![nanos]);
         }
         Ok(())
     }
@@ -110,10 +118,10 @@ impl Results {
 
     /// Prints a row for each peer. The cases are named `{work}/natptr` and `{work}/{peer}`.
     pub fn compare(&mut self, title: &str, work: &str, peers: &[(&str, Target)]) {
-        let own = self.nanos.get(&format!("{work}/natptr")).copied();
+        let own = self.nanos.get(&format!("{work}/natptr")).cloned();
         for (row, &(peer, target)) in peers.iter().enumerate() {
-            let other = self.nanos.get(&format!("{work}/{peer}")).copied();
-            let ratio = own.zip(other).map(|(own, other)| own / other);
+            let other = self.nanos.get(&format!("{work}/{peer}")).cloned();
+            let ratio = own.as_deref().zip(other.as_deref()).map(|(own, other)| ratio(own, other));
             let (shown, wanted, most) = match target {
                 Target::AtMost(most) => {
                     (ratio.map(|ratio| format!("{ratio:.2}x")), format!("≤ {most}x"), Some(most))
@@ -126,10 +134,14 @@ impl Results {
                 Target::None => (ratio.map(|ratio| format!("{ratio:.2}x")), String::new(), None),
             };
             let verdict = most.map_or("", |most| self.verdict(ratio.map(|ratio| ratio <= most)));
-            let (title, own) = if row == 0 { (title, figure(own)) } else { ("", String::new()) };
+            let (title, own) = if row == 0 {
+                (title, figure(own.clone().map(median)))
+            } else {
+                ("", String::new())
+            };
             println!(
                 "| {title} | {own} | {peer} | {} | {} | {wanted} | {verdict} |",
-                figure(other),
+                figure(other.map(median)),
                 shown.unwrap_or_default()
             );
         }
