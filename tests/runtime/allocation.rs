@@ -19,6 +19,15 @@ fn new_memory_is_aligned_and_zeroed_even_when_reused() -> Result<()> {
 }
 
 #[test]
+fn a_small_block_of_any_size_is_zeroed_whole() -> Result<()> {
+    for len in 0..=300 {
+        BytePointer::new(len)?.write()?.fill(0xff);
+        assert_eq!(BytePointer::new(len)?.to_vec()?, vec![0; len]);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_kept_block_serves_only_requests_that_it_fits() -> Result<()> {
     let lens = [0, 8, 9, 24, 25, 256, 257, 264, 4096, 16 << 10, (16 << 10) + 1];
     for (freed, wanted) in lens.into_iter().flat_map(|freed| lens.map(|wanted| (freed, wanted))) {

@@ -42,13 +42,8 @@ impl Block {
         }
         let room = spare::take_room(len)?;
         let owned = Owned { receipt: Some(charge.into_parts().0), extra: None };
-        // SAFETY: the room holds a header and then `len` bytes.
-        unsafe {
-            let base = room.add(size_of::<Header>());
-            let block = Self::init(room, State::INLINE, base, len, owned);
-            base.write_bytes(0, len);
-            Ok(block)
-        }
+        // SAFETY: the room holds a header and then `len` zeros.
+        Ok(unsafe { Self::init(room, State::INLINE, room.add(size_of::<Header>()), len, owned) })
     }
 
     /// Zeroed bytes that are not charged, and that only an explicit release frees.

@@ -23,6 +23,8 @@ const fn class_of(len: usize) -> usize {
     (len + 7) / 16
 }
 
+const _: () = assert!(16 * class_of(MAX_INLINE_BYTES) <= 2 * 128, "see `take_room`");
+
 type Spare = Cell<Option<NonNull<u8>>>;
 
 /// Has no destructor of its own, so that using it takes no check.
@@ -75,16 +77,36 @@ thread_local! {
     static FREE_SPARES: FreeSpares = const { FreeSpares };
 }
 
-/// Uninitialised room for a header and `len` bytes, which are at most [`MAX_INLINE_BYTES`].
+/// Room for a header, followed by `len` zeros, which are at most [`MAX_INLINE_BYTES`].
 #[inline(always)]
 pub(super) fn take_room(len: usize) -> Result<NonNull<u8>> {
-    match SPARES.with(|spares| spares.rooms.get(class_of(len))?.take()) {
-        Some(room) => Ok(room),
+    let whole = 16 * class_of(len);
+    let room = match SPARES.with(|spares| spares.rooms.get(class_of(len))?.take()) {
+        Some(room) => room,
         None => {
             start_keeping();
-            heap::allocate(size_of::<Header>() + 16 * class_of(len) + 8, heap::ALIGN)
+            heap::allocate(size_of::<Header>() + whole + 8, heap::ALIGN)?
         }
+    };
+    // Not `memset`, whose wide stores would double the cost of a room that lies across two pages,
+    // for as long as the thread keeps it. These are aligned, so none crosses.
+    // SAFETY: `whole + 8` bytes follow the header, and no `width` is more than `whole`.
+    unsafe {
+        let start = room.add(size_of::<Header>());
+        let zero_both_ends = |width: usize| {
+            start.write_bytes(0, width);
+            start.add(whole - width).write_bytes(0, width);
+        };
+        match whole {
+            0 => {}
+            1..=32 => zero_both_ends(16),
+            33..=64 => zero_both_ends(32),
+            65..=128 => zero_both_ends(64),
+            _ => zero_both_ends(128),
+        }
+        start.add(whole).write_bytes(0, 8);
     }
+    Ok(room)
 }
 
 /// # Safety
