@@ -60,12 +60,9 @@ impl Request {
         bytes: u64,
         caller: &'static Location<'static>,
     ) -> Self {
-        let request = Self::without_site(budget, kind, bytes);
-        if !sites::tracks_call_sites() {
-            return request;
-        }
-        let births = coarse_millis() & Receipt::BIRTH_MASK;
-        Self { site: Some(caller), tally: Tally { births, ..request.tally }, ..request }
+        let site = sites::tracks_call_sites().then_some(caller);
+        let births = site.map_or(0, |_| coarse_millis() & Receipt::BIRTH_MASK);
+        Self { budget, kind, site, bytes, tally: Tally { count: 1, births } }
     }
 
     #[inline]
