@@ -212,3 +212,27 @@ fn a_retained_npp_context_keeps_its_stream_past_the_scope() {
         Ok(())
     });
 }
+
+#[test]
+fn an_owner_that_panics_is_a_fault_and_its_bytes_are_refunded() {
+    struct Panics(#[allow(dead_code, reason = "held for its drop")] DevicePointer<u8>);
+
+    impl Drop for Panics {
+        fn drop(&mut self) {
+            panic!("in the owner");
+        }
+    }
+
+    with_mock(|device| {
+        let memory = DevicePointer::<u8>::new(8, &device)?;
+        let (address, budget) = (memory.as_raw()?, Budget::root().child("adopter"));
+        let entered = budget.enter();
+        drop(unsafe { DevicePointer::<u8>::from_raw(&device, address, 8, Panics(memory))? });
+        drop(entered);
+        deallocate_references();
+        budget.check_leaks()?;
+        let faults: Vec<_> = natptr::take_faults().iter().map(natptr::Error::kind).collect();
+        assert_eq!(faults, [ErrorKind::Panicked]);
+        Ok(())
+    });
+}

@@ -5,7 +5,7 @@
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use super::deallocator::{Disposer, Route};
+use super::deallocator::{Disposer, Route, free_contained};
 use super::state::State;
 use super::{Block, Extra, Header, Owned, cells, spare};
 use crate::budget::Reservation;
@@ -81,7 +81,7 @@ impl Block {
             Err(error) => {
                 match disposer.map(|disposer| (disposer.route(), disposer)) {
                     Some((Route::Recycle, cache)) => cache.recycle(charge, false),
-                    Some((_, disposer)) => report(disposer.free()),
+                    Some((_, disposer)) => report(free_contained(disposer)),
                     None => {}
                 }
                 return Err(error);

@@ -25,7 +25,7 @@ pub trait Deallocator: Any + Send {
     }
 }
 
-/// A [`Deallocator`] with its panics contained, or the block of a cache.
+/// A [`Deallocator`], or the block of a cache.
 pub trait Disposer: Any + Send {
     /// Which of the other two to call, and where.
     fn route(&self) -> Route;
@@ -59,8 +59,13 @@ impl<D: Deallocator> Disposer for D {
     }
 
     fn free(self: Box<Self>) -> Result<()> {
-        contain("a deallocator", || self.deallocate())?
+        self.deallocate()
     }
+}
+
+/// Frees, and turns a panic into an error. Any disposer may drop something of the user's.
+pub(crate) fn free_contained(disposer: Box<dyn Disposer>) -> Result<()> {
+    contain("a deallocator", || disposer.free())?
 }
 
 /// What frees a pointer's memory. See [`Pointer::deallocator`](crate::Pointer::deallocator).

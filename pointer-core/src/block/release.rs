@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::deallocator::{DeallocatorKind, Disposer, NativeDeallocator, Route};
+use super::deallocator::{DeallocatorKind, Disposer, NativeDeallocator, Route, free_contained};
 use super::latch::Latched;
 use super::links::Links;
 use super::state::State;
@@ -174,7 +174,7 @@ impl Remains {
 
     #[inline(never)]
     fn free(self, disposer: Box<dyn Disposer>) -> Result<()> {
-        let freed = disposer.free().map_err(|error| match self.charge {
+        let freed = free_contained(disposer).map_err(|error| match self.charge {
             Some((receipt, bytes)) => {
                 error.context(format!("freeing {}", describe(receipt, bytes)))
             }

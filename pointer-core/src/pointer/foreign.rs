@@ -9,7 +9,9 @@ use super::allocate::bytes_of;
 use super::handle::Handle;
 use super::{Pointer, PointerType};
 use crate::block::Block;
-use crate::block::deallocator::{CustomDeallocator, Deallocator, Disposer, NativeDeallocator};
+use crate::block::deallocator::{
+    CustomDeallocator, Deallocator, Disposer, NativeDeallocator, free_contained,
+};
 use crate::budget::entered::current_id;
 use crate::budget::request::Request;
 use crate::budget::{Reservation, physical};
@@ -144,7 +146,7 @@ pub(crate) unsafe fn adopt<P: PointerType>(
         // SAFETY: the caller's promise.
         Ok(paid) => unsafe { adopt_charged(base, len, paid, deallocator) },
         Err(refused) => {
-            report(deallocator.free());
+            report(free_contained(deallocator));
             Err(refused)
         }
     }
