@@ -69,7 +69,7 @@ fn a_device_without_a_measurement_is_unknown_and_not_zero() {
         let root = Budget::root();
         let _held =
             [(Device(0), 1000), (Device(1), 7), (Pinned, 9)].map(|(kind, n)| root.reserve(kind, n));
-        assert!(natptr::__internal::cache::add_cached(Device(0), 200));
+        assert!(natptr::backend::cache::add_cached(Device(0), 200));
         let report = Report::take().with_device_bytes(0, Some(5000)).with_device_bytes(2, None);
 
         let figures = |at| (at, report.device_bytes(at), report.unexplained_device_bytes(at));

@@ -13,7 +13,7 @@ use bytemuck::Pod;
 use super::Block;
 use super::deallocator::Disposer;
 use super::state::{Access, Denied};
-use crate::faults::report;
+use crate::base::faults::report;
 
 /// One counted borrow of the block `B`, which is a `Block` or a reference to one.
 pub(crate) struct Borrowed<B: Borrow<Block>> {

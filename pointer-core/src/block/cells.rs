@@ -9,8 +9,8 @@ use std::cell::Cell;
 use std::ptr::{NonNull, null_mut};
 
 use super::Header;
-use crate::error::Result;
-use crate::os::fork::Global;
+use crate::base::error::Result;
+use crate::base::fork::Global;
 use crate::os::heap;
 
 /// Chunks are aligned to their size, so a cell's address gives its chunk.

@@ -8,11 +8,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use super::deallocator::{Disposer, Route, free_contained};
 use super::state::State;
 use super::{Block, Extra, Header, Owned, cells, spare};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::faults::report;
+use crate::base::sync::{AtomicU64, AtomicUsize, UnsafeCell};
 use crate::budget::Reservation;
-use crate::error::{Error, ErrorKind, Result};
-use crate::faults::report;
 use crate::os::heap;
-use crate::sync::{AtomicU64, AtomicUsize, UnsafeCell};
 
 impl Block {
     /// # Safety

@@ -6,9 +6,9 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::fmt;
 
+use crate::base::error::Result;
+use crate::base::faults::{contain, report};
 use crate::budget::Reservation;
-use crate::error::Result;
-use crate::faults::{contain, report};
 
 /// Frees the memory of one allocation.
 ///

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::links::Links;
 use super::state::{Access, Denied, State};
 use super::{Block, Owned};
-use crate::sync::spin_until;
+use crate::base::sync::spin_until;
 
 /// Sole access to a block's state. Dropping it stores `state`.
 pub(super) struct Latched<'a> {

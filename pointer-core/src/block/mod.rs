@@ -32,8 +32,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use self::extra::Extra;
 use self::state::State;
+use crate::base::sync::{AtomicU64, AtomicUsize, UnsafeCell};
 use crate::budget::request::Receipt;
-use crate::sync::{AtomicU64, AtomicUsize, UnsafeCell};
 
 #[repr(C, align(16))]
 struct Header {

@@ -11,12 +11,12 @@ use super::latch::Latched;
 use super::links::Links;
 use super::state::State;
 use super::{Block, Extra, Header, Owned, cells, spare};
+use crate::base::deferred::{can_defer, defer};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::faults::report;
 use crate::budget::Reservation;
 use crate::budget::charge::{describe, refund, refund_pending, set_pending, transfer};
 use crate::budget::request::{NodeId, Receipt};
-use crate::deferred::{can_defer, defer};
-use crate::error::{Error, ErrorKind, Result};
-use crate::faults::report;
 
 impl Block {
     #[inline]

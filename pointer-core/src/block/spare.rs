@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 
 use super::Header;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::os::heap;
 
 /// The largest payload that shares a room with its header.

@@ -12,8 +12,8 @@ pub use super::ledger::Served;
 use super::ledger::ledger;
 use super::request::{Receipt, Request};
 use super::{Budget, Reservation, physical, stacks};
-use crate::error::{Error, Result};
-use crate::refusal::MemoryKind;
+use crate::base::error::{Error, Result};
+use crate::base::refusal::MemoryKind;
 
 /// Turns a charge into cached bytes. Under pressure it comes back, and its block must be freed.
 #[inline(always)]

@@ -6,7 +6,7 @@ use super::ledger::ledger;
 use super::pressure::{refuse, with_relief};
 use super::request::{NodeId, Receipt, Request, Tally};
 use super::stacks::{self, Sample};
-use crate::error::Result;
+use crate::base::error::Result;
 
 #[inline(always)]
 pub(crate) fn charge(request: Request) -> Result<Receipt> {

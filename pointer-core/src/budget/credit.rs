@@ -12,9 +12,9 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use crossbeam_utils::CachePadded;
 
 use super::request::{HolderId, NodeId, Tally};
-use crate::refusal::MemoryKind;
-use crate::spin_lock::{SpinGuard, SpinLock};
-use crate::sync::const_fn;
+use crate::base::refusal::MemoryKind;
+use crate::base::spin_lock::{SpinGuard, SpinLock};
+use crate::base::sync::const_fn;
 
 /// One bit for each slot.
 pub(super) type SlotSet = u128;

@@ -6,7 +6,7 @@ use std::thread::LocalKey;
 
 use super::Budget;
 use super::request::NodeId;
-use crate::ambient::{Ambient, Enterable, Token};
+use crate::base::ambient::{Ambient, Enterable, Token};
 
 thread_local! {
     static ENTERED: Ambient<Budget> = const { Ambient::new() };

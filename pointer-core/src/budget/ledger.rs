@@ -10,12 +10,12 @@ use super::request::{AccountId, HolderId, NodeId, ROOT, Receipt, Request, Tally}
 use super::stacks::Sample;
 use super::tree::{Account, Origin, Tree};
 use super::waiters::Waiters;
-use crate::error::{Error, Result};
-use crate::faults::{contain, report};
-use crate::os::fork::{Enrolment, Freeze, Thaw};
-use crate::refusal::{Limit, LimitSource, MemoryKind, Refusal};
-use crate::settings::{check_settings, settings};
-use crate::sync::{Mutex, MutexGuard, const_fn, lock};
+use crate::base::error::{Error, Result};
+use crate::base::faults::{contain, report};
+use crate::base::fork::{Enrolment, Freeze, Thaw};
+use crate::base::refusal::{Limit, LimitSource, MemoryKind, Refusal};
+use crate::base::sync::{Mutex, MutexGuard, const_fn, lock};
+use crate::budget::settings::{check_settings, settings};
 
 pub(super) const ROOT_NAME: &str = "process";
 

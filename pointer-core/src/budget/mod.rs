@@ -10,6 +10,7 @@ pub(crate) mod physical;
 pub(crate) mod pressure;
 pub(crate) mod request;
 mod reservation;
+pub(crate) mod settings;
 pub(crate) mod sites;
 pub(crate) mod stacks;
 pub(crate) mod tree;
@@ -24,9 +25,9 @@ use std::sync::Arc;
 use self::ledger::{Ledger, ROOT_NAME, ledger};
 use self::request::{NodeId, ROOT};
 pub use self::{reservation::Reservation, usage::Usage, wait::Reserve};
-use crate::error::{Error, Result};
-use crate::events;
-use crate::refusal::{Limit, MemoryKind};
+use crate::base::error::{Error, Result};
+use crate::base::events;
+use crate::base::refusal::{Limit, MemoryKind};
 
 /// A named account with a hard limit for each kind of memory.
 ///
@@ -173,7 +174,7 @@ impl Budget {
         if ledger().check_leaks(self.id()).is_ok() {
             return Ok(());
         }
-        crate::deferred::deallocate_references();
+        crate::base::deferred::deallocate_references();
         ledger().check_leaks(self.id())
     }
 

@@ -13,13 +13,13 @@ use super::charge::charge;
 use super::ledger::{Denial, Shortage, ledger};
 use super::pressure::{refuse, with_relief};
 use super::request::{NodeId, ROOT, Receipt, Request};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::fork::Global;
+use crate::base::refusal::{Limit, LimitSource, MemoryKind, Refusal};
+use crate::budget::settings::settings;
 use crate::os::clock::coarse_millis;
-use crate::os::fork::Global;
 use crate::os::heap::trim_memory;
 use crate::os::process::physical_bytes;
-use crate::refusal::{Limit, LimitSource, MemoryKind, Refusal};
-use crate::settings::settings;
 
 const READING_LIFETIME_MILLIS: u64 = 50;
 const MAX_BYTES_PER_READING: u64 = 64 << 20;
@@ -82,7 +82,7 @@ pub fn max_physical_bytes() -> Option<u64> {
 pub fn set_max_physical_bytes(limit: Option<u64>) {
     *GATE.lock() = Gate { limit: Some(Limit::set_by_caller(limit)), reading: None };
     EPOCH.fetch_add(1, Relaxed);
-    crate::events::physical_limit_changed(limit, std::panic::Location::caller());
+    crate::base::events::physical_limit_changed(limit, std::panic::Location::caller());
 }
 
 /// A cheap estimate of [`physical_bytes`]: a reading at most 50 ms old, plus what was admitted

@@ -9,12 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::Budget;
 use super::ledger::{Denial, Shortage, ledger};
 use super::request::NodeId;
-use crate::deferred::deallocate_references;
-use crate::error::{Error, Result};
-use crate::events;
-use crate::faults::{contain, report};
-use crate::refusal::MemoryKind;
-use crate::settings::settings;
+use crate::base::deferred::deallocate_references;
+use crate::base::error::{Error, Result};
+use crate::base::events;
+use crate::base::faults::{contain, report};
+use crate::base::refusal::MemoryKind;
+use crate::budget::settings::settings;
 
 type Reclaim = Arc<dyn Fn(&Pressure) -> u64 + Send + Sync>;
 

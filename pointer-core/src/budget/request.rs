@@ -4,8 +4,8 @@ use std::num::NonZeroU64;
 use std::panic::Location;
 
 use super::sites;
+use crate::base::refusal::MemoryKind;
 use crate::os::clock::coarse_millis;
-use crate::refusal::MemoryKind;
 
 /// A budget.
 pub(crate) type NodeId = u32;

@@ -7,8 +7,8 @@ use super::Budget;
 use super::charge::{charge, extend, refund, refund_part, transfer};
 use super::ledger::ledger;
 use super::request::{Receipt, Request, Tally};
-use crate::error::{Error, Result};
-use crate::refusal::MemoryKind;
+use crate::base::error::{Error, Result};
+use crate::base::refusal::MemoryKind;
 
 /// Bytes charged to a budget until this is dropped, for memory that something else allocates.
 ///

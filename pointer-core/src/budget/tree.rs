@@ -21,8 +21,8 @@ use super::path::escape;
 use super::request::{AccountId, HolderId, NodeId, ROOT, Receipt, Tally};
 use super::stacks::Sample;
 use super::waiters::Queue;
-use crate::error::{Error, ErrorKind, Result};
-use crate::refusal::{Limit, MemoryKind};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::refusal::{Limit, MemoryKind};
 
 pub(super) const MAX_DEPTH: usize = 16;
 

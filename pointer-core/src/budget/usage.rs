@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::ledger::{Denial, Ledger};
 use super::request::{AccountId, NodeId};
-use crate::error::{Error, ErrorKind, Result};
-use crate::refusal::{LimitSource, MemoryKind, TopHolder};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::refusal::{LimitSource, MemoryKind, TopHolder};
 
 /// How many holders a message names.
 const TOP_HOLDERS: usize = 5;

@@ -16,9 +16,9 @@ use super::request::{Receipt, Request};
 use super::stacks::{self, Sample};
 use super::waiters::Ticket;
 use super::{Budget, Reservation};
-use crate::error::{Error, Result};
-use crate::refusal::MemoryKind;
-use crate::timer::Alarm;
+use crate::base::error::{Error, Result};
+use crate::base::refusal::MemoryKind;
+use crate::base::timer::Alarm;
 
 impl Budget {
     /// Like [`reserve`](Self::reserve), but blocks for up to `timeout` until there is room.
@@ -103,7 +103,7 @@ impl Reserve {
             (self.stage, self.alarm) = (Stage::Done, None);
         }
         if let Poll::Ready(Err(error)) = &outcome {
-            crate::events::refused(error);
+            crate::base::events::refused(error);
         }
         outcome.map_ok(|receipt| Reservation::from_parts(receipt, self.request.bytes))
     }

@@ -11,7 +11,7 @@ use super::ledger::{Denial, Ledger};
 use super::request::{AccountId, NodeId, Receipt, Request};
 use super::stacks::Sample;
 use super::tree::Origin;
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 pub(super) type Ticket = u64;
 

@@ -3,11 +3,11 @@
 use std::any::TypeId;
 use std::ffi::{CStr, CString, c_void};
 
+use crate::base::element::{Address, Bool, Boolean, CLong, Element};
+use crate::base::error::{Error, Result};
 use crate::block::Block;
 use crate::block::borrow::Borrowed;
 use crate::block::state::Access;
-use crate::element::{Address, Bool, Boolean, CLong, Element};
-use crate::error::{Error, Result};
 use crate::pointer::handle::Handle;
 use crate::pointer::{Pointer, PointerPointer, PointerType};
 

@@ -13,10 +13,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::faults::{contain, report};
+use crate::base::fork::Global;
 use crate::block::deallocator::Deallocator;
-use crate::error::{Error, ErrorKind, Result};
-use crate::faults::{contain, report};
-use crate::os::fork::Global;
 
 /// Tokens below this belong to the trampolines, whose code has them built in.
 pub(super) const TRAMPOLINES: usize = 128;

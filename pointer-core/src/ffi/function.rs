@@ -11,8 +11,8 @@ use bytemuck::{Pod, Zeroable};
 
 use super::argument::{Loan, Pinned};
 use super::callback::{Registration, TRAMPOLINES, dispatch};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::block::state::Access;
-use crate::error::{Error, ErrorKind, Result};
 use crate::pointer::foreign::adopt;
 use crate::pointer::hold::Hold;
 use crate::pointer::{Pointer, SealedPointerType};

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::Acquire, Ordering::Release};
 use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
 use once_cell::sync::OnceCell;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 /// A shared library that is loaded by the first call into it, and never unloaded.
 ///

@@ -6,12 +6,13 @@ pub(crate) mod argument;
 mod callback;
 pub(crate) mod function;
 pub(crate) mod library;
+pub(crate) mod macros;
 pub(crate) mod value;
 
 pub use self::argument::{ByValue, ConstPtr, MutPtr, NULL, Null, Out, PassesAs, PtrPtr, Untyped};
 pub use self::function::{Code, Signature};
 pub use self::library::Library;
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// A C return type that tells success from failure, for `-> status T` in
 /// [`c_library!`](crate::c_library).

@@ -5,8 +5,8 @@
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
 
-use crate::element::Element;
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::element::Element;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::pointer::{Pointer, PointerType};
 
 /// A struct or union declared with `c_struct!`.

@@ -1,8 +1,8 @@
 //! Values of every other kind inside a byte indexer.
 
 use super::{ByteIndexer, Kind, kind};
-use crate::error::Result;
-use crate::offset::Offset;
+use crate::base::error::Result;
+use crate::base::offset::Offset;
 
 macro_rules! accessors {
     ($($kind:ident $value:ty: $get:ident $java_get:literal, $put:ident $java_put:literal;)*) => {$(

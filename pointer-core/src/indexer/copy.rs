@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::error::Result;
-use crate::faults::report;
+use crate::base::error::Result;
+use crate::base::faults::report;
 use crate::pointer::BytePointer;
 use crate::pointer::mem::{free, malloc, memmove};
 

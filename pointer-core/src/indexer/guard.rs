@@ -13,8 +13,8 @@ use std::ops;
 
 use super::index::{off_axis, overflow};
 use super::{Indexer, Kind, released};
-use crate::error::{Error, ErrorKind, Result};
-use crate::offset::Offset;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::offset::Offset;
 use crate::pointer::guard::{ReadGuard, WriteGuard};
 
 /// Shared access to an indexer of rank `N`. See [`Indexer::read`].

@@ -1,7 +1,7 @@
 //! From coordinates to an offset.
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::offset::Offset;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::offset::Offset;
 
 mod sealed {
     pub trait Sealed {

@@ -7,7 +7,7 @@ use half::{bf16, f16};
 
 use super::text::decimal_low_bits;
 use super::{Bfloat16Indexer, HalfIndexer};
-use crate::element::{self, Element};
+use crate::base::element::{self, Element};
 
 /// What an [`Indexer`](super::Indexer) holds. Sealed.
 pub trait Kind: sealed::Sealed + Send + Sync + 'static {

@@ -36,7 +36,7 @@ use self::copy::WorkingCopy;
 pub use self::guard::{IndexerReadGuard, IndexerWriteGuard};
 pub use self::index::{Coordinates, Index};
 pub use self::kind::Kind;
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::pointer::Pointer;
 
 /// An indexer of signed bytes.

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::{Indexer, Kind};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// As in Java. With a stride of 0, a few bytes can be any number of values.
 const MAX_TEXT_BYTES: usize = i32::MAX as usize;

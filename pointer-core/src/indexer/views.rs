@@ -4,7 +4,7 @@ use ndarray::{ArrayView, ArrayViewMut, Dim, Dimension, ShapeBuilder, ShapeError,
 
 use super::guard::Layout;
 use super::{IndexerReadGuard, IndexerWriteGuard, Kind};
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 type Rank<const N: usize> = Dim<[usize; N]>;
 

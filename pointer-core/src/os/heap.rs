@@ -4,7 +4,7 @@
 
 use std::ptr::NonNull;
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// The alignment that `malloc` gives to every request of at least this size.
 pub(crate) const ALIGN: usize = 16;

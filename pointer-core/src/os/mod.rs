@@ -2,10 +2,8 @@
 
 pub(crate) mod cgroup;
 pub(crate) mod clock;
-pub(crate) mod fork;
 pub(crate) mod heap;
 pub(crate) mod process;
 #[cfg(feature = "stacks")]
 pub(crate) mod stack;
 mod statm;
-pub(crate) mod threads;

@@ -6,9 +6,9 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::fork::Global;
 use super::statm::private_pages;
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::fork::Global;
 
 const STATM_PATH: &str = "/proc/self/statm";
 

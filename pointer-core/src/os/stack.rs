@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::fork::Global;
+use crate::base::fork::Global;
 
 const MAX_FRAMES: usize = 96;
 

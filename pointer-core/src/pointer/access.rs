@@ -3,9 +3,9 @@
 use bytemuck::Pod;
 
 use super::{Pointer, PointerType};
-use crate::element::Element;
-use crate::error::{Error, Result};
-use crate::offset::Offset;
+use crate::base::element::Element;
+use crate::base::error::{Error, Result};
+use crate::base::offset::Offset;
 
 impl<T: Element> Pointer<T> {
     /// The element `index` places from the position. As in Java, the limit does not apply.

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use super::handle::Handle;
 use super::{Pointer, PointerType};
+use crate::base::element::Element;
+use crate::base::error::{Error, Result};
+use crate::base::refusal::MemoryKind;
 use crate::block::Block;
 use crate::budget::entered::current_id;
 use crate::budget::request::{NodeId, Request};
 use crate::budget::sites::tracks_call_sites;
 use crate::budget::{Budget, Reservation, physical};
-use crate::element::Element;
-use crate::error::{Error, Result};
 use crate::os::heap;
-use crate::refusal::MemoryKind;
 use crate::scope;
 
 impl<T: Element> Pointer<T> {

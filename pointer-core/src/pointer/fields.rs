@@ -2,8 +2,8 @@
 
 use super::handle::Handle;
 use super::{Pointer, PointerType};
-use crate::element::Element;
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::element::Element;
+use crate::base::error::{Error, ErrorKind, Result};
 
 /// The value of a plain field.
 #[inline]

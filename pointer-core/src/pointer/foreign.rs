@@ -8,6 +8,10 @@ use std::ptr::NonNull;
 use super::allocate::bytes_of;
 use super::handle::Handle;
 use super::{Pointer, PointerType};
+use crate::base::element::Element;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::faults::report;
+use crate::base::refusal::MemoryKind;
 use crate::block::Block;
 use crate::block::deallocator::{
     CustomDeallocator, Deallocator, Disposer, NativeDeallocator, free_contained,
@@ -15,10 +19,6 @@ use crate::block::deallocator::{
 use crate::budget::entered::current_id;
 use crate::budget::request::Request;
 use crate::budget::{Reservation, physical};
-use crate::element::Element;
-use crate::error::{Error, ErrorKind, Result};
-use crate::faults::report;
-use crate::refusal::MemoryKind;
 use crate::scope;
 
 impl<T: Element> Pointer<T> {

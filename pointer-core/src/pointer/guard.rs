@@ -5,10 +5,10 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 
 use super::Pointer;
+use crate::base::element::Element;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::block::Block;
 use crate::block::borrow::Slice;
-use crate::element::Element;
-use crate::error::{Error, ErrorKind, Result};
 
 /// Shared access to a pointer's window. See [`Pointer::read`].
 #[must_use = "dropping this ends the access"]

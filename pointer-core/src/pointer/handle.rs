@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::block::Block;
 use crate::block::state::Denied;
-use crate::error::{Error, ErrorKind, Result};
 
 /// How a handle takes part in its block's lifetime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::PointerType;
+use crate::base::error::Result;
 use crate::block::Block;
 use crate::block::borrow::WithDeallocator;
 use crate::block::deallocator::Disposer;
 use crate::block::state::Access;
-use crate::error::Result;
 
 /// Keeps a whole allocation, host or device, from being freed.
 pub struct Hold<'a>(WithDeallocator<Cow<'a, Block>>);

@@ -2,12 +2,12 @@
 
 use super::handle::{Handle, Role};
 use super::{Pointer, PointerType};
+use crate::base::element::Element;
+use crate::base::error::{Error, Result};
+use crate::base::faults::report;
 use crate::block::Block;
 use crate::block::deallocator::DeallocatorKind;
 use crate::budget::Budget;
-use crate::element::Element;
-use crate::error::{Error, Result};
-use crate::faults::report;
 use crate::scope::{Member, ScopeHandle};
 
 impl<T: Element> Pointer<T> {

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use super::handle::Handle;
 use super::{Pointer, PointerType};
+use crate::base::error::{Error, Result};
 use crate::block::Block;
 use crate::block::state::Denied;
-use crate::error::{Error, Result};
 
 /// Allocates `size` zeroed bytes from the C heap, with limit and capacity 0 as in Java.
 ///

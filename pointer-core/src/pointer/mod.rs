@@ -10,6 +10,7 @@ pub(crate) mod hold;
 mod lifetime;
 pub(crate) mod mem;
 mod pointer_pointer;
+pub(crate) mod strings;
 pub(crate) mod view;
 
 use std::any::TypeId;
@@ -20,9 +21,9 @@ use self::handle::{Handle, Role};
 pub use self::lifetime::ReferenceCounter;
 pub use self::pointer_pointer::PointerPointer;
 pub use self::view::{PointerType, SealedPointerType};
-use crate::element::{Bool, Boolean, CLong, Element, Void};
-use crate::error::Result;
-use crate::offset::Offset;
+use crate::base::element::{Bool, Boolean, CLong, Element, Void};
+use crate::base::error::Result;
+use crate::base::offset::Offset;
 
 /// A handle to native memory, with its own address, position, limit and capacity.
 ///

@@ -2,9 +2,9 @@
 
 use super::fields::get_target;
 use super::{Pointer, PointerType, SealedPointerType};
-use crate::element::Address;
-use crate::error::Result;
-use crate::offset::Offset;
+use crate::base::element::Address;
+use crate::base::error::Result;
+use crate::base::offset::Offset;
 
 /// An array of pointers, C's `void**`.
 ///

@@ -7,9 +7,9 @@ use std::ffi::c_void;
 use std::fmt;
 
 use super::Pointer;
+use crate::base::element::Element;
+use crate::base::error::{Error, Result};
 use crate::block::deallocator::{Deallocator, DeallocatorKind};
-use crate::element::Element;
-use crate::error::{Error, Result};
 use crate::scope::PointerClass;
 
 /// Implemented only by this library and its macros.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::Snapshot;
-use crate::refusal::MemoryKind;
+use crate::base::refusal::MemoryKind;
 
 /// What grew and what shrank between two snapshots. See [`Snapshot::since`].
 #[derive(Clone, Debug, PartialEq, Eq)]

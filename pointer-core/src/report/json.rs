@@ -10,9 +10,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::reconcile::Measured;
 use super::snapshot::Account;
 use super::{BudgetSnapshot, CallSite, Frame, Report, Snapshot, Stack};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::refusal::MemoryKind;
 use crate::budget::Usage;
-use crate::error::{Error, ErrorKind, Result};
-use crate::refusal::MemoryKind;
 
 const FORMAT: &str = "natptr";
 /// Rises only when a field goes or changes its meaning. Readers skip fields that they do not know.

@@ -1,9 +1,9 @@
 //! The leak check for tests.
 
+use crate::base::error::Result;
 use crate::budget::Budget;
 use crate::budget::entered::EnteredBudget;
 use crate::budget::sites::Tracking;
-use crate::error::Result;
 
 /// Checks that a stretch of code frees what it allocates.
 ///

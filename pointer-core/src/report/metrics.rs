@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 
 use super::counting::rust_heap_bytes;
+use crate::base::faults::fault_count;
+use crate::base::refusal::MemoryKind;
 use crate::budget::Usage;
 use crate::budget::ledger::ledger;
 use crate::budget::physical::max_physical_bytes;
 use crate::budget::request::ROOT;
-use crate::faults::fault_count;
 use crate::os::process::physical_bytes;
-use crate::refusal::MemoryKind;
 
 /// A name, its help text and its figure. `None` is a limit that is not set.
 type BudgetGauge = (&'static str, &'static str, fn(&Usage) -> Option<u64>);

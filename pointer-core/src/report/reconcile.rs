@@ -6,11 +6,11 @@ use std::path::Path;
 use super::Snapshot;
 use super::counting::rust_heap_bytes;
 use super::difference::saturate;
+use crate::base::refusal::MemoryKind;
 use crate::budget::physical::max_physical_bytes;
 use crate::os::cgroup::Cgroup;
 use crate::os::heap;
 use crate::os::process::physical_bytes;
-use crate::refusal::MemoryKind;
 
 /// A [`Snapshot`] of the process, beside what the kernel, the allocators and the devices measure.
 ///

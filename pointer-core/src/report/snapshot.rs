@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::stacks::{Stack, Symbols, Weights};
+use crate::base::refusal::MemoryKind;
 use crate::budget::ledger::{Ledger, ledger};
 use crate::budget::path::escape;
 use crate::budget::request::{NodeId, Tally};
 use crate::budget::tree::Origin;
 use crate::budget::{Budget, Usage};
 use crate::os::clock::coarse_millis;
-use crate::refusal::MemoryKind;
 
 /// The figures of a tree of budgets and of its call sites, all exact at the same instant.
 ///

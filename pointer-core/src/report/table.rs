@@ -4,8 +4,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Change, Difference, Report, Snapshot};
+use crate::base::refusal::MemoryKind;
 use crate::budget::path::printable;
-use crate::refusal::MemoryKind;
 
 /// How much of a call site's stacks is printed. JSON and the profile have all.
 const STACKS_PER_SITE: usize = 3;

@@ -4,10 +4,10 @@
 
 use std::panic::Location;
 
-use pointer_core::__internal::cache::{
+use pointer_core::backend::cache::{
     LastUser, Served, add_cached, admit_physical, may_cache, remove_cached, unpark,
 };
-use pointer_core::__internal::{bytes_of, report};
+use pointer_core::backend::{bytes_of, report};
 use pointer_core::{
     Budget, Element, ErrorKind, Pointer, Reservation, Result, deallocate_references,
 };

@@ -5,8 +5,8 @@
 use std::any::Any;
 use std::ptr::NonNull;
 
-use pointer_core::__internal::cache::{LastUser, remove_cached};
-use pointer_core::__internal::{Disposer, Route, SpinLock, adopt_charged, defer, report};
+use pointer_core::backend::cache::{LastUser, remove_cached};
+use pointer_core::backend::{Disposer, Route, SpinLock, adopt_charged, defer, report};
 use pointer_core::{Error, ErrorKind, MemoryKind, PointerType, Reservation, Result};
 
 use super::Device;

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use pointer_core::__internal::cache::{Pending, Served, park};
-use pointer_core::__internal::{SpinLock, defer, report};
+use pointer_core::backend::cache::{Pending, Served, park};
+use pointer_core::backend::{SpinLock, defer, report};
 use pointer_core::{Budget, MemoryKind, Reclaimer, Reservation, Result, deallocate_references};
 
 use super::Device;

@@ -7,7 +7,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use pointer_core::__internal::report;
+use pointer_core::backend::report;
 use pointer_core::ffi::NULL;
 use pointer_core::{MemoryKind, Result};
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use bytemuck::Zeroable;
-use pointer_core::__internal::report;
+use pointer_core::backend::report;
 use pointer_core::{PointerType, Result};
 
 use super::queue::lock;

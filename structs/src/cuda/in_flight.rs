@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::thread::{self, Thread};
 
-use pointer_core::__internal::{Access, Hold};
 use pointer_core::Result;
+use pointer_core::backend::{Access, Hold};
 
 use super::queue::{Marker, POLL_INTERVAL, Queue, lock};
 

@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
-use pointer_core::__internal::{Access, Hold, defer, report};
+use pointer_core::backend::{Access, Hold, defer, report};
 use pointer_core::ffi::NULL;
 use pointer_core::{Pointer, Result};
 

@@ -5,8 +5,8 @@
 use std::any::Any;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use pointer_core::__internal::report;
 use pointer_core::Result;
+use pointer_core::backend::report;
 
 use super::Device;
 use crate::generated::cuda::*;

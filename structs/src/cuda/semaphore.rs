@@ -5,7 +5,7 @@
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
 
 use bytemuck::Zeroable;
-use pointer_core::__internal::{Access, Hold};
+use pointer_core::backend::{Access, Hold};
 use pointer_core::{Address, Deallocator, Error, PointerPointer, PointerType, Result};
 
 use super::Device;

@@ -6,7 +6,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use pointer_core::__internal::{Access, Hold};
+use pointer_core::backend::{Access, Hold};
 use pointer_core::{Pointer, PointerType, Result};
 use smallvec::SmallVec;
 

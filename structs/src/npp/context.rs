@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use bytemuck::Zeroable;
-use pointer_core::__internal::{Access, Hold};
+use pointer_core::backend::{Access, Hold};
 use pointer_core::{Address, Deallocator, Pointer, PointerType, Result};
 
 use crate::checks::{about, invalid, unscoped};

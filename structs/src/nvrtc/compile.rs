@@ -4,8 +4,8 @@
 
 use std::ffi::CString;
 
-use pointer_core::__internal::report;
 use pointer_core::Result;
+use pointer_core::backend::report;
 use pointer_core::ffi::NULL;
 
 use crate::checks::{invalid, text_from};

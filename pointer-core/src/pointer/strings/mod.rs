@@ -12,7 +12,7 @@ use std::ffi::{CStr, CString};
 pub use self::arrays::StringEntry;
 pub use self::charset::{Charset, CodeUnit};
 pub use self::stream::ByteCursor;
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::pointer::{BytePointer, CharPointer, IntPointer, Pointer};
 
 /// Strings: UTF-8 in a [`BytePointer`], UTF-16 in a [`CharPointer`], UTF-32 in an [`IntPointer`].

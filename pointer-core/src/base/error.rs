@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::refusal::Refusal;
+use crate::base::refusal::Refusal;
 
 /// The result of anything that would throw or crash in Java.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use once_cell::race::OnceBox;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::refusal::{Limit, LimitSource};
+use crate::base::size::{parse_size, unquoted};
 use crate::os::cgroup::Cgroup;
 use crate::os::process::total_physical_bytes;
-use crate::refusal::{Limit, LimitSource};
-use crate::size::{parse_size, unquoted};
 
 const DEFAULT_MAX_RETRIES: u32 = 10;
 

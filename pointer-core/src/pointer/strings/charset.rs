@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::char::REPLACEMENT_CHARACTER;
 use std::str::FromStr;
 
-use crate::element::Element;
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::element::Element;
+use crate::base::error::{Error, ErrorKind, Result};
 
 mod sealed {
     use super::{Cow, Result};

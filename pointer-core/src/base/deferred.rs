@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::{Condvar, MutexGuard};
 
-use crate::faults::{contain, report};
-use crate::os::fork::Global;
+use crate::base::faults::{contain, report};
+use crate::base::fork::Global;
 
 type Job = Box<dyn FnOnce() + Send>;
 

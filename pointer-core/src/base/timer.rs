@@ -5,10 +5,10 @@ use std::sync::Condvar;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::faults::{contain, report};
-use crate::os::fork::Global;
-use crate::sync::unpoisoned;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::faults::{contain, report};
+use crate::base::fork::Global;
+use crate::base::sync::unpoisoned;
 
 const LINGER: Duration = Duration::from_secs(5);
 

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::os::fork::Global;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::fork::Global;
 
 const KEPT_FAULTS: usize = 64;
 
@@ -30,7 +30,7 @@ pub fn fault_count() -> u64 {
 macro_rules! event {
     ($level:ident, $($fields:tt)*) => {
         #[cfg(feature = "tracing")]
-        $crate::faults::shielded(|| tracing::event!(target: "natptr", tracing::Level::$level, $($fields)*))
+        $crate::base::faults::shielded(|| tracing::event!(target: "natptr", tracing::Level::$level, $($fields)*))
     };
 }
 pub(crate) use event;

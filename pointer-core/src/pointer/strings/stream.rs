@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::pointer::BytePointer;
 
 /// [`Read`], [`Write`] and [`Seek`] over the window that a byte pointer had when the cursor was

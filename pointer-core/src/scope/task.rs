@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use crate::ambient::TaskFrames;
+use crate::base::ambient::TaskFrames;
 use crate::budget::Budget;
 use crate::budget::entered::ENTERED_BUDGETS;
 use crate::scope::{OPEN_SCOPES, PointerClass, ScopeHandle};

@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Condvar, Mutex, MutexGuard};
 
-use crate::sync::{lock, unpoisoned};
+use crate::base::sync::{lock, unpoisoned};
 
 /// Drops the locks that [`Freeze::freeze`] took. Its argument says whether this is the child.
 pub(crate) type Thaw = Box<dyn FnOnce(bool)>;

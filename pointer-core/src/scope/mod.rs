@@ -1,5 +1,7 @@
 //! Scopes: release everything that was allocated inside a block of code.
 
+pub(crate) mod task;
+
 use std::any::TypeId;
 use std::cell::Cell;
 use std::fmt;
@@ -9,12 +11,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::LocalKey;
 
-use crate::ambient::{Ambient, Enterable, Token};
+use crate::base::ambient::{Ambient, Enterable, Token};
+use crate::base::element::Void;
+use crate::base::error::{Error, Result};
+use crate::base::faults::report;
+use crate::base::spin_lock::SpinLock;
 use crate::block::Block;
-use crate::element::Void;
-use crate::error::{Error, Result};
-use crate::faults::report;
-use crate::spin_lock::SpinLock;
 
 /// A pointer type as a value, for a scope's filter: what `IntPointer.class` is in Java.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,7 +37,7 @@ impl PointerClass {
 impl fmt::Debug for PointerClass {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let prefix = if self.on_device { "Device" } else { "" };
-        match crate::element::java_name(self.element).filter(|_| !self.on_device) {
+        match crate::base::element::java_name(self.element).filter(|_| !self.on_device) {
             Some(name) => f.write_str(name),
             None => write!(f, "{prefix}Pointer<{}>", self.element_name),
         }

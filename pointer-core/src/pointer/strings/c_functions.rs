@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::before_zero;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::pointer::BytePointer;
 use crate::pointer::handle::Handle;
 

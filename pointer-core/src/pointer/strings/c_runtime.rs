@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use std::ffi::CStr;
 
 use super::{CodeUnit, before_zero};
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::pointer::{BytePointer, Pointer};
 
 impl<T: CodeUnit> Pointer<T> {

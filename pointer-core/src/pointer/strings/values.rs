@@ -1,7 +1,7 @@
 //! Wider values inside a byte pointer.
 
-use crate::error::Result;
-use crate::offset::Offset;
+use crate::base::error::Result;
+use crate::base::offset::Offset;
 use crate::pointer::fields::get_target;
 use crate::pointer::{BytePointer, Pointer, PointerType};
 

@@ -1,7 +1,7 @@
 //! Sizes as text.
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::offset::Offset;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::offset::Offset;
 
 /// Writes a size as JavaCPP does: rounded down, in the first unit that keeps it under 102400.
 ///

@@ -34,8 +34,8 @@ pub(crate) fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {
 macro_rules! lock {
     ($mutex:expr) => {
         match cfg!(tsan) {
-            true => $crate::sync::spin_until(|| $mutex.try_lock().ok()),
-            false => $crate::sync::unpoisoned($mutex.lock()),
+            true => $crate::base::sync::spin_until(|| $mutex.try_lock().ok()),
+            false => $crate::base::sync::unpoisoned($mutex.lock()),
         }
     };
 }

@@ -4,8 +4,8 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::os::threads::is_single_threaded;
-use crate::sync::{AtomicBool, UnsafeCell, const_fn, spin_until};
+use crate::base::sync::{AtomicBool, UnsafeCell, const_fn, spin_until};
+use crate::base::threads::is_single_threaded;
 
 /// A lock that costs one atomic exchange and one plain store, where a mutex costs two exchanges.
 #[allow(missing_debug_implementations)]

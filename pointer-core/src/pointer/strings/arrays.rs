@@ -1,9 +1,9 @@
 //! Arrays of strings, of arrays and of pointers.
 
 use self::sealed::Sealed as _;
-use crate::element::{Address, Element};
-use crate::error::Result;
-use crate::offset::Offset;
+use crate::base::element::{Address, Element};
+use crate::base::error::Result;
+use crate::base::offset::Offset;
 use crate::pointer::{BytePointer, Pointer, PointerPointer, PointerType};
 
 mod sealed {

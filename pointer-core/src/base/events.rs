@@ -4,9 +4,9 @@
 
 use std::panic::Location;
 
-use crate::error::Error;
-use crate::faults::event;
-use crate::refusal::MemoryKind;
+use crate::base::error::Error;
+use crate::base::faults::event;
+use crate::base::refusal::MemoryKind;
 
 /// Does nothing for an error that no limit caused.
 pub(crate) fn refused(error: &Error) {
@@ -16,7 +16,7 @@ pub(crate) fn refused(error: &Error) {
             budget = refusal.budget(),
             kind = %refusal.kind(),
             physical = refusal.is_physical(),
-            timed_out = error.kind() == crate::error::ErrorKind::TimedOut,
+            timed_out = error.kind() == crate::base::error::ErrorKind::TimedOut,
             requested_bytes = refusal.requested_bytes(),
             used_bytes = refusal.used_bytes(),
             limit_bytes = refusal.limit(),

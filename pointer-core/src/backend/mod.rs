@@ -1,0 +1,20 @@
+//! What a crate of memory kinds, such as `pointer-structs`, builds on. It is not part of the API,
+//! and may change in any release.
+//!
+//! | To | Use |
+//! |---|---|
+//! | make a pointer of memory that a driver gave | [`bytes_of`], [`adopt_charged`] and a [`Disposer`] |
+//! | keep freed blocks for reuse, still under the root's limit | [`cache`] |
+//! | keep a block alive while a device uses it | [`Hold`] |
+//! | free off the calling thread | [`defer`] |
+//! | record a failure that has no caller | [`report`] |
+
+pub use crate::base::deferred::defer;
+pub use crate::base::faults::report;
+pub use crate::base::spin_lock::SpinLock;
+pub use crate::block::deallocator::{Disposer, Route};
+pub use crate::block::state::Access;
+pub use crate::budget::cache;
+pub use crate::pointer::allocate::bytes_of;
+pub use crate::pointer::foreign::adopt_charged;
+pub use crate::pointer::hold::Hold;
