@@ -11,11 +11,15 @@ mod base;
 mod block;
 mod budget;
 pub mod ffi;
+pub mod heap;
 pub mod indexer;
+pub mod io;
 mod os;
 mod pointer;
 pub mod report;
 mod scope;
+#[cfg(feature = "tower")]
+pub mod tower;
 
 pub use bytemuck;
 
@@ -24,22 +28,23 @@ pub use crate::base::element::{Address, Bool, Boolean, CLong, Element, Void};
 pub use crate::base::error::{Error, ErrorKind, Result};
 pub use crate::base::faults::{fault_count, take_faults};
 pub use crate::base::offset::Offset;
-pub use crate::base::refusal::{LimitSource, MemoryKind, Refusal, TopHolder};
+pub use crate::base::refusal::{LimitSource, MemoryKind, Pressure, Refusal, TopHolder};
 pub use crate::base::size::{format_bytes, parse_bytes, parse_size};
 pub use crate::block::deallocator::{
     CustomDeallocator, Deallocator, DeallocatorKind, NativeDeallocator,
 };
-pub use crate::budget::entered::EnteredBudget;
-pub use crate::budget::physical::{
+pub use crate::budget::admission::physical::{
     max_physical_bytes, physical_bytes_inaccurate, set_max_physical_bytes,
 };
-pub use crate::budget::pressure::{Pressure, Reclaimer, max_retries, set_max_retries};
-pub use crate::budget::settings::check_settings;
-pub use crate::budget::sites::{set_track_call_sites, tracks_call_sites};
+pub use crate::budget::admission::pressure::{max_retries, set_max_retries};
+pub use crate::budget::entered::{EnteredBudget, in_current_budget};
+pub use crate::budget::ledger::settings::check_settings;
+pub use crate::budget::ledger::switches::{set_track_call_sites, tracks_call_sites};
 #[cfg(feature = "stacks")]
-pub use crate::budget::stacks::sampler::{set_stack_sampling, stack_sampling};
+pub use crate::budget::sampling::{set_stack_sampling, stack_sampling};
 pub use crate::budget::{
-    Budget, Reservation, Reserve, Usage, max_bytes, set_max_bytes, total_bytes, total_count,
+    Budget, Reclaimer, Reservation, Reserve, Usage, max_bytes, set_max_bytes, total_bytes,
+    total_count,
 };
 pub use crate::ffi::function::FunctionPointer;
 pub use crate::os::heap::trim_memory;
@@ -54,7 +59,9 @@ pub use crate::pointer::{
     FloatPointer, IntPointer, LongPointer, Pointer, PointerPointer, PointerType, ReferenceCounter,
     ShortPointer, SizeTPointer,
 };
-pub use crate::scope::task::{FutureExt, InBudget, InScope};
+#[cfg(feature = "rayon")]
+pub use crate::scope::parallel::{InCurrentBudget, ParallelIteratorExt};
+pub use crate::scope::task::{FutureExt, InBudget, InScope, WithinBudget};
 pub use crate::scope::{PointerClass, PointerScope, ScopeHandle};
 
 /// For the macros' output. Not part of the API.
@@ -70,6 +77,8 @@ pub mod __internal {
     pub use crate::ffi::library::Symbol;
     pub use crate::ffi::macros::name_of;
     pub use crate::ffi::value::{Aggregate, returned_struct, returned_text};
+    #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+    pub use crate::heap::malloc::functions as charged;
     pub use crate::pointer::SealedPointerType;
     pub use crate::pointer::fields::{
         get_member, get_target, get_value, set_array, set_member, set_target, set_value,

@@ -1,15 +1,14 @@
 //! A thread's stack of entered things (budgets, scopes), part of which can follow an async task.
 
 use std::cell::{Cell, RefCell};
-use std::thread::LocalKey;
+
+use super::sync::LocalKey;
 
 /// Something that a thread can enter.
 pub(crate) trait Enterable: 'static {
-    /// What the allocation path needs to know of the innermost one. 0 stands for an empty stack.
-    fn summary(&self) -> u32;
-
-    /// Where that is kept. Unlike the stack it has no destructor, so reading it takes no check.
-    fn innermost() -> &'static LocalKey<Cell<u32>>;
+    /// Called after each change of the stack with its innermost entry, so that the allocation path
+    /// can have what it needs in a thread-local that takes no check to read. It must not enter or leave.
+    fn note_innermost(innermost: Option<&Self>);
 }
 
 /// Names one entry, so that entries can be left in any order.
@@ -30,11 +29,11 @@ pub(crate) struct Ambient<T: Enterable> {
 
 impl<T: Enterable> Drop for Ambient<T> {
     fn drop(&mut self) {
-        T::innermost().set(0);
+        T::note_innermost(None);
     }
 }
 
-type Local<T> = &'static LocalKey<Ambient<T>>;
+pub(crate) type Local<T> = &'static LocalKey<Ambient<T>>;
 
 impl<T: Enterable> Ambient<T> {
     pub(crate) const fn new() -> Self {
@@ -71,7 +70,7 @@ impl<T: Enterable> Ambient<T> {
     fn change<R>(&self, edit: impl FnOnce(&mut Vec<Frame<T>>) -> R) -> R {
         let mut frames = self.frames.borrow_mut();
         let result = edit(&mut frames);
-        T::innermost().set(entered(&frames).next().map_or(0, T::summary));
+        T::note_innermost(entered(&frames).next());
         result
     }
 }

@@ -24,6 +24,33 @@ impl fmt::Display for MemoryKind {
     }
 }
 
+/// One of the two heaps that can be charged to budgets. Both count as [host](MemoryKind::Host)
+/// memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Heap {
+    /// What Rust's global allocator hands out: `Box`, `Vec`, `String` and all that builds on them.
+    Rust,
+    /// What `malloc` and its relatives hand out to C and C++ libraries.
+    C,
+}
+
+impl Heap {
+    pub(crate) const BOTH: [Self; 2] = [Self::Rust, Self::C];
+
+    /// The heap's name in metrics and profiles.
+    #[cfg(any(feature = "metrics", feature = "pprof"))]
+    pub(crate) fn label(self) -> &'static str {
+        if self == Self::Rust { "rust" } else { "c" }
+    }
+}
+
+impl fmt::Display for Heap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Rust { "Rust heap" } else { "C heap" })
+    }
+}
+
 /// Where a limit came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -74,11 +101,38 @@ pub struct Refusal {
     pub(crate) physical: bool,
     pub(crate) requested: u64,
     pub(crate) used: u64,
+    /// The parts of `used` that are in each [`Heap`].
+    pub(crate) heaps: [u64; 2],
     pub(crate) cached: u64,
     pub(crate) set_aside: u64,
     pub(crate) limit: Limit,
     pub(crate) top_budgets: Vec<TopHolder>,
     pub(crate) top_sites: Vec<TopHolder>,
+}
+
+/// What a reclaimer is asked for.
+#[derive(Clone, Copy, Debug)]
+pub struct Pressure {
+    kind: MemoryKind,
+    needed: u64,
+    physical: bool,
+}
+
+impl Pressure {
+    /// The kind of memory that is short.
+    pub fn kind(&self) -> MemoryKind {
+        self.kind
+    }
+
+    /// The bytes that must be freed for the request to fit.
+    pub fn needed_bytes(&self) -> u64 {
+        self.needed
+    }
+
+    /// Whether the physical limit is in the way, so that unaccounted memory helps too.
+    pub fn is_physical(&self) -> bool {
+        self.physical
+    }
 }
 
 /// One of the largest holders at a [`Refusal`].
@@ -101,6 +155,13 @@ impl TopHolder {
 }
 
 impl Refusal {
+    /// What would have to be freed to avoid this refusal.
+    pub(crate) fn pressure(&self) -> Pressure {
+        let held = self.used.saturating_add(self.cached).saturating_add(self.set_aside);
+        let needed = held.saturating_add(self.requested).saturating_sub(self.limit.bytes);
+        Pressure { kind: self.kind, needed, physical: self.physical }
+    }
+
     /// The path of the budget whose limit refused, such as `process/tenant-a`.
     pub fn budget(&self) -> &str {
         &self.budget
@@ -116,7 +177,7 @@ impl Refusal {
         self.physical
     }
 
-    /// The bytes asked for.
+    /// The bytes asked for. A failed [check](crate::Budget::check) asked for none.
     pub fn requested_bytes(&self) -> u64 {
         self.requested
     }
@@ -124,6 +185,11 @@ impl Refusal {
     /// The bytes charged to the budget, or the physical bytes for the physical limit.
     pub fn used_bytes(&self) -> u64 {
         self.used
+    }
+
+    /// The part of the budget's used bytes that is in this heap.
+    pub fn heap_bytes(&self, heap: Heap) -> u64 {
+        self.heaps[heap as usize]
     }
 
     /// The bytes of free blocks in a cache, which count against the root's limit too.
@@ -160,13 +226,19 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { requested, kind, used, budget, limit, .. } = self;
-        write!(f, "refused {requested} bytes of {kind} memory: ")?;
+        match (requested, self.physical) {
+            (0, false) => write!(f, "{kind} memory is overdrawn: ")?,
+            _ => write!(f, "refused {requested} bytes of {kind} memory: ")?,
+        }
         if self.physical {
             write!(f, "the process has {used} physical bytes")?;
         } else {
             write!(f, "budget {budget:?} uses {used} bytes")?;
         }
         write!(f, " of {} allowed by {}", limit.bytes, limit.source)?;
+        for heap in Heap::BOTH.into_iter().filter(|&heap| self.heap_bytes(heap) > 0) {
+            write!(f, ", {} of them in the {heap}", self.heap_bytes(heap))?;
+        }
         if self.cached > 0 {
             write!(f, ", with {} more in the block cache", self.cached)?;
         }

@@ -6,11 +6,13 @@ pub(crate) use loom::{
     cell::UnsafeCell,
     sync::atomic::{AtomicBool, AtomicU64, AtomicUsize},
     sync::{Mutex, MutexGuard},
+    thread::LocalKey,
 };
 #[cfg(not(loom))]
 pub(crate) use std::{
     sync::atomic::{AtomicBool, AtomicU64, AtomicUsize},
     sync::{Mutex, MutexGuard},
+    thread::LocalKey,
 };
 
 /// Defines a function that is `const` except under loom, whose constructors are not.
@@ -23,6 +25,28 @@ macro_rules! const_fn {
     };
 }
 pub(crate) use const_fn;
+
+/// Declares statics. Under loom, each run of a model gets new ones.
+macro_rules! process_wide {
+    ($($(#[$meta:meta])* static $name:ident: $type:ty = $value:expr;)*) => {$(
+        #[cfg(not(loom))]
+        $(#[$meta])* static $name: $type = $value;
+        #[cfg(loom)]
+        loom::lazy_static! { static ref $name: $type = $value; }
+    )*};
+}
+pub(crate) use process_wide;
+
+/// Declares thread-locals with constant values. Under loom, each modelled thread gets its own.
+macro_rules! per_thread {
+    ($($(#[$meta:meta])* static $name:ident: $type:ty = $value:expr;)*) => {$(
+        #[cfg(not(loom))]
+        std::thread_local!($(#[$meta])* static $name: $type = const { $value });
+        #[cfg(loom)]
+        loom::thread_local!(static $name: $type = $value);
+    )*};
+}
+pub(crate) use per_thread;
 
 /// Takes a lock's guard whether or not it is poisoned. No user code runs under these locks.
 pub(crate) fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {

@@ -12,6 +12,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::faults::report;
 use crate::base::sync::{AtomicU64, AtomicUsize, UnsafeCell};
 use crate::budget::Reservation;
+use crate::budget::ledger::receipt::Receipt;
 use crate::os::heap;
 
 impl Block {
@@ -33,10 +34,11 @@ impl Block {
         Self(room.cast())
     }
 
-    /// As many zeroed bytes as `charge` pays for.
+    /// `len` zeroed bytes, which `receipt` has paid for. On failure they are refunded.
     #[inline(always)]
-    pub(crate) fn zeroed(charge: Reservation, align: usize) -> Result<Self> {
-        let len = charge.bytes() as usize;
+    pub(crate) fn zeroed(receipt: Receipt, len: usize, align: usize) -> Result<Self> {
+        let charge =
+            Reservation::from_parts(receipt, Self::cost(len as u64, receipt.has_overhead()));
         if len > spare::MAX_INLINE_BYTES || align > heap::ALIGN {
             return Self::on_heap(len, align, State::HEAP, Some(charge));
         }
@@ -54,7 +56,11 @@ impl Block {
     #[inline(never)]
     fn on_heap(len: usize, align: usize, flags: u64, charge: Option<Reservation>) -> Result<Self> {
         let room = cells::take()?;
-        let Ok(base) = spare::take_payload(len, align) else {
+        let payload = match flags & State::MANUAL {
+            0 => spare::take_payload(len, align),
+            _ => heap::allocate_for_c(len),
+        };
+        let Ok(base) = payload else {
             // SAFETY: the cell was just taken and is still unused.
             unsafe { cells::put(room) };
             return Err(Error::allocator(len));
@@ -111,7 +117,7 @@ impl Block {
             }
             // SAFETY: a live manual payload is from the heap. Nothing borrows it, and the latch
             // keeps everything else away until the block is marked released below.
-            _ => unsafe { heap::resize_zeroed(self.header().base, self.len(), len) },
+            _ => unsafe { heap::resize_for_c(self.header().base, self.len(), len) },
         };
         // SAFETY: the cell is still unused.
         let base = resized.inspect_err(|_| unsafe { cells::put(room) })?;

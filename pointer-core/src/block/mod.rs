@@ -33,7 +33,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use self::extra::Extra;
 use self::state::State;
 use crate::base::sync::{AtomicU64, AtomicUsize, UnsafeCell};
-use crate::budget::request::Receipt;
+use crate::budget::ledger::receipt::Receipt;
+use crate::os::heap::footprint;
 
 #[repr(C, align(16))]
 struct Header {
@@ -63,7 +64,9 @@ impl Owned {
 
     #[inline]
     fn charged(&self, len: usize) -> u64 {
-        self.extra.as_ref().and_then(|extra| extra.charged).unwrap_or(len as u64)
+        let of_own_payload =
+            || Block::cost(len as u64, self.receipt.is_some_and(Receipt::has_overhead));
+        self.extra.as_ref().and_then(|extra| extra.charged).unwrap_or_else(of_own_payload)
     }
 }
 
@@ -81,6 +84,12 @@ impl std::panic::UnwindSafe for Block {}
 impl std::panic::RefUnwindSafe for Block {}
 
 impl Block {
+    /// What a block with a host payload of `bytes` is charged.
+    #[inline(always)]
+    pub(crate) fn cost(bytes: u64, counts_overhead: bool) -> u64 {
+        if counts_overhead { footprint(bytes + size_of::<Header>() as u64) } else { bytes }
+    }
+
     #[inline]
     fn header(&self) -> &Header {
         // SAFETY: this handle is counted, so the header lives.

@@ -4,6 +4,7 @@
 
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::deallocator::{DeallocatorKind, Disposer, NativeDeallocator, Route, free_contained};
@@ -15,8 +16,10 @@ use crate::base::deferred::{can_defer, defer};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::faults::report;
 use crate::budget::Reservation;
-use crate::budget::charge::{describe, refund, refund_pending, set_pending, transfer};
-use crate::budget::request::{NodeId, Receipt};
+use crate::budget::admission::charge::{describe, refund, refund_pending, set_pending, transfer};
+use crate::budget::ledger::receipt::Receipt;
+use crate::budget::ledger::tree::Node;
+use crate::os::heap;
 
 impl Block {
     #[inline]
@@ -47,14 +50,14 @@ impl Block {
         let mut latched = self.latch();
         if !latched.state.is_released() {
             latched.state.0 |= State::KEPT;
-            let (receipt, bytes) =
-                latched.with_owned(|owned| (owned.receipt.take(), owned.charged(self.len())));
+            let (bytes, receipt) =
+                latched.with_owned(|owned| (owned.charged(self.len()), owned.receipt.take()));
             drop(latched);
             receipt.into_iter().for_each(|receipt| refund(receipt, bytes));
         }
     }
 
-    pub(crate) fn move_to(&self, budget: NodeId) -> Result<()> {
+    pub(crate) fn move_to(&self, budget: &Arc<Node>) -> Result<()> {
         transfer(budget, |moved| {
             let mut latched = self.latch();
             if latched.state.is_released() {
@@ -107,6 +110,7 @@ impl Latched<'_> {
 /// All that is left of a finished block but its header. Made once for each block.
 struct Remains {
     heap_payload: Option<(NonNull<u8>, usize)>,
+    is_manual: bool,
     charge: Option<(Receipt, u64)>,
     is_pending: bool,
     extra: Option<Box<Extra>>,
@@ -120,6 +124,7 @@ impl Remains {
     fn new(header: &Header, state: State, owned: Owned, is_pending: bool) -> Self {
         Self {
             heap_payload: state.has(State::HEAP).then_some((header.base, header.len)),
+            is_manual: state.is_manual(),
             charge: owned.receipt.map(|receipt| (receipt, owned.charged(header.len))),
             is_pending,
             extra: owned.extra,
@@ -131,7 +136,13 @@ impl Remains {
     fn dispose(mut self, let_go: impl FnOnce(Links)) -> Result<()> {
         if let Some((payload, len)) = self.heap_payload {
             // SAFETY: the block is finished, so nothing uses the payload, and this runs once.
-            unsafe { spare::put_payload(payload, len) };
+            unsafe {
+                if self.is_manual {
+                    heap::free_for_c(payload)
+                } else {
+                    spare::put_payload(payload, len)
+                }
+            };
         }
         let Some(mut extra) = self.extra.take() else {
             self.refund();
@@ -227,7 +238,9 @@ pub(super) unsafe fn destroy(room: NonNull<Header>) {
         let Header { base, len, ref state, ref owned, .. } = *room.as_ptr();
         let flags = State(state.load(Relaxed)).without_references();
         // A block that has its receipt still has its payload.
-        let receipt = owned.with_mut(|owned| (*owned).receipt.filter(|_| (*owned).extra.is_none()));
+        let is_plain =
+            |owned: &Owned, receipt: &Receipt| owned.extra.is_none() && !receipt.has_overhead();
+        let receipt = owned.with_mut(|owned| (*owned).receipt.filter(|it| is_plain(&*owned, it)));
         match receipt {
             Some(receipt) if flags == State::INLINE => {
                 spare::put_room(room.cast(), len);

@@ -4,14 +4,18 @@
 //! out of it never changes the root's total, so the limit stays exact and both take the fast path.
 
 use std::panic::Location;
-use std::sync::Arc;
 
-use super::charge::{charge_from_slot, describe, refund_pending, set_pending};
-use super::credit::{self, Pool};
-pub use super::ledger::Served;
-use super::ledger::ledger;
-use super::request::{Receipt, Request};
-use super::{Budget, Reservation, physical, stacks};
+use super::admission::charge::{charge_from_slot, describe, refund_pending, set_pending};
+pub use super::admission::guard::Served;
+use super::admission::guard::ledger;
+use super::admission::request::Request;
+use super::admission::{bookings, physical, stacks};
+use super::credit::slots::{Lookup, Pool, give_back};
+use super::handle::Budget;
+use super::ledger::holders::HolderRef;
+use super::ledger::receipt::Receipt;
+use super::ledger::tree::Serial;
+use super::reservation::Reservation;
 use crate::base::error::{Error, Result};
 use crate::base::refusal::MemoryKind;
 
@@ -19,14 +23,23 @@ use crate::base::refusal::MemoryKind;
 #[inline(always)]
 pub fn park(charge: Reservation) -> Result<Served, Reservation> {
     let (receipt, bytes) = charge.into_parts();
-    if credit::give_back(receipt.holder(), Pool::Parked, bytes, receipt.tally()).is_some() {
+    if give_back(Lookup::Holder(receipt.holder()), Pool::Parked, bytes, receipt.tally()).is_some() {
         return Ok(Served::default());
     }
+    park_through_ledger(receipt, bytes, false)
+        .ok_or_else(|| Reservation::from_parts(receipt, bytes))
+}
+
+#[cold]
+#[inline(never)]
+fn park_through_ledger(receipt: Receipt, bytes: u64, is_pending: bool) -> Option<Served> {
     let mut ledger = ledger();
-    match ledger.park(receipt, bytes) {
-        true => Ok(ledger.unlock()),
-        false => Err(Reservation::from_parts(receipt, bytes)),
+    let holder = Some(HolderRef::of(receipt)).filter(|holder| may_cache(holder.kind))?;
+    bookings::park(&mut ledger, &holder, bytes, receipt.tally());
+    if is_pending {
+        bookings::set_pending(&mut ledger, &holder, bytes, false);
     }
+    Some(ledger.end())
 }
 
 /// The charge of a block that waits for the deallocator thread. Dropping it refunds the bytes.
@@ -43,14 +56,9 @@ impl Pending {
 
     /// Like [`park`].
     pub fn park(self) -> Result<Served, Self> {
-        let (Self(receipt, bytes), mut ledger) = (&self, ledger());
-        if !ledger.may_cache(ledger.extension(*receipt, 0).kind) {
-            return Err(self);
-        }
-        ledger.set_pending(*receipt, *bytes, false);
-        ledger.park(*receipt, *bytes);
+        let Some(served) = park_through_ledger(self.0, self.1, true) else { return Err(self) };
         std::mem::forget(self);
-        Ok(ledger.unlock())
+        Ok(served)
     }
 
     /// Puts the allocation's name in front of the failure of its free.
@@ -77,14 +85,14 @@ pub fn unpark(
 ) -> Option<Reservation> {
     #[cold]
     #[inline(never)]
-    fn through_ledger(request: Request, served: &mut Served) -> Option<Receipt> {
-        let (sample, mut ledger) = (stacks::take_due(&request), ledger());
-        let may_cache = ledger.may_cache(request.kind);
-        let charged = may_cache.then(|| ledger.charge(&request, Pool::Parked, sample.as_ref()));
-        *served = ledger.unlock();
+    fn through_ledger(request: Request<'_>, served: &mut Served) -> Option<Receipt> {
+        let (claim, mut ledger) = (request.into_claim(stacks::take_due(&request)), ledger());
+        let charged =
+            may_cache(claim.kind).then(|| bookings::charge(&mut ledger, &claim, Pool::Parked));
+        *served = ledger.end();
         charged?.ok()
     }
-    let request = Request::new(budget.id(), kind, bytes, caller);
+    let request = Request::new(budget.payer(), kind, bytes, caller);
     let receipt =
         charge_from_slot(Pool::Parked, &request).or_else(|| through_ledger(request, served))?;
     Some(Reservation::from_parts(receipt, bytes))
@@ -92,41 +100,37 @@ pub fn unpark(
 
 /// False while the root is over its limit or has waiters, and so needs blocks really freed.
 pub fn may_cache(kind: MemoryKind) -> bool {
-    ledger().may_cache(kind)
+    bookings::may_cache(kind)
 }
 
 /// Counts more bytes as cached, if they fit without reclaiming.
 pub fn add_cached(kind: MemoryKind, bytes: u64) -> bool {
-    bytes == 0 || ledger().add_cached(kind, bytes)
+    bytes == 0 || bookings::add_cached(&mut ledger(), kind, bytes)
 }
 
 /// Counts cached bytes as freed.
 pub fn remove_cached(kind: MemoryKind, bytes: u64) {
-    ledger().remove_cached(kind, bytes);
+    bookings::remove_cached(&mut ledger(), kind, bytes);
 }
 
 /// Checks host memory that a driver is about to allocate against the physical limit.
 pub fn admit_physical(budget: &Budget, kind: MemoryKind, bytes: u64) -> Result<()> {
-    physical::admit(budget.id(), kind, bytes)
+    physical::admit(budget.node(), kind, bytes)
 }
 
 /// Remembers which budget last used a block, without keeping that budget alive.
 #[derive(Debug)]
-pub struct LastUser(
-    /// A budget's id is reused after it, but the allocation of its name is not while this has it.
-    Option<Arc<str>>,
-);
+pub struct LastUser(Serial);
 
 impl LastUser {
     /// Remembers `budget`.
     pub fn new(budget: &Budget) -> Self {
-        Self(budget.0.as_ref().map(|handle| Arc::clone(&handle.name)))
+        Self(budget.0.serial())
     }
 
     /// Whether it was `budget`.
     #[inline]
     pub fn is(&self, budget: &Budget) -> bool {
-        self.0.as_ref().map(Arc::as_ptr)
-            == budget.0.as_ref().map(|handle| Arc::as_ptr(&handle.name))
+        self.0 == budget.0.serial()
     }
 }

@@ -1,35 +1,10 @@
 //! The budget that a thread or a task has entered.
 
-use std::cell::Cell;
 use std::marker::PhantomData;
-use std::thread::LocalKey;
 
-use super::Budget;
-use super::request::NodeId;
-use crate::base::ambient::{Ambient, Enterable, Token};
-
-thread_local! {
-    static ENTERED: Ambient<Budget> = const { Ambient::new() };
-    static INNERMOST_ID: Cell<NodeId> = const { Cell::new(0) };
-}
-
-pub(crate) static ENTERED_BUDGETS: &LocalKey<Ambient<Budget>> = &ENTERED;
-
-impl Enterable for Budget {
-    fn summary(&self) -> u32 {
-        self.id()
-    }
-
-    fn innermost() -> &'static LocalKey<Cell<u32>> {
-        &INNERMOST_ID
-    }
-}
-
-/// The budget that takes an allocation which names none. The thread's stack keeps it alive.
-#[inline]
-pub(crate) fn current_id() -> NodeId {
-    INNERMOST_ID.get()
-}
+use super::admission::current::{ENTERED_BUDGETS, with_current};
+use super::handle::Budget;
+use crate::base::ambient::{Ambient, Token};
 
 /// Keeps a budget entered on this thread. See [`Budget::enter`].
 #[derive(Debug)]
@@ -43,22 +18,42 @@ impl Budget {
     /// The budget that this thread or task entered last, else the root.
     #[inline]
     pub fn current() -> Self {
-        if current_id() == super::request::ROOT {
-            return Self::root();
-        }
-        Ambient::find_map(&ENTERED, |budget| Some(budget.clone())).unwrap_or_else(Self::root)
+        Self(with_current(Clone::clone))
     }
 
     /// Charges this thread's allocations to this budget, until the guard is dropped.
     ///
     /// In async code use [`in_budget`](crate::FutureExt::in_budget), which follows the task.
     pub fn enter(&self) -> EnteredBudget {
-        EnteredBudget { token: Ambient::enter(&ENTERED, self.clone()), not_send: PhantomData }
+        EnteredBudget {
+            token: Ambient::enter(ENTERED_BUDGETS, self.0.clone()),
+            not_send: PhantomData,
+        }
     }
 }
 
 impl Drop for EnteredBudget {
     fn drop(&mut self) {
-        Ambient::leave(&ENTERED, self.token);
+        Ambient::leave(ENTERED_BUDGETS, self.token);
+    }
+}
+
+/// Makes a closure keep the current budget, wherever it is called.
+///
+/// A new thread starts in the root budget, and so does a job of `spawn_blocking` or of rayon. For
+/// a future, use [`FutureExt::in_current_budget`](crate::FutureExt::in_current_budget).
+///
+/// ```
+/// # use pointer_core::*;
+/// let tenant = Budget::root().child("tenant");
+/// let _entered = tenant.enter();
+/// let worker = std::thread::spawn(in_current_budget(Budget::current));
+/// assert_eq!(worker.join().unwrap(), tenant);
+/// ```
+pub fn in_current_budget<R>(work: impl FnOnce() -> R) -> impl FnOnce() -> R {
+    let budget = Budget::current();
+    move || {
+        let _entered = budget.enter();
+        work()
     }
 }

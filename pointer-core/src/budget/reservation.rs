@@ -3,10 +3,11 @@
 use std::fmt;
 use std::panic::Location;
 
-use super::Budget;
-use super::charge::{charge, extend, refund, refund_part, transfer};
-use super::ledger::ledger;
-use super::request::{Receipt, Request, Tally};
+use super::admission::charge::{charge, describe, extend, refund, refund_part, transfer};
+use super::admission::request::Request;
+use super::handle::Budget;
+use super::ledger::holders::HolderRef;
+use super::ledger::receipt::{Receipt, Tally};
 use crate::base::error::{Error, Result};
 use crate::base::refusal::MemoryKind;
 
@@ -36,7 +37,7 @@ impl Budget {
     #[inline]
     #[track_caller]
     pub fn reserve(&self, kind: MemoryKind, bytes: u64) -> Result<Reservation> {
-        let receipt = charge(Request::new(self.id(), kind, bytes, Location::caller()))?;
+        let receipt = charge(Request::new(self.payer(), kind, bytes, Location::caller()))?;
         Ok(Reservation::from_parts(receipt, bytes))
     }
 }
@@ -53,9 +54,9 @@ impl Reservation {
         (this.receipt, this.bytes)
     }
 
-    /// A request for no bytes that says where this one is booked.
-    pub(crate) fn place(&self) -> Request {
-        ledger().extension(self.receipt, 0)
+    /// Where the bytes are booked.
+    pub(crate) fn holder(&self) -> HolderRef {
+        HolderRef::of(self.receipt)
     }
 
     /// The bytes charged.
@@ -66,7 +67,7 @@ impl Reservation {
 
     /// The kind of memory charged.
     pub fn kind(&self) -> MemoryKind {
-        self.place().kind
+        self.holder().kind
     }
 
     /// Charges `bytes` more. On a refusal the reservation stays as it was.
@@ -97,7 +98,7 @@ impl Reservation {
 
     /// Moves the charge to `budget` in one step. On a refusal it stays where it was.
     pub fn move_to(&mut self, budget: &Budget) -> Result<()> {
-        transfer(budget.id(), |moved| {
+        transfer(budget.node(), |moved| {
             self.receipt = moved(self.receipt, self.bytes);
             Ok(())
         })
@@ -113,6 +114,6 @@ impl Drop for Reservation {
 
 impl fmt::Debug for Reservation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Reservation({})", super::charge::describe(self.receipt, self.bytes))
+        write!(f, "Reservation({})", describe(self.receipt, self.bytes))
     }
 }

@@ -1,19 +1,21 @@
-//! Reading the ledger: a budget's figures, and who holds its bytes.
+//! A budget's figures.
 
-use std::collections::BTreeMap;
+use super::admission::guard::ledger;
+use super::admission::shortage::Reading;
+use super::handle::Budget;
+use super::ledger::tree::Level;
+use super::ledger::visit::Visit;
+use crate::base::refusal::{Heap, LimitSource, MemoryKind};
 
-use super::ledger::{Denial, Ledger};
-use super::request::{AccountId, NodeId};
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::refusal::{LimitSource, MemoryKind, TopHolder};
-
-/// How many holders a message names.
-const TOP_HOLDERS: usize = 5;
-
-/// The figures of one kind of memory in a budget and all budgets below it, exact at one instant.
+/// The figures of one kind of memory in a budget and all budgets below it.
+///
+/// The figures of allocations and reservations are exact. Those of the heaps can
+/// [lag](crate::heap#how-exact-it-is).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub(crate) used: u64,
+    /// The parts of `used` that are in each [`Heap`].
+    pub(crate) heaps: [u64; 2],
     pub(crate) pending: u64,
     pub(crate) cached: u64,
     pub(crate) peak: u64,
@@ -25,9 +27,19 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// The bytes of allocations and reservations, pending ones included.
+    /// The bytes of allocations and reservations, pending ones included, and of the charged heaps.
     pub fn used_bytes(&self) -> u64 {
         self.used
+    }
+
+    /// The used bytes that are in one heap. They are 0 unless that heap is [charged](crate::heap).
+    pub fn heap_bytes(&self, heap: Heap) -> u64 {
+        self.heaps[heap as usize]
+    }
+
+    /// The used bytes that are in neither heap: those of pointers and reservations.
+    pub fn pointer_bytes(&self) -> u64 {
+        self.heaps.into_iter().fold(self.used, u64::saturating_sub)
     }
 
     /// The used bytes that were released, and that a guard or a deferred free still keeps.
@@ -43,7 +55,7 @@ impl Usage {
 
     /// The most that was ever admitted.
     ///
-    /// It is never below the true peak, and never above the limit then in force. It includes the
+    /// It is never below the true peak, and only a heap can take it above the limit. It includes the
     /// cached bytes and the threads' unspent credit at that moment: at most 128 KiB for each of the
     /// 16 budgets or call sites that a thread used last. For one thread alone in a budget without
     /// children, the excess is at most a sixteenth.
@@ -77,90 +89,62 @@ impl Usage {
     }
 }
 
-impl Ledger {
-    pub(crate) fn usage(&mut self, id: AccountId) -> Usage {
-        self.gather(id);
-        let account = &self.tree.accounts[id];
-        Usage {
-            used: account.admitted - account.cached,
-            pending: account.pending,
-            cached: account.cached,
-            peak: account.peak,
-            count: account.count,
-            refusals: account.refusals,
-            waiters: account.queue.len() as u64,
-            limit: account.limit.map(|limit| limit.bytes),
-            limit_source: account.limit.map(|limit| limit.source),
-        }
+impl Usage {
+    pub(crate) fn read(visit: &mut Visit, level: Level<'_>) -> Self {
+        let reading = Reading::exact(visit, level);
+        Self::with_holdings(level, reading.charged(), reading.totals.count, reading.heaps)
     }
 
-    /// Counts a refusal of a request made in `requester`, and completes its error.
-    pub(super) fn refuse(&mut self, requester: NodeId, denial: Denial) -> Error {
-        let (budget, mut refusal) = match denial {
-            Denial::Short(shortage) => (shortage.budget, *shortage.figures),
-            Denial::Final(error) => return error,
-        };
-        let asked_in = self.tree.account(requester, refusal.kind);
-        self.tree.edit_chain(asked_in, None, |_, account| account.refusals += 1);
-        let full = self.tree.account(budget, refusal.kind);
-        self.gather(full);
-        refusal.budget = self.tree.path(budget);
-        refusal.top_budgets = self.top_budgets(budget, refusal.kind);
-        refusal.top_sites = self.top_sites(budget, refusal.kind);
-        Error::refused(refusal)
-    }
-
-    /// Fails if anything is charged to a budget or below it.
-    pub(super) fn check_leaks(&mut self, node: NodeId) -> Result<()> {
-        self.gather_node(node);
-        let accounts = self.tree.nodes[node].accounts.iter().map(|&id| &self.tree.accounts[id]);
-        let leaks = accounts.filter(|account| account.count > 0).map(|account| {
-            let (kind, bytes) = (account.kind, account.admitted - account.cached);
-            let holders = [self.top_budgets(node, kind), self.top_sites(node, kind)].concat();
-            let holders =
-                holders.iter().map(|TopHolder { name, bytes }| format!(", {bytes} at {name:?}"));
-            let holders: String = holders.collect();
-            format!("{bytes} bytes of {kind} memory in {} allocations{holders}", account.count)
-        });
-        match leaks.collect::<Vec<_>>().join("; ") {
-            none if none.is_empty() => Ok(()),
-            leaks => {
-                let message = format!("budget {:?} still holds {leaks}", self.tree.path(node));
-                Err(Error::new(ErrorKind::Leaked, message))
-            }
+    /// The figures of `level`, for a caller that has found out what is held there.
+    pub(crate) fn with_holdings(
+        level: Level<'_>,
+        charged: u64,
+        count: u64,
+        heaps: [u64; 2],
+    ) -> Self {
+        let (account, used) = (level.account, charged + heaps[0] + heaps[1]);
+        let limit = account.limit();
+        Self {
+            used,
+            heaps,
+            pending: account.pending.get_or_zero().min(charged),
+            cached: account.cached.get(),
+            // A charge raises the peak just after the totals.
+            peak: account.peak.get().max(used),
+            count,
+            refusals: account.refusals.get(),
+            waiters: account.waiters.get(),
+            limit: limit.map(|limit| limit.bytes),
+            limit_source: limit.map(|limit| limit.source),
         }
-    }
-
-    fn top_budgets(&self, node: NodeId, kind: MemoryKind) -> Vec<TopHolder> {
-        let children = self.tree.nodes[node].children.iter().filter_map(|&child| {
-            let account = self.tree.find_account(child, kind)?;
-            Some((&self.tree.nodes[child].name, self.tree.accounts[account].admitted))
-        });
-        largest(children)
-    }
-
-    fn top_sites(&self, node: NodeId, kind: MemoryKind) -> Vec<TopHolder> {
-        if self.tree.site_holders == 0 {
-            return Vec::new();
-        }
-        let accounts =
-            self.tree.subtree(node).filter_map(|node| self.tree.find_account(node, kind));
-        let mut bytes_by_site = BTreeMap::new();
-        for &holder in accounts.flat_map(|id| self.tree.accounts[id].holders.values()) {
-            let holder = &self.tree.holders[holder];
-            if let Some(site) = holder.origin.site {
-                *bytes_by_site.entry(site).or_insert(0) += holder.bytes;
-            }
-        }
-        largest(bytes_by_site)
     }
 }
 
-fn largest<N: ToString>(holders: impl IntoIterator<Item = (N, u64)>) -> Vec<TopHolder> {
-    let mut top: Vec<(N, u64)> = Vec::new();
-    for (name, bytes) in holders.into_iter().filter(|(_, bytes)| *bytes > 0) {
-        top.insert(top.partition_point(|(_, other)| *other >= bytes), (name, bytes));
-        top.truncate(TOP_HOLDERS);
+impl Budget {
+    /// The host bytes charged to this budget and all below it, heaps included.
+    pub fn used_bytes(&self) -> u64 {
+        self.usage(MemoryKind::Host).used_bytes()
     }
-    top.into_iter().map(|(name, bytes)| TopHolder { name: name.to_string(), bytes }).collect()
+
+    /// All figures for one kind of memory.
+    pub fn usage(&self, kind: MemoryKind) -> Usage {
+        let mut ledger = ledger();
+        self.node()
+            .find_level(kind)
+            .map(|level| Usage::read(&mut ledger, level))
+            .unwrap_or_default()
+    }
+}
+
+/// The host bytes of all pointers and reservations in the process. As in JavaCPP, the heaps are
+/// not part of it.
+#[doc(alias = "totalBytes")]
+pub fn total_bytes() -> u64 {
+    Budget::root().usage(MemoryKind::Host).pointer_bytes()
+}
+
+/// The number of host allocations and reservations in the whole process.
+#[doc(alias = "totalCount")]
+pub fn total_count() -> u64 {
+    Budget::root().usage(MemoryKind::Host).count()
 }

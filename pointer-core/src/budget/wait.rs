@@ -9,14 +9,19 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::credit::Pool;
-use super::ledger::{Denial, ledger};
-use super::pressure::with_relief;
-use super::request::{Receipt, Request};
-use super::stacks::{self, Sample};
-use super::waiters::Ticket;
-use super::{Budget, Reservation};
-use crate::base::error::{Error, Result};
+use super::admission::bookings::{self, Claim};
+use super::admission::guard::ledger;
+use super::admission::pressure::{refuse_quietly, with_relief};
+use super::admission::request::Request;
+use super::admission::shortage::{Denial, Reading, Shortage};
+use super::admission::waiters::{self, Outcome, Ticket};
+use super::admission::{heap_watch, stacks};
+use super::credit::slots::Pool;
+use super::handle::Budget;
+use super::ledger::receipt::Receipt;
+use super::ledger::tree::Node;
+use super::reservation::Reservation;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::refusal::MemoryKind;
 use crate::base::timer::Alarm;
 
@@ -62,11 +67,11 @@ impl Budget {
     /// the future cancels the wait and gives back whatever was set aside for it.
     #[track_caller]
     pub fn reserve_async(&self, kind: MemoryKind, bytes: u64, timeout: Duration) -> Reserve {
-        let request = Request::new(self.id(), kind, bytes, Location::caller());
+        let request = Request::new(self.payer(), kind, bytes, Location::caller());
+        let sample = stacks::is_due(&request).then(|| stacks::take_due(&request)).flatten();
         Reserve {
             budget: self.clone(),
-            request,
-            sample: stacks::is_due(&request).then(|| stacks::take_due(&request)).flatten(),
+            claim: request.into_claim(sample),
             deadline: Instant::now().checked_add(timeout),
             stage: Stage::New,
             alarm: None,
@@ -78,8 +83,7 @@ impl Budget {
 #[must_use = "futures do nothing unless polled"]
 pub struct Reserve {
     budget: Budget,
-    request: Request,
-    sample: Option<Sample>,
+    claim: Claim,
     deadline: Option<Instant>,
     stage: Stage,
     alarm: Option<Alarm>,
@@ -105,32 +109,78 @@ impl Reserve {
         if let Poll::Ready(Err(error)) = &outcome {
             crate::base::events::refused(error);
         }
-        outcome.map_ok(|receipt| Reservation::from_parts(receipt, self.request.bytes))
+        outcome.map_ok(|receipt| Reservation::from_parts(receipt, self.claim.bytes))
     }
 
     fn start(&mut self, waker: &Waker) -> Poll<Result<Receipt>> {
-        match with_relief(|| ledger().charge(&self.request, Pool::Credit, self.sample.as_ref())) {
+        match with_relief(|| bookings::charge(&mut ledger(), &self.claim, Pool::Credit)) {
             Ok(receipt) => Poll::Ready(Ok(receipt)),
             Err(Denial::Final(error)) => Poll::Ready(Err(error)),
             Err(Denial::Short(_)) => {
-                let ticket = ledger().start_wait(self.request, self.sample.take());
+                let ticket = waiters::start(&mut ledger(), &self.claim)?;
                 self.stage = Stage::Queued(ticket);
+                heap_watch::start(self.claim.kind);
                 self.check(ticket, waker)
             }
         }
     }
 
     fn check(&self, ticket: Ticket, waker: &Waker) -> Poll<Result<Receipt>> {
-        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            return Poll::Ready(ledger().time_out_wait(ticket));
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+            && let Some(shortage) = self.shortage_in_the_way(ticket, |_| true)
+        {
+            // The figures were read first, while they still show what was set aside for this wait.
+            let outcome = waiters::end(&mut ledger(), ticket);
+            return Poll::Ready(
+                outcome.map_or_else(|| Err(self.time_out(shortage)), |it| self.accept(it)),
+            );
         }
         let mut waker = Some(waker.clone());
-        let outcome = ledger().poll_wait(ticket, &mut waker);
+        let outcome = waiters::poll(&mut ledger(), ticket, &mut waker);
         if outcome.is_pending() {
             // If this makes room, the waker that was just left is woken.
-            let _ = with_relief(|| ledger().check_not_behind_cache(ticket));
+            let _ = with_relief(|| self.check_not_behind_cache(ticket));
         }
-        outcome
+        outcome.map(|outcome| self.accept(outcome))
+    }
+
+    fn accept(&self, outcome: Outcome) -> Result<Receipt> {
+        match outcome {
+            Outcome::Granted(receipt) => Ok(receipt),
+            Outcome::Hopeless(node) => Err(self.refuse(self.shortage_at(&node))),
+            Outcome::Failed(error) => Err(error),
+        }
+    }
+
+    /// Fails while the wait is held up by an account that has cached bytes.
+    fn check_not_behind_cache(&self, ticket: Ticket) -> Result<(), Denial> {
+        let has_cache = |node: &Arc<Node>| node.level(self.claim.kind).account.cached.get() > 0;
+        let Some(mut shortage) = self.shortage_in_the_way(ticket, has_cache) else { return Ok(()) };
+        // What is set aside is for the waiters, so it need not be freed again.
+        shortage.figures.set_aside = 0;
+        Err(Denial::Short(shortage))
+    }
+
+    fn shortage_in_the_way(
+        &self,
+        ticket: Ticket,
+        matters: impl Fn(&Arc<Node>) -> bool,
+    ) -> Option<Shortage> {
+        let blocker = waiters::blocker_of(&mut ledger(), ticket);
+        blocker.filter(matters).map(|node| self.shortage_at(&node))
+    }
+
+    fn shortage_at(&self, node: &Arc<Node>) -> Shortage {
+        let level = node.level(self.claim.kind);
+        Reading::exact(&mut ledger(), level).into_shortage(level, self.claim.bytes)
+    }
+
+    fn refuse(&self, shortage: Shortage) -> Error {
+        refuse_quietly(&self.claim.node, Denial::Short(shortage))
+    }
+
+    fn time_out(&self, shortage: Shortage) -> Error {
+        self.refuse(shortage).with_kind(ErrorKind::TimedOut).context("the wait timed out")
     }
 }
 
@@ -149,9 +199,9 @@ impl Future for Reserve {
 impl Drop for Reserve {
     fn drop(&mut self) {
         if let Stage::Queued(ticket) = self.stage {
-            let outcome = ledger().end_wait(ticket);
-            if let Some(Ok(receipt)) = outcome {
-                drop(Reservation::from_parts(receipt, self.request.bytes));
+            let outcome = waiters::end(&mut ledger(), ticket);
+            if let Some(Outcome::Granted(receipt)) = outcome {
+                drop(Reservation::from_parts(receipt, self.claim.bytes));
             }
         }
     }
@@ -160,7 +210,7 @@ impl Drop for Reserve {
 impl fmt::Debug for Reserve {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut f = f.debug_struct("Reserve");
-        f.field("budget", &self.budget).field("bytes", &self.request.bytes);
+        f.field("budget", &self.budget).field("bytes", &self.claim.bytes);
         f.field("stage", &self.stage).finish_non_exhaustive()
     }
 }

@@ -1,9 +1,13 @@
 //! The C allocator. Payloads come from it so that C code may treat them as its own.
+//!
+//! A payload is charged as a pointer, so its calls are [own calls](own_call), which a charged
+//! `malloc` lets pass. Only the functions that end in `_for_c` use `malloc` as a C library does.
 
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
 
+use super::own_call::own_call;
 use crate::base::error::{Error, Result};
 
 /// The alignment that `malloc` gives to every request of at least this size.
@@ -22,10 +26,10 @@ pub(crate) fn allocate(bytes: usize, align: usize) -> Result<NonNull<u8>> {
     let mut block = std::ptr::null_mut();
     if align <= ALIGN {
         // SAFETY: `malloc` accepts any size.
-        block = unsafe { libc::malloc(size) };
+        block = own_call(|| unsafe { libc::malloc(size) });
     } else {
         // SAFETY: `block` is a valid place for the result. On failure it stays null.
-        unsafe { libc::posix_memalign(&mut block, align, size) };
+        own_call(|| unsafe { libc::posix_memalign(&mut block, align, size) });
     }
     checked(block, bytes)
 }
@@ -35,7 +39,7 @@ pub(crate) fn allocate(bytes: usize, align: usize) -> Result<NonNull<u8>> {
 pub(crate) fn allocate_zeroed(bytes: usize, align: usize) -> Result<NonNull<u8>> {
     if align <= ALIGN {
         // SAFETY: `calloc` accepts any size.
-        return checked(unsafe { libc::calloc(bytes.max(ALIGN), 1) }, bytes);
+        return checked(own_call(|| unsafe { libc::calloc(bytes.max(ALIGN), 1) }), bytes);
     }
     let block = allocate(bytes, align)?;
     // SAFETY: the block is new and holds at least `bytes` bytes.
@@ -43,11 +47,41 @@ pub(crate) fn allocate_zeroed(bytes: usize, align: usize) -> Result<NonNull<u8>>
     Ok(block)
 }
 
+/// Resizes a block to `new` bytes, and keeps its first `kept` bytes as far as they fit. On failure
+/// the old block stays as it was.
+///
+/// # Safety
+/// `block` came from [`allocate`], holds `kept` bytes, and is not used again if this succeeds.
+#[cfg(feature = "allocator-api2")]
+pub(crate) unsafe fn resize(
+    block: NonNull<u8>,
+    kept: usize,
+    new: usize,
+    align: usize,
+) -> Result<NonNull<u8>> {
+    // SAFETY: the caller's promise. A new block cannot overlap the old one.
+    unsafe {
+        if align <= ALIGN {
+            return checked(own_call(|| libc::realloc(block.as_ptr().cast(), new.max(ALIGN))), new);
+        }
+        let resized = allocate(new, align)?;
+        resized.copy_from_nonoverlapping(block, kept.min(new));
+        free(block);
+        Ok(resized)
+    }
+}
+
+/// Zeroed bytes that count in the C heap.
+pub(crate) fn allocate_for_c(bytes: usize) -> Result<NonNull<u8>> {
+    // SAFETY: `calloc` accepts any size.
+    checked(unsafe { libc::calloc(bytes.max(ALIGN), 1) }, bytes)
+}
+
 /// Resizes a block and zeroes what it gained. On failure the old block stays as it was.
 ///
 /// # Safety
-/// `block` came from this module, holds `old` bytes, and is not used again if this succeeds.
-pub(crate) unsafe fn resize_zeroed(
+/// `block` counts in the C heap, holds `old` bytes, and is not used again if this succeeds.
+pub(crate) unsafe fn resize_for_c(
     block: NonNull<u8>,
     old: usize,
     new: usize,
@@ -66,7 +100,26 @@ pub(crate) unsafe fn resize_zeroed(
 #[inline]
 pub(crate) unsafe fn free(block: NonNull<u8>) {
     // SAFETY: the caller's promise.
+    own_call(|| unsafe { free_for_c(block) });
+}
+
+/// # Safety
+/// As for [`free`].
+#[inline]
+pub(crate) unsafe fn free_for_c(block: NonNull<u8>) {
+    // SAFETY: the caller's promise.
     unsafe { libc::free(block.as_ptr().cast()) }
+}
+
+/// What glibc's allocator takes for a block of `bytes`: a word of header, rounded up to 16 bytes
+/// and to at least 32, or to whole pages for a block that is large enough to be mapped alone.
+#[inline(always)]
+pub(crate) fn footprint(bytes: u64) -> u64 {
+    const MAPPED_ALONE: u64 = 128 << 10;
+    match bytes {
+        ..MAPPED_ALONE => (bytes + 8).next_multiple_of(16).max(32),
+        _ => bytes.saturating_add(16 + 4095) & !4095,
+    }
 }
 
 /// Asks the C allocator to give its free pages back to the system, and says whether it did.

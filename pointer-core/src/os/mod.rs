@@ -3,7 +3,8 @@
 pub(crate) mod cgroup;
 pub(crate) mod clock;
 pub(crate) mod heap;
+pub(crate) mod own_call;
+pub(crate) mod pages;
 pub(crate) mod process;
-#[cfg(feature = "stacks")]
 pub(crate) mod stack;
 mod statm;

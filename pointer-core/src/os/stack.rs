@@ -2,29 +2,36 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(feature = "stacks")]
 use crate::base::fork::Global;
 
-const MAX_FRAMES: usize = 96;
+pub(crate) const MAX_FRAMES: usize = 96;
 
 /// Keeps a fork from copying the symbol tables while they are locked.
+#[cfg(feature = "stacks")]
 static SYMBOL_TABLES: Global<()> = Global::new((), |()| {});
 
-/// The innermost return addresses of this thread.
-pub(crate) fn return_addresses() -> Vec<usize> {
-    let mut addresses = Vec::with_capacity(MAX_FRAMES);
+/// Writes the innermost return addresses of this thread to `addresses`, and returns those. There
+/// are none without the feature `stacks`.
+pub(crate) fn return_addresses(addresses: &mut [usize; MAX_FRAMES]) -> &[usize] {
+    #[cfg_attr(not(feature = "stacks"), expect(unused_mut))]
+    let mut found = 0;
     // The locking form would make allocations wait while a snapshot loads symbols.
+    #[cfg(feature = "stacks")]
     // SAFETY: on Linux this is `_Unwind_Backtrace`, which any number of threads may call at once.
     unsafe {
         backtrace::trace_unsynchronized(|frame| {
-            addresses.extend(Some(frame.ip().addr()).filter(|&address| address != 0));
-            addresses.len() < MAX_FRAMES
+            addresses[found] = frame.ip().addr();
+            found += usize::from(addresses[found] != 0);
+            found < MAX_FRAMES
         });
     }
-    addresses
+    &addresses[..found]
 }
 
 /// Gives `visit` the function, file and line of each call at a return address, innermost first.
 /// Inlining makes several; a stripped binary has none.
+#[cfg(feature = "stacks")]
 pub(crate) fn resolve(address: usize, mut visit: impl FnMut(String, Option<String>, Option<u32>)) {
     let _tables = SYMBOL_TABLES.lock();
     backtrace::resolve(std::ptr::without_provenance_mut(address), |symbol| {
@@ -33,4 +40,11 @@ pub(crate) fn resolve(address: usize, mut visit: impl FnMut(String, Option<Strin
             visit(format!("{name:#}"), file, symbol.lineno());
         }
     });
+}
+
+/// Frees the symbol tables that [`resolve`] loaded, which can take tens of megabytes.
+#[cfg(feature = "stacks")]
+pub(crate) fn unload_symbols() {
+    let _tables = SYMBOL_TABLES.lock();
+    backtrace::clear_symbol_cache();
 }

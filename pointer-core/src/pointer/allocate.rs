@@ -9,10 +9,10 @@ use crate::base::element::Element;
 use crate::base::error::{Error, Result};
 use crate::base::refusal::MemoryKind;
 use crate::block::Block;
-use crate::budget::entered::current_id;
-use crate::budget::request::{NodeId, Request};
-use crate::budget::sites::tracks_call_sites;
-use crate::budget::{Budget, Reservation, physical};
+use crate::budget::admission::physical;
+use crate::budget::admission::request::{Payer, Request};
+use crate::budget::ledger::switches::all_switches_are_off;
+use crate::budget::{Budget, Reservation};
 use crate::os::heap;
 use crate::scope;
 
@@ -26,14 +26,14 @@ impl<T: Element> Pointer<T> {
     #[inline]
     #[track_caller]
     pub fn new(len: usize) -> Result<Self> {
-        Self::allocate(len, align_of::<T>(), current_id())
+        Self::allocate(len, align_of::<T>(), Payer::Current)
     }
 
     /// Like [`new`](Self::new), charged to `budget`.
     #[inline]
     #[track_caller]
     pub fn new_in(len: usize, budget: &Budget) -> Result<Self> {
-        Self::allocate(len, align_of::<T>(), budget.id())
+        Self::allocate(len, align_of::<T>(), budget.payer())
     }
 
     /// Like [`new`](Self::new), aligned to `align` bytes, which must be a power of two.
@@ -42,20 +42,23 @@ impl<T: Element> Pointer<T> {
         if !align.is_power_of_two() {
             return Err(Error::invalid(format!("the alignment, {align}, is not a power of two")));
         }
-        Self::allocate(len, align.max(align_of::<T>()), current_id())
+        Self::allocate(len, align.max(align_of::<T>()), Payer::Current)
     }
 
     /// Like [`new`](Self::new), paid for by a host reservation, which is first resized to fit.
     pub fn new_reserved(len: usize, mut reservation: Reservation) -> Result<Self> {
-        let Request { budget, kind, .. } = reservation.place();
+        let holder = reservation.holder();
+        let (node, kind) = (&holder.node, holder.kind);
         if kind != MemoryKind::Host {
             return Err(Error::invalid(format!(
                 "a reservation of {kind} memory cannot pay for host memory"
             )));
         }
-        reservation.resize(bytes_of::<T>(len)?)?;
-        physical::admit(budget, kind, reservation.bytes())?;
-        Self::from_new_block(Block::zeroed(reservation, align_of::<T>())?, len)
+        let (bytes, counts_overhead) = (bytes_of::<T>(len)?, node.counts_overhead());
+        reservation.resize(Block::cost(bytes, counts_overhead))?;
+        physical::admit(node, kind, bytes)?;
+        let receipt = reservation.into_parts().0.with_overhead(counts_overhead);
+        Self::from_new_block(Block::zeroed(receipt, bytes as usize, align_of::<T>())?, len)
     }
 
     /// Like [`new_in`](Self::new_in), but waits for room as [`Budget::reserve_timeout`] does.
@@ -93,11 +96,11 @@ impl<T: Element> Pointer<T> {
 
     #[inline(always)]
     #[track_caller]
-    fn allocate(len: usize, align: usize, budget: NodeId) -> Result<Self> {
+    fn allocate(len: usize, align: usize, payer: Payer<'_>) -> Result<Self> {
         let bytes = bytes_of::<T>(len)?;
-        let block = match tracks_call_sites() || align > heap::ALIGN {
-            true => charged_block(bytes, align, budget, Location::caller()),
-            false => plain_block(bytes, budget),
+        let block = match all_switches_are_off() && align <= heap::ALIGN {
+            true => plain_block(bytes, payer),
+            false => charged_block(bytes, align, payer, Location::caller()),
         };
         Self::from_new_block(block?, len)
     }
@@ -124,20 +127,19 @@ pub fn bytes_of<T: Element>(len: usize) -> Result<u64> {
 fn charged_block(
     bytes: u64,
     align: usize,
-    budget: NodeId,
+    payer: Payer<'_>,
     caller: &'static Location<'static>,
 ) -> Result<Block> {
-    paid_by(Request::new(budget, MemoryKind::Host, bytes, caller), align)
+    let counts_overhead = payer.counts_overhead();
+    let request =
+        Request::new(payer, MemoryKind::Host, Block::cost(bytes, counts_overhead), caller);
+    let receipt = physical::charge_admitted(request, bytes)?;
+    Block::zeroed(receipt.with_overhead(counts_overhead), bytes as usize, align)
 }
 
 /// The commonest case has a copy of its own, in which every field of the request is known.
 #[inline(never)]
-fn plain_block(bytes: u64, budget: NodeId) -> Result<Block> {
-    paid_by(Request::without_site(budget, MemoryKind::Host, bytes), heap::ALIGN)
-}
-
-#[inline(always)]
-fn paid_by(request: Request, align: usize) -> Result<Block> {
-    let receipt = physical::charge_admitted(request, request.bytes)?;
-    Block::zeroed(Reservation::from_parts(receipt, request.bytes), align)
+fn plain_block(bytes: u64, payer: Payer<'_>) -> Result<Block> {
+    let request = Request::without_site(payer, MemoryKind::Host, bytes);
+    Block::zeroed(physical::charge_admitted(request, bytes)?, bytes as usize, heap::ALIGN)
 }

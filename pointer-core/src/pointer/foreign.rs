@@ -16,9 +16,10 @@ use crate::block::Block;
 use crate::block::deallocator::{
     CustomDeallocator, Deallocator, Disposer, NativeDeallocator, free_contained,
 };
-use crate::budget::entered::current_id;
-use crate::budget::request::Request;
-use crate::budget::{Reservation, physical};
+use crate::budget::Reservation;
+use crate::budget::admission::physical;
+use crate::budget::admission::request::{Payer, Request};
+use crate::heap::stop_charging;
 use crate::scope;
 
 impl<T: Element> Pointer<T> {
@@ -108,13 +109,14 @@ impl<T: Element> Pointer<T> {
         unsafe { self.with_deallocator(NativeDeallocator::new(destructor, owner)) }
     }
 
-    /// Takes over a `Vec` or a boxed slice without a copy. Its whole capacity is charged.
+    /// Takes over a `Vec` or a boxed slice without a copy. Its whole capacity is charged to the
+    /// pointer, and no longer counts in the Rust heap.
     ///
     /// # Errors
     /// If a limit refuses. The values are then dropped.
     #[track_caller]
     pub fn from_vec(values: impl Into<Vec<T>>) -> Result<Self> {
-        let mut values = values.into();
+        let mut values = stop_charging(values.into());
         let (len, charged) = (values.len(), bytes_of::<T>(values.capacity())?);
         let base = NonNull::new(values.as_mut_ptr().cast()).unwrap_or(NonNull::dangling());
         // SAFETY: moving a `Vec` leaves its buffer in place, and only the deallocator has it now.
@@ -138,7 +140,8 @@ pub(crate) unsafe fn adopt<P: PointerType>(
     charged: u64,
     deallocator: Box<dyn Disposer>,
 ) -> Result<P> {
-    let request = Request::new(current_id(), MemoryKind::Host, charged, Location::caller());
+    let charged = Block::cost(charged, Payer::Current.counts_overhead());
+    let request = Request::new(Payer::Current, MemoryKind::Host, charged, Location::caller());
     // These pages may be in the physical bytes already, so they are not added to them.
     match physical::charge_admitted(request, 0)
         .map(|receipt| Reservation::from_parts(receipt, charged))

@@ -86,7 +86,7 @@ impl<T: Element> Pointer<T> {
     /// Moves the whole allocation's charge to `budget`, in one step. Only the budgets that did not
     /// hold it before need room. On a refusal it stays where it was.
     pub fn move_to(&self, budget: &Budget) -> Result<()> {
-        self.handle.span(0, 0, 0)?.0.move_to(budget.id())
+        self.handle.span(0, 0, 0)?.0.move_to(budget.node())
     }
 }
 

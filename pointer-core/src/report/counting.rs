@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 
+use crate::os::own_call::own_call;
+
 const SHARDS: usize = 64;
 
 /// A thread that frees what others allocated takes its shard below zero.
@@ -23,6 +25,7 @@ thread_local! {
 /// Wraps a global allocator, so that a [`Report`](super::Report) knows the size of the Rust heap.
 ///
 /// It only counts, on a counter for each thread (past 64 they share), and never refuses.
+/// [`BudgetAllocator`](crate::heap::BudgetAllocator) also says whose the bytes are.
 ///
 /// ```
 /// # use pointer_core::report::*;
@@ -71,26 +74,26 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for CountingAllocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        counted(unsafe { self.0.alloc(layout) }, layout.size() as isize)
+        counted(own_call(|| unsafe { self.0.alloc(layout) }), layout.size() as isize)
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        counted(unsafe { self.0.alloc_zeroed(layout) }, layout.size() as isize)
+        counted(own_call(|| unsafe { self.0.alloc_zeroed(layout) }), layout.size() as isize)
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's promise.
-        let block = unsafe { self.0.realloc(block, layout, size) };
+        let block = own_call(|| unsafe { self.0.realloc(block, layout, size) });
         counted(block, size as isize - layout.size() as isize)
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller's promise.
-        unsafe { self.0.dealloc(block, layout) };
+        own_call(|| unsafe { self.0.dealloc(block, layout) });
         count(-(layout.size() as isize));
     }
 }

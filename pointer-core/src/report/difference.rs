@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Snapshot;
 use crate::base::refusal::MemoryKind;
@@ -16,15 +17,17 @@ pub struct Difference {
 /// How the live memory of one budget path, or of one call site in it, changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
-    budget: String,
+    budget: Arc<str>,
     kind: MemoryKind,
     location: Option<String>,
     bytes: i64,
     count: i64,
 }
 
-/// A budget's path, a kind and a location, with their bytes and count.
-type Row<'a> = ((&'a str, MemoryKind, Option<&'a str>), [u64; 2]);
+/// A kind and a location, with their bytes and count.
+type Row<'a> = ((MemoryKind, Option<&'a str>), [u64; 2]);
+/// The rows of one path come together, so that a long path is compared and kept only once.
+type Group<'a> = (&'a Arc<str>, Vec<Row<'a>>);
 
 impl Snapshot {
     /// What changed from `earlier` to this snapshot.
@@ -48,40 +51,43 @@ impl Snapshot {
         }
     }
 
-    fn budget_rows(&self) -> impl Iterator<Item = Row<'_>> {
-        self.budgets.iter().flat_map(|budget| {
-            budget.accounts.iter().map(|account| {
-                ((budget.path(), account.kind, None), [account.usage.used, account.usage.count])
-            })
+    fn budget_rows(&self) -> impl Iterator<Item = Group<'_>> {
+        self.budgets.iter().map(|budget| {
+            let accounts = budget.accounts.iter();
+            let rows = accounts.map(|it| ((it.kind, None), [it.usage.used, it.usage.count]));
+            (&budget.path, rows.collect())
         })
     }
 
-    fn site_rows(&self) -> impl Iterator<Item = Row<'_>> {
+    fn site_rows(&self) -> impl Iterator<Item = Group<'_>> {
         let sites = self.call_sites.iter();
-        sites.map(|site| ((site.budget(), site.kind, site.location()), [site.bytes, site.count]))
+        sites.map(|it| (&it.budget, vec![((it.kind, it.location()), [it.bytes, it.count])]))
     }
 }
 
 fn changes<'a>(
-    before: impl Iterator<Item = Row<'a>>,
-    after: impl Iterator<Item = Row<'a>>,
+    before: impl Iterator<Item = Group<'a>>,
+    after: impl Iterator<Item = Group<'a>>,
 ) -> Vec<Change> {
-    let mut sums = BTreeMap::<_, [i128; 2]>::new();
-    for (sign, (key, [bytes, count])) in
-        before.map(|row| (-1, row)).chain(after.map(|row| (1, row)))
-    {
-        let sum = sums.entry(key).or_default();
-        *sum = [sum[0] + sign * i128::from(bytes), sum[1] + sign * i128::from(count)];
+    let mut sums_by_path = BTreeMap::<_, BTreeMap<_, [i128; 2]>>::new();
+    for (sign, (path, rows)) in before.map(|it| (-1, it)).chain(after.map(|it| (1, it))) {
+        let sums = sums_by_path.entry(path).or_default();
+        for (key, [bytes, count]) in rows {
+            let sum = sums.entry(key).or_default();
+            *sum = [sum[0] + sign * i128::from(bytes), sum[1] + sign * i128::from(count)];
+        }
     }
-    let changed = sums.into_iter().filter(|(_, sum)| *sum != [0, 0]);
-    let changes = changed.map(|((budget, kind, location), [bytes, count])| Change {
-        budget: budget.to_owned(),
-        kind,
-        location: location.map(str::to_owned),
-        bytes: saturate(bytes),
-        count: saturate(count),
-    });
-    let mut changes: Vec<_> = changes.collect();
+    let mut changes = Vec::new();
+    for (path, sums) in sums_by_path {
+        let changed = sums.into_iter().filter(|(_, sum)| *sum != [0, 0]);
+        changes.extend(changed.map(|((kind, location), [bytes, count])| Change {
+            budget: Arc::clone(path),
+            kind,
+            location: location.map(str::to_owned),
+            bytes: saturate(bytes),
+            count: saturate(count),
+        }));
+    }
     changes.sort_by_key(|change| Reverse(change.bytes));
     changes
 }
@@ -119,7 +125,7 @@ impl Change {
         self.kind
     }
 
-    /// The call site's `file:line:column`. `None` for a budget, and for untracked allocations.
+    /// See [`CallSite::location`](super::CallSite::location). `None` for a budget.
     pub fn location(&self) -> Option<&str> {
         self.location.as_deref()
     }

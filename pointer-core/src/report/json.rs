@@ -11,7 +11,7 @@ use super::reconcile::Measured;
 use super::snapshot::Account;
 use super::{BudgetSnapshot, CallSite, Frame, Report, Snapshot, Stack};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::refusal::MemoryKind;
+use crate::base::refusal::{Heap, MemoryKind};
 use crate::budget::Usage;
 
 const FORMAT: &str = "natptr";
@@ -63,6 +63,10 @@ struct BudgetRecord {
 struct UsageRecord {
     kind: Kind,
     used_bytes: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    rust_heap_bytes: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    c_heap_bytes: u64,
     pending_bytes: u64,
     cached_bytes: u64,
     peak_bytes: u64,
@@ -96,6 +100,10 @@ struct FrameRecord {
     function: String,
     file: Option<String>,
     line: Option<u32>,
+}
+
+fn is_zero(bytes: &u64) -> bool {
+    *bytes == 0
 }
 
 struct Kind(MemoryKind);
@@ -228,6 +236,8 @@ impl BudgetRecord {
         let usage = |Account { kind, usage, limit_source }: &Account| UsageRecord {
             kind: Kind(*kind),
             used_bytes: usage.used,
+            rust_heap_bytes: usage.heap_bytes(Heap::Rust),
+            c_heap_bytes: usage.heap_bytes(Heap::C),
             pending_bytes: usage.pending,
             cached_bytes: usage.cached,
             peak_bytes: usage.peak,
@@ -241,7 +251,7 @@ impl BudgetRecord {
             id: budget.id,
             parent_id: budget.parent_id,
             name: budget.name().to_owned(),
-            path: budget.path.clone(),
+            path: budget.path().to_owned(),
             usage: budget.accounts.iter().map(usage).collect(),
         }
     }
@@ -251,6 +261,7 @@ impl BudgetRecord {
             kind: record.kind.0,
             usage: Usage {
                 used: record.used_bytes,
+                heaps: [record.rust_heap_bytes, record.c_heap_bytes],
                 pending: record.pending_bytes,
                 cached: record.cached_bytes,
                 peak: record.peak_bytes,
@@ -264,7 +275,7 @@ impl BudgetRecord {
         };
         let Self { id, parent_id, name, path, usage } = self;
         let accounts = usage.into_iter().map(account).collect();
-        BudgetSnapshot { id, parent_id, name: name.into(), path, accounts }
+        BudgetSnapshot { id, parent_id, name: name.into(), path: path.into(), accounts }
     }
 }
 
@@ -281,7 +292,7 @@ impl SiteRecord {
             frames: frames.iter().map(frame).collect(),
         };
         Self {
-            budget: site.budget.clone(),
+            budget: site.budget().to_owned(),
             kind: Kind(site.kind),
             location: site.location.clone(),
             bytes: site.bytes,
@@ -303,7 +314,7 @@ impl SiteRecord {
             frames: frames.into_iter().map(frame).collect(),
         };
         CallSite {
-            budget: self.budget,
+            budget: self.budget.into(),
             kind: self.kind.0,
             location: self.location,
             bytes: self.bytes,

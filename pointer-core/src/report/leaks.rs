@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::budget::Budget;
 use crate::budget::entered::EnteredBudget;
-use crate::budget::sites::Tracking;
+use crate::budget::ledger::switches::Tracking;
 
 /// Checks that a stretch of code frees what it allocates.
 ///

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 
-use super::counting::rust_heap_bytes;
+use super::reconcile::rust_heap_bytes;
 use crate::base::faults::fault_count;
-use crate::base::refusal::MemoryKind;
-use crate::budget::Usage;
-use crate::budget::ledger::ledger;
-use crate::budget::physical::max_physical_bytes;
-use crate::budget::request::ROOT;
+use crate::base::refusal::{Heap, MemoryKind};
+use crate::budget::admission::guard::ledger;
+use crate::budget::admission::physical::max_physical_bytes;
+use crate::budget::ledger::tree::{Flag, Node};
+use crate::budget::meter::is_metered;
+use crate::budget::{Budget, Usage};
 use crate::os::process::physical_bytes;
 
 /// A name, its help text and its figure. `None` is a limit that is not set.
@@ -25,6 +26,7 @@ const BUDGET_GAUGES: [BudgetGauge; 7] = [
     ("natptr_allocations", "Live allocations and reservations.", |u| Some(u.count)),
     ("natptr_waiters", "Callers that wait for room in the budget.", |u| Some(u.waiters)),
 ];
+const HEAP: &str = "natptr_heap_bytes";
 const REFUSALS: &str = "natptr_refusals_total";
 const FAULTS: &str = "natptr_faults_total";
 
@@ -59,9 +61,11 @@ impl MetricsPublisher {
 
     /// Publishes the figures of this instant. Allocations themselves never touch a metric.
     pub fn publish(&mut self) {
+        let _entered = Budget::root().enter();
         for (name, help, _) in BUDGET_GAUGES {
             describe_gauge!(name, help);
         }
+        describe_gauge!(HEAP, "Used bytes that are in the Rust heap or in the C heap.");
         describe_counter!(REFUSALS, "Requests in the budget or below it that were refused.");
         let mut ended = std::mem::take(&mut self.published);
         for (series, serial, usage) in tenant_usage() {
@@ -80,17 +84,12 @@ impl MetricsPublisher {
 }
 
 fn tenant_usage() -> Vec<(Series, u64, Usage)> {
-    let mut ledger = ledger();
-    // This may remove empty budgets, so it comes before the walk.
-    ledger.gather_node(ROOT);
-    let (mut rows, mut unvisited) = (Vec::new(), vec![ROOT]);
-    while let Some(id) = unvisited.pop() {
-        let node = &ledger.tree.nodes[id];
-        unvisited.extend(node.shared_children.values());
-        let (serial, path) = (node.serial, ledger.tree.path(id));
-        for account in node.accounts.clone() {
-            let kind = ledger.tree.accounts[account].kind;
-            rows.push(((path.clone(), kind), serial, ledger.usage(account)));
+    let (mut rows, mut ledger) = (Vec::new(), ledger());
+    for node in Node::root().subtree(|node| node.has(Flag::Tenant)) {
+        let path = node.path();
+        for level in node.levels() {
+            let series = (path.clone(), level.account.kind);
+            rows.push((series, node.serial, Usage::read(&mut ledger, level)));
         }
     }
     rows
@@ -104,6 +103,11 @@ fn set_gauges(series: &Series, usage: &Usage) {
     for (name, _, figure) in BUDGET_GAUGES {
         gauge!(name, labels(series)).set(or_infinite(figure(usage)));
     }
+    for heap in Heap::BOTH.into_iter().filter(|&it| series.1 == MemoryKind::Host && is_metered(it))
+    {
+        let labels = [labels(series), vec![Label::new("heap", heap.label())]].concat();
+        gauge!(HEAP, labels).set(usage.heap_bytes(heap) as f64);
+    }
 }
 
 fn or_infinite(limit: Option<u64>) -> f64 {
@@ -111,7 +115,8 @@ fn or_infinite(limit: Option<u64>) -> f64 {
 }
 
 fn publish_process() {
-    let (physical, heap) = (physical_bytes().ok(), rust_heap_bytes());
+    let (physical, heap) =
+        (physical_bytes().ok(), rust_heap_bytes(&Budget::root().usage(MemoryKind::Host)));
     let limit = or_infinite(max_physical_bytes());
     let gauges = [
         ("natptr_physical_bytes", "Resident less shared bytes.", physical.map(|n| n as f64)),

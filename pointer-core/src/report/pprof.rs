@@ -9,6 +9,7 @@ use flate2::write::GzEncoder;
 use prost::Message;
 
 use super::{CallSite, Frame, Snapshot};
+use crate::base::refusal::Heap;
 
 #[derive(Message)]
 struct Profile {
@@ -46,7 +47,7 @@ struct Sample {
     labels: Vec<Label>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Copy, Message)]
 struct Label {
     #[prost(uint64, tag = "1")]
     key: u64,
@@ -96,25 +97,30 @@ const MAPPING: u64 = 1;
 impl Snapshot {
     /// The call sites as a gzipped heap profile, for `go tool pprof` and its like.
     ///
-    /// It has `inuse_objects` and `inuse_space`, tagged with `budget` and `kind`. The totals are
-    /// exact; sampling only decides how a call site's are shared among its callers. A site that
-    /// was never sampled is named by its file and line.
+    /// It has `inuse_objects` and `inuse_space`, tagged with `budget` and `kind`, and for heap
+    /// blocks with `heap`. The bytes are those of the snapshot; sampling only decides how a call
+    /// site's are shared among its callers. A site that was never sampled is named by its location.
     pub fn to_pprof(&self) -> Vec<u8> {
         let mut builder = Builder::new(self);
         // A site's function is known if it was sampled in any budget.
         let innermost = |site: &'_ CallSite| {
             Some((site.location.clone()?, site.stacks.first()?.frames.first()?.clone()))
         };
-        let known: HashMap<_, _> = self.call_sites.iter().filter_map(innermost).collect();
+        let known: HashMap<_, _> = self
+            .call_sites
+            .iter()
+            .filter(|site| site.heap().is_none())
+            .filter_map(innermost)
+            .collect();
         for site in &self.call_sites {
+            let labels = builder.labels(site);
             for stack in &site.stacks {
-                builder.add_sample(site, &stack.frames, [stack.count, stack.bytes]);
+                builder.add_sample(&labels, &stack.frames, [stack.count, stack.bytes]);
             }
             if site.stacks.is_empty() {
                 let location = site.location().unwrap_or("(untracked)");
-                let bare = || Frame { function: location.into(), file: None, line: None };
-                let frame = known.get(location).cloned().unwrap_or_else(bare);
-                builder.add_sample(site, &[frame], [site.count, site.bytes]);
+                let frame = known.get(location).cloned().unwrap_or_else(|| Frame::named(location));
+                builder.add_sample(&labels, &[frame], [site.count, site.bytes]);
             }
         }
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
@@ -145,15 +151,19 @@ impl Builder {
         builder
     }
 
-    fn add_sample(&mut self, site: &CallSite, frames: &[Frame], values: [u64; 2]) {
+    fn labels(&mut self, site: &CallSite) -> Vec<Label> {
+        let (kind, heap) = (site.kind.to_string(), site.heap().map(Heap::label));
+        let labels = [("budget", Some(site.budget())), ("kind", Some(&kind)), ("heap", heap)];
+        let label = |(key, text): (_, Option<_>)| {
+            text.map(|text| Label { key: self.string(key), text: self.string(text) })
+        };
+        labels.into_iter().filter_map(label).collect()
+    }
+
+    fn add_sample(&mut self, labels: &[Label], frames: &[Frame], values: [u64; 2]) {
         let locations = frames.iter().map(|frame| self.location(frame)).collect();
-        let labels = [("budget", site.budget()), ("kind", &site.kind.to_string())]
-            .map(|(key, text)| Label { key: self.string(key), text: self.string(text) });
-        self.profile.samples.push(Sample {
-            locations,
-            values: values.into(),
-            labels: labels.into(),
-        });
+        let sample = Sample { locations, values: values.into(), labels: labels.into() };
+        self.profile.samples.push(sample);
     }
 
     fn location(&mut self, frame: &Frame) -> u64 {

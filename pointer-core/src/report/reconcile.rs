@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::Snapshot;
-use super::counting::rust_heap_bytes;
+use super::counting;
 use super::difference::saturate;
-use crate::base::refusal::MemoryKind;
-use crate::budget::physical::max_physical_bytes;
+use crate::base::refusal::{Heap, MemoryKind};
+use crate::budget::Usage;
+use crate::budget::admission::physical::max_physical_bytes;
+use crate::budget::meter::is_metered;
 use crate::os::cgroup::Cgroup;
 use crate::os::heap;
 use crate::os::process::physical_bytes;
@@ -39,6 +41,9 @@ pub(super) struct Measured {
     pub(super) physical_bytes: Option<u64>,
     pub(super) max_physical_bytes: Option<u64>,
     pub(super) rust_heap_bytes: Option<u64>,
+    /// Reports of the first release do not say.
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub(super) c_heap_charged: Option<bool>,
     pub(super) allocator_used_bytes: Option<u64>,
     pub(super) allocator_free_bytes: Option<u64>,
     pub(super) cgroup_used_bytes: Option<u64>,
@@ -55,7 +60,8 @@ impl Report {
         let measured = Measured {
             physical_bytes: physical_bytes().ok(),
             max_physical_bytes: max_physical_bytes(),
-            rust_heap_bytes: rust_heap_bytes(),
+            rust_heap_bytes: rust_heap_bytes(&snapshot.usage(MemoryKind::Host)),
+            c_heap_charged: Some(is_metered(Heap::C)),
             allocator_used_bytes: allocator.map(|figures| figures.used),
             allocator_free_bytes: allocator.map(|figures| figures.free),
             cgroup_used_bytes: cgroup.as_ref().and_then(Cgroup::used),
@@ -89,9 +95,17 @@ impl Report {
     }
 
     /// The live bytes of the Rust heap. Known only with a
-    /// [`CountingAllocator`](super::CountingAllocator).
+    /// [`BudgetAllocator`](crate::heap::BudgetAllocator) or a [`CountingAllocator`](super::CountingAllocator).
     pub fn rust_heap_bytes(&self) -> Option<u64> {
         self.measured.rust_heap_bytes
+    }
+
+    /// The live bytes of C and C++ libraries. Known only where
+    /// [`charge_malloc!`](crate::charge_malloc) is in force.
+    pub fn c_heap_bytes(&self) -> Option<u64> {
+        self.measured
+            .c_heap_charged?
+            .then(|| self.snapshot.usage(MemoryKind::Host).heap_bytes(Heap::C))
     }
 
     /// What `malloc` has handed out, to natptr, Rust and C alike. Known with glibc 2.33 or later.
@@ -119,14 +133,15 @@ impl Report {
         self.measured.cgroup_limit_bytes
     }
 
-    /// The physical bytes, less the accounted host bytes, the Rust heap and the C allocator's free
-    /// bytes. Either of the last two stays in this figure if it is unknown.
+    /// The physical bytes, less the host bytes of pointers and reservations, the two heaps and the
+    /// C allocator's free bytes. Any of the last three stays in this figure if it is unknown.
     ///
-    /// It holds what C libraries allocate, thread stacks and overheads. It goes negative where
+    /// It also holds thread stacks, private mappings and overheads. It goes negative where
     /// counted bytes are not resident: never touched, trimmed, or swapped out.
     pub fn unexplained_bytes(&self) -> Option<i64> {
-        let accounted = self.snapshot.usage(MemoryKind::Host).used;
-        let known = [Some(accounted), self.rust_heap_bytes(), self.allocator_free_bytes()];
+        let pointers = Some(self.snapshot.usage(MemoryKind::Host).pointer_bytes());
+        let known =
+            [pointers, self.rust_heap_bytes(), self.c_heap_bytes(), self.allocator_free_bytes()];
         Some(remainder(self.physical_bytes()?, known.into_iter().flatten()))
     }
 
@@ -146,6 +161,11 @@ impl Report {
         let usage = self.snapshot.usage(MemoryKind::Device(ordinal));
         Some(remainder(self.device_bytes(ordinal)?, [usage.used, usage.cached]))
     }
+}
+
+/// The size of the Rust heap, if an allocator counts it. `root` is the root's host usage.
+pub(super) fn rust_heap_bytes(root: &Usage) -> Option<u64> {
+    is_metered(Heap::Rust).then(|| root.heap_bytes(Heap::Rust)).or_else(counting::rust_heap_bytes)
 }
 
 fn remainder(whole: u64, parts: impl IntoIterator<Item = u64>) -> i64 {

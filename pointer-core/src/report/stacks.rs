@@ -1,13 +1,11 @@
-//! From sampled return addresses to named stacks that share out a call site's bytes.
+//! Sampled stacks, and how they share out the bytes of a call site.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt;
-use std::panic::Location;
 use std::sync::Arc;
 
-use crate::budget::path::printable;
-use crate::budget::stacks::Sample;
+use crate::budget::ledger::path::printable;
 
 /// One way by which a [`CallSite`](super::CallSite) was reached.
 #[derive(Clone, Debug)]
@@ -58,9 +56,8 @@ impl Frame {
         self.line
     }
 
-    fn is_in(&self, crates: &[&str]) -> bool {
-        let path = self.function.trim_start_matches('<');
-        path.split_once("::").is_some_and(|(name, _)| crates.contains(&name))
+    pub(super) fn named(function: &str) -> Self {
+        Self { function: function.into(), file: None, line: None }
     }
 }
 
@@ -74,29 +71,27 @@ impl fmt::Display for Frame {
     }
 }
 
-/// The estimated bytes and count of each stack of one call site, on any common scale.
+/// The estimated bytes and count of each stack of one call site.
 #[derive(Default)]
-pub(super) struct Weights(BTreeMap<Arc<[usize]>, [f64; 2]>);
+pub(super) struct Weights(BTreeMap<Vec<usize>, [f64; 2]>);
 
 impl Weights {
-    pub(super) fn add(&mut self, sample: Sample, bytes: u64, count: u64) {
-        let sums = self.0.entry(sample.addresses).or_default();
-        sums[0] += bytes as f64 * f64::from(sample.weight);
-        sums[1] += count as f64 * f64::from(sample.weight);
+    pub(super) fn add(&mut self, addresses: &[usize], [bytes, count]: [f64; 2]) {
+        let sums = self.0.entry(addresses.to_vec()).or_default();
+        *sums = [sums[0] + bytes, sums[1] + count];
     }
 
-    /// Divides a site's exact totals among its stacks.
+    /// Divides a site's exact totals among its stacks. The estimates may be on any common scale.
     pub(super) fn spread(
         self,
         bytes: u64,
         count: u64,
-        site: &Location<'_>,
-        symbols: &mut Symbols,
+        mut name: impl FnMut(&[usize]) -> Vec<Frame>,
     ) -> Vec<Stack> {
         // Different addresses can have the same names, as in an unrolled loop.
         let mut named = BTreeMap::<Vec<Frame>, [f64; 2]>::new();
         for (addresses, [bytes, count]) in self.0 {
-            let sums = named.entry(symbols.frames_from(site, &addresses)).or_default();
+            let sums = named.entry(name(&addresses)).or_default();
             *sums = [sums[0] + bytes, sums[1] + count];
         }
         let shares =
@@ -106,6 +101,25 @@ impl Weights {
         let mut stacks: Vec<_> =
             stacks.map(|(frames, (bytes, count))| Stack { bytes, count, frames }).collect();
         stacks.sort_by_key(|stack| Reverse(stack.bytes));
+        stacks
+    }
+
+    /// Gives each stack its estimate out of a heap's `bytes`. The rest is left unexplained, because
+    /// one late sample must not be blamed for all that was allocated before sampling began.
+    pub(super) fn explain(
+        self,
+        bytes: u64,
+        name: impl FnMut(&[usize]) -> Vec<Frame>,
+    ) -> Vec<Stack> {
+        let [estimate, count] = [0, 1].map(|of| self.0.values().map(|sums| sums[of]).sum::<f64>());
+        let explained = bytes.min(estimate.round() as u64);
+        let count = (count * explained as f64 / estimate).round() as u64;
+        let mut stacks = self.spread(explained, count, name);
+        if !stacks.is_empty() && explained < bytes {
+            let frames = vec![Frame::named("(not sampled)")];
+            stacks.push(Stack { bytes: bytes - explained, count: 0, frames });
+            stacks.sort_by_key(|stack| Reverse(stack.bytes));
+        }
         stacks
     }
 }
@@ -121,51 +135,6 @@ fn shares(total: u64, weights: Vec<f64>) -> Vec<u64> {
         share
     };
     weights.iter().enumerate().map(share).collect()
-}
-
-/// The frames at each address that one snapshot has met.
-#[derive(Default)]
-pub(super) struct Symbols(HashMap<usize, Vec<Frame>>);
-
-impl Symbols {
-    /// Names a stack, without the library's own calls below `site`.
-    fn frames_from(&mut self, site: &Location<'_>, addresses: &[usize]) -> Vec<Frame> {
-        const OWN: &[&str] = &["backtrace", "pointer_core", "pointer_structs"];
-        const STANDARD: &[&str] = &["alloc", "core", "std"];
-
-        let mut frames = Vec::new();
-        for &address in addresses {
-            frames.extend_from_slice(self.0.entry(address).or_insert_with(|| frames_at(address)));
-        }
-        let is_site = |frame: &Frame| {
-            frame.line == Some(site.line())
-                && frame.file().is_some_and(|file| file.ends_with(site.file()))
-        };
-        // Without line numbers, the site is the first function that is not a library's.
-        let is_callers = |frame: &Frame| !frame.is_in(OWN) && !frame.is_in(STANDARD);
-        let first = frames.iter().position(is_site).or_else(|| {
-            let own = frames.iter().position(|frame| frame.is_in(OWN))?;
-            Some(own + frames[own..].iter().position(is_callers)?)
-        });
-        frames.drain(..first.unwrap_or(0));
-        // Inlining can hide the function's name, so the site's own line must not get lost.
-        if let Some(innermost) = frames.first_mut().filter(|frame| frame.file.is_none()) {
-            (innermost.file, innermost.line) = (Some(site.file().into()), Some(site.line()));
-        }
-        frames
-    }
-}
-
-fn frames_at(address: usize) -> Vec<Frame> {
-    let mut frames = Vec::new();
-    #[cfg(feature = "stacks")]
-    crate::os::stack::resolve(address, |function, file, line| {
-        frames.push(Frame { function: function.into(), file: file.map(Arc::from), line });
-    });
-    if frames.is_empty() {
-        frames.push(Frame { function: format!("{address:#x}").into(), file: None, line: None });
-    }
-    frames
 }
 
 #[cfg(test)]

@@ -4,8 +4,10 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Change, Difference, Report, Snapshot};
-use crate::base::refusal::MemoryKind;
-use crate::budget::path::printable;
+use crate::base::refusal::{Heap, MemoryKind};
+use crate::budget::Usage;
+use crate::budget::ledger::path::{LONGEST_LABEL, beginning, printable};
+use crate::budget::ledger::tree::MAX_DEPTH;
 
 /// How much of a call site's stacks is printed. JSON and the profile have all.
 const STACKS_PER_SITE: usize = 3;
@@ -14,17 +16,24 @@ const FRAMES_PER_STACK: usize = 4;
 const UNKNOWN: &str = "unknown";
 const UNTRACKED: &str = "(untracked)";
 
-/// Writes rows with every column but the last aligned to the right.
+/// Writes rows with every column but the last aligned to the right. A column without a title in the
+/// first row is left out.
 fn write_rows<const N: usize>(f: &mut Formatter<'_>, rows: &[[String; N]]) -> fmt::Result {
     let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
+    let columns = (0..N - 1).filter(|&column| !rows[0][column].is_empty());
+    let columns: Vec<_> = columns.map(|column| (column, width(column))).collect();
     for row in rows {
-        for (cell, width) in row[..N - 1].iter().zip(widths) {
-            write!(f, "{cell:>width$}  ")?;
+        for &(column, width) in &columns {
+            write!(f, "{:>width$}  ", row[column])?;
         }
         writeln!(f, "{}", printable(&row[N - 1]))?;
     }
     Ok(())
+}
+
+/// Cuts a path that no budget can have. A saved snapshot may hold one, and each row repeats it.
+fn bounded(path: &str) -> &str {
+    beginning(path, path.len().min((MAX_DEPTH + 2) * (LONGEST_LABEL + 1)))
 }
 
 /// An exact number with its thousands set apart.
@@ -43,26 +52,31 @@ fn number_or(value: Option<impl Into<i128>>, otherwise: &str) -> String {
 
 impl Display for Snapshot {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let host = self.usage(MemoryKind::Host);
+        let title_of = |heap, title| if host.heap_bytes(heap) > 0 { title } else { "" };
+        let (rust, c) = (title_of(Heap::Rust, "Rust heap"), title_of(Heap::C, "C heap"));
         let titles = [
-            "id", "kind", "used", "limit", "peak", "pending", "count", "refused", "waiting",
-            "budget",
+            "id", "kind", "used", rust, c, "limit", "peak", "pending", "count", "refused",
+            "waiting", "budget",
         ];
         let mut rows = vec![titles.map(String::from)];
         for budget in &self.budgets {
-            let unused = budget.accounts.is_empty().then_some(MemoryKind::Host);
-            for kind in budget.kinds().chain(unused) {
-                let usage = budget.usage(kind);
+            let unused = budget.accounts.is_empty().then_some((MemoryKind::Host, Usage::default()));
+            for (kind, usage) in budget.accounts.iter().map(|it| (it.kind, it.usage)).chain(unused)
+            {
                 rows.push([
                     budget.id.to_string(),
                     kind.to_string(),
                     number(usage.used),
+                    number(usage.heap_bytes(Heap::Rust)),
+                    number(usage.heap_bytes(Heap::C)),
                     number_or(usage.limit, "none"),
                     number(usage.peak),
                     number(usage.pending),
                     number(usage.count),
                     number(usage.refusals),
                     number(usage.waiters),
-                    budget.path.clone(),
+                    bounded(&budget.path).to_owned(),
                 ]);
             }
         }
@@ -98,7 +112,7 @@ impl Display for Difference {
         if self.is_empty() {
             return writeln!(f, "no change");
         }
-        write_changes(f, "budget", self.budgets(), |change| change.budget().to_owned())?;
+        write_changes(f, "budget", self.budgets(), |change| bounded(change.budget()).to_owned())?;
         writeln!(f)?;
         write_changes(f, "call site", self.call_sites(), |change| {
             format!("{} in {}", change.location().unwrap_or(UNTRACKED), change.budget())
@@ -129,8 +143,11 @@ impl Display for Report {
         let host = self.snapshot.usage(MemoryKind::Host);
         row("bytes".into(), "memory");
         row(known(self.physical_bytes()), "physical");
-        row(number(host.used), "  accounted");
+        row(number(host.pointer_bytes()), "  accounted");
         row(known(self.rust_heap_bytes()), "  Rust heap");
+        if self.measured.c_heap_charged.is_some() {
+            row(number_or(self.c_heap_bytes(), "not charged"), "  C heap");
+        }
         row(known(self.allocator_free_bytes()), "  free in the C allocator");
         row(number_or(self.unexplained_bytes(), UNKNOWN), "  unexplained");
         row(number_or(self.measured.max_physical_bytes, "none"), "physical limit");

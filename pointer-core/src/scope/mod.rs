@@ -1,5 +1,7 @@
 //! Scopes: release everything that was allocated inside a block of code.
 
+#[cfg(feature = "rayon")]
+pub(crate) mod parallel;
 pub(crate) mod task;
 
 use std::any::TypeId;
@@ -9,13 +11,13 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::LocalKey;
 
-use crate::base::ambient::{Ambient, Enterable, Token};
+use crate::base::ambient::{Ambient, Enterable, Local, Token};
 use crate::base::element::Void;
 use crate::base::error::{Error, Result};
 use crate::base::faults::report;
 use crate::base::spin_lock::SpinLock;
+use crate::base::sync::per_thread;
 use crate::block::Block;
 
 /// A pointer type as a value, for a scope's filter: what `IntPointer.class` is in Java.
@@ -93,20 +95,16 @@ pub(crate) struct Member {
     pub(crate) position: usize,
 }
 
-thread_local! {
-    static OPEN: Ambient<ScopeHandle> = const { Ambient::new() };
-    static ANY_IS_OPEN: Cell<u32> = const { Cell::new(0) };
+per_thread! {
+    static OPEN: Ambient<ScopeHandle> = Ambient::new();
+    static ANY_IS_OPEN: Cell<bool> = Cell::new(false);
 }
 
-pub(crate) static OPEN_SCOPES: &LocalKey<Ambient<ScopeHandle>> = &OPEN;
+pub(crate) static OPEN_SCOPES: Local<ScopeHandle> = &OPEN;
 
 impl Enterable for ScopeHandle {
-    fn summary(&self) -> u32 {
-        1
-    }
-
-    fn innermost() -> &'static LocalKey<Cell<u32>> {
-        &ANY_IS_OPEN
+    fn note_innermost(innermost: Option<&Self>) {
+        _ = ANY_IS_OPEN.try_with(|any| any.set(innermost.is_some()));
     }
 }
 
@@ -138,7 +136,7 @@ pub(crate) fn join(block: Block, class: impl FnOnce() -> PointerClass) -> Result
         });
         joined.unwrap_or(Ok(())).map(|()| block)
     }
-    if ANY_IS_OPEN.get() == 0 { Ok(block) } else { join_innermost(block, &class()) }
+    if !ANY_IS_OPEN.with(Cell::get) { Ok(block) } else { join_innermost(block, &class()) }
 }
 
 impl PointerScope {

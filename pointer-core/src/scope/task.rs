@@ -8,8 +8,10 @@ use std::task::{Context, Poll};
 use pin_project_lite::pin_project;
 
 use crate::base::ambient::TaskFrames;
+use crate::base::error::{Error, Result};
 use crate::budget::Budget;
-use crate::budget::entered::ENTERED_BUDGETS;
+use crate::budget::admission::current::ENTERED_BUDGETS;
+use crate::budget::admission::handle::BudgetRef;
 use crate::scope::{OPEN_SCOPES, PointerClass, ScopeHandle};
 
 mod sealed {
@@ -21,7 +23,8 @@ mod sealed {
 /// Runs a future inside a scope or a budget, on any executor.
 ///
 /// The scope or budget is entered around each poll, so tasks that share a thread never see each
-/// other's. A task that the future spawns needs its own wrapper.
+/// other's. A task that the future spawns needs its own wrapper, such as
+/// [`in_current_budget`](Self::in_current_budget).
 ///
 /// ```
 /// # use pointer_core::*;
@@ -49,7 +52,26 @@ pub trait FutureExt: Future + Sized + sealed::Sealed {
 
     /// Charges the future's allocations to `budget`.
     fn in_budget(self, budget: &Budget) -> InBudget<Self> {
-        InBudget { future: self, frames: TaskFrames::new(budget.clone()) }
+        InBudget { future: self, frames: TaskFrames::new(budget.0.clone()) }
+    }
+
+    /// Makes the future keep the budget that is current at this call, as a spawned task should:
+    /// `tokio::spawn(work.in_current_budget())`.
+    fn in_current_budget(self) -> InBudget<Self> {
+        self.in_budget(&Budget::current())
+    }
+
+    /// Like [`in_budget`](Self::in_budget), but stops the future once `budget` is overdrawn.
+    ///
+    /// The budget is [checked](Budget::check) before and after each poll. If that fails, the future
+    /// and any output of it are dropped, which frees what they held, and the result is the error.
+    /// So the future must be safe to cancel, as it must be under a timeout.
+    fn within_budget(self, budget: &Budget) -> WithinBudget<Self> {
+        WithinBudget {
+            future: Some(self),
+            frames: TaskFrames::new(budget.0.clone()),
+            budget: budget.clone(),
+        }
     }
 }
 
@@ -93,7 +115,7 @@ pin_project! {
     pub struct InBudget<F> {
         #[pin]
         future: F,
-        frames: TaskFrames<Budget>,
+        frames: TaskFrames<BudgetRef>,
     }
 }
 
@@ -103,6 +125,44 @@ impl<F: Future> Future for InBudget<F> {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
         this.frames.install(ENTERED_BUDGETS, || this.future.poll(context))
+    }
+}
+
+pin_project! {
+    /// The future of [`FutureExt::within_budget`].
+    #[must_use = "futures do nothing unless polled"]
+    pub struct WithinBudget<F> {
+        #[pin]
+        future: Option<F>,
+        frames: TaskFrames<BudgetRef>,
+        budget: Budget,
+    }
+}
+
+impl<F: Future> Future for WithinBudget<F> {
+    type Output = Result<F::Output>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        this.frames.install(ENTERED_BUDGETS, || {
+            let Some(future) = this.future.as_mut().as_pin_mut() else {
+                return Poll::Ready(Err(Error::invalid("this future has already ended")));
+            };
+            let polled = this.budget.check().map(|()| future.poll(context));
+            let outcome = match polled.and_then(|polled| this.budget.check().map(|()| polled)) {
+                Ok(Poll::Pending) => return Poll::Pending,
+                Ok(Poll::Ready(output)) => Ok(output),
+                Err(error) => Err(error),
+            };
+            this.future.set(None);
+            Poll::Ready(outcome)
+        })
+    }
+}
+
+impl<F> fmt::Debug for WithinBudget<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WithinBudget").field("budget", &self.budget).finish_non_exhaustive()
     }
 }
 

@@ -5,18 +5,21 @@
 //! spent; one that allocates rarely looks each time.
 
 use std::cell::Cell;
-use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, MutexGuard};
 
-use super::Budget;
-use super::charge::charge;
-use super::ledger::{Denial, Shortage, ledger};
+use super::charge::{charge, charge_claim};
+use super::guard::ledger;
 use super::pressure::{refuse, with_relief};
-use super::request::{NodeId, ROOT, Receipt, Request};
+use super::request::Request;
+use super::shortage::{Denial, Shortage, check_room};
+use super::stacks;
 use crate::base::error::Result;
 use crate::base::fork::Global;
 use crate::base::refusal::{Limit, LimitSource, MemoryKind, Refusal};
-use crate::budget::settings::settings;
+use crate::budget::ledger::receipt::Receipt;
+use crate::budget::ledger::settings::settings;
+use crate::budget::ledger::tree::Node;
 use crate::os::clock::coarse_millis;
 use crate::os::heap::trim_memory;
 use crate::os::process::physical_bytes;
@@ -110,28 +113,28 @@ pub(crate) fn spend_allowance(bytes: u64) -> bool {
     })
 }
 
-/// Lets an allocation of `bytes` that is charged to `budget` go ahead, or refuses it.
-pub(crate) fn admit(budget: NodeId, kind: MemoryKind, bytes: u64) -> Result<()> {
+/// Lets an allocation of `bytes` that is charged to `node` go ahead, or refuses it.
+pub(crate) fn admit(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> Result<()> {
     if spend_allowance(bytes) || fits_as_things_are(kind, bytes) {
         return Ok(());
     }
-    admit_with_relief(budget, kind, bytes)
+    admit_with_relief(node, kind, bytes)
 }
 
 /// Charges a request that adds `resident` physical bytes. The physical limit is asked first, so
 /// that what it refuses never shows in a budget.
 #[inline(always)]
-pub(crate) fn charge_admitted(request: Request, resident: u64) -> Result<Receipt> {
+pub(crate) fn charge_admitted(request: Request<'_>, resident: u64) -> Result<Receipt> {
     #[cold]
     #[inline(never)]
-    fn under_pressure(request: Request, resident: u64) -> Result<Receipt> {
-        // Relief runs user code, which may drop the guard that keeps an entered budget.
-        let _kept = Budget::another_handle(&mut ledger(), request.budget);
+    fn under_pressure(request: Request<'_>, resident: u64) -> Result<Receipt> {
+        let sample = stacks::is_due(&request).then(|| stacks::take_due(&request)).flatten();
+        let claim = request.into_claim(sample);
         // A request that its own budget refuses must not cost others their caches.
-        with_relief(|| ledger().check_room(&request))
-            .map_err(|denial| refuse(request.budget, denial))?;
-        admit_with_relief(request.budget, request.kind, resident)?;
-        charge(request)
+        with_relief(|| check_room(&mut ledger(), &claim.node, claim.kind, claim.bytes))
+            .map_err(|denial| refuse(&claim.node, denial))?;
+        admit_with_relief(&claim.node, claim.kind, resident)?;
+        charge_claim(&claim)
     }
     if spend_allowance(resident) || fits_as_things_are(request.kind, resident) {
         return charge(request);
@@ -139,9 +142,9 @@ pub(crate) fn charge_admitted(request: Request, resident: u64) -> Result<Receipt
     under_pressure(request, resident)
 }
 
-fn admit_with_relief(budget: NodeId, kind: MemoryKind, bytes: u64) -> Result<()> {
+fn admit_with_relief(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> Result<()> {
     with_relief(|| admit_by_new_reading(kind, bytes, trim_memory))
-        .map_err(|denial| refuse(budget, denial))
+        .map_err(|denial| refuse(node, denial))
 }
 
 /// Admits `bytes` if nothing has to be freed for them, and renews this thread's allowance.
@@ -207,13 +210,14 @@ fn admit_by_new_reading(
         physical: true,
         requested,
         used,
+        heaps: [0; 2],
         cached: 0,
         set_aside: 0,
         limit,
         top_budgets: Vec::new(),
         top_sites: Vec::new(),
     });
-    Err(Denial::Short(Shortage { budget: ROOT, has_pending: true, figures }))
+    Err(Denial::Short(Shortage { node: Arc::clone(Node::root()), has_pending: true, figures }))
 }
 
 fn read() -> Result<u64> {

@@ -1,0 +1,169 @@
+//! The shared numbers of the ledger.
+//!
+//! Every operation here is sequentially consistent: all threads see all of them happen in one
+//! order. The ledger relies on that wherever two threads each write one number and then read the
+//! other's, because at least one of the two then sees both writes.
+
+pub(crate) use self::atomic::{Counter, WideCounter};
+
+impl Default for Counter {
+    fn default() -> Self {
+        Self::new(0)
+    }
+}
+
+impl Counter {
+    /// Subtracts with wrapping, and returns the new value.
+    #[inline]
+    pub(crate) fn subtract(&self, amount: u64) -> u64 {
+        self.add(amount.wrapping_neg())
+    }
+
+    /// The value of a number that can be below zero for a moment, which then reads as 0.
+    #[inline]
+    pub(crate) fn get_or_zero(&self) -> u64 {
+        (self.get() as i64).max(0) as u64
+    }
+
+    /// Raises the value to `least`. If it is that high already, nothing is written.
+    #[inline]
+    pub(crate) fn raise_to(&self, least: u64) {
+        self.update(|value| (value < least).then_some(least));
+    }
+
+    /// Sets these bits. If they are set already, nothing is written.
+    #[inline]
+    pub(crate) fn set_bits(&self, bits: u64) {
+        self.update(|value| (value & bits != bits).then_some(value | bits));
+    }
+
+    pub(crate) fn clear_bits(&self, bits: u64) {
+        self.update(|value| Some(value & !bits));
+    }
+
+    /// Stores what `change` makes of the value, unless that is `None`, and returns the old value.
+    /// `change` runs again whenever another thread came first.
+    #[inline]
+    pub(crate) fn update(&self, mut change: impl FnMut(u64) -> Option<u64>) -> Option<u64> {
+        loop {
+            let old = self.get();
+            if self.replace(old, change(old)?) {
+                return Some(old);
+            }
+        }
+    }
+}
+
+#[cfg(not(loom))]
+mod atomic {
+    use std::sync::atomic::AtomicU64;
+    use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+    use portable_atomic::AtomicU128;
+
+    use crate::base::threads::is_single_threaded;
+
+    pub(crate) struct Counter(AtomicU64);
+
+    impl Counter {
+        pub(crate) const fn new(value: u64) -> Self {
+            Self(AtomicU64::new(value))
+        }
+
+        #[inline(always)]
+        pub(crate) fn get(&self) -> u64 {
+            self.0.load(SeqCst)
+        }
+
+        #[inline]
+        pub(crate) fn set(&self, value: u64) {
+            self.0.store(value, SeqCst);
+        }
+
+        /// Adds with wrapping, and returns the new value.
+        #[inline]
+        pub(crate) fn add(&self, amount: u64) -> u64 {
+            self.0.fetch_add(amount, SeqCst).wrapping_add(amount)
+        }
+
+        /// Stores `new` unless the value has changed since this thread read it as `old`.
+        #[inline(always)]
+        pub(crate) fn replace(&self, old: u64, new: u64) -> bool {
+            // As in glibc's allocator, a lone thread spares itself the atomic exchange.
+            if is_single_threaded() {
+                self.0.store(new, Relaxed);
+                return true;
+            }
+            self.0.compare_exchange(old, new, SeqCst, SeqCst).is_ok()
+        }
+    }
+
+    /// 128 bits that are read and replaced as one.
+    pub(crate) struct WideCounter(AtomicU128);
+
+    impl WideCounter {
+        pub(crate) fn new(value: u128) -> Self {
+            Self(AtomicU128::new(value))
+        }
+
+        #[inline]
+        pub(crate) fn get(&self) -> u128 {
+            self.0.load(SeqCst)
+        }
+
+        #[inline]
+        pub(crate) fn set(&self, value: u128) {
+            self.0.store(value, SeqCst);
+        }
+
+        /// Stores `new` if the value is still `old`.
+        #[inline]
+        pub(crate) fn replace(&self, old: u128, new: u128) -> bool {
+            self.0.compare_exchange(old, new, SeqCst, SeqCst).is_ok()
+        }
+    }
+}
+
+/// Loom has neither 128-bit atomics nor sequential consistency. So each operation here is one step
+/// on an atomic of loom's, at which loom may switch threads, followed by a change of a plain value.
+#[cfg(loom)]
+mod atomic {
+    use std::sync::Mutex;
+    use std::sync::atomic::Ordering::AcqRel;
+
+    pub(crate) struct Modelled<T>(loom::sync::atomic::AtomicU64, Mutex<T>);
+    pub(crate) type Counter = Modelled<u64>;
+    pub(crate) type WideCounter = Modelled<u128>;
+
+    impl<T: Copy + Eq> Modelled<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(loom::sync::atomic::AtomicU64::new(0), Mutex::new(value))
+        }
+
+        fn step<R>(&self, operation: impl FnOnce(&mut T) -> R) -> R {
+            self.0.fetch_add(1, AcqRel);
+            operation(&mut crate::base::sync::unpoisoned(self.1.lock()))
+        }
+
+        pub(crate) fn get(&self) -> T {
+            self.step(|value| *value)
+        }
+
+        pub(crate) fn set(&self, new: T) {
+            self.step(|value| *value = new);
+        }
+
+        pub(crate) fn replace(&self, old: T, new: T) -> bool {
+            self.step(|value| (*value == old).then(|| *value = new).is_some())
+        }
+    }
+
+    impl Counter {
+        pub(crate) fn add(&self, amount: u64) -> u64 {
+            self.step(|value| {
+                *value = value.wrapping_add(amount);
+                *value
+            })
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The counted reference to a budget that is inside every `Budget`.
+
+use std::sync::Arc;
+
+use super::guard::ledger;
+use crate::budget::credit::loans::recall;
+use crate::budget::ledger::tree::{Flag, Node, ROOT_SERIAL, Serial};
+
+/// `None` is the root, which thus costs no shared counter.
+#[derive(Clone)]
+pub(crate) struct BudgetRef(Option<Arc<Handle>>);
+
+struct Handle {
+    /// A copy of the node's serial, one pointer nearer to the allocation path.
+    serial: Serial,
+    node: Arc<Node>,
+}
+
+impl BudgetRef {
+    pub(crate) const ROOT: Self = Self(None);
+
+    pub(crate) fn new(node: Arc<Node>) -> Self {
+        Self((node.serial != ROOT_SERIAL).then(|| {
+            node.handles.add(1);
+            Arc::new(Handle { serial: node.serial, node })
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn serial(&self) -> Serial {
+        self.0.as_ref().map_or(ROOT_SERIAL, |handle| handle.serial)
+    }
+
+    #[inline]
+    pub(crate) fn node(&self) -> &Arc<Node> {
+        self.0.as_ref().map_or_else(|| Node::root(), |handle| &handle.node)
+    }
+
+    /// Unlike [`node`](Self::node), this never has to make the root.
+    #[inline]
+    pub(crate) fn node_unless_root(&self) -> Option<&Arc<Node>> {
+        self.0.as_ref().map(|handle| &handle.node)
+    }
+
+    /// Whether no other reference to the budget exists.
+    #[cfg(feature = "tower")]
+    pub(crate) fn is_the_only_one(&self) -> bool {
+        let is_alone = |handle: &Arc<Handle>| Arc::strong_count(handle) == 1;
+        self.0.as_ref().is_some_and(|handle| is_alone(handle) && handle.node.handles.get() == 1)
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let node = &self.node;
+        if node.handles.subtract(1) > 0 || (node.has(Flag::Tenant) && node.has_a_limit()) {
+            return;
+        }
+        // A loan keeps its budget's node alive, and a budget without handles gets no new one.
+        let mut ledger = ledger();
+        node.levels().for_each(|level| recall(&mut ledger, level));
+        if !node.has(Flag::Tenant) {
+            node.forget_tenants();
+        }
+    }
+}

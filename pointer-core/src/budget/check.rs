@@ -1,0 +1,58 @@
+//! The point at which work learns that its budget is overdrawn.
+
+use super::admission::current::current_serial;
+use super::admission::guard::ledger;
+use super::admission::pressure::{refuse, with_relief};
+use super::admission::shortage::check_room;
+use super::handle::Budget;
+use super::ledger::tree::Node;
+use crate::base::error::Result;
+use crate::base::refusal::MemoryKind;
+
+impl Budget {
+    /// Fails while this budget, or one above it, holds more host memory than its limit allows.
+    ///
+    /// A [charged heap](crate::heap) cannot refuse, so it can overdraw a budget. Call this in any
+    /// loop that may allocate without bound. It takes a few loads while all is well. Before it
+    /// fails, it finishes deferred frees and runs the reclaimers.
+    ///
+    /// ```
+    /// # use pointer_core::{*, heap::BudgetAllocator};
+    /// # #[global_allocator]
+    /// # static HEAP: BudgetAllocator = BudgetAllocator::new(std::alloc::System);
+    /// let tenant = Budget::root().child("tenant");
+    /// tenant.set_limit(Some(1 << 20));
+    /// let _entered = tenant.enter();
+    ///
+    /// let rows = vec![0_u8; 2 << 20];
+    /// assert_eq!(tenant.check().unwrap_err().kind(), ErrorKind::LimitExceeded);
+    /// drop(rows);
+    /// assert!(tenant.check().is_ok());
+    /// ```
+    ///
+    /// # Errors
+    /// [`LimitExceeded`](crate::ErrorKind::LimitExceeded), which counts as a refusal, and
+    /// [`Closed`](crate::ErrorKind::Closed).
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        // The alarms are read before the figures, so that one raised meanwhile is not taken as seen.
+        let alarms = Node::alarms().get();
+        if self.node().checked_at.get() == alarms { Ok(()) } else { self.check_figures(alarms) }
+    }
+
+    /// Checks this budget, and the current one if that is another.
+    #[inline]
+    pub(crate) fn check_with_current(&self) -> Result<()> {
+        self.check()?;
+        if current_serial() == self.0.serial() { Ok(()) } else { Self::current().check() }
+    }
+
+    #[inline(never)]
+    fn check_figures(&self, alarms: u64) -> Result<()> {
+        let node = self.node();
+        with_relief(|| check_room(&mut ledger(), node, MemoryKind::Host, 0))
+            .map_err(|denial| refuse(node, denial))?;
+        node.checked_at.set(alarms);
+        Ok(())
+    }
+}

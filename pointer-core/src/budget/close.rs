@@ -1,0 +1,62 @@
+//! The end of a budget, and the check for what is still held in it.
+
+use super::admission::guard::ledger;
+use super::admission::ranking::largest_charges;
+use super::admission::shortage::Reading;
+use super::admission::{bookings, waiters};
+use super::handle::Budget;
+use crate::base::deferred::deallocate_references;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::refusal::TopHolder;
+
+impl Budget {
+    /// Checks that no allocation or reservation is charged to this budget or below it, once
+    /// deferred frees have run. Heap blocks do not count, since libraries keep some for good.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Leaked`](crate::ErrorKind::Leaked), naming the bytes and their largest holders.
+    pub fn check_leaks(&self) -> Result<()> {
+        self.find_leaks().or_else(|_| {
+            deallocate_references();
+            self.find_leaks()
+        })
+    }
+
+    /// Refuses all later charges here and below, fails the waits, and forgets the name for
+    /// [`get_or_create`](Self::get_or_create). It frees nothing.
+    ///
+    /// # Errors
+    /// That of [`check_leaks`](Self::check_leaks); the budget is closed all the same. The root
+    /// cannot be closed.
+    pub fn close(&self) -> Result<()> {
+        let Some(node) = self.0.node_unless_root() else {
+            return Err(Error::invalid("the root budget cannot be closed"));
+        };
+        let mut ledger = ledger();
+        bookings::close(&mut ledger, node);
+        waiters::fail_all_below(&mut ledger, node);
+        drop(ledger);
+        self.check_leaks()
+    }
+
+    fn find_leaks(&self) -> Result<()> {
+        let (node, mut ledger) = (self.node(), ledger());
+        let leaks = node.levels().filter_map(|level| {
+            let reading =
+                Some(Reading::exact(&mut ledger, level)).filter(|it| it.totals.count > 0)?;
+            let (kind, bytes, count) =
+                (level.account.kind, reading.charged(), reading.totals.count);
+            let holders = largest_charges(node, kind).into_iter();
+            let holders: String =
+                holders.map(|TopHolder { name, bytes }| format!(", {bytes} at {name:?}")).collect();
+            Some(format!("{bytes} bytes of {kind} memory in {count} allocations{holders}"))
+        });
+        match leaks.collect::<Vec<_>>().join("; ") {
+            none if none.is_empty() => Ok(()),
+            leaks => Err(Error::new(
+                ErrorKind::Leaked,
+                format!("budget {:?} still holds {leaks}", node.path()),
+            )),
+        }
+    }
+}

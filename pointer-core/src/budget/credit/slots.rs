@@ -1,0 +1,296 @@
+//! Where threads keep their credit. Each thread has a slot with a few entries, one for each loan.
+//!
+//! The thread changes an entry with one atomic exchange, and any other thread can take the loan
+//! away with one. So recalling a loan never waits for its thread, even if that was preempted.
+
+use std::cell::Cell;
+use std::panic::Location;
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use crossbeam_utils::CachePadded;
+
+use crate::base::counter::Counter;
+use crate::base::refusal::MemoryKind;
+use crate::base::sync::{per_thread, process_wide};
+use crate::base::table::Table;
+use crate::budget::ledger::account::Totals;
+use crate::budget::ledger::receipt::{HolderId, Tally};
+use crate::budget::ledger::tree::{Holder, Level, MAX_DEPTH, Serial};
+
+const ENTRIES: usize = if cfg!(loom) { 2 } else { 16 };
+
+/// The most credit that one entry holds. It bounds how far a peak can overstate.
+pub(crate) const MAX_CREDIT: u64 = 128 << 10;
+
+/// What a charge is looked up by: budget, kind and call site.
+#[derive(Clone, Copy)]
+pub(crate) struct Key {
+    account: u64,
+    site: usize,
+}
+
+impl Key {
+    const KIND_BITS: u32 = 17;
+
+    #[inline]
+    pub(crate) fn new(budget: Serial, kind: MemoryKind, site: Option<&Location<'_>>) -> Self {
+        let site = site.map_or(0, |site| std::ptr::from_ref(site).addr());
+        Self { account: budget << Self::KIND_BITS | Self::code_of(kind), site }
+    }
+
+    #[inline]
+    fn code_of(kind: MemoryKind) -> u64 {
+        match kind {
+            MemoryKind::Host => 1,
+            MemoryKind::Pinned => 2,
+            MemoryKind::Device(ordinal) => 3 + u64::from(ordinal),
+        }
+    }
+}
+
+/// How a thread names one of its entries.
+#[derive(Clone, Copy)]
+pub(crate) enum Lookup {
+    Key(Key),
+    Holder(HolderId),
+}
+
+/// Which pool of an entry pays for a charge, or takes a refund.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pool {
+    /// Admitted bytes that no allocation uses.
+    Credit,
+    /// Admitted bytes of blocks that went into a block cache.
+    Parked,
+}
+
+/// A loan, as it was when it was taken out of its entry.
+pub(super) struct Loan {
+    pub(super) holder: HolderId,
+    pub(super) lent: u64,
+    pub(super) credit: u64,
+    pub(super) parked: u64,
+    /// What the thread charged less what it refunded.
+    pub(super) tally: Tally,
+}
+
+// The parts of an entry's state. A state of 0 is a vacant entry.
+const CREDIT: u64 = (1 << 24) - 1;
+/// Which of the two copies of the rarer figures is in force.
+const SECOND_COPY: u64 = 1 << 24;
+/// The entry holds a loan.
+const LENT: u64 = 1 << 25;
+/// Its thread may use the loan.
+const OPEN: u64 = 1 << 26;
+/// Some thread is reading the loan out, and will then leave the entry vacant.
+const TAKEN: u64 = 1 << 27;
+const COUNT_SHIFT: u32 = u64::BITS - Totals::COUNT_BITS;
+
+/// Only the slot's thread writes any field but `state`, whose exchanges publish the others.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Entry {
+    state: Counter,
+    account: AtomicU64,
+    site: AtomicUsize,
+    holder: AtomicU32,
+    /// The births and the parked bytes, which do not fit in `state`. The thread writes the copy
+    /// that is not in force, and its exchange of `state` then puts that copy in force.
+    rarer_figures: [[AtomicU64; 2]; 2],
+    lent: AtomicU64,
+    /// The low bits of the serial of the budget's ancestor at each depth. A false match only
+    /// recalls a loan needlessly.
+    ancestors: [AtomicU32; MAX_DEPTH + 1],
+}
+
+impl Entry {
+    #[inline(always)]
+    fn is(&self, wanted: Lookup) -> bool {
+        match wanted {
+            Lookup::Key(key) => {
+                self.account.load(Relaxed) == key.account && self.site.load(Relaxed) == key.site
+            }
+            Lookup::Holder(id) => self.holder.load(Relaxed) == id,
+        }
+    }
+
+    /// Adds `bytes` to a pool and `tally` to the entry's, if the pool allows that. Both wrap
+    /// around if they are to be taken off.
+    #[inline(always)]
+    fn change(&self, state: u64, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
+        let mut new = state.wrapping_add(tally.count << COUNT_SHIFT);
+        if pool == Pool::Credit {
+            ((state & CREDIT).wrapping_add(bytes) <= MAX_CREDIT).then_some(())?;
+            new = new.wrapping_add(bytes);
+        }
+        if pool == Pool::Parked || tally.births != 0 {
+            let [births, parked] = self.rarer_figures(state);
+            let parked = if pool == Pool::Parked { parked.wrapping_add(bytes) } else { parked };
+            (parked as i64 >= 0).then_some(())?;
+            new ^= SECOND_COPY;
+            let copy = &self.rarer_figures[usize::from(new & SECOND_COPY != 0)];
+            copy[0].store(births.wrapping_add(tally.births), Relaxed);
+            copy[1].store(parked, Relaxed);
+        }
+        let holder = self.holder.load(Relaxed);
+        self.state.replace(state, new).then_some(holder)
+    }
+
+    #[inline(always)]
+    fn rarer_figures(&self, state: u64) -> [u64; 2] {
+        let [births, parked] = &self.rarer_figures[usize::from(state & SECOND_COPY != 0)];
+        [births.load(Relaxed), parked.load(Relaxed)]
+    }
+
+    /// Takes the loan out, unless the entry has none.
+    pub(super) fn take(&self) -> Option<Loan> {
+        let state = self.state.update(|state| (state & LENT != 0).then_some(TAKEN))?;
+        let [births, parked] = self.rarer_figures(state);
+        let loan = Loan {
+            holder: self.holder.load(Relaxed),
+            lent: self.lent.load(Relaxed),
+            credit: state & CREDIT,
+            parked,
+            tally: Tally { count: (state as i64 >> COUNT_SHIFT) as u64, births },
+        };
+        self.state.set(0);
+        Some(loan)
+    }
+
+    /// Stops the thread from using the loan, and leaves it for somebody to take.
+    pub(super) fn suspend(&self) {
+        self.state.update(|state| (state & OPEN != 0).then_some(state & !OPEN));
+    }
+
+    /// Puts a loan into a vacant entry of this thread's slot.
+    pub(super) fn fill(&'static self, holder: &Holder, key: Key, credit: u64) {
+        self.account.store(key.account, Relaxed);
+        self.site.store(key.site, Relaxed);
+        self.holder.store(holder.id, Relaxed);
+        self.lent.store(credit, Relaxed);
+        self.rarer_figures[0].iter().for_each(|figure| figure.store(0, Relaxed));
+        for node in holder.node.lineage() {
+            self.ancestors[node.depth].store(node.serial as u32, Relaxed);
+        }
+        self.state.set(LENT | OPEN | credit);
+        LAST_USED.with(|last| last.set(Some(self)));
+    }
+
+    fn is_lent_below(&self, level: Level<'_>) -> bool {
+        let ancestor = self.ancestors.get(level.node.depth);
+        self.state.get() & LENT != 0
+            && self.account.load(Relaxed) % (1 << Key::KIND_BITS)
+                == Key::code_of(level.account.kind)
+            && ancestor.is_some_and(|serial| serial.load(Relaxed) == level.node.serial as u32)
+    }
+}
+
+#[derive(Default)]
+struct Entries {
+    all: [Entry; ENTRIES],
+    next_victim: AtomicUsize,
+}
+
+/// One thread's entries. After the thread, the next one takes over the slot with its loans.
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    id: u32,
+    entries: &'static Entries,
+}
+
+process_wide! {
+    /// A thread beyond these gets no credit, which is slower and just as exact.
+    static SLOTS: Table<CachePadded<Entries>, 4, { if cfg!(loom) { 1 } else { 8192 } }> = Table::new();
+}
+
+per_thread! {
+    static OWN_SLOT: Cell<Option<Slot>> = Cell::new(None);
+    static LAST_USED: Cell<Option<&'static Entry>> = Cell::new(None);
+}
+
+struct GiveSlotBack;
+
+impl Drop for GiveSlotBack {
+    fn drop(&mut self) {
+        LAST_USED.with(Cell::take);
+        OWN_SLOT.with(Cell::take).into_iter().for_each(|slot| SLOTS.give_back(slot.id));
+    }
+}
+
+impl Slot {
+    /// This thread's slot. A thread that is ending has none.
+    pub(super) fn own() -> Option<Self> {
+        thread_local!(static AT_EXIT: GiveSlotBack = const { GiveSlotBack });
+        if OWN_SLOT.with(Cell::get).is_none() && (cfg!(loom) || AT_EXIT.try_with(|_| ()).is_ok()) {
+            let slot = SLOTS.take().map(|(id, entries)| Self { id, entries });
+            OWN_SLOT.with(|own| own.set(slot));
+        }
+        OWN_SLOT.with(Cell::get)
+    }
+
+    /// This slot's bit in an account's `borrower_groups`.
+    pub(super) fn group(self) -> u64 {
+        1 << (self.id % u64::BITS)
+    }
+
+    pub(super) fn vacant_entry(self) -> Option<&'static Entry> {
+        self.entries.all.iter().find(|entry| entry.state.get() == 0)
+    }
+
+    /// The entry that should make way for a new loan.
+    pub(super) fn victim(self) -> &'static Entry {
+        let at = (self.entries.next_victim.load(Relaxed) + 1) % ENTRIES;
+        self.entries.next_victim.store(at, Relaxed);
+        &self.entries.all[at]
+    }
+}
+
+/// This thread's entry with such a loan, whether or not it may use it.
+pub(super) fn own_entry(wanted: Lookup) -> Option<&'static Entry> {
+    let entries = &OWN_SLOT.with(Cell::get)?.entries.all;
+    entries.iter().find(|entry| entry.is(wanted) && entry.state.get() & LENT != 0)
+}
+
+/// The entries of all threads that hold a loan at `level` or below it.
+pub(super) fn entries_below(level: Level<'_>) -> impl Iterator<Item = &'static Entry> {
+    let (groups, highest) = (level.account.borrower_groups.get(), SLOTS.highest_id());
+    let groups = (0..u64::BITS.min(highest + 1)).filter(move |group| groups >> group & 1 != 0);
+    let ids = groups.flat_map(move |group| (group..=highest).step_by(u64::BITS as usize));
+    let entries = ids.filter_map(|id| SLOTS.get(id)).flat_map(|entries| &entries.all);
+    entries.filter(move |entry| entry.is_lent_below(level))
+}
+
+/// This thread's open entry with such a loan, and its state.
+#[inline(always)]
+fn open_entry(wanted: Lookup) -> Option<(&'static Entry, u64)> {
+    #[cold]
+    #[inline(never)]
+    fn look_further(wanted: Lookup) -> Option<&'static Entry> {
+        own_entry(wanted).inspect(|&entry| LAST_USED.with(|last| last.set(Some(entry))))
+    }
+    let if_open = |entry: &'static Entry| {
+        Some((entry, entry.state.get())).filter(|(_, state)| state & OPEN != 0)
+    };
+    match LAST_USED.with(Cell::get).filter(|entry| entry.is(wanted)) {
+        Some(entry) => if_open(entry),
+        None => if_open(look_further(wanted)?),
+    }
+}
+
+pub(crate) fn has_open_entry(wanted: Lookup) -> bool {
+    open_entry(wanted).is_some()
+}
+
+/// Charges from this thread's entry, if it has one that suffices.
+#[inline(always)]
+pub(crate) fn spend(wanted: Lookup, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
+    let (entry, state) = open_entry(wanted).filter(|_| bytes as i64 >= 0)?;
+    entry.change(state, pool, bytes.wrapping_neg(), tally)
+}
+
+/// Refunds into this thread's entry, if it has one with room.
+#[inline(always)]
+pub(crate) fn give_back(wanted: Lookup, pool: Pool, bytes: u64, tally: Tally) -> Option<()> {
+    let (entry, state) = open_entry(wanted)?;
+    entry.change(state, pool, bytes, tally.negated()).map(drop)
+}

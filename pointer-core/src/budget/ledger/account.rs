@@ -1,0 +1,230 @@
+//! The figures of one kind of memory in one budget and all below it.
+
+#![allow(unsafe_code)]
+
+use std::panic::Location;
+
+use super::settings::settings;
+use crate::base::counter::{Counter, WideCounter};
+use crate::base::refusal::{Limit, LimitSource, MemoryKind};
+
+/// Stands in where no limit is set, so that no sum overflows.
+const NO_LIMIT: Limit = Limit { bytes: i64::MAX as u64, source: LimitSource::AddressSpace };
+
+/// The figures of an account that change together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Totals {
+    /// What counts against the limit beside the heaps: used bytes, cached bytes, and credit.
+    pub(crate) admitted: u64,
+    /// The number of charges. Threads keep parts of it with their credit, so it wraps meanwhile.
+    pub(crate) count: u64,
+    /// How many loans of credit are open. While there is none, the other two figures are exact.
+    pub(crate) loans: u64,
+    /// Changes with the limit, so that a charge that was judged by the old limit cannot be stored.
+    revision: u64,
+}
+
+impl Totals {
+    pub(crate) const COUNT_BITS: u32 = 36;
+    const LOAN_BITS: u32 = 20;
+
+    #[inline]
+    fn unpack(word: u128) -> Self {
+        let rest = (word >> 64) as u64;
+        Self {
+            admitted: word as u64,
+            count: low_bits(rest, Self::COUNT_BITS),
+            loans: low_bits(rest >> Self::COUNT_BITS, Self::LOAN_BITS),
+            revision: rest >> (Self::COUNT_BITS + Self::LOAN_BITS),
+        }
+    }
+
+    #[inline]
+    fn pack(self) -> u128 {
+        let rest = low_bits(self.count, Self::COUNT_BITS)
+            | low_bits(self.loans, Self::LOAN_BITS) << Self::COUNT_BITS
+            | self.revision << (Self::COUNT_BITS + Self::LOAN_BITS);
+        u128::from(rest) << 64 | u128::from(self.admitted)
+    }
+}
+
+#[inline]
+fn low_bits(value: u64, bits: u32) -> u64 {
+    value & ((1 << bits) - 1)
+}
+
+/// What is added to [`Totals`], or taken off them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Amount {
+    pub(crate) bytes: u64,
+    pub(crate) count: u64,
+    pub(crate) loans: u64,
+}
+
+impl Amount {
+    pub(crate) const ONE_LOAN: Self = Self { bytes: 0, count: 0, loans: 1 };
+
+    pub(crate) fn of(bytes: u64, count: u64) -> Self {
+        Self { bytes, count, loans: 0 }
+    }
+}
+
+pub(crate) struct Account {
+    pub(crate) kind: MemoryKind,
+    totals: WideCounter,
+    /// The bytes in the low half. The high half is `UNSET`, `FROM_SETTINGS`, or the address of the
+    /// `Location` that set the limit.
+    limit: WideCounter,
+    /// Running sums of the bytes that came into doubt and left it. See [`Self::in_doubt`].
+    doubt_begun: Counter,
+    doubt_ended: Counter,
+    /// Only a root account has any.
+    pub(crate) cached: Counter,
+    pub(crate) pending: Counter,
+    pub(crate) peak: Counter,
+    pub(crate) refusals: Counter,
+    /// How many threads want all credit back. None is lent meanwhile.
+    pub(crate) recalls: Counter,
+    /// A bit for each group of threads that ever had credit here or below.
+    pub(crate) borrower_groups: Counter,
+    /// The length of the queue of waiters, and the bytes that they ask for together.
+    pub(crate) waiters: Counter,
+    pub(crate) wanted: Counter,
+    /// Freed bytes that only the first waiter may take.
+    pub(crate) set_aside: Counter,
+}
+
+const UNSET: usize = 0;
+const FROM_SETTINGS: usize = 1;
+
+impl Account {
+    pub(super) fn new(kind: MemoryKind) -> Self {
+        Self {
+            kind,
+            totals: WideCounter::new(0),
+            limit: WideCounter::new(0),
+            doubt_begun: Counter::default(),
+            doubt_ended: Counter::default(),
+            cached: Counter::default(),
+            pending: Counter::default(),
+            peak: Counter::default(),
+            refusals: Counter::default(),
+            recalls: Counter::default(),
+            borrower_groups: Counter::default(),
+            waiters: Counter::default(),
+            wanted: Counter::default(),
+            set_aside: Counter::default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn totals(&self) -> Totals {
+        Totals::unpack(self.totals.get())
+    }
+
+    /// Adds `amount` if `allows` accepts the totals that it is added to. Returns the new admitted bytes.
+    #[inline]
+    pub(crate) fn add_if(&self, amount: Amount, allows: impl Fn(Totals) -> bool) -> Option<u64> {
+        let added = self.change(|old| {
+            allows(old).then(|| Totals {
+                admitted: old.admitted.wrapping_add(amount.bytes),
+                count: old.count.wrapping_add(amount.count),
+                loans: old.loans.wrapping_add(amount.loans),
+                ..old
+            })
+        });
+        Some(added?.admitted)
+    }
+
+    pub(crate) fn add(&self, amount: Amount) {
+        self.add_if(amount, |_| true);
+    }
+
+    pub(crate) fn subtract(&self, amount: Amount) {
+        let [bytes, count, loans] =
+            [amount.bytes, amount.count, amount.loans].map(u64::wrapping_neg);
+        self.add(Amount { bytes, count, loans });
+    }
+
+    /// Makes a charge that is being judged right now start over. Call it after changing a rule.
+    pub(crate) fn revise(&self) {
+        self.change(|old| Some(Totals { revision: old.revision + 1, ..old }));
+    }
+
+    #[inline]
+    fn change(&self, edit: impl Fn(Totals) -> Option<Totals>) -> Option<Totals> {
+        loop {
+            let old = self.totals.get();
+            let new = edit(Totals::unpack(old))?;
+            if self.totals.replace(old, new.pack()) {
+                return Some(new);
+            }
+        }
+    }
+
+    pub(crate) fn limit(&self) -> Option<Limit> {
+        let word = self.limit.get();
+        let source = match (word >> 64) as usize {
+            UNSET => return None,
+            FROM_SETTINGS => settings().max_bytes?.source,
+            // SAFETY: `set_limit` stored this address of a `&'static Location`.
+            place => LimitSource::Program(unsafe { &*std::ptr::with_exposed_provenance(place) }),
+        };
+        Some(Limit { bytes: word as u64, source })
+    }
+
+    /// Sets a limit that the program gave, or the one that the settings give the root.
+    pub(crate) fn set_limit(&self, limit: Option<Limit>) {
+        let (bytes, source) = match limit {
+            None => (0, UNSET),
+            Some(Limit { bytes, source: LimitSource::Program(place) }) => {
+                (bytes, std::ptr::from_ref::<Location<'static>>(place).expose_provenance())
+            }
+            Some(Limit { bytes, .. }) => (bytes, FROM_SETTINGS),
+        };
+        self.limit.set((source as u128) << 64 | u128::from(bytes));
+        self.revise();
+    }
+
+    /// The limit that charges are judged by, whether or not one is set.
+    pub(crate) fn effective_limit(&self) -> Limit {
+        self.limit().filter(|limit| limit.bytes < NO_LIMIT.bytes).unwrap_or(NO_LIMIT)
+    }
+
+    /// The bytes of [`effective_limit`](Self::effective_limit). The allocator may call this form.
+    #[inline]
+    pub(crate) fn most_bytes(&self) -> u64 {
+        match self.limit.get() {
+            0 => NO_LIMIT.bytes,
+            word => NO_LIMIT.bytes.min(word as u64),
+        }
+    }
+
+    /// The free bytes that are kept for the waiters.
+    #[inline]
+    pub(crate) fn kept_for_waiters(&self) -> u64 {
+        match self.wanted.get() {
+            0 => 0,
+            wanted => wanted.min(self.set_aside.get()),
+        }
+    }
+
+    /// Starts a stretch in which the account may look `bytes` fuller than it is.
+    #[inline]
+    pub(crate) fn begin_doubt(&self, bytes: u64) {
+        self.doubt_begun.add(bytes);
+    }
+
+    #[inline]
+    pub(crate) fn end_doubt(&self, bytes: u64) {
+        self.doubt_ended.add(bytes);
+    }
+
+    /// Runs `read`, and also returns the most bytes by which what it saw can be too full.
+    pub(crate) fn in_doubt<R>(&self, read: impl FnOnce() -> R) -> (R, u64) {
+        // In this order, the difference covers every stretch that overlaps the reading.
+        let ended = self.doubt_ended.get();
+        let seen = read();
+        (seen, self.doubt_begun.get().wrapping_sub(ended))
+    }
+}

@@ -1,0 +1,143 @@
+//! Finding a holder by its origin or by its id, and keeping it for as long as it has charges.
+
+#![allow(unsafe_code)]
+
+use std::ops::Deref;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use super::cut;
+use super::receipt::{HolderId, Origin, Receipt, Tally};
+use super::tree::{Holder, Node};
+use crate::base::counter::Counter;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::refusal::MemoryKind;
+use crate::base::sync::{lock, process_wide};
+use crate::base::table::Table;
+
+const SEGMENT_LEN: usize = 1024;
+const SEGMENTS: usize = if cfg!(loom) { 1 } else { Receipt::MAX_HOLDERS / SEGMENT_LEN };
+
+process_wide! {
+    /// Each place that is not null owns one `Arc` of its holder.
+    static BY_ID: Table<AtomicPtr<Holder>, SEGMENT_LEN, SEGMENTS> = Table::new();
+}
+
+/// How many holders have a call site. Without any, a refusal need not look for them.
+static WITH_SITE: AtomicUsize = AtomicUsize::new(0);
+
+pub(crate) fn any_has_a_site() -> bool {
+    WITH_SITE.load(Relaxed) > 0
+}
+
+/// What a [`HolderRef`] adds to a holder's users. A charge adds 1, and threads keep parts of that
+/// count with their credit, so the charges alone can add up to less than zero, but never to this.
+const ONE_REF: u64 = 1 << 40;
+
+/// Keeps a holder's id in use.
+pub(crate) struct HolderRef(Arc<Holder>);
+
+impl HolderRef {
+    /// The holder of `origin` in `node`'s account of `kind`, which is made if there is none.
+    pub(crate) fn find(node: &Arc<Node>, kind: MemoryKind, origin: &Origin) -> Result<Self> {
+        let key = (kind, origin.clone());
+        let mut index = lock!(node.holder_index);
+        // A holder without users has lost its id, even if a reader still looks at it.
+        let add_ref = |users: u64| (users != 0).then(|| users.wrapping_add(ONE_REF));
+        if let Some(holder) = index.get(&key).filter(|found| found.users.update(add_ref).is_some())
+        {
+            return Ok(Self(holder));
+        }
+        let (id, place) = BY_ID.take().ok_or_else(|| {
+            let message = format!("{} budgets and call sites hold memory", Receipt::MAX_HOLDERS);
+            Error::new(ErrorKind::OutOfMemory, message)
+        })?;
+        let holder = Arc::new(Holder {
+            id,
+            node: Arc::clone(node),
+            kind,
+            origin: origin.clone(),
+            users: Counter::new(ONE_REF),
+            figures: <_>::default(),
+            late_figures: <_>::default(),
+            has_late_figures: Counter::default(),
+        });
+        place.store(Arc::into_raw(Arc::clone(&holder)).cast_mut(), Release);
+        WITH_SITE.fetch_add(origin.site.is_some().into(), Relaxed);
+        index.insert(key, &holder);
+        node.holders.add(&holder);
+        node.note_use_of(kind);
+        Ok(Self(holder))
+    }
+
+    /// The holder of a charge that has not been refunded yet.
+    pub(crate) fn of(receipt: Receipt) -> Self {
+        let holder = Self::from_id(receipt.holder());
+        holder.users.add(ONE_REF);
+        holder
+    }
+
+    /// Gives the holder's id to a loan of credit, which keeps this reference.
+    pub(crate) fn into_id(self) -> HolderId {
+        let kept = std::mem::ManuallyDrop::new(self);
+        // SAFETY: `kept` is never dropped or used again, so the `Arc` is taken out only once.
+        unsafe { std::ptr::read(&kept.0) }.id
+    }
+
+    /// Takes back the reference that [`into_id`](Self::into_id) gave away.
+    pub(crate) fn from_id(id: HolderId) -> Self {
+        let holder = BY_ID.get(id).map_or(null_mut(), |place| place.load(Acquire));
+        assert!(!holder.is_null(), "a live charge or loan keeps its holder");
+        // SAFETY: the caller's charge or loan counts among the holder's users. So the table still
+        // has its `Arc`, which keeps the holder alive while the count is raised.
+        unsafe {
+            Arc::increment_strong_count(holder);
+            Self(Arc::from_raw(holder))
+        }
+    }
+
+    /// Adds bytes and a tally, which wrap around if they are to be taken off.
+    pub(crate) fn book(&self, bytes: u64, tally: Tally) {
+        if (bytes, tally) != (0, Tally::NONE) {
+            cut::record(&[(&self.0, bytes, tally)]);
+            self.users.add(tally.count);
+        }
+    }
+
+    /// Moves a charge from this holder to `other`.
+    pub(crate) fn hand_over(&self, other: &Self, bytes: u64, tally: Tally) {
+        cut::record(&[(&self.0, bytes.wrapping_neg(), tally.negated()), (&other.0, bytes, tally)]);
+        other.users.add(tally.count);
+        self.users.subtract(tally.count);
+    }
+}
+
+impl Deref for HolderRef {
+    type Target = Holder;
+
+    fn deref(&self) -> &Holder {
+        &self.0
+    }
+}
+
+impl Clone for HolderRef {
+    fn clone(&self) -> Self {
+        self.users.add(ONE_REF);
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl Drop for HolderRef {
+    fn drop(&mut self) {
+        if self.users.subtract(ONE_REF) == 0
+            && let Some(place) = BY_ID.get(self.id)
+        {
+            // SAFETY: the users reach 0 only once, and the place has owned an `Arc` until then.
+            drop(unsafe { Arc::from_raw(place.swap(null_mut(), AcqRel)) });
+            BY_ID.give_back(self.id);
+            WITH_SITE.fetch_sub(self.origin.site.is_some().into(), Relaxed);
+        }
+    }
+}

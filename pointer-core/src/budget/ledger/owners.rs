@@ -1,0 +1,123 @@
+//! The heap bytes of each budget, in records that the allocator can reach by a block's tag.
+//!
+//! A block can outlive its budget, so the record is apart from the budget's node. Once the node is
+//! gone, the record only leads each refund on to the ancestors, and it goes with its last byte.
+//! Nothing that the allocator calls here allocates or waits.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use crate::base::counter::Counter;
+use crate::base::refusal::Heap;
+use crate::base::sync::process_wide;
+use crate::base::table::Table;
+
+/// Names an owner's record. 0 is nobody.
+pub(crate) type OwnerId = u32;
+
+pub(crate) const ROOT_OWNER: OwnerId = 1;
+
+/// More than any budget has ancestors. Only a damaged tag could lead further.
+const LONGEST_CHAIN: usize = 32;
+
+/// Part of a record's total while its budget lives. So the total is 0 only when both are gone.
+const ALIVE: u64 = 1 << 62;
+
+#[derive(Default)]
+struct Record {
+    /// The bytes of both heaps, here and below, plus `ALIVE`.
+    total: Counter,
+    /// The part of those bytes that is in the C heap.
+    c_heap: Counter,
+    parent: AtomicU32,
+}
+
+process_wide! {
+    /// Apart from the table, because the first allocation of the process needs it.
+    static ROOT: Record =
+        Record { total: Counter::new(ALIVE), c_heap: Counter::new(0), parent: AtomicU32::new(0) };
+    static OTHERS: Table<Record, { if cfg!(loom) { 8 } else { 1024 } }, { if cfg!(loom) { 1 } else { 1 << 15 } }> =
+        Table::new();
+}
+
+fn record(id: OwnerId) -> Option<&'static Record> {
+    if id == ROOT_OWNER { Some(&ROOT) } else { OTHERS.get(id.checked_sub(ROOT_OWNER)?) }
+}
+
+/// A living budget's hold on its record.
+pub(crate) struct Owner {
+    id: OwnerId,
+    record: &'static Record,
+}
+
+impl Owner {
+    pub(crate) fn root() -> Self {
+        Self { id: ROOT_OWNER, record: &ROOT }
+    }
+
+    /// `None` if there are tens of millions of owners already.
+    pub(super) fn below(parent: OwnerId) -> Option<Self> {
+        let (place, record) = OTHERS.take()?;
+        record.parent.store(parent, Relaxed);
+        record.c_heap.set(0);
+        record.total.set(ALIVE);
+        Some(Self { id: place + ROOT_OWNER, record })
+    }
+
+    pub(crate) fn id(&self) -> OwnerId {
+        self.id
+    }
+
+    /// The bytes of both heaps. A block's refund can arrive before its charge, so the sum can be
+    /// below zero for a moment.
+    #[inline]
+    pub(crate) fn total(&self) -> u64 {
+        self.record.total.get().saturating_sub(ALIVE)
+    }
+
+    /// The bytes of each [`Heap`].
+    pub(crate) fn heaps(&self) -> [u64; 2] {
+        let total = self.total();
+        let c_heap = self.record.c_heap.get_or_zero().min(total);
+        [total - c_heap, c_heap]
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if self.id != ROOT_OWNER {
+            add_to_total(self.id, self.record, ALIVE.wrapping_neg());
+        }
+    }
+}
+
+/// Whether `id` was ever given to an owner. A tag that names another was damaged.
+pub(crate) fn exists(id: OwnerId) -> bool {
+    (ROOT_OWNER..=ROOT_OWNER + OTHERS.highest_id()).contains(&id)
+}
+
+/// An owner and its ancestors, living or not.
+pub(crate) fn lineage(id: OwnerId) -> impl Iterator<Item = OwnerId> {
+    let parent = |&id: &OwnerId| Some(record(id)?.parent.load(Relaxed)).filter(|&id| id != 0);
+    std::iter::successors(Some(id), parent).take(LONGEST_CHAIN)
+}
+
+/// Adds `bytes`, which may be negative, to an owner and its ancestors. The bytes are those of live
+/// blocks, or else the owner's budget is alive, so none of the records can go meanwhile.
+pub(crate) fn add(mut id: OwnerId, heap: Heap, bytes: i64) {
+    for _ in 0..LONGEST_CHAIN {
+        let Some(record) = record(id) else { return };
+        // The change of the total comes last, because it can give the record to another budget.
+        let parent = record.parent.load(Relaxed);
+        if heap == Heap::C {
+            record.c_heap.add(bytes as u64);
+        }
+        add_to_total(id, record, bytes as u64);
+        id = parent;
+    }
+}
+
+fn add_to_total(id: OwnerId, record: &Record, change: u64) {
+    if record.total.add(change) == 0 && change != 0 {
+        OTHERS.give_back(id - ROOT_OWNER);
+    }
+}

@@ -1,0 +1,114 @@
+//! One thread's stay in the ledger, and the two steps that all changes are made of: raising the
+//! totals of a chain of accounts, and lowering them.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::account::{Amount, Totals};
+use super::gate::{self, Counted};
+use super::tree::{Flag, Level, MAX_DEPTH, Node};
+use crate::base::refusal::MemoryKind;
+
+/// No user code may run while this lives, so it collects what has to wait until afterwards.
+pub(crate) struct Visit {
+    /// The accounts whose first waiter may fit now.
+    pub(crate) stirred: Vec<(Arc<Node>, MemoryKind)>,
+    pub(crate) to_wake: Vec<Waker>,
+    _inside: Counted,
+}
+
+/// How much of an account's free room a charge must leave to waiters. `None` is all of it.
+pub(crate) trait Deference: Fn(Level<'_>) -> Option<u64> {}
+
+impl<F: Fn(Level<'_>) -> Option<u64>> Deference for F {}
+
+/// The [`Deference`] of a caller that is in no queue.
+pub(crate) fn leaving_set_aside(level: Level<'_>) -> Option<u64> {
+    Some(level.account.kept_for_waiters())
+}
+
+impl Visit {
+    #[inline]
+    pub(crate) fn begin() -> Self {
+        Self { stirred: Vec::new(), to_wake: Vec::new(), _inside: gate::enter() }
+    }
+
+    /// Adds `amount` to all `levels` or to none, and then returns the level that had no room.
+    ///
+    /// The levels cannot be raised in one step. Until the last is raised, the others may have to be
+    /// lowered again, so their new bytes are *in doubt*, and nobody is refused on account of them.
+    /// The fullest level comes last: refusals happen there, and they then meet no doubt.
+    pub(crate) fn raise<'a>(
+        &mut self,
+        levels: impl Iterator<Item = Level<'a>> + Clone,
+        amount: Amount,
+        deference: impl Deference,
+    ) -> Result<(), Level<'a>> {
+        let spare = |level: Level<'_>, totals: Totals| {
+            let room = (level.room(totals) - i128::from(deference(level)?)).max(0) as u64;
+            room.checked_sub(amount.bytes).filter(|_| !level.node.has(Flag::Closed))
+        };
+        let mut fullest: Option<(Level<'a>, u64)> = None;
+        for level in levels.clone() {
+            let spare = spare(level, level.account.totals()).ok_or(level)?;
+            fullest = fullest.filter(|&(_, least)| least <= spare).or(Some((level, spare)));
+        }
+        let Some((last, _)) = fullest else { return Ok(()) };
+        let others = levels.filter(|level| level.node.depth != last.node.depth);
+
+        others.clone().for_each(|level| level.account.begin_doubt(amount.bytes));
+        let mut admitted = [0; MAX_DEPTH + 2];
+        let mut in_order = others.clone().chain([last]).enumerate();
+        let outcome = in_order.try_for_each(|(raised, level)| {
+            let added = level.account.add_if(amount, |totals| spare(level, totals).is_some());
+            added.map(|bytes| admitted[raised] = bytes).ok_or((raised, level))
+        });
+        match outcome {
+            Ok(()) => others.clone().chain([last]).zip(admitted).for_each(note_rise),
+            Err((raised, _)) => others.clone().take(raised).for_each(|level| {
+                level.account.subtract(amount);
+                self.stir(level);
+            }),
+        }
+        others.for_each(|level| level.account.end_doubt(amount.bytes));
+        outcome.map_err(|(_, level)| level)
+    }
+
+    /// Takes `amount` off all `levels`, and sets its bytes aside wherever callers wait for them.
+    pub(crate) fn lower<'a>(&mut self, levels: impl Iterator<Item = Level<'a>>, amount: Amount) {
+        for level in levels {
+            let account = level.account;
+            match account.wanted.get() {
+                0 => account.subtract(amount),
+                wanted => {
+                    // Set aside first, so that nobody else can take the bytes. Until the totals
+                    // fall, they count twice.
+                    account.begin_doubt(amount.bytes);
+                    account
+                        .set_aside
+                        .update(|old| Some(old.saturating_add(amount.bytes).min(wanted)));
+                    account.subtract(amount);
+                    account.end_doubt(amount.bytes);
+                }
+            }
+            self.stir(level);
+        }
+    }
+
+    /// Has the first waiter of `level`, if there is one, try again at the end of this visit.
+    #[inline]
+    pub(crate) fn stir(&mut self, level: Level<'_>) {
+        if level.account.waiters.get() > 0 {
+            self.stirred.push((Arc::clone(level.node), level.account.kind));
+        }
+    }
+}
+
+fn note_rise((level, admitted): (Level<'_>, u64)) {
+    let heap_bytes = level.heap_bytes();
+    level.account.peak.raise_to(admitted + heap_bytes);
+    // The heap may have grown between the judging and the raising, without seeing this charge.
+    if heap_bytes > 0 && admitted + heap_bytes > level.account.most_bytes() {
+        Node::alarms().add(1);
+    }
+}

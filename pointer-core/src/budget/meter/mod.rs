@@ -1,0 +1,297 @@
+//! Each thread's meter, which counts the heap blocks that the thread allocates and frees.
+//!
+//! The allocator calls the meter, so nothing here takes a lock, runs user code or unwinds. Most
+//! calls only change a plain number in a batch. The meter *posts* its batches to the owners when
+//! one is full, when the thread changes its budget or visits the ledger, and when the thread ends.
+//!
+//! A batch of charges is never larger than the room that was left when it began. So the block that
+//! overdraws a budget is posted at once, unless another thread used the room meanwhile.
+
+#![allow(unsafe_code)]
+
+mod batches;
+pub(crate) mod tag;
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use self::batches::{CHARGE_BATCH, Charges, RefundTable, post};
+use self::tag::Tag;
+use super::credit::loans::suspend;
+use super::ledger::owners::ROOT_OWNER;
+use super::ledger::tree::Node;
+use crate::base::refusal::{Heap, MemoryKind};
+use crate::base::sync::per_thread;
+use crate::base::threads::ExitHook;
+
+/// Requests of up to this size may use the grace of a [`Fallible`] stretch.
+const SMALL_REQUEST: u64 = 512;
+/// What small requests get beyond the limit in one such stretch. Libraries need a little memory to
+/// report a failure, and glibc aborts if it cannot record a thread-local's destructor.
+const GRACE: u64 = 16 << 10;
+
+/// Starts as all zeros and has no destructor, so it works at any moment of a thread's life.
+struct Meter {
+    charges: [Charges; 2],
+    refunds: RefundTable,
+    /// The current budget's node. `None` is the root.
+    payer: Cell<Option<NonNull<Arc<Node>>>>,
+    has_open_batches: Cell<bool>,
+    stage: Cell<Stage>,
+    is_paused: Cell<bool>,
+    may_refuse: Cell<bool>,
+    grace_left: Cell<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    New,
+    /// The thread's end will post the batches.
+    Batching,
+    /// Nothing would post a batch later, so each block is posted at once.
+    Unbatched,
+}
+
+per_thread! {
+    static METER: Meter = Meter {
+        charges: [Charges::new(), Charges::new()],
+        refunds: RefundTable::new(),
+        payer: Cell::new(None),
+        has_open_batches: Cell::new(false),
+        stage: Cell::new(Stage::New),
+        is_paused: Cell::new(false),
+        may_refuse: Cell::new(false),
+        grace_left: Cell::new(0),
+    };
+}
+
+static IS_METERED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
+
+/// Whether the program has set this heap up to be charged.
+pub(crate) fn is_metered(heap: Heap) -> bool {
+    IS_METERED[heap as usize].load(Relaxed)
+}
+
+pub(crate) fn any_heap_is_metered() -> bool {
+    Heap::BOTH.into_iter().any(is_metered)
+}
+
+/// Charges a block of `size` bytes, which is not 0, if the open batch has room for it.
+#[inline(always)]
+pub(crate) fn charge_in_batch(heap: Heap, size: usize) -> Option<Tag> {
+    METER.with(|meter| meter.charges[heap as usize].add(size))
+}
+
+/// Charges any block. If its stack is to be sampled, this also returns the sampling interval.
+pub(crate) fn charge(heap: Heap, size: usize) -> (Tag, Option<u64>) {
+    METER.with(|meter| meter.charge(heap, size))
+}
+
+/// Refunds a block if an open batch has room for it, which is never so for a sampled block.
+#[inline(always)]
+pub(crate) fn refund_in_batch(tag: Tag, size: usize) -> bool {
+    METER.with(|meter| meter.refunds.place_of(tag).add(tag, size))
+}
+
+/// Refunds any block.
+pub(crate) fn refund(tag: Tag, size: usize) {
+    METER.with(|meter| {
+        let may_batch = meter.start_batching();
+        let tag = tag.with_sample(false);
+        if !(meter.refunds.place_of(tag).force(tag, size) && may_batch) {
+            meter.post();
+        }
+    });
+}
+
+/// Whether `malloc` should answer a request for `size` more bytes with null.
+#[inline(always)]
+pub(crate) fn refuses(size: usize) -> bool {
+    METER.with(|meter| meter.may_refuse.get() && meter.refuses(size as u64))
+}
+
+/// Makes `node`, or with `None` the root, pay for this thread's next blocks.
+///
+/// # Safety
+/// `node` stays valid until this thread calls this function again.
+#[inline]
+pub(crate) unsafe fn switch_to(node: Option<&Arc<Node>>) {
+    let node = node.map(NonNull::from);
+    _ = METER.try_with(|meter| {
+        if meter.payer.get() != node {
+            meter.post();
+            meter.payer.set(node);
+        }
+    });
+}
+
+/// While this lives, the root pays for the thread's blocks, because the ledger's own records belong
+/// to no tenant. The thread must not enter or leave a budget meanwhile.
+pub(crate) struct Bookkeeping(Option<NonNull<Arc<Node>>>);
+
+impl Bookkeeping {
+    /// This also posts the thread's batches, so a thread always sees all that it has done itself.
+    #[inline]
+    pub(crate) fn begin() -> Self {
+        METER.with(|meter| {
+            meter.post();
+            Self(meter.payer.take())
+        })
+    }
+}
+
+impl Drop for Bookkeeping {
+    #[inline]
+    fn drop(&mut self) {
+        METER.with(|meter| {
+            meter.post();
+            meter.payer.set(self.0);
+        });
+    }
+}
+
+/// Runs `allocate`, whose new blocks are charged to nobody. It must not unwind.
+pub(crate) fn uncharged<R>(allocate: impl FnOnce() -> R) -> R {
+    METER.with(|meter| {
+        meter.post();
+        let was_paused = meter.is_paused.replace(true);
+        let result = allocate();
+        meter.is_paused.set(was_paused);
+        result
+    })
+}
+
+/// While this lives, [`refuses`] says yes at a limit. It holds the settings to go back to.
+pub(crate) struct Fallible(bool, u64);
+
+impl Fallible {
+    pub(crate) fn begin() -> Self {
+        METER.with(|meter| {
+            meter.post();
+            Self(meter.may_refuse.replace(true), meter.grace_left.replace(GRACE))
+        })
+    }
+}
+
+impl Drop for Fallible {
+    fn drop(&mut self) {
+        METER.with(|meter| {
+            meter.may_refuse.set(self.0);
+            meter.grace_left.set(self.1);
+        });
+    }
+}
+
+impl Meter {
+    /// `None` until the root is made. No limit exists before that.
+    fn node(&self) -> Option<&Arc<Node>> {
+        // SAFETY: the promise made to `switch_to`. Nothing in the meter calls that function.
+        self.payer.get().map(|node| unsafe { node.as_ref() }).or_else(|| Node::root_if_made())
+    }
+
+    /// The least room under any limit that the current budget's blocks count against.
+    fn room(&self) -> i128 {
+        let levels = self.node().into_iter().flat_map(|node| node.chain(MemoryKind::Host));
+        levels.map(|level| level.room(level.account.totals())).min().unwrap_or(i128::MAX)
+    }
+
+    /// Says whether a batch may stay open. The first call can come back into the meter.
+    fn start_batching(&self) -> bool {
+        extern "C" fn at_exit(_: *mut libc::c_void) {
+            METER.with(|meter| {
+                meter.stage.set(Stage::Unbatched);
+                meter.post();
+            });
+        }
+        static AT_EXIT: ExitHook = ExitHook::new(at_exit);
+
+        if self.stage.get() == Stage::New {
+            self.stage.set(Stage::Unbatched);
+            if cfg!(loom) || uncharged(|| AT_EXIT.register()) {
+                self.stage.set(Stage::Batching);
+            }
+        }
+        self.has_open_batches.set(true);
+        self.stage.get() == Stage::Batching
+    }
+
+    fn charge(&self, heap: Heap, size: usize) -> (Tag, Option<u64>) {
+        if self.is_paused.get() {
+            return (Tag::NOBODY, None);
+        }
+        if !is_metered(heap) {
+            IS_METERED[heap as usize].store(true, Relaxed);
+        }
+        let most = if self.start_batching() { CHARGE_BATCH } else { 0 };
+        let (charges, node) = (&self.charges[heap as usize], self.node());
+        let owner = node.map_or(ROOT_OWNER, Node::owner_id);
+        let tag = Tag::new(owner, heap, node.is_some_and(Node::counts_overhead));
+
+        let mut charged = charges.close() + tag.cost(size);
+        let sample = charges.to_sample.count(tag.cost(size)).then(|| charges.to_sample.take_due());
+        let mut room = if charged <= most { self.room() } else { 0 };
+        if i128::from(charged) > room {
+            charges.open(tag, charged, 0);
+            self.post();
+            (charged, room) = (0, self.room());
+        }
+        // An overdrawn budget has raised its alarm, so only a `malloc` that may refuse is in a hurry.
+        let is_urgent = room >= 0 || (heap == Heap::C && self.may_refuse.get());
+        let most = if is_urgent { room.clamp(0, most.into()) as u64 } else { most };
+        charges.open(tag, charged, most - charged);
+        self.has_open_batches.set(true);
+        (tag, sample.flatten())
+    }
+
+    #[inline(never)]
+    fn refuses(&self, size: u64) -> bool {
+        if size <= self.charges[Heap::C as usize].left() || self.is_paused.get() {
+            return false;
+        }
+        self.post();
+        if i128::from(size) <= self.room() {
+            return false;
+        }
+        let grace_left = self.grace_left.get().checked_sub(size).filter(|_| size <= SMALL_REQUEST);
+        match grace_left {
+            Some(left) => self.grace_left.set(left),
+            None => self.node().into_iter().for_each(|node| node.count_refusal(MemoryKind::Host)),
+        }
+        grace_left.is_none()
+    }
+
+    #[inline]
+    fn post(&self) {
+        if self.has_open_batches.replace(false) {
+            self.post_open_batches();
+        }
+    }
+
+    #[inline(never)]
+    fn post_open_batches(&self) {
+        // Blocks that came and went within the batches cancel out, and touch no shared figure.
+        let changes = self.charges.each_ref().map(|charges| {
+            let tag = charges.tag.get();
+            (tag, charges.close() as i64 - self.refunds.place_of(tag).take(tag) as i64)
+        });
+        self.refunds.post_all();
+        changes.iter().for_each(|&(tag, bytes)| post(tag, bytes));
+        if changes.iter().any(|&(_, bytes)| bytes > 0) {
+            self.node().into_iter().for_each(note_growth);
+        }
+    }
+}
+
+/// Raises the peaks above a heap that has grown, and stops the budgets that it has overdrawn.
+fn note_growth(node: &Arc<Node>) {
+    for level in node.chain(MemoryKind::Host) {
+        let held = level.account.totals().admitted + level.heap_bytes();
+        level.account.peak.raise_to(held);
+        if held > level.account.most_bytes() {
+            Node::alarms().add(1);
+            suspend(level);
+        }
+    }
+}

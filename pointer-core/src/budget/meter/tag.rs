@@ -1,0 +1,68 @@
+//! What a heap block carries, so that it is refunded to the budget that it was charged to.
+
+use crate::base::refusal::Heap;
+use crate::budget::ledger::owners::{self, OwnerId};
+use crate::os::heap::footprint;
+
+/// ```text
+///  31                    3     2        1         0
+/// ┌───────────────────────┬─────────┬────────┬──────────┐
+/// │ owner, scrambled      │ sampled │ C heap │ overhead │
+/// └───────────────────────┴─────────┴────────┴──────────┘
+/// ```
+///
+/// Owners are small numbers, and so is much of what a buffer overrun writes. Scrambling makes it
+/// unlikely that such damage names a real owner, and spreads owners over the refund batches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Tag(pub(crate) u32);
+
+const OVERHEAD: u32 = 1;
+const C_HEAP: u32 = 2;
+const SAMPLED: u32 = 4;
+const FLAG_BITS: u32 = 3;
+
+/// Each undoes the other, since their product is 1 in 32-bit arithmetic.
+const SCRAMBLE: u32 = 0x9e37_79b1;
+const UNSCRAMBLE: u32 = 0x0e8b_2f51;
+const _: () = assert!(SCRAMBLE.wrapping_mul(UNSCRAMBLE) == 1);
+
+impl Tag {
+    /// The tag of a block that is not charged.
+    pub(crate) const NOBODY: Self = Self(0);
+
+    pub(super) fn new(owner: OwnerId, heap: Heap, counts_overhead: bool) -> Self {
+        let flags =
+            if heap == Heap::C { C_HEAP } else { 0 } | if counts_overhead { OVERHEAD } else { 0 };
+        Self(owner.wrapping_mul(SCRAMBLE) << FLAG_BITS | flags)
+    }
+
+    /// `None` for a block that is not charged, or whose tag was damaged.
+    pub(crate) fn owner(self) -> Option<OwnerId> {
+        let owner = (self.0 >> FLAG_BITS).wrapping_mul(UNSCRAMBLE) & u32::MAX >> FLAG_BITS;
+        owners::exists(owner).then_some(owner)
+    }
+
+    pub(crate) fn heap(self) -> Heap {
+        if self.0 & C_HEAP != 0 { Heap::C } else { Heap::Rust }
+    }
+
+    #[inline]
+    pub(crate) fn is_sampled(self) -> bool {
+        self.0 & SAMPLED != 0
+    }
+
+    #[inline]
+    pub(crate) fn with_sample(self, is_sampled: bool) -> Self {
+        Self(self.0 & !SAMPLED | if is_sampled { SAMPLED } else { 0 })
+    }
+
+    /// What a block with this tag is charged, if its user has `size` bytes of it.
+    #[inline(always)]
+    pub(crate) fn cost(self, size: usize) -> u64 {
+        if self.0 & OVERHEAD != 0 {
+            footprint(size as u64 + size_of::<Self>() as u64)
+        } else {
+            size as u64
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Functions that free memory when a budget runs short.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::admission::guard::ledger;
+use super::handle::Budget;
+use super::ledger::tree::Registration;
+use crate::base::refusal::Pressure;
+
+/// Keeps a reclaimer registered. See [`Budget::add_reclaimer`].
+#[must_use = "dropping this removes the reclaimer"]
+pub struct Reclaimer {
+    _registration: Arc<Registration>,
+    budget: Budget,
+}
+
+impl Budget {
+    /// Registers a function that frees memory of this budget on request, such as a cache's
+    /// eviction. It returns the bytes that it freed.
+    ///
+    /// It is called before this budget or one above it refuses, in the thread that allocates and
+    /// with none of the library's locks held. It may free, allocate or panic. Take your own locks
+    /// with `try_lock`, since that thread may hold them. Reclaimers run oldest first until the
+    /// request fits, for at most [`max_retries`](crate::max_retries) rounds and only while one of
+    /// them frees something. A failing [`check`](Self::check) runs them too. The allocator never does.
+    ///
+    /// ```
+    /// # use pointer_core::*;
+    /// # use std::sync::{Arc, Mutex};
+    /// let budget = Budget::root().child("images");
+    /// budget.set_limit(Some(1000));
+    /// let cache = Arc::new(Mutex::new(vec![BytePointer::new_in(800, &budget)?]));
+    /// let _reclaimer = budget.add_reclaimer(move |_| {
+    ///     let evicted = cache.try_lock().ok().and_then(|mut cache| cache.pop());
+    ///     evicted.map_or(0, |pointer| pointer.capacity() as u64)
+    /// });
+    /// assert!(BytePointer::new_in(900, &budget).is_ok());
+    /// # Result::<()>::Ok(())
+    /// ```
+    pub fn add_reclaimer(
+        &self,
+        reclaim: impl Fn(&Pressure) -> u64 + Send + Sync + 'static,
+    ) -> Reclaimer {
+        static REGISTERED: AtomicU64 = AtomicU64::new(0);
+        let (number, _ledger) = (REGISTERED.fetch_add(1, Relaxed), ledger());
+        let registration = Arc::new(Registration { number, reclaim: Box::new(reclaim) });
+        // Each budget lists the reclaimers below it, so a full one need not search for them.
+        self.node().lineage().for_each(|node| node.reclaimers.add(&registration));
+        Reclaimer { _registration: registration, budget: self.clone() }
+    }
+}
+
+impl Drop for Reclaimer {
+    fn drop(&mut self) {
+        self.budget.node().lineage().for_each(|node| node.reclaimers.note_gone());
+    }
+}
+
+impl fmt::Debug for Reclaimer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reclaimer").field("budget", &self.budget).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,118 @@
+//! The global allocator that charges the Rust heap.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::mem::ManuallyDrop;
+
+use super::blocks::{Place, with_room_for_tag};
+use super::page_map::PAGE;
+use crate::base::refusal::Heap;
+use crate::budget::meter;
+use crate::os::own_call::own_call;
+
+/// Wraps a global allocator, and charges each block to the current budget. See [the module](super).
+///
+/// It never refuses, takes no lock, and runs no reclaimer. A block of less than 4 KiB is 4 bytes
+/// longer, for a tag that names its budget.
+///
+/// ```
+/// # use pointer_core::heap::BudgetAllocator;
+/// #[global_allocator]
+/// static HEAP: BudgetAllocator = BudgetAllocator::new(std::alloc::System);
+/// ```
+///
+/// Around another allocator, name its type: `BudgetAllocator<MiMalloc>`.
+#[derive(Debug, Default)]
+pub struct BudgetAllocator<A = System>(A);
+
+impl<A> BudgetAllocator<A> {
+    /// Charges what `inner` allocates.
+    pub const fn new(inner: A) -> Self {
+        Self(inner)
+    }
+}
+
+#[inline(always)]
+fn padded(layout: Layout) -> Layout {
+    // SAFETY: a size only grows if it is below a page. It is not 0, so it was valid when rounded up
+    // to the alignment, and it now rounds up to the same or to about a page.
+    unsafe { Layout::from_size_align_unchecked(with_room_for_tag(layout.size()), layout.align()) }
+}
+
+/// # Safety
+/// `block` is live, was allocated with room for the tag of `size` bytes, and is this thread's.
+#[inline(always)]
+unsafe fn place(block: *mut u8, size: usize) -> Place {
+    // SAFETY: the caller's promise. A global allocator is never asked for 0 bytes.
+    unsafe { Place::new(Heap::Rust, block, size, size < PAGE) }
+}
+
+/// # Safety
+/// `block` is null, or as for [`place`].
+#[inline(always)]
+unsafe fn charged(block: *mut u8, size: usize) -> *mut u8 {
+    if !block.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { place(block, size) }.charge();
+    }
+    block
+}
+
+// SAFETY: every call goes to the inner allocator, with a layout that is padded in the same way each
+// time. The tag lies in that padding. Charging never unwinds, and never calls this allocator.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        unsafe { charged(own_call(|| self.0.alloc(padded(layout))), layout.size()) }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        unsafe { charged(own_call(|| self.0.alloc_zeroed(padded(layout))), layout.size()) }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        let resize = || match size == layout.size() {
+            true => block,
+            // SAFETY: the caller's promise.
+            false => own_call(|| unsafe {
+                self.0.realloc(block, padded(layout), with_room_for_tag(size))
+            }),
+        };
+        // SAFETY: the caller's promise. The result has room for the tag of its new size.
+        unsafe { charged(place(block, layout.size()).refund_if_resized(resize), size) }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            place(block, layout.size()).refund();
+            own_call(|| self.0.dealloc(block, padded(layout)));
+        }
+    }
+}
+
+/// Takes a vector's buffer out of the charged heap, for a caller that charges it in another way.
+pub(crate) fn stop_charging<T>(values: Vec<T>) -> Vec<T> {
+    let layout = Layout::array::<T>(values.capacity()).ok().filter(|layout| layout.size() > 0);
+    let Some(layout) = layout.filter(|_| meter::any_heap_is_metered()) else { return values };
+    let mut values = ManuallyDrop::new(values);
+    // Only the global allocator knows whether the buffer has a tag. Resizing to the same size makes
+    // it refund the buffer and charge it again, this time to nobody.
+    // SAFETY: the buffer is a live block of the global allocator with this layout. The result has
+    // the same layout and contents, and if it is null, the old buffer is as it was.
+    unsafe {
+        let old = values.as_mut_ptr().cast::<u8>();
+        let new = meter::uncharged(|| std::alloc::realloc(old, layout, layout.size()));
+        Vec::from_raw_parts(
+            if new.is_null() { old } else { new }.cast(),
+            values.len(),
+            values.capacity(),
+        )
+    }
+}

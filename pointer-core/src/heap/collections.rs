@@ -1,0 +1,132 @@
+//! A budget as the allocator of one collection, which then has a hard limit.
+
+#![allow(unsafe_code)]
+
+use std::panic::Location;
+use std::ptr::NonNull;
+
+use allocator_api2::alloc::{AllocError, Allocator, Layout};
+
+use crate::base::error::Result;
+use crate::base::refusal::MemoryKind;
+use crate::budget::admission::physical;
+use crate::budget::admission::request::Request;
+use crate::budget::{Budget, Reservation};
+use crate::os::heap;
+
+/// Each block is followed by the reservation that pays for it.
+const TRAILER: usize = size_of::<Reservation>();
+
+/// Each block is charged exactly, as a reservation is, and is refused at the limit.
+///
+/// Use the collection's `try_` methods, since the others abort the process on a refusal.
+///
+/// ```
+/// # use pointer_core::*;
+/// let tenant = Budget::root().child("tenant");
+/// tenant.set_limit(Some(1000));
+/// let mut rows = allocator_api2::vec::Vec::<u8, _>::new_in(&tenant);
+/// assert!(rows.try_reserve_exact(1000).is_ok());
+/// assert!(rows.try_reserve_exact(1001).is_err());
+/// ```
+// SAFETY: the blocks come from the C allocator and carry their own charge, so each stays valid
+// until it is given back, through whichever handle of the budget.
+unsafe impl Allocator for Budget {
+    fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        let (block, charge) = self.paid_block(layout).map_err(|_| AllocError)?;
+        // SAFETY: the block is new, and has room for the trailer.
+        Ok(unsafe { with_trailer(block, layout, charge) })
+    }
+
+    unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
+        // SAFETY: the caller gives up a block that was made here with this size.
+        unsafe {
+            let _refunded_after_the_free = read_trailer(block, layout);
+            heap::free(block);
+        }
+    }
+
+    unsafe fn grow(
+        &self,
+        block: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Result<NonNull<[u8]>, AllocError> {
+        // SAFETY: the caller's promise.
+        unsafe { self.resize(block, old, new) }
+    }
+
+    unsafe fn shrink(
+        &self,
+        block: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Result<NonNull<[u8]>, AllocError> {
+        // SAFETY: the caller's promise.
+        unsafe { self.resize(block, old, new) }
+    }
+}
+
+impl Budget {
+    fn cost_of(&self, layout: Layout) -> u64 {
+        let with_overhead = || heap::footprint((layout.size() + TRAILER) as u64);
+        if self.payer().counts_overhead() { with_overhead() } else { layout.size() as u64 }
+    }
+
+    fn paid_block(&self, layout: Layout) -> Result<(NonNull<u8>, Reservation)> {
+        let bytes = self.cost_of(layout);
+        let request = Request::new(self.payer(), MemoryKind::Host, bytes, Location::caller());
+        let charge = Reservation::from_parts(physical::charge_admitted(request, bytes)?, bytes);
+        Ok((heap::allocate(layout.size() + TRAILER, layout.align())?, charge))
+    }
+
+    /// Charges only the difference, so a collection can grow to the whole limit.
+    ///
+    /// # Safety
+    /// `block` was made here with the size of `old`, and is not used again if this succeeds.
+    unsafe fn resize(
+        &self,
+        block: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Result<NonNull<[u8]>, AllocError> {
+        // SAFETY: the caller's promise. The charge is written back, to one block or the other, and
+        // nothing unwinds meanwhile.
+        unsafe {
+            let mut charge = read_trailer(block, old);
+            let (old_cost, new_cost) = (charge.bytes(), self.cost_of(new));
+            let mut pay_and_resize = || {
+                charge.resize(new_cost.max(old_cost))?;
+                if new_cost > old_cost {
+                    physical::admit(self.node(), MemoryKind::Host, new_cost - old_cost)?;
+                }
+                heap::resize(block, old.size(), new.size() + TRAILER, new.align())
+            };
+            let resized = pay_and_resize();
+            // This can only lower the charge, which never fails.
+            _ = charge.resize(if resized.is_ok() { new_cost } else { old_cost });
+            match resized {
+                Ok(resized) => Ok(with_trailer(resized, new, charge)),
+                Err(_) => {
+                    with_trailer(block, old, charge);
+                    Err(AllocError)
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `block` has room for `layout` and a trailer, and holds no trailer that still counts.
+unsafe fn with_trailer(block: NonNull<u8>, layout: Layout, charge: Reservation) -> NonNull<[u8]> {
+    // SAFETY: the caller's promise.
+    unsafe { block.add(layout.size()).cast().write_unaligned(charge) };
+    NonNull::slice_from_raw_parts(block, layout.size())
+}
+
+/// # Safety
+/// `block` has a trailer after `layout`, which no longer counts after this.
+unsafe fn read_trailer(block: NonNull<u8>, layout: Layout) -> Reservation {
+    // SAFETY: the caller's promise.
+    unsafe { block.add(layout.size()).cast().read_unaligned() }
+}

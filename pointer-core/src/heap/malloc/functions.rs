@@ -1,0 +1,188 @@
+//! C's allocation functions, charged. [`charge_malloc!`](crate::charge_malloc) exports them.
+//!
+//! `free` is not told a block's size, so a block is measured by the allocator's usable size. Below
+//! a page, the last four usable bytes are the tag.
+//!
+//! # Safety
+//! Each function has the contract of C's function of the same name.
+
+#![allow(unsafe_code, missing_docs, clippy::missing_safety_doc)]
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+
+use super::next;
+use crate::base::refusal::Heap;
+use crate::budget::meter;
+use crate::heap::blocks::{Place, TAG_BYTES, with_room_for_tag};
+use crate::heap::page_map::PAGE;
+use crate::os::own_call::is_own_call;
+
+#[inline]
+pub unsafe fn malloc(size: usize) -> *mut u8 {
+    // SAFETY: `malloc` accepts any size.
+    unsafe { allocate(size, |size| next::malloc(size)) }
+}
+
+#[inline]
+pub unsafe fn calloc(count: usize, size: usize) -> *mut u8 {
+    // SAFETY: `calloc` accepts any size, and refuses the largest.
+    unsafe { allocate(count.saturating_mul(size), |size| next::calloc(1, size)) }
+}
+
+#[inline]
+pub unsafe fn aligned_alloc(align: usize, size: usize) -> *mut u8 {
+    // Some allocators insist on a multiple of the alignment, which the tag would spoil.
+    let rounded = |size: usize| size.checked_next_multiple_of(align).unwrap_or(size);
+    // SAFETY: the allocator judges the alignment.
+    unsafe { allocate(size, |size| next::aligned_alloc(align, rounded(size))) }
+}
+
+#[inline]
+pub unsafe fn memalign(align: usize, size: usize) -> *mut u8 {
+    // SAFETY: the allocator judges the alignment.
+    unsafe { allocate(size, |size| next::memalign(align, size)) }
+}
+
+#[inline]
+pub unsafe fn posix_memalign(result: *mut *mut u8, align: usize, size: usize) -> c_int {
+    let mut status = libc::ENOMEM;
+    // SAFETY: the allocator judges the alignment, and the caller gave a place for the result.
+    unsafe {
+        let block = allocate(size, |size| {
+            let mut block = null_mut();
+            status = next::posix_memalign(&mut block, align, size);
+            block
+        });
+        if status == 0 {
+            result.write(block);
+        }
+    }
+    status
+}
+
+pub unsafe fn valloc(size: usize) -> *mut u8 {
+    // SAFETY: the page size is a power of two.
+    unsafe { memalign(page_size(), size) }
+}
+
+pub unsafe fn pvalloc(size: usize) -> *mut u8 {
+    // SAFETY: `valloc` accepts any size, and refuses the largest.
+    unsafe { valloc(size.checked_next_multiple_of(page_size()).unwrap_or(usize::MAX)) }
+}
+
+#[inline]
+pub unsafe fn realloc(block: *mut u8, size: usize) -> *mut u8 {
+    // SAFETY: the caller gives up a block of this allocator, or null.
+    unsafe {
+        if is_own_call() {
+            return next::realloc(block, size);
+        }
+        let Some(old) = place(block) else { return malloc(size) };
+        if size == 0 {
+            free(block);
+            return null_mut();
+        }
+        if meter::refuses(size.saturating_sub(old.size)) {
+            return refusal();
+        }
+        charged(old.refund_if_resized(|| next::realloc(block, with_room_for_tag(size))))
+    }
+}
+
+pub unsafe fn reallocarray(block: *mut u8, count: usize, size: usize) -> *mut u8 {
+    // SAFETY: the caller's promise. `realloc` refuses the largest size.
+    unsafe { realloc(block, count.saturating_mul(size)) }
+}
+
+#[inline]
+pub unsafe fn free(block: *mut u8) {
+    #[inline(never)]
+    unsafe fn refund_and_free(block: *mut u8) {
+        // SAFETY: the promise made to `free`.
+        unsafe {
+            place(block).into_iter().for_each(Place::refund);
+            next::free(block);
+        }
+    }
+    // SAFETY: the caller gives up a block of this allocator, or null.
+    unsafe { if is_own_call() { next::free(block) } else { refund_and_free(block) } }
+}
+
+#[inline]
+pub unsafe fn free_sized(block: *mut u8, _size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { free(block) }
+}
+
+#[inline]
+pub unsafe fn free_aligned_sized(block: *mut u8, _align: usize, _size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { free(block) }
+}
+
+#[inline]
+pub unsafe fn malloc_usable_size(block: *mut u8) -> usize {
+    // SAFETY: the caller has a block of this allocator, or null.
+    unsafe {
+        let usable = next::malloc_usable_size(block);
+        match place(block) {
+            // A block of an own call has no tag, and all its bytes are its user's.
+            Some(place) if usable < PAGE && place.read().owner().is_some() => place.size,
+            _ => usable,
+        }
+    }
+}
+
+/// # Safety
+/// `get` returns null, or a new block of the next allocator with at least the size it is given.
+#[inline(always)]
+unsafe fn allocate(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
+    // A function of its own, so that an own call is only a test and a jump.
+    #[inline(never)]
+    unsafe fn get_and_charge(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
+        // SAFETY: the promise made to `allocate`.
+        if meter::refuses(size) {
+            refusal()
+        } else {
+            unsafe { charged(get(with_room_for_tag(size))) }
+        }
+    }
+    // SAFETY: the caller's promise.
+    if is_own_call() { get(size) } else { unsafe { get_and_charge(size, get) } }
+}
+
+/// # Safety
+/// `block` is null, or a new block of the next allocator with room for a tag.
+#[inline(always)]
+unsafe fn charged(block: *mut u8) -> *mut u8 {
+    // SAFETY: the caller's promise.
+    unsafe { place(block) }.into_iter().for_each(Place::charge);
+    block
+}
+
+/// `None` for null.
+///
+/// # Safety
+/// `block` is null, or a live block of the next allocator that this thread may resize or free.
+#[inline(always)]
+unsafe fn place(block: *mut u8) -> Option<Place> {
+    // SAFETY: the caller's promise. All usable bytes belong to the block.
+    unsafe {
+        let usable = if block.is_null() { 0 } else { next::malloc_usable_size(block) };
+        let size = if usable < PAGE { usable.saturating_sub(TAG_BYTES) } else { usable };
+        (size > 0).then(|| Place::new(Heap::C, block, size, usable < PAGE))
+    }
+}
+
+#[cold]
+fn refusal() -> *mut u8 {
+    // SAFETY: this is the address of the calling thread's `errno`.
+    unsafe { libc::__errno_location().write(libc::ENOMEM) };
+    null_mut()
+}
+
+fn page_size() -> usize {
+    // SAFETY: `sysconf` accepts any name.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}

@@ -1,0 +1,89 @@
+//! The charged `malloc`, which the program itself defines, so that every library gets it.
+
+#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+pub mod functions;
+#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+mod next;
+
+use crate::base::refusal::Heap;
+use crate::budget::meter::{Fallible, is_metered};
+
+/// Runs `call`, in which a [charged](crate::charge_malloc) `malloc` returns null at the limit.
+///
+/// Use it around a C library that reports a lack of memory, as SQLite does. Many abort instead,
+/// which is why `malloc` never refuses elsewhere. It applies to this thread only, and each null
+/// counts as a refusal of the current budget. Small requests get 16 KiB beyond the limit, so that
+/// the library can still report its failure.
+///
+/// Rust's own allocations never get the null. To tell those apart, this needs
+/// [`BudgetAllocator`](super::BudgetAllocator) as the global allocator, and without that it only
+/// runs `call`.
+///
+/// ```
+/// # use pointer_core::{*, heap::*};
+/// # #[global_allocator]
+/// # static HEAP: BudgetAllocator = BudgetAllocator::new(std::alloc::System);
+/// # charge_malloc!();
+/// # fn main() {
+/// let tenant = Budget::root().child("tenant");
+/// tenant.set_limit(Some(1 << 20));
+/// let _entered = tenant.enter();
+/// assert!(with_fallible_malloc(|| malloc(2 << 20)).is_err());
+/// # }
+/// ```
+pub fn with_fallible_malloc<R>(call: impl FnOnce() -> R) -> R {
+    let _fallible = is_metered(Heap::Rust).then(Fallible::begin);
+    call()
+}
+
+/// Charges what C and C++ libraries allocate to the current budget. See [`heap`](crate::heap).
+///
+/// Write it once, at the top level of the program's own crate. It defines `malloc` and its
+/// relatives there, and the dynamic linker then gives them to every library, linked or loaded
+/// later. They pass each call on to the allocator that the process would have used, which may be
+/// a preloaded one. No other crate in the program may define `malloc`.
+///
+/// That needs a dynamically linked glibc. Elsewhere this does nothing, and a
+/// [`Report`](crate::report::Report) says that the C heap is not charged.
+#[macro_export]
+macro_rules! charge_malloc {
+    () => {
+        $crate::__define_malloc! {
+            malloc(size: usize) -> *mut u8;
+            calloc(count: usize, size: usize) -> *mut u8;
+            realloc(block: *mut u8, size: usize) -> *mut u8;
+            reallocarray(block: *mut u8, count: usize, size: usize) -> *mut u8;
+            free(block: *mut u8) -> ();
+            free_sized(block: *mut u8, size: usize) -> ();
+            free_aligned_sized(block: *mut u8, align: usize, size: usize) -> ();
+            aligned_alloc(align: usize, size: usize) -> *mut u8;
+            memalign(align: usize, size: usize) -> *mut u8;
+            posix_memalign(result: *mut *mut u8, align: usize, size: usize) -> ::core::ffi::c_int;
+            valloc(size: usize) -> *mut u8;
+            pvalloc(size: usize) -> *mut u8;
+            malloc_usable_size(block: *mut u8) -> usize;
+        }
+    };
+}
+
+#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __define_malloc {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
+        const _: () = {$(
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+                // SAFETY: the caller keeps the contract of C's function of this name.
+                unsafe { $crate::__internal::charged::$name($($argument),*) }
+            }
+        )*};
+    };
+}
+
+#[cfg(not(all(target_env = "gnu", not(target_feature = "crt-static"))))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __define_malloc {
+    ($($functions:tt)*) => {};
+}

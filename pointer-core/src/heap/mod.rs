@@ -1,0 +1,53 @@
+//! Charges the whole heap to budgets: every `Vec`, `Box` and `String`, and what C libraries allocate.
+//!
+//! ```
+//! use pointer_core::{Budget, charge_malloc, heap::BudgetAllocator};
+//!
+//! #[global_allocator]
+//! static HEAP: BudgetAllocator = BudgetAllocator::new(std::alloc::System);
+//! charge_malloc!();
+//!
+//! # fn main() {
+//! let tenant = Budget::root().child("tenant");
+//! let entered = tenant.enter();
+//! let rows = vec![0_u8; 1 << 20];
+//! drop(entered);
+//! assert_eq!(tenant.used_bytes(), 1 << 20);
+//! # }
+//! ```
+//!
+//! A block is charged to the current budget, and refunded to the same one, whichever thread frees
+//! it. A block that is resized passes to the budget that is current then. If a block outlives its
+//! budget, its bytes count in the nearest ancestor that still lives.
+//!
+//! # What stops at a limit
+//!
+//! Rust's allocator cannot refuse, because a null would abort the process. So the budget becomes
+//! *overdrawn*. Until it is back under its limit, these fail in it and in the budgets below it:
+//!
+//! - [`Budget::check`](crate::Budget::check), and the reads and writes of [`Checked`](crate::io::Checked);
+//! - a future under [`within_budget`](crate::FutureExt::within_budget);
+//! - natptr's own allocations and reservations;
+//! - `malloc`, inside [`with_fallible_malloc`].
+//!
+//! Nothing stops a stretch of Rust that reaches none of them, or one huge allocation. For a hard
+//! limit on a collection, use the feature `allocator-api2`, with which a budget is an allocator.
+//!
+//! # How exact it is
+//!
+//! Threads count in batches. For each other thread, a figure can lack up to 32 KiB of charges in
+//! each heap, and up to 128 KiB of refunds. A thread hands its batches in when it enters or leaves
+//! a budget, reads a figure, or ends.
+
+mod allocator;
+mod blocks;
+#[cfg(feature = "allocator-api2")]
+mod collections;
+pub(crate) mod malloc;
+mod page_map;
+pub(crate) mod samples;
+
+pub use self::allocator::BudgetAllocator;
+pub(crate) use self::allocator::stop_charging;
+pub use self::malloc::with_fallible_malloc;
+pub use crate::base::refusal::Heap;

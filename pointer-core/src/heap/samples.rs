@@ -1,0 +1,126 @@
+//! The stacks of the live heap blocks that were sampled.
+//!
+//! The allocator adds and removes samples, so it must not wait or allocate here. The table has a
+//! fixed size, and a sample that finds no place in it is left out.
+
+#![allow(unsafe_code)]
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicUsize, fence};
+
+use crate::base::refusal::Heap;
+use crate::base::sync::process_wide;
+use crate::base::table::Ids;
+use crate::budget::ledger::owners::OwnerId;
+use crate::budget::meter::{self, tag::Tag};
+use crate::budget::sampling::weight;
+use crate::os::pages::{Mapped, StartsAsZeros};
+use crate::os::stack::{MAX_FRAMES, return_addresses};
+
+const MOST_SAMPLES: usize = 1 << 16;
+const BUCKET_LEN: usize = 8;
+const BUCKETS: usize = 2 * MOST_SAMPLES / BUCKET_LEN;
+
+struct Record {
+    /// Odd while the record holds a sample. It rises with each change, so a reader that finds the
+    /// same number before and after its reading has read one sample, whole.
+    version: AtomicU32,
+    next_free: AtomicU32,
+    tag: AtomicU32,
+    address: AtomicUsize,
+    size: AtomicUsize,
+    interval: AtomicUsize,
+    /// Return addresses, up to the first 0.
+    frames: [AtomicUsize; MAX_FRAMES],
+}
+
+// SAFETY: a record is made of atomic integers.
+unsafe impl StartsAsZeros for Record {}
+
+/// Ids are used again newest first, so only as many records take memory as were ever live at once.
+static RECORDS: Mapped<[Record; MOST_SAMPLES + 1]> = Mapped::new();
+/// The ids of the records, by a hash of the block's address. 0 is none.
+static BY_ADDRESS: Mapped<[[AtomicU32; BUCKET_LEN]; BUCKETS]> = Mapped::new();
+
+process_wide! {
+    static IDS: Ids = Ids::new();
+}
+
+/// A live block that was sampled.
+pub(crate) struct HeapSample {
+    pub(crate) owner: OwnerId,
+    pub(crate) heap: Heap,
+    /// The bytes and the number of the blocks that this one stands for.
+    pub(crate) estimate: [f64; 2],
+    /// Return addresses, innermost first.
+    pub(crate) addresses: Vec<usize>,
+}
+
+/// Records this thread's stack for a new block, and says whether there was room for it.
+#[cold]
+pub(super) fn record(address: usize, tag: Tag, size: usize, interval: u64) -> bool {
+    let (Some(records), Some(buckets)) = (RECORDS.get_or_map(), BY_ADDRESS.get_or_map()) else {
+        return false;
+    };
+    let link = |id: u32| Some(&records.get(id as usize)?.next_free);
+    let Some(id) = IDS.take(MOST_SAMPLES as u32, link) else { return false };
+    let record = &records[id as usize];
+    let claim = |place: &AtomicU32| place.compare_exchange(0, id, Relaxed, Relaxed).is_ok();
+    if !buckets[bucket_of(address)].iter().any(claim) {
+        IDS.give_back(id, &record.next_free);
+        return false;
+    }
+    let mut frames = [0; MAX_FRAMES];
+    // The unwinder may call `malloc`, which must not come back here.
+    meter::uncharged(|| _ = return_addresses(&mut frames));
+    fence(Release);
+    record.tag.store(tag.0, Relaxed);
+    record.address.store(address, Relaxed);
+    record.size.store(size, Relaxed);
+    record.interval.store(interval as usize, Relaxed);
+    record.frames.iter().zip(frames).for_each(|(place, frame)| place.store(frame, Relaxed));
+    record.version.fetch_add(1, Release);
+    true
+}
+
+/// Removes the sample of a block that is about to be freed, if it has one.
+#[cold]
+pub(super) fn forget(address: usize) {
+    let (Some(records), Some(buckets)) = (RECORDS.get(), BY_ADDRESS.get()) else { return };
+    for place in &buckets[bucket_of(address)] {
+        let id = place.load(Relaxed);
+        let record = &records[id as usize];
+        if record.address.load(Relaxed) == address {
+            record.address.store(0, Relaxed);
+            record.version.fetch_add(1, Relaxed);
+            place.store(0, Relaxed);
+            return IDS.give_back(id, &record.next_free);
+        }
+    }
+}
+
+pub(crate) fn live_samples() -> Vec<HeapSample> {
+    let records = RECORDS.get().into_iter().flatten().take(IDS.highest() as usize + 1);
+    records.filter_map(read).collect()
+}
+
+fn read(record: &Record) -> Option<HeapSample> {
+    let version = Some(record.version.load(Acquire)).filter(|version| version % 2 == 1)?;
+    let tag = Tag(record.tag.load(Relaxed));
+    let (bytes, interval) = (tag.cost(record.size.load(Relaxed)), record.interval.load(Relaxed));
+    let frames = record.frames.iter().map(|frame| frame.load(Relaxed));
+    let addresses = frames.take_while(|&address| address != 0).collect();
+    fence(Acquire);
+    let owner = tag.owner().filter(|_| record.version.load(Relaxed) == version)?;
+    let blocks = weight(bytes, interval as u64);
+    Some(HeapSample {
+        owner,
+        heap: tag.heap(),
+        estimate: [blocks * bytes as f64, blocks],
+        addresses,
+    })
+}
+
+fn bucket_of(address: usize) -> usize {
+    address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - BUCKETS.ilog2())
+}

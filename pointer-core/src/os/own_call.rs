@@ -1,0 +1,37 @@
+//! Marks the calls of `malloc` that are charged in another way, or not at all.
+//!
+//! Rust's heap and natptr's payloads come from `malloc` too. Without the mark, a charged `malloc`
+//! would count those bytes twice, and could hand Rust a null, which aborts the process.
+
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+
+thread_local! {
+    static IS_OWN_CALL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `call`, which must not unwind, with this thread's calls of `malloc` and its kin marked.
+#[inline(always)]
+pub(crate) fn own_call<R>(call: impl FnOnce() -> R) -> R {
+    // The compiler believes that `malloc` reads no variable of the program. The volatile stores and
+    // the fences keep it from dropping the mark, or from moving the call out from under it.
+    IS_OWN_CALL.with(|mark| {
+        // SAFETY: the cell is this thread's, and nothing holds a reference into it.
+        let set = |is_own| unsafe { mark.as_ptr().write_volatile(is_own) };
+        let was_own = mark.get();
+        set(true);
+        compiler_fence(SeqCst);
+        let result = call();
+        compiler_fence(SeqCst);
+        set(was_own);
+        result
+    })
+}
+
+#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+#[inline(always)]
+pub(crate) fn is_own_call() -> bool {
+    IS_OWN_CALL.get()
+}

@@ -1,0 +1,62 @@
+//! Tables that the allocator may use, since they come straight from the kernel.
+
+#![allow(unsafe_code)]
+
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+
+/// A type that can start as zeros and be shared between threads.
+///
+/// # Safety
+/// All zeros are a valid value, and its alignment is at most that of a page.
+pub(crate) unsafe trait StartsAsZeros: Sync + 'static {}
+
+// SAFETY: an atomic integer can be 0.
+unsafe impl StartsAsZeros for AtomicU32 {}
+// SAFETY: as above.
+unsafe impl StartsAsZeros for AtomicUsize {}
+// SAFETY: an array is its elements.
+unsafe impl<T: StartsAsZeros, const N: usize> StartsAsZeros for [T; N] {}
+// SAFETY: zeros are the null pointer of a table that is not mapped yet.
+unsafe impl<T: StartsAsZeros> StartsAsZeros for Mapped<T> {}
+
+/// A `T` that is mapped on first use and then kept for good. Only touched pages take memory.
+pub(crate) struct Mapped<T>(AtomicPtr<T>);
+
+impl<T: StartsAsZeros> Mapped<T> {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicPtr::new(null_mut()))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> Option<&'static T> {
+        // SAFETY: a pointer that was stored is that of a valid `T`, which is never unmapped.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+
+    /// `None` if the kernel has no room for the table.
+    #[inline]
+    pub(crate) fn get_or_map(&self) -> Option<&'static T> {
+        self.get().or_else(|| self.map())
+    }
+
+    #[cold]
+    fn map(&self) -> Option<&'static T> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: a new anonymous mapping is zeroed, and overlaps nothing. A thread that loses the
+        // race unmaps pages that nobody else has seen.
+        unsafe {
+            let pages = libc::mmap(null_mut(), size_of::<T>(), access, flags, -1, 0);
+            if pages != libc::MAP_FAILED {
+                // One huge page would make a few entries cost megabytes.
+                libc::madvise(pages, size_of::<T>(), libc::MADV_NOHUGEPAGE);
+                if self.0.compare_exchange(null_mut(), pages.cast(), AcqRel, Acquire).is_err() {
+                    libc::munmap(pages, size_of::<T>());
+                }
+            }
+        }
+        self.get()
+    }
+}

@@ -1,0 +1,116 @@
+//! Copies the figures of a tree of budgets out of the ledger, while the threads go on charging.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use crate::base::refusal::MemoryKind;
+use crate::budget::Usage;
+use crate::budget::admission::guard::{ledger, turn_to_cut};
+use crate::budget::admission::shortage::Reading;
+use crate::budget::credit::loans::LendingStop;
+use crate::budget::ledger::cut::Cut;
+use crate::budget::ledger::receipt::{Origin, Tally};
+use crate::budget::ledger::tree::{Level, Node};
+
+/// What one budget held at the census's instant.
+pub(super) struct Counted {
+    pub(super) node: Arc<Node>,
+    /// The parent's index in the census. The topmost budget has none.
+    parent: Option<usize>,
+    pub(super) path: Arc<str>,
+    pub(super) holdings: Vec<Holding>,
+    /// The bytes of each heap that no living budget below this one has.
+    pub(super) own_heaps: [u64; 2],
+    /// The figures of this budget and all below it, sorted by kind.
+    pub(super) usage: Vec<(MemoryKind, Usage)>,
+}
+
+/// What one holder had.
+pub(super) struct Holding {
+    pub(super) kind: MemoryKind,
+    pub(super) origin: Origin,
+    pub(super) bytes: u64,
+    pub(super) tally: Tally,
+}
+
+/// Counts `top` and all below it. Each budget is followed by its own subtree.
+pub(super) fn take(top: &Arc<Node>) -> Vec<Counted> {
+    let turn = turn_to_cut();
+    let mut visit = ledger();
+    // With no credit out, the holders' figures are complete.
+    let stops: Vec<_> = top.levels().map(LendingStop::new).collect();
+    let cached_of =
+        |level: Level<'_>| (level.account.kind, Reading::exact(&mut visit, level).cached);
+    let cached: BTreeMap<_, _> = top.levels().map(cached_of).collect();
+    let cut = turn.cut();
+    drop(stops);
+    // A waker is user code, and may take a snapshot of its own.
+    let woken_after_the_cut = visit.end();
+    let mut budgets = read_holders(top, &cut);
+    drop((cut, woken_after_the_cut));
+
+    add_up(&mut budgets);
+    for (kind, usage) in &mut budgets[0].usage {
+        usage.cached = cached.get(kind).copied().unwrap_or(0);
+    }
+    budgets
+}
+
+fn read_holders(top: &Arc<Node>, cut: &Cut) -> Vec<Counted> {
+    let (mut budgets, mut index_by_serial) = (Vec::<Counted>::new(), HashMap::new());
+    for node in top.subtree(|_| true) {
+        let parent = node.parent.as_ref().and_then(|it| index_by_serial.get(&it.serial).copied());
+        let below = |parent: usize| format!("{}/{}", budgets[parent].path, node.label);
+        let path = parent.map_or_else(|| node.path(), below).into();
+
+        let holdings = node.holders.members().into_iter().filter_map(|holder| {
+            let ((bytes, tally), origin) = (cut.read(&holder), holder.origin.clone());
+            let is_live = tally.count as i64 > 0 && bytes as i64 >= 0;
+            is_live.then_some(Holding { kind: holder.kind, origin, bytes, tally })
+        });
+        let (holdings, heaps) = (holdings.collect(), node.level(MemoryKind::Host).heaps());
+        if let Some(parent) = parent {
+            let own = &mut budgets[parent].own_heaps;
+            *own = [0, 1].map(|heap| own[heap].saturating_sub(heaps[heap]));
+        }
+        index_by_serial.insert(node.serial, budgets.len());
+        budgets.push(Counted { node, parent, path, holdings, own_heaps: heaps, usage: Vec::new() });
+    }
+    budgets
+}
+
+/// Makes each budget's figures the sum of its own and its children's. The totals in the ledger
+/// would not add up, because they are read one after another.
+fn add_up(budgets: &mut [Counted]) {
+    #[derive(Clone, Copy, Default)]
+    struct Sum {
+        charged: u64,
+        count: u64,
+        heaps: [u64; 2],
+    }
+
+    fn add(sums: &mut BTreeMap<MemoryKind, Sum>, kind: MemoryKind, more: Sum) {
+        let sum = sums.entry(kind).or_default();
+        (sum.charged, sum.count) = (sum.charged + more.charged, sum.count + more.count);
+        sum.heaps = [0, 1].map(|heap| sum.heaps[heap] + more.heaps[heap]);
+    }
+
+    let mut from_children = vec![BTreeMap::new(); budgets.len()];
+    for budget in budgets.iter_mut().rev() {
+        let mut sums = from_children.pop().unwrap_or_default();
+        for &Holding { kind, bytes, tally, .. } in &budget.holdings {
+            add(&mut sums, kind, Sum { charged: bytes, count: tally.count, heaps: [0; 2] });
+        }
+        if budget.own_heaps != [0; 2] {
+            add(&mut sums, MemoryKind::Host, Sum { heaps: budget.own_heaps, ..Sum::default() });
+        }
+        budget.node.levels().for_each(|level| add(&mut sums, level.account.kind, Sum::default()));
+        for (kind, sum) in sums {
+            let level = budget.node.level(kind);
+            budget
+                .usage
+                .push((kind, Usage::with_holdings(level, sum.charged, sum.count, sum.heaps)));
+            budget.parent.into_iter().for_each(|parent| add(&mut from_children[parent], kind, sum));
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! From return addresses to named calls, without those that only lead into an allocator.
+
+use std::collections::BTreeMap;
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::stacks::Frame;
+use crate::base::fork::Global;
+
+const OWN_CRATES: &[&str] = &["backtrace", "pointer_core", "pointer_structs"];
+const STANDARD_CRATES: &[&str] = &["alloc", "core", "hashbrown", "std"];
+
+/// The calls at each address that a snapshot has met. Keeping these is far cheaper than keeping
+/// the symbol tables, and a program has only so many places that allocate.
+static NAMED: Global<BTreeMap<usize, Arc<[Frame]>>> = Global::new(BTreeMap::new(), |_| {});
+
+/// Names the stacks of one snapshot, and then frees the symbol tables if it had to load them.
+#[derive(Default)]
+pub(super) struct Symbols {
+    has_loaded_tables: bool,
+}
+
+impl Symbols {
+    /// Names a pointer's stack, without the library's own calls below `site`.
+    pub(super) fn frames_from(&mut self, site: &Location<'_>, addresses: &[usize]) -> Vec<Frame> {
+        let mut frames = self.frames(addresses);
+        let is_site = |frame: &Frame| {
+            frame.line == Some(site.line())
+                && frame.file().is_some_and(|file| file.ends_with(site.file()))
+        };
+        let first = frames.iter().position(is_site).or_else(|| first_caller(&frames));
+        frames.drain(..first.unwrap_or(0));
+        // Inlining can hide the function's name, so the site's own line must not get lost.
+        if let Some(innermost) = frames.first_mut().filter(|frame| frame.file.is_none()) {
+            (innermost.file, innermost.line) = (Some(site.file().into()), Some(site.line()));
+        }
+        frames
+    }
+
+    /// Names a heap block's stack, from the function that wanted the memory outwards.
+    pub(super) fn frames_above_allocator(&mut self, addresses: &[usize]) -> Vec<Frame> {
+        let mut frames = self.frames(addresses);
+        frames.drain(..first_caller(&frames).unwrap_or(0));
+        frames
+    }
+
+    fn frames(&mut self, addresses: &[usize]) -> Vec<Frame> {
+        let mut frames = Vec::new();
+        for &address in addresses {
+            let known = NAMED.lock().get(&address).cloned();
+            frames.extend_from_slice(&known.unwrap_or_else(|| {
+                self.has_loaded_tables = true;
+                let named = frames_at(address);
+                NAMED.lock().insert(address, Arc::clone(&named));
+                named
+            }));
+        }
+        frames
+    }
+}
+
+#[cfg(feature = "stacks")]
+impl Drop for Symbols {
+    fn drop(&mut self) {
+        if self.has_loaded_tables {
+            crate::os::stack::unload_symbols();
+        }
+    }
+}
+
+fn frames_at(address: usize) -> Arc<[Frame]> {
+    let mut frames = Vec::new();
+    #[cfg(feature = "stacks")]
+    crate::os::stack::resolve(address, |function, file, line| {
+        frames.push(Frame { function: function.into(), file: file.map(Arc::from), line });
+    });
+    if frames.is_empty() {
+        frames.push(Frame::named(&format!("{address:#x}")));
+    }
+    frames.into()
+}
+
+/// The index of the first call above natptr's own that is no part of an allocator or a collection.
+fn first_caller(frames: &[Frame]) -> Option<usize> {
+    let is_caller = |frame: &Frame| !is_own(frame) && !is_standard(frame) && !is_allocator(frame);
+    let own = frames.iter().position(is_own)?;
+    Some(own + frames[own..].iter().position(is_caller)?)
+}
+
+// With only line tables, an inlined function has a bare name. Its file then shows its crate.
+fn is_own(frame: &Frame) -> bool {
+    const PUBLISHED: &str = concat!("/pointer-core-", env!("CARGO_PKG_VERSION"), "/src/");
+    is_in_crate(frame, OWN_CRATES)
+        || is_in_folder(frame, &["pointer-core/src/", PUBLISHED, "/backtrace-0."])
+}
+
+fn is_standard(frame: &Frame) -> bool {
+    is_in_crate(frame, STANDARD_CRATES)
+        || is_in_folder(frame, &["/rustc/", "/rust/deps/", "/rustlib/src/rust/library/"])
+}
+
+fn is_allocator(frame: &Frame) -> bool {
+    const C_FUNCTIONS: &str = "malloc calloc realloc reallocarray aligned_alloc memalign \
+                               posix_memalign valloc pvalloc";
+    // Rust's entry points, and C++'s `new` and `new[]`.
+    const BEGINNINGS: [&str; 5] = ["__rust_", "__rustc", "_Znw", "_Zna", "operator new"];
+    C_FUNCTIONS.split(' ').any(|name| name == frame.function())
+        || BEGINNINGS.iter().any(|beginning| frame.function().starts_with(beginning))
+}
+
+/// In `<u8 as alloc::Trait>::method` and its like, the crate is the word before the first `::`.
+fn is_in_crate(frame: &Frame, crates: &[&str]) -> bool {
+    let first_path = frame.function().split_once("::").map(|(start, _)| start);
+    let name = first_path.and_then(|start| start.rsplit(['<', '&', '[', '(', ' ']).next());
+    name.is_some_and(|name| crates.contains(&name))
+}
+
+fn is_in_folder(frame: &Frame, folders: &[&str]) -> bool {
+    frame.file().is_some_and(|file| folders.iter().any(|folder| file.contains(folder)))
+}

@@ -1,0 +1,110 @@
+//! The bounded set of tenants that a layer has met.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, RwLock};
+
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::refusal::{Limit, MemoryKind};
+use crate::base::sync::unpoisoned;
+use crate::budget::Budget;
+use crate::budget::admission::bookings;
+use crate::budget::admission::guard::ledger;
+use crate::budget::ledger::tree::Flag;
+
+/// How many tenants a new one looks at for a place, so that its time does not grow with theirs.
+const CANDIDATES: usize = 16;
+/// A tenant with no more than this in the heaps counts as empty. Libraries keep a few blocks for
+/// good, which belong to whichever tenant first needed them.
+const STRAY_BYTES: u64 = 64 << 10;
+
+#[derive(Clone, Debug)]
+pub(super) struct Rules {
+    pub(super) parent: Budget,
+    pub(super) tenant_limit: Option<Limit>,
+    pub(super) request_limit: Option<Limit>,
+    pub(super) max_tenants: usize,
+}
+
+pub(super) struct Tenants {
+    pub(super) rules: Rules,
+    known: RwLock<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    by_name: HashMap<Arc<str>, Budget>,
+    /// All the names, in the order in which they are next looked at for a place.
+    in_turn: VecDeque<Arc<str>>,
+}
+
+impl Tenants {
+    pub(super) fn new(rules: Rules) -> Self {
+        Self { rules, known: RwLock::default() }
+    }
+
+    /// A new budget for a request of `tenant`.
+    pub(super) fn request_budget(&self, tenant: Option<&str>) -> Result<Budget> {
+        let tenant =
+            tenant.map_or_else(|| Ok(self.rules.parent.clone()), |name| self.find(name))?;
+        let request = tenant.child("request");
+        set_limit_if_none(&request, self.rules.request_limit);
+        Ok(request)
+    }
+
+    fn find(&self, name: &str) -> Result<Budget> {
+        // The program can close a tenant's budget. Its next request then gets a new one.
+        let is_open = |budget: &&Budget| !budget.node().has(Flag::Closed);
+        if let Some(budget) = unpoisoned(self.known.read()).by_name.get(name).filter(is_open) {
+            return Ok(budget.clone());
+        }
+        let _uncharged_to_any_tenant = Budget::root().enter();
+        let mut known = unpoisoned(self.known.write());
+        let is_new = !known.by_name.contains_key(name);
+        if is_new && known.by_name.len() >= self.rules.max_tenants && !self.make_place(&mut known) {
+            let message = format!("all {} places for tenants are in use", self.rules.max_tenants);
+            return Err(Error::new(ErrorKind::OutOfMemory, message));
+        }
+        let budget = self.rules.parent.get_or_create(name);
+        set_limit_if_none(&budget, self.rules.tenant_limit);
+        let name = Arc::clone(&budget.node().name);
+        known.in_turn.extend(is_new.then(|| Arc::clone(&name)));
+        known.by_name.insert(name, budget.clone());
+        Ok(budget)
+    }
+
+    /// Forgets one tenant that would lose nothing by it, and says whether there was one.
+    fn make_place(&self, known: &mut Known) -> bool {
+        for _ in 0..CANDIDATES.min(known.in_turn.len()) {
+            let Some(name) = known.in_turn.pop_front() else { break };
+            if known.by_name.get(&name).is_some_and(is_idle_and_empty) {
+                known.by_name.remove(&name).into_iter().for_each(|budget| self.let_go(&budget));
+                return true;
+            }
+            known.in_turn.push_back(name);
+        }
+        false
+    }
+
+    /// A limit keeps a tenant's budget for good, so the layer takes back the one that it set.
+    fn let_go(&self, budget: &Budget) {
+        if budget.node().level(MemoryKind::Host).account.limit() == self.rules.tenant_limit {
+            bookings::set_limit(&mut ledger(), budget.node(), MemoryKind::Host, None);
+        }
+    }
+}
+
+fn is_idle_and_empty(budget: &Budget) -> bool {
+    let node = budget.node();
+    // Reading the bytes also recalls the credit, which would keep a holder alive.
+    if !budget.0.is_the_only_one() || budget.used_bytes() > STRAY_BYTES {
+        return false;
+    }
+    let _ledger = ledger();
+    node.children.members().is_empty() && node.holders.members().is_empty()
+}
+
+fn set_limit_if_none(budget: &Budget, limit: Option<Limit>) {
+    if limit.is_some() && budget.limit().is_none() {
+        bookings::set_limit(&mut ledger(), budget.node(), MemoryKind::Host, limit);
+    }
+}
