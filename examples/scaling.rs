@@ -1,4 +1,5 @@
-//! Measures how the cost of an allocation changes with the number of live pointers and budgets.
+//! Measures how the cost of an allocation changes with the number of live pointers and budgets,
+//! and how long a bystander waits beside busy threads.
 //!
 //! ```text
 //! cargo run --release --example scaling --no-default-features
@@ -8,7 +9,9 @@
 
 use std::hint::black_box;
 use std::process::Command;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Waker};
+use std::time::{Duration, Instant};
 
 use natptr::prelude::*;
 
@@ -24,13 +27,19 @@ const BATCHES: usize = 10;
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     if let [subject, count] = arguments.as_slice() {
-        let measure = if subject == "budgets" { with_budgets } else { with_pointers };
+        let measure = match subject.as_str() {
+            "budgets" => with_budgets,
+            "waiters" => with_waiters,
+            _ => with_pointers,
+        };
         for (name, figure) in measure(count.parse()?)? {
             println!("{name}\t{figure}");
         }
         return Ok(());
     }
-    for (subject, few, many) in [("pointers", 100_000, 1_000_000), ("budgets", 1_000, 10_000)] {
+    let subjects =
+        [("pointers", 100_000, 1_000_000), ("budgets", 1_000, 10_000), ("waiters", 100, 100_000)];
+    for (subject, few, many) in subjects {
         println!("{:<58}{few:>9}{many:>9}  ratio", format!("live {subject}"));
         let (mut at_few, mut at_many) = (Figures::new(), Figures::new());
         for _ in 0..RUNS {
@@ -41,7 +50,7 @@ fn main() -> Result<()> {
             println!("  {name:<56}{low:>9.1}{high:>9.1}{:>7.2}", high / low);
         }
     }
-    Ok(())
+    beside_busy_threads()
 }
 
 fn run_alone(subject: &str, count: usize) -> Result<Figures> {
@@ -122,10 +131,12 @@ fn with_budgets(count: usize) -> Result<Figures> {
     // The same amount of memory is touched at either count, so the CPU's caches play no part.
     let in_few = nanos_each(|at| use_once(BytePointer::new_in(64, tenant(at % 1000))))?;
     let request = nanos_each(|at| use_once(BytePointer::new_in(64, &tenant(at).child("request"))))?;
+    let reclaimers: Vec<_> = (0..count).map(|at| tenant(at).add_reclaimer(|_| 0)).collect();
     let refusal = nanos_each(|at| match BytePointer::new_in(1 << 20, tenant(at)) {
         Ok(_) => Err("a tenant went over its limit".into()),
         Err(_) => Ok(()),
     })?;
+    drop(reclaimers);
     natptr::set_max_bytes(Some(natptr::total_bytes()));
     let mut root_refusal = f64::INFINITY;
     for _ in 0..BATCHES {
@@ -138,10 +149,61 @@ fn with_budgets(count: usize) -> Result<Figures> {
         ("ns to allocate and free in each budget in turn", in_turn),
         ("ns to allocate and free in 1000 of them in turn", in_few),
         ("ns to make a request budget, allocate, and drop both", request),
-        ("ns for a tenant's refusal", refusal),
-        ("µs for the root's refusal, which ranks all budgets", root_refusal),
+        ("ns for a tenant's refusal, each with a reclaimer", refusal),
+        ("µs for the root's refusal, when repeated", root_refusal),
         ("bytes for each budget with one 64 B pointer", bytes),
     ]))
+}
+
+fn with_waiters(count: usize) -> Result<Figures> {
+    let full = Budget::root().child("full");
+    full.set_limit(Some(1));
+    let _held = full.reserve(MemoryKind::Host, 1)?;
+    let (_waits, _) = populate(count, |_| {
+        let mut wait = Box::pin(full.reserve_async(MemoryKind::Host, 1, Duration::MAX));
+        _ = wait.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        Ok(wait)
+    })?;
+    let close = nanos_each(|_| Ok(Budget::root().child("unrelated").close()?))?;
+    Ok(named([("ns to make and close an unrelated budget", close)]))
+}
+
+/// Prints the longest that a large reservation took, while more threads than cores allocated in
+/// another budget, and one more thread kept doing something that needs exact figures.
+fn beside_busy_threads() -> Result<()> {
+    let (busy, bystander) = (Budget::root().child("busy"), Budget::root().child("bystander"));
+    busy.set_limit(Some(1 << 30));
+    let disturbances: [(&str, &(dyn Fn() + Sync)); 3] = [
+        ("total_bytes", &|| _ = natptr::total_bytes()),
+        ("a refusal", &|| _ = busy.reserve(MemoryKind::Host, 1 << 30)),
+        ("a snapshot", &|| _ = natptr::report::Snapshot::take()),
+    ];
+    println!("a bystander beside 64 busy threads");
+    for (name, disturb) in disturbances {
+        let (is_done, pause) = (AtomicBool::new(false), Duration::from_millis(10));
+        let repeat = |work: &dyn Fn()| {
+            while !is_done.load(Relaxed) {
+                work();
+            }
+        };
+        let times = std::thread::scope(|threads| {
+            for _ in 0..64 {
+                threads.spawn(|| repeat(&|| _ = black_box(BytePointer::new_in(64, &busy))));
+            }
+            threads.spawn(|| repeat(&|| (disturb(), std::thread::sleep(pause)).0));
+            let reserve = |_| {
+                std::thread::sleep(pause);
+                let start = Instant::now();
+                bystander.reserve(MemoryKind::Host, 1 << 20).map(|_| start.elapsed())
+            };
+            let times: natptr::Result<Vec<_>> = (0..200).map(reserve).collect();
+            is_done.store(true, Relaxed);
+            times
+        });
+        let longest = times?.into_iter().max().unwrap_or_default().as_secs_f64() * 1e3;
+        println!("  {:<56}{longest:>9.3}", format!("ms at most, with {name} every 10 ms"));
+    }
+    Ok(())
 }
 
 fn named<const N: usize>(figures: [(&str, f64); N]) -> Figures {

@@ -23,6 +23,7 @@
 //! | port JavaCPP code | [`Pointer`], [`PointerScope`], [`indexer`]; or search for the Java name |
 //! | bind a C library | [`c_struct!`], [`c_library!`], [`FunctionPointer`] |
 //! | limit memory | [`Budget`], [`set_max_bytes`], [`set_max_physical_bytes`], [`FutureExt`] |
+//! | charge every `Vec` and `malloc` too | [`heap`], [`io::Checked`], [`in_current_budget`] |
 //! | find who holds it | [`report`], [`set_track_call_sites`] |
 //! | use a GPU | the modules `cuda`, `nvml`, `nvrtc` and `npp` |
 //!
@@ -34,10 +35,14 @@
 //! | `nppial`, `nppicc`, `nppidei`, `nppif`, `nppig`, `nppim`, `nppist`, `nppisu`, `nppitc`, `npps` | the primitives of that NPP library |
 //! | `json`, `metrics`, `pprof`, `tracing` | those outputs of the accounting |
 //! | `stacks` | sampled stacks |
+//! | `tower` | a layer that gives each HTTP request a budget |
+//! | `rayon` | a budget that follows a parallel iterator |
+//! | `allocator-api2` | a budget as the allocator of a collection |
 //! | `bytes`, `ndarray` | `Bytes` and ndarray views without a copy |
 //!
-//! The API uses types of bytemuck 1 and half 2, and with their features those of bytes 1, ndarray
-//! 0.17, metrics 0.25 and tracing 0.1. These versions stay; a later one would get a new feature.
+//! The API uses types of bytemuck 1 and half 2, and with their features those of allocator-api2
+//! 0.2, bytes 1, http 1, http-body 1, metrics 0.25, ndarray 0.17, rayon 1, tower-layer and
+//! tower-service 0.3, and tracing 0.1. These versions stay; a later one would get a new feature.
 //!
 //! natptr is independent of Bytedeco and NVIDIA.
 
@@ -55,6 +60,8 @@ pub use pointer_structs::nvrtc;
 
 /// The pointer types, scopes, budgets and traits that most programs use.
 pub mod prelude {
+    #[cfg(feature = "rayon")]
+    pub use pointer_core::ParallelIteratorExt as _;
     pub use pointer_core::indexer::{
         Bfloat16Indexer, BooleanIndexer, ByteIndexer, CharIndexer, DoubleIndexer, FloatIndexer,
         HalfIndexer, Index, Indexer, IntIndexer, LongIndexer, ShortIndexer, UByteIndexer,

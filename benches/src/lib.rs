@@ -1,5 +1,7 @@
 //! Times cases side by side, and prints their ratios against the targets.
 
+pub mod heap_worker;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 

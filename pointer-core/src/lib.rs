@@ -47,8 +47,8 @@ pub use crate::budget::{
     total_count,
 };
 pub use crate::ffi::function::FunctionPointer;
-pub use crate::os::heap::trim_memory;
 pub use crate::os::process::{available_physical_bytes, physical_bytes, total_physical_bytes};
+pub use crate::os::trim::trim_memory;
 pub use crate::pointer::guard::{OwnedReadGuard, OwnedWriteGuard, ReadGuard, WriteGuard};
 pub use crate::pointer::mem::{
     calloc, free, malloc, memchr, memcmp, memcpy, memmove, memset, realloc,

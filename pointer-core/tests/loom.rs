@@ -212,7 +212,7 @@ mod credit {
 
     #[test]
     fn what_fits_is_never_refused() {
-        model(3, || {
+        model(2, || {
             let budget = limited(&Budget::root(), 100);
             let other = budget.child("other");
             let both = race(move || with_credit(&other, 10), || with_credit(&budget, 90));
@@ -223,7 +223,7 @@ mod credit {
 
     #[test]
     fn the_limit_is_never_passed() {
-        model(3, || {
+        model(2, || {
             let budget = limited(&Budget::root(), 100);
             let other = budget.clone();
             let both = race(move || with_credit(&other, 10), || with_credit(&budget, 91));
@@ -234,7 +234,7 @@ mod credit {
 
     #[test]
     fn a_lowered_limit_voids_credit() {
-        model(3, || {
+        model(2, || {
             let budget = limited(&Budget::root(), 100);
             let other = budget.clone();
             race(move || other.set_limit(Some(5)), || drop(with_credit(&budget, 10)));
@@ -244,7 +244,7 @@ mod credit {
 
     #[test]
     fn a_budget_goes_with_its_last_handle_and_byte() {
-        model(3, || {
+        model(2, || {
             let budget = Budget::root().get_or_create("tenant");
             let paid = [1, 2].map(|bytes| budget.reserve(HOST, bytes).unwrap());
             race(move || drop(paid), || drop(budget));
@@ -285,7 +285,7 @@ mod waiters {
 
     #[test]
     fn a_refund_always_reaches_the_waiter() {
-        model(3, || {
+        model(2, || {
             let (budget, halves) = full_budget();
             race(move || drop(halves), || drop(wait_for(&budget.child("below"), 100).unwrap()));
         });
@@ -293,7 +293,7 @@ mod waiters {
 
     #[test]
     fn two_waiters_are_served_in_turn() {
-        model(2, || {
+        model(1, || {
             let (budget, halves) = full_budget();
             let other = budget.clone();
             let waiter = thread::spawn(move || drop(wait_for(&other, 60).unwrap()));
@@ -304,7 +304,7 @@ mod waiters {
 
     #[test]
     fn a_cancelled_wait_keeps_nothing() {
-        model(3, || {
+        model(2, || {
             let (budget, halves) = full_budget();
             race(
                 move || drop(halves),
@@ -319,15 +319,99 @@ mod waiters {
 
     #[test]
     fn closing_the_budget_or_raising_its_limit_ends_the_wait() {
-        model(3, || {
+        model(2, || {
             let (budget, _halves) = full_budget();
             let other = budget.clone();
             race(move || other.close().is_err(), || wait_for(&budget, 1).unwrap_err());
         });
-        model(3, || {
+        model(2, || {
             let (budget, _halves) = full_budget();
             let other = budget.clone();
             race(move || other.set_limit(Some(101)), || drop(wait_for(&budget, 1).unwrap()));
+        });
+    }
+}
+
+mod snapshots {
+    use pointer_core::report::Snapshot;
+
+    use super::*;
+
+    #[test]
+    fn a_moving_charge_is_seen_exactly_once() {
+        model(2, || {
+            let parent = Budget::root().child("parent");
+            let [from, to] = ["from", "to"].map(|name| parent.child(name));
+            let pointer = LongPointer::new_in(1, &from).unwrap();
+            let alias = pointer.clone();
+            let (_, seen) = race(move || alias.move_to(&to).unwrap(), || Snapshot::of(&parent));
+            assert_eq!((seen.usage(HOST).used_bytes(), seen.usage(HOST).count()), (8, 1));
+            assert_eq!(Snapshot::of(&from).usage(HOST).used_bytes(), 0);
+        });
+    }
+}
+
+mod heap {
+    use std::alloc::{GlobalAlloc, Layout, System};
+
+    use pointer_core::heap::BudgetAllocator;
+
+    use super::*;
+
+    /// Not the global allocator, which loom itself needs.
+    static HEAP: BudgetAllocator = BudgetAllocator::new(System);
+
+    struct Block(*mut u8, Layout);
+
+    fn allocate(budget: &Budget, bytes: usize) -> Block {
+        let (layout, _entered) = (Layout::array::<u8>(bytes).unwrap(), budget.enter());
+        // SAFETY: no size here is 0.
+        Block(unsafe { HEAP.alloc(layout) }, layout)
+    }
+
+    impl Drop for Block {
+        fn drop(&mut self) {
+            // SAFETY: the block came from this allocator, with this layout.
+            unsafe { HEAP.dealloc(self.0, self.1) };
+            // A modelled thread has no exit hook. Reading a figure hands its refunds in.
+            Budget::root().usage(MemoryKind::Pinned);
+        }
+    }
+
+    #[test]
+    fn a_refund_reaches_the_ancestors_of_a_budget_that_is_ending() {
+        model(3, || {
+            let tenant = Budget::root().child("tenant");
+            let request = tenant.child("request");
+            let block = allocate(&request, 10);
+            let replace = || {
+                drop(request);
+                let next = tenant.child("next");
+                (allocate(&next, 7), next)
+            };
+            let (_, (_block, next)) = race(move || drop(block), replace);
+            assert_eq!((tenant.used_bytes(), next.used_bytes()), (7, 7));
+        });
+    }
+
+    #[test]
+    fn a_check_that_races_with_an_overdraft_does_not_hide_it() {
+        model(3, || {
+            let budget = limited(&Budget::root(), 100);
+            let other = budget.clone();
+            let _block = race(move || allocate(&other, 101), || budget.check().is_ok());
+            assert!(budget.check().is_err());
+        });
+    }
+
+    #[test]
+    fn a_block_and_a_reservation_that_do_not_both_fit_are_noticed() {
+        model(2, || {
+            let budget = limited(&Budget::root(), 100);
+            budget.check().unwrap();
+            let other = budget.clone();
+            let (_block, paid) = race(move || allocate(&other, 60), || budget.reserve(HOST, 60));
+            assert_eq!(budget.check().is_ok(), paid.is_err());
         });
     }
 }

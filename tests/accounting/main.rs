@@ -9,6 +9,7 @@ mod budgets;
 mod events;
 #[cfg(feature = "json")]
 mod json;
+mod ledger;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod physical;

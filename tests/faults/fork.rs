@@ -1,6 +1,5 @@
 //! The child of a `fork` can allocate, and can use the pointers that were idle.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
@@ -8,23 +7,8 @@ use std::time::Duration;
 use natptr::prelude::*;
 use natptr::{CustomDeallocator, Result};
 
+use crate::process::in_forked_child;
 use crate::support::{adopted, isolated, limited, totals};
-
-/// Runs `body` in a forked child, which fails by a signal if it deadlocks.
-fn in_forked_child(body: impl FnOnce() -> Result<()>) {
-    // SAFETY: the child runs only `body`, which relies on the library's and libc's fork handlers,
-    // and leaves through `_exit`.
-    unsafe {
-        let child = libc::fork();
-        assert!(child >= 0);
-        if child == 0 {
-            libc::alarm(60);
-            libc::_exit(catch_unwind(AssertUnwindSafe(|| body().unwrap())).is_err().into());
-        }
-        let mut status = 0;
-        assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
-    }
-}
 
 /// Takes each of the process-wide locks at least once.
 fn use_everything() -> Result<()> {

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, dead_code, reason = "each suite uses some of it")]
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 
 const CASE: &str = "NATPTR_TEST_CASE";
@@ -36,4 +37,20 @@ pub fn alone_with(variables: &[(&str, &str)], body: impl FnOnce()) {
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     let has_passed = output.status.success() && text.contains(&format!("{CASE} passed"));
     assert!(has_passed, "{case}: {}\n{text}", output.status);
+}
+
+/// Runs `body` in a forked child, which fails by a signal if it deadlocks.
+pub fn in_forked_child(body: impl FnOnce() -> natptr::Result<()>) {
+    // SAFETY: the child runs only `body`, which relies on the library's and libc's fork handlers,
+    // and leaves through `_exit`.
+    unsafe {
+        let child = libc::fork();
+        assert!(child >= 0);
+        if child == 0 {
+            libc::alarm(60);
+            libc::_exit(catch_unwind(AssertUnwindSafe(|| body().unwrap())).is_err().into());
+        }
+        let mut status = 0;
+        assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
+    }
 }

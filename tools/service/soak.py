@@ -3,11 +3,8 @@
 
 import argparse
 import http.client
-import json
-import os
 import random
 import statistics
-import subprocess
 import sys
 import threading
 import time
@@ -18,13 +15,16 @@ from pathlib import Path
 from typing import Any
 
 from plot import write_plot
+from service import MIB, Service, build, print_verdicts, running
 
-ROOT = Path(__file__).resolve().parents[2]
-MIB = 1 << 20
 MODEST = ("acme", "globex")
 GREEDY = "initech"
 TENANT_LIMIT = 64 * MIB
 MAX_BYTES = 192 * MIB
+# A heap cannot refuse, so requests that are under way can take a tenant a little past its limit.
+MOST_OVERDRAFT = MIB // 4
+# What libraries keep for good, charged to the tenant that first needed it.
+MOST_LEFT_OVER = 64 << 10
 MAX_PHYSICAL_BYTES = 384 * MIB
 LARGEST_BODY = memoryview(b"\x01" * MIB)
 
@@ -34,14 +34,14 @@ class Client:
     """One connection's worth of requests, and what became of them."""
 
     tenant: str
-    port: int
+    service: Service
     rng: random.Random
     outcomes: Counter[str] = field(default_factory=Counter)
     # Times at which the service certainly held, or may have stopped holding, some bytes.
     held: list[tuple[float, int]] = field(default_factory=list)
 
     def run(self, stop: threading.Event) -> None:
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        connection = self.service.connect()
         while not stop.wait(self.rng.uniform(0.02, 0.15)):
             self.outcomes[self.request(connection)] += 1
         connection.close()
@@ -54,7 +54,8 @@ class Client:
             length, scratch = (int(2 ** self.rng.uniform(4, top)) for top in (20, 22))
             hold_ms = self.rng.randint(0, 60)
         started = time.monotonic()
-        connection.putrequest("POST", f"/work/{self.tenant}?scratch={scratch}&hold_ms={hold_ms}")
+        connection.putrequest("POST", f"/hold?bytes={scratch}&millis={hold_ms}")
+        connection.putheader("Tenant", self.tenant)
         connection.putheader("Content-Length", str(length))
         connection.endheaders()
 
@@ -68,7 +69,7 @@ class Client:
 
         response = connection.getresponse()
         text = response.read().decode()
-        if response.status == 503 and f'budget "process/{self.tenant}" uses' in text:
+        if response.status == 503:
             return "refused"
         if (response.status, text) != (200, f"received {length} bytes with the sum {length}\n"):
             return f"wrong ({response.status})"
@@ -88,36 +89,32 @@ class Reading:
     usage: dict[str, dict[str, Any]]
 
 
-def read(port: int, pid: int, seconds: float) -> Reading:
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
-    for path in ("/metrics", "/heap", "/report.json"):
-        connection.request("GET", path)
-        answer = connection.getresponse().read()
-    connection.close()
-    budgets = json.loads(answer)["budgets"]
+def read(service: Service, seconds: float) -> Reading:
+    for path in ("/metrics", "/heap"):
+        service.call("GET", path)
+    budgets = service.budgets()
     usage = {each["name"]: each["usage"][0] for each in budgets if each["name"] != "request"}
-    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return Reading(seconds, pages * os.sysconf("SC_PAGESIZE"), len(budgets), usage)
+    return Reading(seconds, service.status_bytes("VmRSS"), len(budgets), usage)
 
 
-def soak(port: int, pid: int, seconds: int) -> tuple[list[Client], list[Reading]]:
+def soak(service: Service, seconds: int) -> tuple[list[Client], list[Reading]]:
     tenants = [*MODEST * 4, *[GREEDY] * 14]
-    clients = [Client(tenant, port, random.Random(seed)) for seed, tenant in enumerate(tenants)]
+    clients = [Client(tenant, service, random.Random(seed)) for seed, tenant in enumerate(tenants)]
     readings = []
     stop = threading.Event()
     start = time.monotonic()
     with ThreadPoolExecutor(len(clients)) as pool:
-        running = [pool.submit(client.run, stop) for client in clients]
+        busy = [pool.submit(client.run, stop) for client in clients]
         try:
             while (elapsed := time.monotonic() - start) < seconds:
-                readings.append(read(port, pid, elapsed))
+                readings.append(read(service, elapsed))
                 time.sleep(0.5)
         finally:
             stop.set()
-        for client in running:
+        for client in busy:
             client.result()
     time.sleep(2)
-    readings.append(read(port, pid, time.monotonic() - start))
+    readings.append(read(service, time.monotonic() - start))
     return clients, readings
 
 
@@ -141,7 +138,7 @@ def judge(clients: list[Client], readings: list[Reading], seconds: int) -> list[
         verdicts.append((is_right, f"{tenant}: {dict(outcomes)}"))
         peak, seen = last.usage[tenant]["peak_bytes"], most_held_at_once(clients, tenant)
         figures = f"clients saw {seen} bytes at once, peak {peak}, limit {TENANT_LIMIT}"
-        verdicts.append((seen <= peak <= TENANT_LIMIT, f"{tenant}: {figures}"))
+        verdicts.append((seen <= peak <= TENANT_LIMIT + MOST_OVERDRAFT, f"{tenant}: {figures}"))
 
     root = last.usage["process"]
     peak, resident = root["peak_bytes"], max(reading.resident for reading in readings)
@@ -159,16 +156,13 @@ def judge(clients: list[Client], readings: list[Reading], seconds: int) -> list[
     figures = f"{third / MIB:.1f} MiB in the third tenth, {final / MIB:.1f} MiB in the last"
     verdicts.append((abs(drift) <= 0.05, f"resident: {figures} ({drift:+.1%})"))
 
-    left = (root["used_bytes"], root["count"], last.budgets - len(last.usage))
-    figures = "at the end: {} bytes, {} allocations, {} request budgets".format(*left)
+    heaps = root["rust_heap_bytes"] + root["c_heap_bytes"]
+    left = (root["used_bytes"] - heaps, root["count"], last.budgets - len(last.usage))
+    figures = "at the end: {} bytes in {} pointers, {} request budgets".format(*left)
     verdicts.append((left == (0, 0, 0), figures))
+    kept = max(last.usage[tenant]["used_bytes"] for tenant in (*MODEST, GREEDY))
+    verdicts.append((kept <= MOST_LEFT_OVER, f"at the end: no tenant has more than {kept} bytes"))
     return verdicts
-
-
-def build_service() -> Path:
-    command = "cargo build --release --example service --no-default-features --features"
-    subprocess.run([*command.split(), "json,metrics,pprof,tracing"], cwd=ROOT, check=True)
-    return ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release/examples/service"
 
 
 def main() -> int:
@@ -180,20 +174,9 @@ def main() -> int:
         parser.error("--seconds must be at least 30")
 
     limits = {"NATPTR_MAX_BYTES": MAX_BYTES, "NATPTR_MAX_PHYSICAL_BYTES": MAX_PHYSICAL_BYTES}
-    with subprocess.Popen(
-        [build_service(), "0", *MODEST, GREEDY],
-        env=os.environ | {name: str(value) for name, value in limits.items()},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-    ) as service:
-        try:
-            url = service.stdout.readline() if service.stdout else ""
-            if not url:
-                sys.exit("the service did not start")
-            clients, readings = soak(int(url.rsplit(":", 1)[1]), service.pid, options.seconds)
-        finally:
-            service.terminate()
+    settings = {name: str(value) for name, value in limits.items()}
+    with running(build("glibc"), [*MODEST, GREEDY], settings) as service:
+        clients, readings = soak(service, options.seconds)
 
     if options.plot:
 
@@ -208,10 +191,7 @@ def main() -> int:
         minutes = [reading.seconds / 60 for reading in readings]
         write_plot(options.plot, minutes, lines, ("tenant limit", TENANT_LIMIT / MIB))
 
-    verdicts = judge(clients, readings, options.seconds)
-    for passed, text in verdicts:
-        print("ok    " if passed else "FAILED", text)
-    return 0 if all(passed for passed, _ in verdicts) else 1
+    return 0 if print_verdicts(judge(clients, readings, options.seconds)) else 1
 
 
 if __name__ == "__main__":

@@ -142,7 +142,7 @@ mod atomic {
 
         fn step<R>(&self, operation: impl FnOnce(&mut T) -> R) -> R {
             self.0.fetch_add(1, AcqRel);
-            operation(&mut crate::base::sync::unpoisoned(self.1.lock()))
+            operation(&mut *crate::base::sync::unpoisoned(self.1.lock()))
         }
 
         pub(crate) fn get(&self) -> T {

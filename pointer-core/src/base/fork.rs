@@ -55,6 +55,10 @@ impl Enrolment {
         }
         let mut protected = lock!(PROTECTED);
         if !self.0.swap(true, Relaxed) {
+            // Growing later would charge the list to whichever budget is current then.
+            if protected.is_empty() {
+                protected.reserve(16);
+            }
             protected.push(state);
         }
     }

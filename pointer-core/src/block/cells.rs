@@ -183,6 +183,10 @@ thread_local! {
     static SPARE: Spare = const { Spare(Cell::new(FreeList::EMPTY)) };
 }
 
+pub(super) fn register_destructor() {
+    _ = SPARE.try_with(|_| ());
+}
+
 /// Uninitialised room for one header.
 #[inline(always)]
 pub(super) fn take() -> Result<NonNull<u8>> {

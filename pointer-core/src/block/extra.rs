@@ -19,6 +19,10 @@ thread_local! {
     static EMPTIED: Cell<Option<Box<Extra>>> = const { Cell::new(None) };
 }
 
+pub(super) fn register_destructor() {
+    _ = EMPTIED.try_with(|_| ());
+}
+
 impl Extra {
     #[inline]
     pub(super) fn new(disposer: Option<Box<dyn Disposer>>, charged: Option<u64>) -> Box<Self> {

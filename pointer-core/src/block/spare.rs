@@ -10,6 +10,7 @@ use std::ptr::NonNull;
 
 use super::Header;
 use crate::base::error::Result;
+use crate::budget::meter::uncharged;
 use crate::os::heap;
 
 /// The largest payload that shares a room with its header.
@@ -42,13 +43,22 @@ fn start_keeping() {
     #[cold]
     fn enrol(spares: &Spares) {
         // A kept block would hide a use after free from AddressSanitizer, and outlive a run of loom.
-        spares.will_be_freed.set(!cfg!(any(asan, loom)) && FREE_SPARES.try_with(|_| ()).is_ok());
+        spares.will_be_freed.set(!cfg!(any(asan, loom)) && register_destructors());
     }
     SPARES.with(|spares| {
         if !spares.will_be_freed.get() {
             enrol(spares);
         }
     });
+}
+
+/// Registering a thread-local's destructor calls `calloc`, which is no cost of the current budget.
+fn register_destructors() -> bool {
+    uncharged(|| {
+        super::cells::register_destructor();
+        super::extra::register_destructor();
+        FREE_SPARES.try_with(|_| ()).is_ok()
+    })
 }
 
 struct FreeSpares;

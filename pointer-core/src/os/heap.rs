@@ -122,16 +122,6 @@ pub(crate) fn footprint(bytes: u64) -> u64 {
     }
 }
 
-/// Asks the C allocator to give its free pages back to the system, and says whether it did.
-#[doc(alias = "trimMemory")]
-pub fn trim_memory() -> bool {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: `malloc_trim` has no preconditions.
-    return unsafe { libc::malloc_trim(0) } != 0;
-    #[cfg(not(target_env = "gnu"))]
-    false
-}
-
 /// What the C allocator has taken from the system, in all its arenas.
 #[derive(Clone, Copy)]
 pub(crate) struct HeapFigures {

@@ -8,3 +8,5 @@ pub(crate) mod pages;
 pub(crate) mod process;
 pub(crate) mod stack;
 mod statm;
+mod symbol;
+pub(crate) mod trim;

@@ -21,8 +21,8 @@ use crate::budget::ledger::receipt::Receipt;
 use crate::budget::ledger::settings::settings;
 use crate::budget::ledger::tree::Node;
 use crate::os::clock::coarse_millis;
-use crate::os::heap::trim_memory;
 use crate::os::process::physical_bytes;
+use crate::os::trim::trim_memory;
 
 const READING_LIFETIME_MILLIS: u64 = 50;
 const MAX_BYTES_PER_READING: u64 = 64 << 20;

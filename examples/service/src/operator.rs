@@ -1,4 +1,4 @@
-//! What the operator reads: metrics, the report and the heap profile.
+//! What the operator calls. The answers name tenants, so a real service keeps them on a private port.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -6,7 +6,7 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{delete, get};
 use metrics_exporter_prometheus::{BuildError, PrometheusBuilder};
 use natptr::report::{MetricsPublisher, Report, Snapshot};
 
@@ -20,13 +20,15 @@ pub fn routes() -> Result<Router, BuildError> {
         exporter.render()
     };
     Ok(Router::new()
+        .route("/cache", delete(async || crate::work::cache().clear()))
+        .route("/leak", delete(async || crate::leaks::planted().clear()))
         .route("/metrics", get(|| reply("text/plain; version=0.0.4; charset=utf-8", metrics)))
         .route("/report", get(|| reply(TEXT, || Report::take().to_string())))
         .route("/report.json", get(|| reply("application/json", || Report::take().to_json())))
         .route("/heap", get(|| reply("application/octet-stream", || Snapshot::take().to_pprof()))))
 }
 
-/// Renders off the worker threads, because the first snapshot loads the program's symbols.
+/// Renders off the worker threads, because a snapshot may read the program's symbols.
 async fn reply<B: IntoResponse + Send + 'static>(
     content_type: &'static str,
     render: impl FnOnce() -> B + Send + 'static,

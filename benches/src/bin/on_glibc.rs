@@ -1,0 +1,5 @@
+//! The heap rows on glibc's allocator.
+
+fn main() {
+    natptr_benches::heap_worker::serve();
+}

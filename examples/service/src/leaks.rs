@@ -1,0 +1,71 @@
+//! Leaks on demand, to try the report and the heap profile on.
+
+use std::any::Any;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use axum::Router;
+use axum::extract::{Path, Query};
+use axum::routing::post;
+use natptr::heap::with_fallible_malloc;
+use natptr::prelude::*;
+use serde::Deserialize;
+
+use crate::rejection::Rejection;
+
+const PIECE: usize = 1 << 10;
+
+type Leak = Box<dyn Any + Send>;
+
+#[derive(Deserialize)]
+struct Size {
+    bytes: usize,
+}
+
+pub fn routes() -> Router {
+    Router::new().route("/leak/{kind}", post(plant))
+}
+
+pub fn planted() -> MutexGuard<'static, Vec<Leak>> {
+    static PLANTED: Mutex<Vec<Leak>> = Mutex::new(Vec::new());
+    PLANTED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+async fn plant(Path(kind): Path<String>, Query(size): Query<Size>) -> Result<(), Rejection> {
+    let leak = match kind.as_str() {
+        "rust" => leak_in_a_collection,
+        "c" => leak_in_sqlite,
+        "pointer" => leak_pointers,
+        _ => return Err(format!("{kind:?} is not one of rust, c and pointer").into()),
+    };
+    let leak = leak(size.bytes / PIECE)?;
+    Budget::current().check()?;
+    planted().push(leak);
+    Ok(())
+}
+
+fn leak_in_a_collection(pieces: usize) -> Result<Leak, Rejection> {
+    let (budget, mut kept) = (Budget::current(), Vec::new());
+    for _ in 0..pieces {
+        kept.push(vec![1_u8; PIECE]);
+        budget.check()?;
+    }
+    Ok(Box::new(kept))
+}
+
+/// Leaves a database open, whose pages SQLite keeps in the C heap.
+fn leak_in_sqlite(pieces: usize) -> Result<Leak, Rejection> {
+    const FILL: &str = "CREATE TABLE kept AS SELECT zeroblob(?1)";
+    with_fallible_malloc(|| {
+        let database = rusqlite::Connection::open_in_memory()?;
+        database.execute(FILL, [pieces * PIECE])?;
+        Ok(Box::new(database) as Leak)
+    })
+}
+
+fn leak_pointers(pieces: usize) -> Result<Leak, Rejection> {
+    let mut kept = Vec::new();
+    for _ in 0..pieces {
+        kept.push(BytePointer::new(PIECE)?);
+    }
+    Ok(Box::new(kept))
+}

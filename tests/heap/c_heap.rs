@@ -1,0 +1,167 @@
+//! What C libraries allocate is charged, and refused only where the program asks for that.
+
+use std::ffi::{CString, c_void};
+use std::hint::black_box;
+use std::process::Command;
+use std::ptr::null_mut;
+use std::sync::LazyLock;
+
+use natptr::heap::with_fallible_malloc;
+use natptr::prelude::*;
+
+use crate::support::*;
+
+pub struct Library {
+    take: unsafe extern "C" fn(usize) -> *mut c_void,
+    give_back: unsafe extern "C" fn(*mut c_void),
+    #[cfg(feature = "stacks")]
+    pub leak_in_c: unsafe extern "C" fn(usize, usize),
+}
+
+pub static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
+    let file = format!("{}/heap-library-{}.so", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/heap/library.c");
+    let built = Command::new("cc").args(["-shared", "-fPIC", source, "-o", &file]).status();
+    assert!(built.unwrap().success());
+    // SAFETY: the library runs no code as it loads, and its functions have these signatures.
+    #[expect(clippy::missing_transmute_annotations, reason = "the fields give the types")]
+    unsafe {
+        let library = libc::dlopen(CString::new(file).unwrap().as_ptr(), libc::RTLD_NOW);
+        assert!(!library.is_null());
+        Library {
+            take: std::mem::transmute(libc::dlsym(library, c"take".as_ptr())),
+            give_back: std::mem::transmute(libc::dlsym(library, c"give_back".as_ptr())),
+            #[cfg(feature = "stacks")]
+            leak_in_c: std::mem::transmute(libc::dlsym(library, c"leak_in_c".as_ptr())),
+        }
+    }
+});
+
+/// A block of the loaded library's.
+struct Taken(*mut c_void);
+
+fn take(bytes: u64) -> Option<Taken> {
+    // SAFETY: `take` accepts any size.
+    Some(unsafe { (LIBRARY.take)(bytes as usize) }).filter(|block| !block.is_null()).map(Taken)
+}
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        // SAFETY: the block is live, and is given back once.
+        unsafe { (LIBRARY.give_back)(self.0) }
+    }
+}
+
+#[test]
+fn a_library_that_is_loaded_later_is_charged() {
+    let (budget, _loaded) = (tenant(), take(1));
+    let blocks = inside(&budget, || [take(100), take(MIB)]);
+    let [rust, c] = heaps(&budget);
+    assert!(rust == 0 && (MIB + 100..MIB + 8192).contains(&c), "{rust} {c}");
+    drop(blocks);
+    assert_eq!(budget.used_bytes(), 0);
+}
+
+#[test]
+fn each_function_charges_and_all_usable_bytes_may_be_written() {
+    unsafe extern "C" {
+        fn valloc(size: usize) -> *mut c_void;
+        fn pvalloc(size: usize) -> *mut c_void;
+    }
+    // SAFETY: each is called as C says.
+    let makers: [(usize, fn(usize) -> *mut c_void); 10] = unsafe {
+        [
+            (16, |size| libc::malloc(size)),
+            (16, |size| libc::calloc(size, 1)),
+            (16, |size| libc::realloc(black_box(null_mut()), size)),
+            (16, |size| libc::realloc(black_box(libc::malloc(5000)), size.max(1))),
+            (16, |size| libc::reallocarray(black_box(libc::malloc(7)), size.max(1), 1)),
+            (256, |size| libc::memalign(256, size)),
+            (64, |size| libc::aligned_alloc(64, size)),
+            (4096, |size| valloc(size)),
+            (4096, |size| pvalloc(size)),
+            (128, |size| {
+                let mut block = null_mut();
+                assert_eq!(libc::posix_memalign(&mut block, 128, size), 0);
+                block
+            }),
+        ]
+    };
+    let budget = tenant();
+    for (align, make) in makers {
+        for size in (0..50).chain(4070..4110).chain([200_000]) {
+            let block = inside(&budget, || make(size));
+            // SAFETY: the block is live, and is freed once.
+            unsafe {
+                let usable = libc::malloc_usable_size(block);
+                assert!(block.addr() % align == 0 && usable >= size);
+                assert_eq!(heaps(&budget), [0, usable as u64]);
+                black_box(block).write_bytes(0xff, usable);
+                libc::free(black_box(block));
+            }
+            assert_eq!(budget.used_bytes(), 0);
+        }
+    }
+}
+
+#[test]
+fn impossible_requests_fail_as_they_do_in_glibc() {
+    let budget = tenant();
+    // SAFETY: each is called as C says, and the one block is freed once.
+    inside(&budget, || unsafe {
+        let block = black_box(libc::malloc(10));
+        for size in [usize::MAX, usize::MAX - 3, 1 << 62].map(black_box) {
+            assert!(black_box(libc::malloc(size)).is_null());
+            assert!(black_box(libc::calloc(size, 4)).is_null());
+            assert!(black_box(libc::realloc(block, size)).is_null());
+            assert!(black_box(libc::reallocarray(block, size, 4)).is_null());
+        }
+        assert_eq!(libc::posix_memalign(&mut null_mut(), black_box(3), 8), libc::EINVAL);
+        libc::free(black_box(null_mut()));
+        assert!(black_box(libc::realloc(block, black_box(0))).is_null());
+    });
+    assert_eq!(budget.used_bytes(), 0);
+}
+
+#[test]
+fn malloc_refuses_only_where_it_is_asked_to() {
+    let (budget, _loaded) = (limited(&Budget::root(), MIB), take(1));
+    let mut blocks = Vec::with_capacity(2000);
+    let _entered = budget.enter();
+    with_fallible_malloc(|| {
+        blocks.extend(std::iter::from_fn(|| take(1000)).take(2000));
+        assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ENOMEM));
+        assert!((MIB - 2000..=MIB + 16).contains(&budget.used_bytes()));
+        assert!(take(100).is_some(), "a library must be able to report its failure");
+        assert_eq!(bytes(2 * MIB).len() as u64, 2 * MIB, "Rust never gets the null");
+    });
+    assert_eq!(budget.usage(MemoryKind::Host).refusals(), 1);
+
+    let beyond = take(MIB);
+    assert!(beyond.is_some() && budget.check().is_err());
+    drop((blocks, beyond));
+    assert!(with_fallible_malloc(|| take(MIB / 2)).is_some());
+}
+
+#[test]
+fn a_panic_ends_the_refusals() {
+    let (budget, _loaded) = (limited(&Budget::root(), 1000), take(1));
+    let unwind = || std::panic::resume_unwind(Box::new(()));
+    std::panic::catch_unwind(|| with_fallible_malloc(unwind)).unwrap_err();
+    assert!(inside(&budget, || take(MIB)).is_some());
+}
+
+#[test]
+fn a_damaged_tag_loses_its_refund_and_nothing_else() {
+    let (budget, bystander) = (tenant(), tenant());
+    let kept = inside(&bystander, || bytes(100));
+    for damage in [0, 1, 8, 0x4141_4141, u32::MAX] {
+        // SAFETY: the four bytes after the usable ones belong to the same block of glibc's.
+        unsafe {
+            let block = inside(&budget, || libc::malloc(20));
+            block.byte_add(libc::malloc_usable_size(block)).cast::<u32>().write_volatile(damage);
+            libc::free(black_box(block));
+        }
+    }
+    assert_eq!((budget.used_bytes(), bystander.used_bytes()), (5 * 20, kept.len() as u64));
+}

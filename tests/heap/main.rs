@@ -1,0 +1,23 @@
+//! A program whose two heaps are charged to budgets.
+
+#![allow(unsafe_code)]
+
+#[path = "../support/process.rs"]
+mod process;
+mod support;
+
+#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+mod c_heap;
+#[cfg(feature = "allocator-api2")]
+mod collections;
+mod faults;
+#[cfg(feature = "tower")]
+mod layer;
+mod propagation;
+mod reports;
+mod rust_heap;
+mod stopping;
+
+#[global_allocator]
+static HEAP: natptr::heap::BudgetAllocator = natptr::heap::BudgetAllocator::new(std::alloc::System);
+natptr::charge_malloc!();

@@ -1,0 +1,164 @@
+//! Each block of the Rust heap is charged once, and refunded to the budget that paid for it.
+
+use std::alloc::{Layout, alloc, alloc_zeroed, dealloc, realloc};
+use std::collections::VecDeque;
+use std::hint::black_box;
+use std::sync::Barrier;
+use std::thread;
+
+use natptr::prelude::*;
+use natptr::report::Snapshot;
+
+use crate::support::*;
+
+#[test]
+fn blocks_of_any_size_and_alignment_are_charged_exactly_and_stay_whole() {
+    let budget = tenant();
+    let sizes = [1, 3, 8, 24, 64, 4091, 4092, 4095, 4096, 4097, 65_536, 3 << 20];
+    for (align, size) in [1, 16, 64, 4096, 1 << 16].into_iter().flat_map(|a| sizes.map(|s| (a, s)))
+    {
+        for new_size in sizes {
+            let [old, new] = [size, new_size].map(|it| Layout::from_size_align(it, align).unwrap());
+            // SAFETY: each block is used within its layout, and freed once.
+            unsafe {
+                let block = inside(&budget, || alloc_zeroed(old));
+                assert_eq!((block.addr() % align, *block.add(size - 1)), (0, 0));
+                assert_eq!(heaps(&budget), [size as u64, 0]);
+                block.write_bytes(0xff, size);
+
+                let block = inside(&budget, || realloc(block, old, new_size));
+                assert_eq!((block.addr() % align, *block.add(size.min(new_size) - 1)), (0, 0xff));
+                assert_eq!(heaps(&budget), [new_size as u64, 0]);
+                block.write_bytes(0xff, new_size);
+                dealloc(block, new);
+            }
+            assert_eq!(budget.used_bytes(), 0);
+        }
+    }
+}
+
+#[test]
+fn a_failed_allocation_or_resize_changes_nothing() {
+    let budget = tenant();
+    let (small, huge) = (Layout::new::<[u8; 100]>(), Layout::array::<u8>(1 << 60).unwrap());
+    // SAFETY: a block that could not be resized is still valid.
+    unsafe {
+        assert!(inside(&budget, || alloc(huge)).is_null());
+        let block = inside(&budget, || alloc(small));
+        assert!(black_box(realloc(block, small, huge.size())).is_null());
+        assert_eq!(budget.used_bytes(), 100);
+        dealloc(block, small);
+    }
+    assert_eq!(budget.used_bytes(), 0);
+}
+
+#[test]
+fn the_payer_is_refunded_whoever_frees() {
+    let (payer, other) = (tenant(), tenant());
+    let blocks = inside(&payer, || [10, 5000, MIB].map(bytes));
+    let kept = inside(&other, || bytes(777));
+    assert_eq!(payer.used_bytes(), 5010 + MIB);
+    let freer = other.clone();
+    thread::spawn(move || inside(&freer, || drop(blocks))).join().unwrap();
+    assert_eq!((payer.used_bytes(), other.used_bytes()), (0, kept.len() as u64));
+}
+
+#[test]
+fn a_resized_block_passes_to_the_current_budget() {
+    let (first, second) = (tenant(), tenant());
+    let mut block = inside(&first, || bytes(100));
+    inside(&second, || block.reserve_exact(900));
+    assert_eq!((first.used_bytes(), second.used_bytes()), (0, 1000));
+}
+
+#[test]
+fn a_block_that_outlives_its_budget_counts_in_the_nearest_ancestor() {
+    let tenant = tenant();
+    let block = inside(&tenant.child("session").child("request"), || bytes(1234));
+    assert_eq!((tenant.used_bytes(), Snapshot::of(&tenant).budgets().len()), (1234, 1));
+    // New budgets must not inherit the block's refund.
+    let later: Vec<_> = (0..100).map(|_| tenant.child("later")).collect();
+    let kept = inside(&later[0], || bytes(50));
+    drop(block);
+    assert_eq!((tenant.used_bytes(), later[0].used_bytes()), (50, kept.len() as u64));
+}
+
+#[test]
+fn pointers_are_charged_once_and_the_totals_keep_their_meaning() {
+    alone(|| {
+        let budget = tenant();
+        let held = inside(&budget, || (BytePointer::new(1 << 20).unwrap(), bytes(2 * MIB)));
+        let usage = budget.usage(MemoryKind::Host);
+        assert_eq!((usage.pointer_bytes(), usage.count()), (MIB, 1));
+        assert!((3 * MIB..3 * MIB + 4096).contains(&usage.used_bytes()), "{usage:?}");
+        assert_eq!((natptr::total_bytes(), natptr::total_count()), (MIB, 1));
+
+        let adopted = inside(&budget, || BytePointer::from_vec(held.1).unwrap());
+        assert_eq!(natptr::total_bytes(), 3 * MIB);
+        assert!(budget.used_bytes() < 3 * MIB + 4096);
+        drop((held.0, adopted));
+        assert_eq!(budget.used_bytes(), 0);
+        budget.close().unwrap();
+    });
+}
+
+#[test]
+fn overhead_is_charged_where_it_is_asked_for_and_refunded_in_full() {
+    let (plain, strict) = (tenant(), tenant());
+    strict.set_count_overhead(true);
+    let below = strict.child("below");
+    let allocate = || (bytes(1), BytePointer::new(1).unwrap());
+    let blocks = [inside(&plain, allocate), inside(&below, allocate)];
+    assert_eq!(plain.used_bytes(), 2);
+    assert_eq!(heaps(&below), [32, 0]);
+    assert!(below.usage(MemoryKind::Host).pointer_bytes() >= 64);
+
+    strict.set_count_overhead(false);
+    plain.set_count_overhead(true);
+    drop(blocks);
+    assert_eq!((plain.used_bytes(), strict.used_bytes()), (0, 0));
+}
+
+#[test]
+fn the_figures_of_a_running_thread_lag_by_no_more_than_is_stated() {
+    let (budget, step) = (tenant(), Barrier::new(2));
+    thread::scope(|threads| {
+        threads.spawn(|| {
+            let mut blocks = Vec::with_capacity(10_000);
+            let _entered = budget.enter();
+            blocks.extend((0..10_000).map(|_| bytes(100)));
+            (step.wait(), step.wait());
+            blocks.truncate(5000);
+            (step.wait(), step.wait());
+        });
+        let look = || (step.wait(), budget.used_bytes(), step.wait()).1;
+        let (full, half) = (look(), look());
+        assert!((1_000_000 - (32 << 10)..=1_000_000).contains(&full), "{full}");
+        assert!((500_000 - (32 << 10)..=500_000 + (128 << 10)).contains(&half), "{half}");
+    });
+}
+
+/// `REQUESTS=10000000` gives the long run of docs/performance.md.
+#[test]
+fn requests_that_each_leave_a_block_in_a_cache_take_no_more_memory_over_time() {
+    const CACHED: usize = 10_000;
+    alone(|| {
+        let requests = std::env::var("REQUESTS").map_or(400_000, |text| text.parse().unwrap());
+        let (tenant, mut cache) = (tenant(), VecDeque::with_capacity(CACHED + 1));
+        let mut serve = |count: usize| {
+            for _ in 0..count {
+                cache.push_back(inside(&tenant.child("request"), || bytes(100)));
+                if cache.len() > CACHED {
+                    cache.pop_front();
+                }
+            }
+            assert_eq!(tenant.used_bytes(), 100 * CACHED as u64);
+            (Budget::root().used_bytes(), natptr::physical_bytes().unwrap())
+        };
+        let (early, late) = (serve(requests / 10), serve(requests - requests / 10));
+        println!("used and physical bytes: {early:?} after a tenth, {late:?} at the end");
+        assert!(late.0 <= early.0 + (16 << 10) && late.1 <= early.1 + MIB, "{early:?} {late:?}");
+        drop(cache);
+        assert_eq!(tenant.used_bytes(), 0);
+    });
+}

@@ -1,0 +1,82 @@
+"""Builds, starts and calls the example service."""
+
+import http.client
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).resolve().parents[2] / "examples/service"
+ALLOCATORS = ("glibc", "jemalloc", "mimalloc")
+MIB = 1 << 20
+
+
+def build(allocator: str) -> Path:
+    features = "" if allocator == "glibc" else allocator
+    target = FOLDER / "target"
+    command = ["cargo", "build", "--quiet", "--release", "--locked", "--features", features]
+    subprocess.run([*command, "--target-dir", target], cwd=FOLDER, check=True)
+    return Path(shutil.copy(target / "release/service", target / f"service-{allocator}"))
+
+
+@dataclass
+class Service:
+    process: subprocess.Popen[str]
+    port: int
+
+    def connect(self) -> http.client.HTTPConnection:
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+
+    def call(self, method: str, path: str, tenant: str = "", body: bytes = b"") -> tuple[int, bytes]:
+        """The status and the answer. The status is 0 if the connection broke."""
+        connection = self.connect()
+        try:
+            connection.request(method, path, body, {"Tenant": tenant})
+            response = connection.getresponse()
+            return response.status, response.read()
+        except (OSError, http.client.HTTPException):
+            return 0, b""
+        finally:
+            connection.close()
+
+    def budgets(self) -> list[dict[str, Any]]:
+        return list(json.loads(self.call("GET", "/report.json")[1])["budgets"])
+
+    def status_bytes(self, name: str) -> int:
+        """A figure of the kernel's: VmRSS is the resident memory, and VmHWM its peak."""
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) << 10 for line in lines if line.startswith(name))
+
+
+@contextmanager
+def running(
+    program: Path, tenants: list[str], settings: dict[str, str], cgroup: Path | None = None
+) -> Iterator[Service]:
+    # The shell joins the cgroup first, so that the service finds its limit as it starts.
+    join = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', f"{cgroup}/cgroup.procs"] if cgroup else []
+    with subprocess.Popen(
+        [*join, str(program), "0", *tenants],
+        env=os.environ | settings,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    ) as process:
+        try:
+            url = process.stdout.readline() if process.stdout else ""
+            if not url:
+                sys.exit("the service did not start")
+            yield Service(process, int(url.rsplit(":", 1)[1]))
+        finally:
+            process.kill()
+
+
+def print_verdicts(verdicts: list[tuple[bool, str]]) -> bool:
+    for passed, text in verdicts:
+        print("ok    " if passed else "FAILED", text, flush=True)
+    return all(passed for passed, _ in verdicts)
