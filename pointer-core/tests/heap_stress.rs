@@ -23,7 +23,7 @@ fn work(tenant: &Budget, slots: &Slots, seed: u64) {
     let (mut rng, mut own, mut request) = (Rng::with_seed(seed), Vec::new(), tenant.child("first"));
     for _ in 0..STEPS {
         let _entered = request.enter();
-        let len = rng.choice([1, 24, 100, 4092, 4095, 4096, 40_000]).unwrap();
+        let len = rng.choice([1, 24, 511, 512, 4095, 4096, 40_000]).unwrap();
         match rng.u8(..16) {
             0..=3 => own = vec![rng.u8(..); len],
             4..=6 => {

@@ -90,7 +90,11 @@ fn a_refusal_runs_no_reclaimer_of_another_tenant() {
     let calls = Arc::new(AtomicU64::new(0));
     let with_reclaimer = |number| {
         let (tenant, calls) = (parent.child("tenant"), Arc::clone(&calls));
-        (tenant.add_reclaimer(move |_| calls.fetch_add(number, Relaxed) & 0), tenant)
+        let reclaim = move |_: &natptr::Pressure| {
+            calls.fetch_add(number, Relaxed);
+            0
+        };
+        (tenant.add_reclaimer(reclaim), tenant)
     };
     let tenants: Vec<_> = (1..=100).map(with_reclaimer).collect();
     tenants[41].1.set_limit(Some(10));

@@ -89,7 +89,7 @@ fn each_function_charges_and_all_usable_bytes_may_be_written() {
     };
     let budget = tenant();
     for (align, make) in makers {
-        for size in (0..50).chain(4070..4110).chain([200_000]) {
+        for size in (0..50).chain(490..530).chain(4070..4110).chain([200_000]) {
             let block = inside(&budget, || make(size));
             // SAFETY: the block is live, and is freed once.
             unsafe {

@@ -33,7 +33,9 @@ class Service:
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
 
-    def call(self, method: str, path: str, tenant: str = "", body: bytes = b"") -> tuple[int, bytes]:
+    def call(
+        self, method: str, path: str, tenant: str = "", body: bytes = b""
+    ) -> tuple[int, bytes]:
         """The status and the answer. The status is 0 if the connection broke."""
         connection = self.connect()
         try:

@@ -6,14 +6,14 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::mem::ManuallyDrop;
 
 use super::blocks::{Place, with_room_for_tag};
-use super::page_map::PAGE;
+use super::tag_map::LARGE;
 use crate::base::refusal::Heap;
 use crate::budget::meter;
 use crate::os::own_call::own_call;
 
 /// Wraps a global allocator, and charges each block to the current budget. See [the module](super).
 ///
-/// It never refuses, takes no lock, and runs no reclaimer. A block of less than 4 KiB is 4 bytes
+/// It never refuses, takes no lock, and runs no reclaimer. A block of less than 512 bytes is 4 bytes
 /// longer, for a tag that names its budget.
 ///
 /// ```
@@ -35,8 +35,8 @@ impl<A> BudgetAllocator<A> {
 
 #[inline(always)]
 fn padded(layout: Layout) -> Layout {
-    // SAFETY: a size only grows if it is below a page. It is not 0, so it was valid when rounded up
-    // to the alignment, and it now rounds up to the same or to about a page.
+    // SAFETY: a size only grows if it is small. It is not 0, so it was valid when rounded up
+    // to the alignment, and it now rounds up to the same or to about a kilobyte.
     unsafe { Layout::from_size_align_unchecked(with_room_for_tag(layout.size()), layout.align()) }
 }
 
@@ -45,18 +45,26 @@ fn padded(layout: Layout) -> Layout {
 #[inline(always)]
 unsafe fn place(block: *mut u8, size: usize) -> Place {
     // SAFETY: the caller's promise. A global allocator is never asked for 0 bytes.
-    unsafe { Place::new(Heap::Rust, block, size, size < PAGE) }
+    unsafe { Place::new(Heap::Rust, block, size, size < LARGE) }
 }
 
 /// # Safety
 /// `block` is null, or as for [`place`].
 #[inline(always)]
 unsafe fn charged(block: *mut u8, size: usize) -> *mut u8 {
-    if !block.is_null() {
-        // SAFETY: the caller's promise.
-        unsafe { place(block, size) }.charge();
+    // SAFETY: the caller's promise.
+    if block.is_null() { block } else { unsafe { place(block, size) }.charge() }
+}
+
+/// Runs `work` in one piece of code for small blocks and in another for large ones. The first then
+/// has no further test of the size, and is short enough to be inlined.
+#[inline(always)]
+fn by_size<R>(layout: Layout, work: impl FnOnce(Layout) -> R) -> R {
+    #[inline(never)]
+    fn for_large<R>(layout: Layout, work: impl FnOnce(Layout) -> R) -> R {
+        work(layout)
     }
-    block
+    if layout.size() < LARGE { work(layout) } else { for_large(layout, work) }
 }
 
 // SAFETY: every call goes to the inner allocator, with a layout that is padded in the same way each
@@ -64,8 +72,12 @@ unsafe fn charged(block: *mut u8, size: usize) -> *mut u8 {
 unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
-        unsafe { charged(own_call(|| self.0.alloc(padded(layout))), layout.size()) }
+        by_size(
+            layout,
+            #[inline(always)]
+            // SAFETY: the caller's promise.
+            |layout| unsafe { charged(own_call(|| self.0.alloc(padded(layout))), layout.size()) },
+        )
     }
 
     #[inline]
@@ -89,11 +101,16 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            place(block, layout.size()).refund();
-            own_call(|| self.0.dealloc(block, padded(layout)));
-        }
+        by_size(
+            layout,
+            #[inline(always)]
+            move |layout| {
+                // SAFETY: the caller's promise.
+                let block = unsafe { place(block, layout.size()) }.refund();
+                // SAFETY: the caller's promise.
+                own_call(|| unsafe { self.0.dealloc(block, padded(layout)) });
+            },
+        );
     }
 }
 

@@ -2,13 +2,13 @@
 //!
 //! ```text
 //! small block:  [ the user's bytes | tag ]
-//! large block:  [ the user's bytes ]        page map: [ .. | tag | .. ]
+//! large block:  [ the user's bytes ]        tag map: [ .. | tag | .. ]
 //! ```
 
 #![allow(unsafe_code)]
 
-use super::page_map::{Entry, PAGE};
 use super::samples;
+use super::tag_map::{Entry, LARGE};
 use crate::base::refusal::Heap;
 use crate::budget::meter::{self, tag::Tag};
 
@@ -17,7 +17,7 @@ pub(super) const TAG_BYTES: usize = size_of::<Tag>();
 /// The size to ask the allocator for.
 #[inline(always)]
 pub(super) fn with_room_for_tag(size: usize) -> usize {
-    if size < PAGE { size + TAG_BYTES } else { size }
+    if size < LARGE { size + TAG_BYTES } else { size }
 }
 
 /// Where a live block's tag is.
@@ -43,31 +43,46 @@ impl Place {
         Self { heap, block, size, is_small }
     }
 
-    /// Charges a new block to the current budget.
+    /// Charges a new block to the current budget, and returns it.
     #[inline(always)]
-    pub(super) fn charge(self) {
+    pub(super) fn charge(self) -> *mut u8 {
+        // Returning the block lets the caller jump here, with no register to keep.
+        #[cold]
         #[inline(never)]
-        fn charge_large(heap: Heap, address: usize, size: usize) {
-            if let Some(entry) = Entry::make(address) {
-                entry.set(new_tag(heap, address, size));
+        fn outside_batch(heap: Heap, block: *mut u8, size: usize, is_small: bool) -> *mut u8 {
+            let place = Place { heap, block, size, is_small };
+            // Without room in the map, the block stays uncharged.
+            if is_small || Entry::make(block.addr(), size).is_some() {
+                let (tag, interval) = meter::charge(heap, size);
+                let record = |interval| samples::record(block.addr(), tag, size, interval);
+                place.put(tag.with_sample(interval.is_some_and(record)));
             }
+            block
         }
-        match self.is_small {
-            true => self.write(new_tag(self.heap, self.block.addr(), self.size)),
-            false => charge_large(self.heap, self.block.addr(), self.size),
-        }
+        let Self { heap, block, size, is_small } = self;
+        let in_batch = || meter::charge_in_batch(heap, size);
+        let charged = match is_small {
+            true => in_batch().map(|tag| self.write(tag)),
+            false => Entry::find(block.addr(), size)
+                .and_then(|entry| in_batch().map(|tag| entry.set(tag))),
+        };
+        if charged.is_some() { block } else { outside_batch(heap, block, size, is_small) }
     }
 
-    /// Refunds a block that is about to be freed.
+    /// Refunds a block that is about to be freed, and returns it.
     #[inline(always)]
-    pub(super) fn refund(self) {
+    pub(super) fn refund(self) -> *mut u8 {
+        #[cold]
         #[inline(never)]
-        fn outside_batch(tag: Tag, address: usize, size: usize) {
-            meter::refund(without_sample(tag, address), size);
+        fn outside_batch(block: *mut u8, size: usize, tag: Tag) -> *mut u8 {
+            meter::refund(without_sample(tag, block.addr()), size);
+            block
         }
-        let tag = self.take();
-        if !meter::refund_in_batch(tag, self.size) {
-            outside_batch(tag, self.block.addr(), self.size);
+        let (Self { heap, block, size, .. }, tag) = (self, self.take());
+        if meter::refund_in_batch(heap, tag, size) {
+            block
+        } else {
+            outside_batch(block, size, tag)
         }
     }
 
@@ -78,8 +93,8 @@ impl Place {
         let tag = without_sample(self.take(), self.block.addr());
         let resized = resize();
         if resized.is_null() {
-            self.put_back(tag);
-        } else if !meter::refund_in_batch(tag, self.size) {
+            self.put(tag);
+        } else if !meter::refund_in_batch(self.heap, tag, self.size) {
             meter::refund(tag, self.size);
         }
         resized
@@ -88,7 +103,8 @@ impl Place {
     #[inline(always)]
     fn take(self) -> Tag {
         if !self.is_small {
-            return Entry::find(self.block.addr()).map_or(Tag::NOBODY, |entry| entry.take());
+            return Entry::find(self.block.addr(), self.size)
+                .map_or(Tag::NOBODY, |entry| entry.take());
         }
         let tag = self.read();
         // `free` also gets blocks that never had a tag, and must not find an old one in those.
@@ -98,11 +114,12 @@ impl Place {
         tag
     }
 
-    #[cold]
-    fn put_back(self, tag: Tag) {
+    fn put(self, tag: Tag) {
         match self.is_small {
             true => self.write(tag),
-            false => Entry::find(self.block.addr()).into_iter().for_each(|entry| entry.set(tag)),
+            false => Entry::find(self.block.addr(), self.size)
+                .into_iter()
+                .for_each(|entry| entry.set(tag)),
         }
     }
 
@@ -131,18 +148,6 @@ impl Place {
     fn mask(self) -> u32 {
         if self.heap == Heap::C { self.block.addr() as u32 } else { 0 }
     }
-}
-
-#[inline(always)]
-fn new_tag(heap: Heap, address: usize, size: usize) -> Tag {
-    #[inline(never)]
-    fn outside_batch(heap: Heap, address: usize, size: usize) -> Tag {
-        let (tag, interval) = meter::charge(heap, size);
-        tag.with_sample(
-            interval.is_some_and(|interval| samples::record(address, tag, size, interval)),
-        )
-    }
-    meter::charge_in_batch(heap, size).unwrap_or_else(|| outside_batch(heap, address, size))
 }
 
 #[inline(always)]

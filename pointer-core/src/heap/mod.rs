@@ -35,8 +35,8 @@
 //!
 //! # How exact it is
 //!
-//! Threads count in batches. For each other thread, a figure can lack up to 32 KiB of charges in
-//! each heap, and up to 128 KiB of refunds. A thread hands its batches in when it enters or leaves
+//! Threads count in batches. For each other thread, a figure can lack up to 64 KiB of charges and
+//! 128 KiB of refunds in each heap. A thread hands its batches in when it enters or leaves
 //! a budget, reads a figure, or ends.
 
 mod allocator;
@@ -44,8 +44,8 @@ mod blocks;
 #[cfg(feature = "allocator-api2")]
 mod collections;
 pub(crate) mod malloc;
-mod page_map;
 pub(crate) mod samples;
+mod tag_map;
 
 pub use self::allocator::BudgetAllocator;
 pub(crate) use self::allocator::stop_charging;

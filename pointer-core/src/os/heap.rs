@@ -117,7 +117,7 @@ pub(crate) unsafe fn free_for_c(block: NonNull<u8>) {
 pub(crate) fn footprint(bytes: u64) -> u64 {
     const MAPPED_ALONE: u64 = 128 << 10;
     match bytes {
-        ..MAPPED_ALONE => (bytes + 8).next_multiple_of(16).max(32),
+        ..MAPPED_ALONE => ((bytes + 8 + 15) & !15).max(32),
         _ => bytes.saturating_add(16 + 4095) & !4095,
     }
 }

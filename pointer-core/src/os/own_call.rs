@@ -13,6 +13,7 @@ thread_local! {
 }
 
 /// Runs `call`, which must not unwind, with this thread's calls of `malloc` and its kin marked.
+/// An inner `own_call` ends the mark, since saving it would slow down every allocation.
 #[inline(always)]
 pub(crate) fn own_call<R>(call: impl FnOnce() -> R) -> R {
     // The compiler believes that `malloc` reads no variable of the program. The volatile stores and
@@ -20,12 +21,11 @@ pub(crate) fn own_call<R>(call: impl FnOnce() -> R) -> R {
     IS_OWN_CALL.with(|mark| {
         // SAFETY: the cell is this thread's, and nothing holds a reference into it.
         let set = |is_own| unsafe { mark.as_ptr().write_volatile(is_own) };
-        let was_own = mark.get();
         set(true);
         compiler_fence(SeqCst);
         let result = call();
         compiler_fence(SeqCst);
-        set(was_own);
+        set(false);
         result
     })
 }

@@ -30,6 +30,10 @@ pub fn trim_memory() -> bool {
             control(PURGE_ALL_ARENAS.as_ptr(), null_mut(), null_mut(), null_mut(), 0) == 0
         };
         let has_purged = jemallocs.iter().flatten().copied().filter(purge).count() > 0;
+        // mimalloc does nothing for a thread that it has not met.
+        optional_function!("mi_thread_init": unsafe extern "C" fn())
+            .into_iter()
+            .for_each(|meet| meet());
         let has_collected =
             optional_function!("mi_collect": Collect).map(|collect| collect(true)).is_some();
         trim_glibc() || has_purged || has_collected

@@ -7,7 +7,7 @@ use crate::budget::ledger::owners;
 use crate::budget::sampling::Countdown;
 
 /// The most that a thread charges in one heap before it posts the bytes.
-pub(super) const CHARGE_BATCH: u64 = 32 << 10;
+pub(super) const CHARGE_BATCH: u64 = 64 << 10;
 /// The most that a thread refunds to one owner before it posts the bytes.
 const REFUND_BATCH: u64 = 16 << 10;
 const REFUND_BATCHES: usize = 8;
@@ -51,6 +51,13 @@ impl Charges {
         self.granted.set(charged + self.left.get());
     }
 
+    /// Takes up to `bytes` off what was charged in this batch, and returns the rest.
+    fn cancel(&self, bytes: u64) -> u64 {
+        let cancelled = bytes.min(self.granted.get() - self.left.get());
+        self.granted.set(self.granted.get() - cancelled);
+        bytes - cancelled
+    }
+
     /// Ends the batch, and returns its bytes.
     pub(super) fn close(&self) -> u64 {
         let left = self.left.take();
@@ -60,12 +67,12 @@ impl Charges {
 }
 
 /// The refunds of blocks with one tag.
-pub(super) struct Refunds {
+struct Refunds {
     tag: Cell<Tag>,
-    bytes: Cell<u64>,
+    bytes: Cell<u32>,
 }
 
-/// Each tag has one place here, which it shares with other tags.
+/// The refunds in one heap. Each tag has one place here, which it shares with other tags.
 pub(super) struct RefundTable([Refunds; REFUND_BATCHES]);
 
 impl RefundTable {
@@ -76,10 +83,40 @@ impl RefundTable {
         )
     }
 
-    /// The two heaps of one owner get neighbouring places.
+    /// Counts a block of `size` bytes, if a batch is open for `tag` and has room for it.
     #[inline(always)]
-    pub(super) fn place_of(&self, tag: Tag) -> &Refunds {
-        &self.0[((tag.0 >> 29) ^ (tag.0 >> 1 & 1)) as usize]
+    pub(super) fn add(&self, tag: Tag, size: usize) -> bool {
+        let place = &self.0[tag.hash()];
+        let bytes = u64::from(place.bytes.get()) + tag.cost(size);
+        let fits = place.tag.get() == tag && bytes <= REFUND_BATCH;
+        if fits {
+            place.bytes.set(bytes as u32);
+        }
+        fits
+    }
+
+    /// Counts a block in any case. Blocks that came and went within the batches cancel out against
+    /// `charges`, and touch no shared figure.
+    pub(super) fn force(&self, tag: Tag, size: usize, charges: &Charges) {
+        let place = &self.0[tag.hash()];
+        if place.tag.get() != tag {
+            place.post();
+            place.tag.set(tag);
+        }
+        let mut bytes = u64::from(place.bytes.take()) + tag.cost(size);
+        if charges.tag.get() == tag {
+            bytes = charges.cancel(bytes);
+        }
+        match bytes {
+            ..=REFUND_BATCH => place.bytes.set(bytes as u32),
+            _ => post(tag, -(bytes as i64)),
+        }
+    }
+
+    /// Takes the bytes of `tag` out.
+    pub(super) fn take(&self, tag: Tag) -> u64 {
+        let place = &self.0[tag.hash()];
+        if place.tag.get() == tag { place.bytes.take().into() } else { 0 }
     }
 
     pub(super) fn post_all(&self) {
@@ -88,38 +125,14 @@ impl RefundTable {
 }
 
 impl Refunds {
-    /// Counts a block of `size` bytes, if the batch is for `tag` and has room for it.
-    #[inline(always)]
-    pub(super) fn add(&self, tag: Tag, size: usize) -> bool {
-        let bytes = self.bytes.get() + tag.cost(size);
-        let fits = self.tag.get() == tag && bytes <= REFUND_BATCH;
-        if fits {
-            self.bytes.set(bytes);
-        }
-        fits
-    }
-
-    /// Counts a block in any case, and says whether the batch may stay open.
-    pub(super) fn force(&self, tag: Tag, size: usize) -> bool {
-        if self.tag.get() != tag {
-            self.post();
-            self.tag.set(tag);
-        }
-        self.bytes.set(self.bytes.get() + tag.cost(size));
-        self.bytes.get() <= REFUND_BATCH
-    }
-
-    /// Takes the bytes out, if they are those of `tag`.
-    pub(super) fn take(&self, tag: Tag) -> u64 {
-        if self.tag.get() == tag { self.bytes.take() } else { 0 }
-    }
-
+    #[inline]
     fn post(&self) {
-        post(self.tag.replace(Tag::NOBODY), -(self.bytes.take() as i64));
+        post(self.tag.replace(Tag::NOBODY), -i64::from(self.bytes.take()));
     }
 }
 
 /// Adds `bytes`, which may be negative, to the owner that `tag` names.
+#[inline]
 pub(super) fn post(tag: Tag, bytes: i64) {
     if bytes != 0
         && let Some(owner) = tag.owner()

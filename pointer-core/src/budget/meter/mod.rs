@@ -35,7 +35,7 @@ const GRACE: u64 = 16 << 10;
 /// Starts as all zeros and has no destructor, so it works at any moment of a thread's life.
 struct Meter {
     charges: [Charges; 2],
-    refunds: RefundTable,
+    refunds: [RefundTable; 2],
     /// The current budget's node. `None` is the root.
     payer: Cell<Option<NonNull<Arc<Node>>>>,
     has_open_batches: Cell<bool>,
@@ -57,7 +57,7 @@ enum Stage {
 per_thread! {
     static METER: Meter = Meter {
         charges: [Charges::new(), Charges::new()],
-        refunds: RefundTable::new(),
+        refunds: [RefundTable::new(), RefundTable::new()],
         payer: Cell::new(None),
         has_open_batches: Cell::new(false),
         stage: Cell::new(Stage::New),
@@ -91,8 +91,8 @@ pub(crate) fn charge(heap: Heap, size: usize) -> (Tag, Option<u64>) {
 
 /// Refunds a block if an open batch has room for it, which is never so for a sampled block.
 #[inline(always)]
-pub(crate) fn refund_in_batch(tag: Tag, size: usize) -> bool {
-    METER.with(|meter| meter.refunds.place_of(tag).add(tag, size))
+pub(crate) fn refund_in_batch(heap: Heap, tag: Tag, size: usize) -> bool {
+    METER.with(|meter| meter.refunds[heap as usize].add(tag, size))
 }
 
 /// Refunds any block.
@@ -100,7 +100,9 @@ pub(crate) fn refund(tag: Tag, size: usize) {
     METER.with(|meter| {
         let may_batch = meter.start_batching();
         let tag = tag.with_sample(false);
-        if !(meter.refunds.place_of(tag).force(tag, size) && may_batch) {
+        let heap = tag.heap() as usize;
+        meter.refunds[heap].force(tag, size, &meter.charges[heap]);
+        if !may_batch {
             meter.post();
         }
     });
@@ -274,9 +276,9 @@ impl Meter {
         // Blocks that came and went within the batches cancel out, and touch no shared figure.
         let changes = self.charges.each_ref().map(|charges| {
             let tag = charges.tag.get();
-            (tag, charges.close() as i64 - self.refunds.place_of(tag).take(tag) as i64)
+            (tag, charges.close() as i64 - self.refunds[tag.heap() as usize].take(tag) as i64)
         });
-        self.refunds.post_all();
+        self.refunds.iter().for_each(RefundTable::post_all);
         changes.iter().for_each(|&(tag, bytes)| post(tag, bytes));
         if changes.iter().any(|&(_, bytes)| bytes > 0) {
             self.node().into_iter().for_each(note_growth);

@@ -12,7 +12,7 @@ use crate::os::heap::footprint;
 /// ```
 ///
 /// Owners are small numbers, and so is much of what a buffer overrun writes. Scrambling makes it
-/// unlikely that such damage names a real owner, and spreads owners over the refund batches.
+/// unlikely that such damage names a real owner.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Tag(pub(crate) u32);
 
@@ -59,10 +59,17 @@ impl Tag {
     /// What a block with this tag is charged, if its user has `size` bytes of it.
     #[inline(always)]
     pub(crate) fn cost(self, size: usize) -> u64 {
-        if self.0 & OVERHEAD != 0 {
-            footprint(size as u64 + size_of::<Self>() as u64)
-        } else {
-            size as u64
+        #[cold]
+        #[inline(always)]
+        fn with_overhead(size: usize) -> u64 {
+            footprint(size as u64 + size_of::<Tag>() as u64)
         }
+        if self.0 & OVERHEAD == 0 { size as u64 } else { with_overhead(size) }
+    }
+
+    /// A number below 8 that differs among owners that were made one after another.
+    #[inline(always)]
+    pub(super) fn hash(self) -> usize {
+        (self.0 >> FLAG_BITS) as usize % 8
     }
 }

@@ -1,7 +1,7 @@
 //! C's allocation functions, charged. [`charge_malloc!`](crate::charge_malloc) exports them.
 //!
-//! `free` is not told a block's size, so a block is measured by the allocator's usable size. Below
-//! a page, the last four usable bytes are the tag.
+//! `free` is not told a block's size, so a block is measured by the allocator's usable size. In a
+//! small block, the last four usable bytes are the tag.
 //!
 //! # Safety
 //! Each function has the contract of C's function of the same name.
@@ -15,7 +15,7 @@ use super::next;
 use crate::base::refusal::Heap;
 use crate::budget::meter;
 use crate::heap::blocks::{Place, TAG_BYTES, with_room_for_tag};
-use crate::heap::page_map::PAGE;
+use crate::heap::tag_map::LARGE;
 use crate::os::own_call::is_own_call;
 
 #[inline]
@@ -101,8 +101,7 @@ pub unsafe fn free(block: *mut u8) {
     unsafe fn refund_and_free(block: *mut u8) {
         // SAFETY: the promise made to `free`.
         unsafe {
-            place(block).into_iter().for_each(Place::refund);
-            next::free(block);
+            next::free(place(block).map_or(block, Place::refund));
         }
     }
     // SAFETY: the caller gives up a block of this allocator, or null.
@@ -128,7 +127,7 @@ pub unsafe fn malloc_usable_size(block: *mut u8) -> usize {
         let usable = next::malloc_usable_size(block);
         match place(block) {
             // A block of an own call has no tag, and all its bytes are its user's.
-            Some(place) if usable < PAGE && place.read().owner().is_some() => place.size,
+            Some(place) if usable < LARGE && place.read().owner().is_some() => place.size,
             _ => usable,
         }
     }
@@ -141,12 +140,11 @@ unsafe fn allocate(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
     // A function of its own, so that an own call is only a test and a jump.
     #[inline(never)]
     unsafe fn get_and_charge(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
-        // SAFETY: the promise made to `allocate`.
         if meter::refuses(size) {
-            refusal()
-        } else {
-            unsafe { charged(get(with_room_for_tag(size))) }
+            return refusal();
         }
+        // SAFETY: the promise made to `allocate`.
+        unsafe { charged(get(with_room_for_tag(size))) }
     }
     // SAFETY: the caller's promise.
     if is_own_call() { get(size) } else { unsafe { get_and_charge(size, get) } }
@@ -157,8 +155,7 @@ unsafe fn allocate(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
 #[inline(always)]
 unsafe fn charged(block: *mut u8) -> *mut u8 {
     // SAFETY: the caller's promise.
-    unsafe { place(block) }.into_iter().for_each(Place::charge);
-    block
+    unsafe { place(block) }.map_or(block, Place::charge)
 }
 
 /// `None` for null.
@@ -170,8 +167,8 @@ unsafe fn place(block: *mut u8) -> Option<Place> {
     // SAFETY: the caller's promise. All usable bytes belong to the block.
     unsafe {
         let usable = if block.is_null() { 0 } else { next::malloc_usable_size(block) };
-        let size = if usable < PAGE { usable.saturating_sub(TAG_BYTES) } else { usable };
-        (size > 0).then(|| Place::new(Heap::C, block, size, usable < PAGE))
+        let size = if usable < LARGE { usable.saturating_sub(TAG_BYTES) } else { usable };
+        (size > 0).then(|| Place::new(Heap::C, block, size, usable < LARGE))
     }
 }
 

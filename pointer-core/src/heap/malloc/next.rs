@@ -11,16 +11,16 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 /// Defines a function for each of the next allocator's, which finds its address on first use.
 /// `$missing` is the result until there is one.
 macro_rules! next_functions {
-    ($($name:ident = $symbol:literal($($argument:ident: $type:ty),*) -> $result:ty, else $missing:expr;)*) => {$(
+    ($($name:ident = $symbol:literal($($argument:ident: $type:ty),*) $(-> $result:ty, else $missing:expr)?;)*) => {$(
         /// # Safety
         /// As for C's function of this name.
         #[inline(always)]
-        pub(super) unsafe fn $name($($argument: $type),*) -> $result {
-            type Function = unsafe extern "C" fn($($type),*) -> $result;
+        pub(super) unsafe fn $name($($argument: $type),*) $(-> $result)? {
+            type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
             static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(on_first_use as Function as *mut c_void);
 
-            unsafe extern "C" fn on_first_use($($argument: $type),*) -> $result {
-                let Some(address) = look_up($symbol) else { return $missing };
+            unsafe extern "C" fn on_first_use($($argument: $type),*) $(-> $result)? {
+                let Some(address) = look_up($symbol) else { return $($missing)? };
                 ADDRESS.store(address, Release);
                 // SAFETY: the promise made to the outer function.
                 unsafe { $name($($argument),*) }
@@ -39,7 +39,7 @@ next_functions! {
     memalign = c"memalign"(align: usize, size: usize) -> *mut u8, else null_mut();
     aligned_alloc = c"aligned_alloc"(align: usize, size: usize) -> *mut u8, else null_mut();
     posix_memalign = c"posix_memalign"(result: *mut *mut u8, align: usize, size: usize) -> c_int, else libc::ENOMEM;
-    free = c"free"(block: *mut u8) -> (), else ();
+    free = c"free"(block: *mut u8);
     malloc_usable_size = c"malloc_usable_size"(block: *mut u8) -> usize, else 0;
 }
 
