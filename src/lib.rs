@@ -86,6 +86,10 @@ struct BindingsGuide;
 #[doc = include_str!("../docs/accounting.md")]
 struct AccountingGuide;
 
+#[cfg(all(doctest, feature = "tower"))]
+#[doc = include_str!("../docs/heap.md")]
+struct HeapGuide;
+
 #[cfg(all(doctest, feature = "nvml", feature = "nvrtc"))]
 #[doc = include_str!("../docs/gpu.md")]
 struct GpuGuide;

@@ -68,8 +68,9 @@ fn each_function_charges_and_all_usable_bytes_may_be_written() {
         fn valloc(size: usize) -> *mut c_void;
         fn pvalloc(size: usize) -> *mut c_void;
     }
+    type Make = fn(usize) -> *mut c_void;
     // SAFETY: each is called as C says.
-    let makers: [(usize, fn(usize) -> *mut c_void); 10] = unsafe {
+    let makers: [(usize, Make); 10] = unsafe {
         [
             (16, |size| libc::malloc(size)),
             (16, |size| libc::calloc(size, 1)),

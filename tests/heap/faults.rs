@@ -58,12 +58,13 @@ fn frees_after_the_last_thread_local_destructor_are_refunded() {
 
 #[test]
 fn the_child_of_a_fork_works_whatever_other_threads_were_doing() {
-    fn use_everything(parent: &Budget) {
+    fn use_everything(parent: &Budget) -> natptr::Result<()> {
         let budget = limited(parent, 10_000);
         let blocks = inside(&budget, || [100, 5000, 100_000].map(bytes));
         assert_eq!((heaps(&budget)[0], budget.check().is_err()), (105_100, true));
         drop(blocks);
         assert_eq!(Snapshot::of(&budget).usage(MemoryKind::Host).used_bytes(), 0);
+        budget.close()
     }
 
     alone(|| {
@@ -74,11 +75,11 @@ fn the_child_of_a_fork_works_whatever_other_threads_were_doing() {
             for _ in 0..2 {
                 threads.spawn(|| {
                     while !is_done.load(Relaxed) {
-                        use_everything(&parent);
+                        use_everything(&parent).unwrap();
                     }
                 });
             }
-            let fork = |_| in_forked_child(|| Ok(use_everything(&parent)));
+            let fork = |_| in_forked_child(|| use_everything(&parent));
             let outcome = threads.spawn(move || (0..100).for_each(fork)).join();
             is_done.store(true, Relaxed);
             outcome.unwrap();

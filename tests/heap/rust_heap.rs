@@ -128,9 +128,11 @@ fn the_figures_of_a_running_thread_lag_by_no_more_than_is_stated() {
             let mut blocks = Vec::with_capacity(10_000);
             let _entered = budget.enter();
             blocks.extend((0..10_000).map(|_| bytes(100)));
-            (step.wait(), step.wait());
+            step.wait();
+            step.wait();
             blocks.truncate(5000);
-            (step.wait(), step.wait());
+            step.wait();
+            step.wait();
         });
         let look = || (step.wait(), budget.used_bytes(), step.wait()).1;
         let (full, half) = (look(), look());
