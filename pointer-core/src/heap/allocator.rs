@@ -31,6 +31,17 @@ impl<A> BudgetAllocator<A> {
     pub const fn new(inner: A) -> Self {
         Self(inner)
     }
+
+    /// Calls the inner allocator, which may in turn call a charged `malloc`.
+    #[inline(always)]
+    fn call_inner<R>(call: impl FnOnce() -> R) -> R {
+        // These two never call `malloc`, and are so fast that marking their calls would add a
+        // fifth. The compiler works the comparison out. If a name changes, only speed is lost.
+        let name = std::any::type_name::<A>();
+        let maps_its_own_pages =
+            name == "mimalloc::MiMalloc" || name == "tikv_jemallocator::Jemalloc";
+        if maps_its_own_pages { call() } else { own_call(call) }
+    }
 }
 
 #[inline(always)]
@@ -62,6 +73,8 @@ unsafe fn charged(block: *mut u8, size: usize) -> *mut u8 {
 fn by_size<R>(layout: Layout, work: impl FnOnce(Layout) -> R) -> R {
     #[inline(never)]
     fn for_large<R>(layout: Layout, work: impl FnOnce(Layout) -> R) -> R {
+        // SAFETY: the only caller has tested this.
+        unsafe { std::hint::assert_unchecked(layout.size() >= LARGE) };
         work(layout)
     }
     if layout.size() < LARGE { work(layout) } else { for_large(layout, work) }
@@ -76,14 +89,16 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
             layout,
             #[inline(always)]
             // SAFETY: the caller's promise.
-            |layout| unsafe { charged(own_call(|| self.0.alloc(padded(layout))), layout.size()) },
+            |layout| unsafe {
+                charged(Self::call_inner(|| self.0.alloc(padded(layout))), layout.size())
+            },
         )
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        unsafe { charged(own_call(|| self.0.alloc_zeroed(padded(layout))), layout.size()) }
+        unsafe { charged(Self::call_inner(|| self.0.alloc_zeroed(padded(layout))), layout.size()) }
     }
 
     #[inline]
@@ -91,7 +106,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
         let resize = || match size == layout.size() {
             true => block,
             // SAFETY: the caller's promise.
-            false => own_call(|| unsafe {
+            false => Self::call_inner(|| unsafe {
                 self.0.realloc(block, padded(layout), with_room_for_tag(size))
             }),
         };
@@ -108,7 +123,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
                 // SAFETY: the caller's promise.
                 let block = unsafe { place(block, layout.size()) }.refund();
                 // SAFETY: the caller's promise.
-                own_call(|| unsafe { self.0.dealloc(block, padded(layout)) });
+                Self::call_inner(|| unsafe { self.0.dealloc(block, padded(layout)) });
             },
         );
     }

@@ -135,12 +135,10 @@ impl Place {
     #[inline(always)]
     fn write(self, tag: Tag) {
         // SAFETY: the promise made to `new`.
-        unsafe {
-            self.block
-                .add(self.size)
-                .cast::<StoredTag>()
-                .write_volatile(StoredTag(tag.0 ^ self.mask()))
-        }
+        unsafe { self.block.add(self.size).cast::<u32>().write_unaligned(tag.0 ^ self.mask()) };
+        // The volatile read keeps the compiler from dropping the write, and is cheaper than an
+        // unaligned volatile write.
+        self.read();
     }
 
     /// Ties a C block's tag to its address, so that a copy of the tag means nothing elsewhere.

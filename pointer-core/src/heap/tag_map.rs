@@ -13,13 +13,17 @@ use crate::os::pages::Mapped;
 pub(super) const LARGE: usize = 512;
 const PAGE: usize = 4096;
 
-const FAN_OUT: usize = 1 << 16;
+/// A leaf is 16 MiB of addresses, of which only the touched pages take memory.
+const LEAF_LEN: usize = 1 << 22;
+/// Linux hands out no address beyond 48 bits, unless a program asks for one.
+const ADDRESSES: usize = 1 << 48;
 
-type Leaf = [AtomicU32; FAN_OUT];
-type Branch = [Mapped<Leaf>; FAN_OUT];
+type Leaf = Mapped<[AtomicU32; LEAF_LEN]>;
 
-/// The fine map and the coarse one. Each covers 57 bits of address, the most that any processor has.
-static ROOTS: [Mapped<Branch>; 2 * FAN_OUT] = [const { Mapped::new() }; 2 * FAN_OUT];
+static FINE: [Leaf; ADDRESSES / LARGE / LEAF_LEN] =
+    [const { Mapped::new() }; ADDRESSES / LARGE / LEAF_LEN];
+static COARSE: [Leaf; ADDRESSES / PAGE / LEAF_LEN] =
+    [const { Mapped::new() }; ADDRESSES / PAGE / LEAF_LEN];
 
 /// The entry of one block. Only the thread that allocates or frees the block uses it, and the
 /// allocator orders one block's use of an address before the next's.
@@ -29,15 +33,13 @@ impl Entry {
     /// The entry of a block at `address`, if there may be one.
     #[inline]
     pub(super) fn find(address: usize, size: usize) -> Option<Self> {
-        let [root, branch, leaf] = indexes(address, size);
-        Some(Self(&ROOTS[root].get()?[branch].get()?[leaf]))
+        locate(address, size, Mapped::get)
     }
 
     /// `None` if the kernel has no room for the entry.
     #[inline]
     pub(super) fn make(address: usize, size: usize) -> Option<Self> {
-        let [root, branch, leaf] = indexes(address, size);
-        Some(Self(&ROOTS[root].get_or_map()?[branch].get_or_map()?[leaf]))
+        locate(address, size, Mapped::get_or_map)
     }
 
     #[inline]
@@ -53,8 +55,14 @@ impl Entry {
     }
 }
 
-#[inline]
-fn indexes(address: usize, size: usize) -> [usize; 3] {
-    let (map, stretch) = if size < PAGE { (0, address / LARGE) } else { (FAN_OUT, address / PAGE) };
-    [map + stretch / FAN_OUT / FAN_OUT % FAN_OUT, stretch / FAN_OUT % FAN_OUT, stretch % FAN_OUT]
+#[inline(always)]
+fn locate(
+    address: usize,
+    size: usize,
+    open: impl Fn(&Leaf) -> Option<&'static [AtomicU32; LEAF_LEN]>,
+) -> Option<Entry> {
+    let entry = |map: &[Leaf], stretch: usize| {
+        Some(Entry(&open(map.get(stretch / LEAF_LEN)?)?[stretch % LEAF_LEN]))
+    };
+    if size < PAGE { entry(&FINE, address / LARGE) } else { entry(&COARSE, address / PAGE) }
 }

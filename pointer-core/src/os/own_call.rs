@@ -18,20 +18,19 @@ thread_local! {
 pub(crate) fn own_call<R>(call: impl FnOnce() -> R) -> R {
     // The compiler believes that `malloc` reads no variable of the program. The volatile stores and
     // the fences keep it from dropping the mark, or from moving the call out from under it.
-    IS_OWN_CALL.with(|mark| {
-        // SAFETY: the cell is this thread's, and nothing holds a reference into it.
-        let set = |is_own| unsafe { mark.as_ptr().write_volatile(is_own) };
-        set(true);
-        compiler_fence(SeqCst);
-        let result = call();
-        compiler_fence(SeqCst);
-        set(false);
-        result
-    })
+    let mark = IS_OWN_CALL.with(Cell::as_ptr);
+    // SAFETY: the cell is this thread's, has no destructor, and nothing holds a reference into it.
+    let set = |is_own| unsafe { mark.write_volatile(is_own) };
+    set(true);
+    compiler_fence(SeqCst);
+    let result = call();
+    compiler_fence(SeqCst);
+    set(false);
+    result
 }
 
 #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
 #[inline(always)]
 pub(crate) fn is_own_call() -> bool {
-    IS_OWN_CALL.get()
+    IS_OWN_CALL.with(Cell::get)
 }

@@ -18,8 +18,6 @@ unsafe impl StartsAsZeros for AtomicU32 {}
 unsafe impl StartsAsZeros for AtomicUsize {}
 // SAFETY: an array is its elements.
 unsafe impl<T: StartsAsZeros, const N: usize> StartsAsZeros for [T; N] {}
-// SAFETY: zeros are the null pointer of a table that is not mapped yet.
-unsafe impl<T: StartsAsZeros> StartsAsZeros for Mapped<T> {}
 
 /// A `T` that is mapped on first use and then kept for good. Only touched pages take memory.
 pub(crate) struct Mapped<T>(AtomicPtr<T>);

@@ -69,7 +69,8 @@ impl Charges {
 /// The refunds of blocks with one tag.
 struct Refunds {
     tag: Cell<Tag>,
-    bytes: Cell<u32>,
+    /// What the batch can still take. It is 0 while the batch is not open.
+    room: Cell<u32>,
 }
 
 /// The refunds in one heap. Each tag has one place here, which it shares with other tags.
@@ -78,8 +79,7 @@ pub(super) struct RefundTable([Refunds; REFUND_BATCHES]);
 impl RefundTable {
     pub(super) const fn new() -> Self {
         Self(
-            [const { Refunds { tag: Cell::new(Tag::NOBODY), bytes: Cell::new(0) } };
-                REFUND_BATCHES],
+            [const { Refunds { tag: Cell::new(Tag::NOBODY), room: Cell::new(0) } }; REFUND_BATCHES],
         )
     }
 
@@ -87,12 +87,11 @@ impl RefundTable {
     #[inline(always)]
     pub(super) fn add(&self, tag: Tag, size: usize) -> bool {
         let place = &self.0[tag.hash()];
-        let bytes = u64::from(place.bytes.get()) + tag.cost(size);
-        let fits = place.tag.get() == tag && bytes <= REFUND_BATCH;
-        if fits {
-            place.bytes.set(bytes as u32);
+        if place.tag.get() != tag {
+            return false;
         }
-        fits
+        let room = u64::from(place.room.get()).checked_sub(tag.cost(size));
+        room.inspect(|&room| place.room.set(room as u32)).is_some()
     }
 
     /// Counts a block in any case. Blocks that came and went within the batches cancel out against
@@ -101,22 +100,22 @@ impl RefundTable {
         let place = &self.0[tag.hash()];
         if place.tag.get() != tag {
             place.post();
-            place.tag.set(tag);
         }
-        let mut bytes = u64::from(place.bytes.take()) + tag.cost(size);
+        let mut bytes = place.take() + tag.cost(size);
         if charges.tag.get() == tag {
             bytes = charges.cancel(bytes);
         }
-        match bytes {
-            ..=REFUND_BATCH => place.bytes.set(bytes as u32),
-            _ => post(tag, -(bytes as i64)),
+        if bytes > REFUND_BATCH {
+            post(tag, -(std::mem::take(&mut bytes) as i64));
         }
+        place.tag.set(tag);
+        place.room.set((REFUND_BATCH - bytes) as u32);
     }
 
     /// Takes the bytes of `tag` out.
     pub(super) fn take(&self, tag: Tag) -> u64 {
         let place = &self.0[tag.hash()];
-        if place.tag.get() == tag { place.bytes.take().into() } else { 0 }
+        if place.tag.get() == tag { place.take() } else { 0 }
     }
 
     pub(super) fn post_all(&self) {
@@ -125,9 +124,18 @@ impl RefundTable {
 }
 
 impl Refunds {
+    /// Closes the batch, and returns its bytes.
+    fn take(&self) -> u64 {
+        let (tag, room) = (self.tag.replace(Tag::NOBODY), self.room.take());
+        if tag == Tag::NOBODY { 0 } else { REFUND_BATCH - u64::from(room) }
+    }
+
     #[inline]
     fn post(&self) {
-        post(self.tag.replace(Tag::NOBODY), -i64::from(self.bytes.take()));
+        let tag = self.tag.get();
+        if tag != Tag::NOBODY {
+            post(tag, -(self.take() as i64));
+        }
     }
 }
 
