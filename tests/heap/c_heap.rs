@@ -166,3 +166,30 @@ fn a_damaged_tag_loses_its_refund_and_nothing_else() {
     }
     assert_eq!((budget.used_bytes(), bystander.used_bytes()), (5 * 20, kept.len() as u64));
 }
+
+#[test]
+fn a_block_that_never_had_a_tag_keeps_all_its_bytes_when_it_is_resized() {
+    unsafe extern "C" {
+        fn __libc_malloc(size: usize) -> *mut c_void;
+    }
+    // SAFETY: the block has 24 bytes, then 100, and is freed once.
+    unsafe {
+        let block = __libc_malloc(24);
+        block.write_bytes(0x41, 24);
+        assert!(black_box(libc::realloc(block, black_box(1 << 62))).is_null());
+        let grown = black_box(libc::realloc(block, 100));
+        assert_eq!(grown.cast::<[u8; 24]>().read(), [0x41; 24]);
+        libc::free(grown);
+    }
+}
+
+#[test]
+fn a_library_that_fills_the_limit_with_small_blocks_can_still_report_its_failure() {
+    let (budget, _loaded) = (limited(&Budget::root(), 10_000), take(1));
+    let mut blocks = Vec::with_capacity(2000);
+    let _entered = budget.enter();
+    with_fallible_malloc(|| {
+        blocks.extend(std::iter::from_fn(|| take(100)).take(2000));
+        assert!(blocks.len() < 300 && take(100).is_some());
+    });
+}

@@ -44,3 +44,16 @@ fn alignment_is_kept_through_growth() {
     drop(lines);
     assert_eq!(budget.used_bytes(), 0);
 }
+
+#[test]
+fn empty_collections_hold_nothing() {
+    let budget = tenant();
+    let mut rows = Vec::<u64, _>::with_capacity_in(10, &budget);
+    rows.shrink_to_fit();
+    let empty = (Vec::<u8, _>::new_in(&budget).into_boxed_slice(), Box::new_in((), &budget));
+    assert_eq!(budget.usage(MemoryKind::Host).count(), 0);
+    rows.push(7);
+    assert_eq!(rows, [7]);
+    drop((rows, empty));
+    budget.close().unwrap();
+}

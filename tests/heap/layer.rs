@@ -147,3 +147,40 @@ fn made_up_names_cannot_grow_the_set_of_tenants_or_evict_a_busy_one() {
     drop(streaming);
     assert_eq!(status(&mut router, "one too many", "/path"), 200);
 }
+
+#[test]
+fn two_layers_that_share_tenants_both_make_place() {
+    let parent = tenant();
+    let mut routers =
+        [MIB, 2 * MIB].map(|it| router(layer(&parent).tenant_limit(it).max_tenants(2)));
+    for number in 0..20 {
+        for router in &mut routers {
+            assert_eq!(status(router, &number.to_string(), "/path"), 200);
+        }
+    }
+    assert_eq!(Snapshot::of(&parent).budgets().len(), 3);
+}
+
+#[test]
+fn long_names_are_kept_short_and_stay_apart() {
+    let parent = tenant();
+    let mut router = router(layer(&parent));
+    for ending in ["a", "b", "a"] {
+        assert_eq!(status(&mut router, &("x".repeat(100_000) + ending), "/path"), 200);
+    }
+    let snapshot = Snapshot::of(&parent);
+    let lengths: Vec<_> = snapshot.budgets()[1..].iter().map(|it| it.name().len()).collect();
+    assert_eq!(lengths, [256, 256]);
+}
+
+#[test]
+fn a_quoted_refusal_of_another_kind_of_memory_is_a_503_too() {
+    let parent = tenant();
+    parent.set_limit_for(MemoryKind::Pinned, Some(0));
+    let quote = || async {
+        let refusal = Budget::current().reserve(MemoryKind::Pinned, 1).unwrap_err();
+        (StatusCode::INTERNAL_SERVER_ERROR, refusal.to_string())
+    };
+    let mut router = Router::new().route("/", post(quote)).layer(layer(&parent));
+    assert_eq!(status(&mut router, "a", "/"), 503);
+}

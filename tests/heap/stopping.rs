@@ -129,3 +129,16 @@ fn a_waiter_gets_the_room_that_a_heap_block_leaves() {
         assert_eq!(waiter.join().unwrap().unwrap().bytes(), MIB);
     });
 }
+
+#[test]
+fn untouched_capacity_stops_nobody_under_the_default_limit() {
+    alone(|| {
+        let (greedy, neighbour) = (tenant(), tenant());
+        let all = natptr::max_bytes().unwrap();
+        let _capacity = inside(&greedy, || [(); 9].map(|()| bytes(all / 8)));
+        assert!(neighbour.check().is_ok() && BytePointer::new_in(8, &neighbour).is_ok());
+
+        natptr::set_max_bytes(Some(all));
+        assert_eq!(neighbour.check().unwrap_err().refusal().unwrap().budget(), "process");
+    });
+}

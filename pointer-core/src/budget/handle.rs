@@ -108,7 +108,10 @@ impl Budget {
     /// inclusive. One below the bytes in use frees nothing, and refuses until enough is freed.
     #[track_caller]
     pub fn set_limit_for(&self, kind: MemoryKind, limit: Option<u64>) {
-        bookings::set_limit(&mut ledger(), self.node(), kind, Limit::set_by_caller(limit));
+        let mut ledger = ledger();
+        bookings::set_limit(&mut ledger, self.node(), kind, Limit::set_by_caller(limit));
+        self.node().keep_if_limited();
+        drop(ledger);
         events::limit_changed(|| self.path(), kind, limit, Location::caller());
     }
 
@@ -154,7 +157,8 @@ impl fmt::Debug for Budget {
 }
 
 /// The limit on [`total_bytes`](crate::total_bytes) and the charged heaps together. It starts as
-/// `NATPTR_MAX_BYTES`, else as the memory that the cgroup or the machine allows.
+/// `NATPTR_MAX_BYTES`, else as the memory that the cgroup or the machine allows. That default
+/// leaves the heaps out, since their untouched pages take no memory.
 #[doc(alias = "maxBytes")]
 pub fn max_bytes() -> Option<u64> {
     Budget::root().limit()

@@ -93,7 +93,7 @@ impl Place {
         let tag = without_sample(self.take(), self.block.addr());
         let resized = resize();
         if resized.is_null() {
-            self.put(tag);
+            tag.owner().into_iter().for_each(|_| self.put(tag));
         } else if !meter::refund_in_batch(self.heap, tag, self.size) {
             meter::refund(tag, self.size);
         }
@@ -107,8 +107,12 @@ impl Place {
                 .map_or(Tag::NOBODY, |entry| entry.take());
         }
         let tag = self.read();
-        // `free` also gets blocks that never had a tag, and must not find an old one in those.
+        // C's functions also get blocks that never had a tag. They must not find an old tag in such
+        // a block, and must leave its last bytes alone, which are its user's.
         if self.heap == Heap::C {
+            if tag.owner().is_none() {
+                return Tag::NOBODY;
+            }
             self.write(Tag::NOBODY);
         }
         tag

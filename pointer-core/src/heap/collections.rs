@@ -14,7 +14,8 @@ use crate::budget::admission::request::Request;
 use crate::budget::{Budget, Reservation};
 use crate::os::heap;
 
-/// Each block is followed by the reservation that pays for it.
+/// Each block is followed by the reservation that pays for it. An empty block has no memory and no
+/// trailer, since collections make and drop those without asking their allocator.
 const TRAILER: usize = size_of::<Reservation>();
 
 /// Each block is charged exactly, as a reservation is, and is refused at the limit.
@@ -33,12 +34,19 @@ const TRAILER: usize = size_of::<Reservation>();
 // until it is given back, through whichever handle of the budget.
 unsafe impl Allocator for Budget {
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        if layout.size() == 0 {
+            let aligned = NonNull::new(std::ptr::without_provenance_mut(layout.align()));
+            return Ok(NonNull::slice_from_raw_parts(aligned.ok_or(AllocError)?, 0));
+        }
         let (block, charge) = self.paid_block(layout).map_err(|_| AllocError)?;
         // SAFETY: the block is new, and has room for the trailer.
         Ok(unsafe { with_trailer(block, layout, charge) })
     }
 
     unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
+        if layout.size() == 0 {
+            return;
+        }
         // SAFETY: the caller gives up a block that was made here with this size.
         unsafe {
             let _refunded_after_the_free = read_trailer(block, layout);
@@ -90,6 +98,10 @@ impl Budget {
         old: Layout,
         new: Layout,
     ) -> Result<NonNull<[u8]>, AllocError> {
+        if old.size() == 0 || new.size() == 0 {
+            // SAFETY: the caller's promise. There are no bytes to carry over.
+            return self.allocate(new).inspect(|_| unsafe { self.deallocate(block, old) });
+        }
         // SAFETY: the caller's promise. The charge is written back, to one block or the other, and
         // nothing unwinds meanwhile.
         unsafe {

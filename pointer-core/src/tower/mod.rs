@@ -17,6 +17,9 @@
 //! A refused request gets status 503. So does one whose handler met a refusal and then answered
 //! with an error of its own, since that answer may quote the refusal, which can name other tenants.
 //! The 503 names no budget. For your logs, its extensions hold the [`Error`](crate::Error).
+//!
+//! The layer sees only the refusals of the request's own budget and of those below it, and lets any
+//! answer with a successful status pass. So do not send a refusal's text to a client yourself.
 
 mod body;
 mod service;
@@ -65,7 +68,8 @@ impl BudgetLayer {
     /// The host limit of each tenant. There is none by default.
     ///
     /// A tenant's budget is the parent's [`get_or_create`](Budget::get_or_create) of its name. One
-    /// that has a limit already keeps that limit.
+    /// that has a limit already keeps that limit. A name of more than 256 bytes is first shortened,
+    /// as in a [path](Budget::path).
     #[must_use]
     #[track_caller]
     pub fn tenant_limit(self, bytes: u64) -> Self {

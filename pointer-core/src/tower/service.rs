@@ -14,7 +14,6 @@ use tower_service::Service;
 use super::body::{RequestBody, ResponseBody};
 use super::tenants::Tenants;
 use crate::base::error::{Error, ErrorKind};
-use crate::base::refusal::MemoryKind;
 use crate::budget::Budget;
 use crate::scope::task::{FutureExt, WithinBudget};
 
@@ -95,7 +94,7 @@ impl<F: Future<Output = Result<Response<Out>, E>>, Out, E> Future for ResponseFu
         };
         Poll::Ready(match answer {
             Err(error) => Ok(refusal(error)),
-            Ok(answer) if has_failed(&answer) && budget.usage(MemoryKind::Host).refusals() > 0 => {
+            Ok(answer) if has_failed(&answer) && has_met_a_refusal(budget) => {
                 let message =
                     format!("a request in {:?} failed after a refusal of memory", budget.path());
                 Ok(refusal(Error::new(ErrorKind::LimitExceeded, message)))
@@ -105,6 +104,10 @@ impl<F: Future<Output = Result<Response<Out>, E>>, Out, E> Future for ResponseFu
             }
         })
     }
+}
+
+fn has_met_a_refusal(request: &Budget) -> bool {
+    request.node().levels().any(|level| level.account.refusals.get() > 0)
 }
 
 fn refusal<Out>(error: Error) -> Response<ResponseBody<Out>> {

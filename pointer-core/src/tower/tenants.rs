@@ -9,6 +9,7 @@ use crate::base::sync::unpoisoned;
 use crate::budget::Budget;
 use crate::budget::admission::bookings;
 use crate::budget::admission::guard::ledger;
+use crate::budget::ledger::path::{LONGEST_LABEL, label};
 use crate::budget::ledger::tree::Flag;
 
 /// How many tenants a new one looks at for a place, so that its time does not grow with theirs.
@@ -52,6 +53,9 @@ impl Tenants {
     }
 
     fn find(&self, name: &str) -> Result<Budget> {
+        // Clients choose the names, and each name is kept for as long as its tenant.
+        let shortened = (name.len() > LONGEST_LABEL).then(|| label(&name.into()));
+        let name = shortened.as_deref().unwrap_or(name);
         // The program can close a tenant's budget. Its next request then gets a new one.
         let is_open = |budget: &&Budget| !budget.node().has(Flag::Closed);
         if let Some(budget) = unpoisoned(self.known.read()).by_name.get(name).filter(is_open) {
@@ -77,32 +81,26 @@ impl Tenants {
         for _ in 0..CANDIDATES.min(known.in_turn.len()) {
             let Some(name) = known.in_turn.pop_front() else { break };
             if known.by_name.get(&name).is_some_and(is_idle_and_empty) {
-                known.by_name.remove(&name).into_iter().for_each(|budget| self.let_go(&budget));
+                known.by_name.remove(&name);
                 return true;
             }
             known.in_turn.push_back(name);
         }
         false
     }
-
-    /// A limit keeps a tenant's budget for good, so the layer takes back the one that it set.
-    fn let_go(&self, budget: &Budget) {
-        if budget.node().level(MemoryKind::Host).account.limit() == self.rules.tenant_limit {
-            bookings::set_limit(&mut ledger(), budget.node(), MemoryKind::Host, None);
-        }
-    }
 }
 
 fn is_idle_and_empty(budget: &Budget) -> bool {
     let node = budget.node();
     // Reading the bytes also recalls the credit, which would keep a holder alive.
-    if !budget.0.is_the_only_one() || budget.used_bytes() > STRAY_BYTES {
+    if budget.used_bytes() > STRAY_BYTES {
         return false;
     }
     let _ledger = ledger();
     node.children.members().is_empty() && node.holders.members().is_empty()
 }
 
+/// Unlike a limit that the program sets, this one does not keep the budget once its handles are gone.
 fn set_limit_if_none(budget: &Budget, limit: Option<Limit>) {
     if limit.is_some() && budget.limit().is_none() {
         bookings::set_limit(&mut ledger(), budget.node(), MemoryKind::Host, limit);

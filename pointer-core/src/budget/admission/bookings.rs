@@ -173,7 +173,6 @@ pub(crate) fn set_limit(
         Node::alarms().add(1);
     }
     visit.stir(level);
-    node.keep_if_limited();
 }
 
 /// Stops all charges at `node` and below it.

@@ -41,19 +41,12 @@ impl BudgetRef {
     pub(crate) fn node_unless_root(&self) -> Option<&Arc<Node>> {
         self.0.as_ref().map(|handle| &handle.node)
     }
-
-    /// Whether no other reference to the budget exists.
-    #[cfg(feature = "tower")]
-    pub(crate) fn is_the_only_one(&self) -> bool {
-        let is_alone = |handle: &Arc<Handle>| Arc::strong_count(handle) == 1;
-        self.0.as_ref().is_some_and(|handle| is_alone(handle) && handle.node.handles.get() == 1)
-    }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
         let node = &self.node;
-        if node.handles.subtract(1) > 0 || (node.has(Flag::Tenant) && node.has_a_limit()) {
+        if node.handles.subtract(1) > 0 || node.has(Flag::Kept) {
             return;
         }
         // A loan keeps its budget's node alive, and a budget without handles gets no new one.

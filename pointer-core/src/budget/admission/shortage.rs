@@ -46,6 +46,8 @@ pub(crate) struct Reading {
     pub(crate) cached: u64,
     pub(crate) pending: u64,
     pub(crate) heaps: [u64; 2],
+    /// The heap bytes that count against the limit.
+    bounded_heaps: [u64; 2],
     set_aside: u64,
     limit: Limit,
 }
@@ -76,6 +78,7 @@ impl Reading {
             cached,
             pending,
             heaps,
+            bounded_heaps: if account.bounds().1 { heaps } else { [0; 2] },
             set_aside,
             limit,
         })
@@ -86,8 +89,8 @@ impl Reading {
         self.totals.admitted.saturating_sub(self.cached)
     }
 
-    pub(crate) fn used(&self) -> u64 {
-        self.charged() + self.heaps.iter().sum::<u64>()
+    fn used(&self) -> u64 {
+        self.charged() + self.bounded_heaps.iter().sum::<u64>()
     }
 
     /// By how much the limit would be passed with `requested` more bytes. A check, which requests
@@ -105,7 +108,7 @@ impl Reading {
             physical: false,
             requested,
             used: self.used(),
-            heaps: self.heaps,
+            heaps: self.bounded_heaps,
             cached: self.cached,
             set_aside: self.set_aside,
             limit: self.limit,

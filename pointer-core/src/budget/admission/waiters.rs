@@ -169,7 +169,9 @@ impl Waiters {
         if let Err(closed) = holder.node.check_open() {
             return self.decide(visit, ticket, Outcome::Failed(closed));
         }
-        if let Some(level) = levels.clone().find(|level| bytes > level.account.most_bytes()) {
+        if let Some(level) =
+            levels.clone().find(|level| bytes > level.account.effective_limit().bytes)
+        {
             return self.decide(visit, ticket, Outcome::Hopeless(Arc::clone(level.node)));
         }
         // From the grant until the waiter has left the queues, its bytes also count as set aside.

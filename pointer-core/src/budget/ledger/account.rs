@@ -4,7 +4,7 @@
 
 use std::panic::Location;
 
-use super::settings::settings;
+use super::settings::MAX_BYTES;
 use crate::base::counter::{Counter, WideCounter};
 use crate::base::refusal::{Limit, LimitSource, MemoryKind};
 
@@ -72,8 +72,8 @@ impl Amount {
 pub(crate) struct Account {
     pub(crate) kind: MemoryKind,
     totals: WideCounter,
-    /// The bytes in the low half. The high half is `UNSET`, `FROM_SETTINGS`, or the address of the
-    /// `Location` that set the limit.
+    /// The bytes in the low half. The high half is `UNSET`, one of the `FROM_` numbers, or the
+    /// address of the `Location` that set the limit.
     limit: WideCounter,
     /// Running sums of the bytes that came into doubt and left it. See [`Self::in_doubt`].
     doubt_begun: Counter,
@@ -95,7 +95,9 @@ pub(crate) struct Account {
 }
 
 const UNSET: usize = 0;
-const FROM_SETTINGS: usize = 1;
+const FROM_CGROUP: usize = 1;
+const FROM_RAM: usize = 2;
+const FROM_ENVIRONMENT: usize = 3;
 
 impl Account {
     pub(super) fn new(kind: MemoryKind) -> Self {
@@ -166,7 +168,9 @@ impl Account {
         let word = self.limit.get();
         let source = match (word >> 64) as usize {
             UNSET => return None,
-            FROM_SETTINGS => settings().max_bytes?.source,
+            FROM_CGROUP => LimitSource::Cgroup,
+            FROM_RAM => LimitSource::Ram,
+            FROM_ENVIRONMENT => LimitSource::Environment(MAX_BYTES),
             // SAFETY: `set_limit` stored this address of a `&'static Location`.
             place => LimitSource::Program(unsafe { &*std::ptr::with_exposed_provenance(place) }),
         };
@@ -175,13 +179,16 @@ impl Account {
 
     /// Sets a limit that the program gave, or the one that the settings give the root.
     pub(crate) fn set_limit(&self, limit: Option<Limit>) {
-        let (bytes, source) = match limit {
-            None => (0, UNSET),
-            Some(Limit { bytes, source: LimitSource::Program(place) }) => {
-                (bytes, std::ptr::from_ref::<Location<'static>>(place).expose_provenance())
+        let source = match limit.map(|limit| limit.source) {
+            None | Some(LimitSource::AddressSpace) => UNSET,
+            Some(LimitSource::Cgroup) => FROM_CGROUP,
+            Some(LimitSource::Ram) => FROM_RAM,
+            Some(LimitSource::Environment(_)) => FROM_ENVIRONMENT,
+            Some(LimitSource::Program(place)) => {
+                std::ptr::from_ref::<Location<'static>>(place).expose_provenance()
             }
-            Some(Limit { bytes, .. }) => (bytes, FROM_SETTINGS),
         };
+        let bytes = limit.map_or(0, |limit| limit.bytes);
         self.limit.set((source as u128) << 64 | u128::from(bytes));
         self.revise();
     }
@@ -191,12 +198,17 @@ impl Account {
         self.limit().filter(|limit| limit.bytes < NO_LIMIT.bytes).unwrap_or(NO_LIMIT)
     }
 
-    /// The bytes of [`effective_limit`](Self::effective_limit). The allocator may call this form.
+    /// The bytes of [`effective_limit`](Self::effective_limit), and whether the heaps count
+    /// against them.
+    ///
+    /// They do unless the limit is the root's default. A vector's spare capacity takes no memory,
+    /// and one tenant's must not stop all others under a limit that nobody asked for.
     #[inline]
-    pub(crate) fn most_bytes(&self) -> u64 {
-        match self.limit.get() {
-            0 => NO_LIMIT.bytes,
-            word => NO_LIMIT.bytes.min(word as u64),
+    pub(crate) fn bounds(&self) -> (u64, bool) {
+        let word = self.limit.get();
+        match (word >> 64) as usize {
+            UNSET => (NO_LIMIT.bytes, true),
+            source => (NO_LIMIT.bytes.min(word as u64), !matches!(source, FROM_CGROUP | FROM_RAM)),
         }
     }
 

@@ -13,7 +13,7 @@ pub(crate) const LONGEST_LABEL: usize = 256;
 /// What would make a path ambiguous or unprintable is encoded. Percent signs do that, because
 /// Prometheus exporters take a backslash for an escape that is already made, and so merge different
 /// names. A name that is too long is cut, and ends in `%~` and a hash of the whole name.
-pub(super) fn label(name: &Arc<str>) -> Arc<str> {
+pub(crate) fn label(name: &Arc<str>) -> Arc<str> {
     match percent_encode(name, |c| matches!(c, '/' | '\\' | '%') || disturbs_layout(c)) {
         encoded if encoded.len() > LONGEST_LABEL => {
             // FNV-1a, which is the same in every run, so that saved snapshots can be compared.

@@ -11,6 +11,7 @@ use crate::base::size::{parse_size, unquoted};
 use crate::os::cgroup::Cgroup;
 use crate::os::process::total_physical_bytes;
 
+pub(super) const MAX_BYTES: &str = "NATPTR_MAX_BYTES";
 const DEFAULT_MAX_RETRIES: u32 = 10;
 
 #[derive(Debug)]
@@ -64,7 +65,7 @@ impl Settings {
             let bytes = parse_limit(&text, whole).map_err(|cause| reject(name, cause));
             Some(Limit { bytes: bytes.unwrap_or(Some(0))?, source: LimitSource::Environment(name) })
         };
-        let max_bytes = limit("NATPTR_MAX_BYTES");
+        let max_bytes = limit(MAX_BYTES);
         let max_physical_bytes = limit("NATPTR_MAX_PHYSICAL_BYTES");
         let name = "NATPTR_MAX_RETRIES";
         let max_retries = text_of(name).map_or(DEFAULT_MAX_RETRIES, |text| {

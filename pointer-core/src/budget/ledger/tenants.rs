@@ -24,7 +24,8 @@ impl Node {
     pub(crate) fn keep_if_limited(self: &Arc<Self>) {
         let Some(parent) = self.parent.as_ref().filter(|_| self.has(Flag::Tenant)) else { return };
         let mut tenants = lock!(parent.tenants);
-        if self.has(Flag::Tenant) && self.has_a_limit() {
+        self.set(Flag::Kept, self.has(Flag::Tenant) && self.has_a_limit());
+        if self.has(Flag::Kept) {
             tenants.kept.insert(self.serial, Arc::clone(self));
         } else {
             tenants.kept.remove(&self.serial);
@@ -37,6 +38,7 @@ impl Node {
         let mut tenants = lock!(parent.tenants);
         if self.has(Flag::Tenant) {
             self.set(Flag::Tenant, false);
+            self.set(Flag::Kept, false);
             tenants.by_name.remove(&self.name);
             tenants.kept.remove(&self.serial);
         }

@@ -69,6 +69,8 @@ pub(crate) enum Flag {
     CountsOverhead = 4,
     /// Host memory was charged or limited here or below.
     UsesHost = 8,
+    /// The parent keeps this tenant, because the program gave the tenant a limit.
+    Kept = 16,
 }
 
 /// The children that `get_or_create` made.
@@ -337,7 +339,7 @@ impl Level<'_> {
         self.node.owner.as_ref().filter(|_| self.account.kind == MemoryKind::Host)
     }
 
-    /// The bytes of both heaps that count against this limit.
+    /// The bytes of both heaps, here and below.
     #[inline]
     pub(crate) fn heap_bytes(self) -> u64 {
         self.owner().map_or(0, Owner::total)
@@ -351,9 +353,9 @@ impl Level<'_> {
     /// the account is overdrawn.
     #[inline]
     pub(crate) fn room(self, totals: Totals) -> i128 {
-        i128::from(self.account.most_bytes())
-            - i128::from(totals.admitted)
-            - i128::from(self.heap_bytes())
+        let (most, bounds_heaps) = self.account.bounds();
+        let heap_bytes = if bounds_heaps { self.heap_bytes() } else { 0 };
+        i128::from(most) - i128::from(totals.admitted) - i128::from(heap_bytes)
     }
 
     /// Whether freed bytes may be used again without asking this account.

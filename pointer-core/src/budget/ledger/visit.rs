@@ -108,7 +108,7 @@ fn note_rise((level, admitted): (Level<'_>, u64)) {
     let heap_bytes = level.heap_bytes();
     level.account.peak.raise_to(admitted + heap_bytes);
     // The heap may have grown between the judging and the raising, without seeing this charge.
-    if heap_bytes > 0 && admitted + heap_bytes > level.account.most_bytes() {
+    if heap_bytes > 0 && level.room(level.account.totals()) < 0 {
         Node::alarms().add(1);
     }
 }

@@ -28,8 +28,9 @@ use crate::base::threads::ExitHook;
 
 /// Requests of up to this size may use the grace of a [`Fallible`] stretch.
 const SMALL_REQUEST: u64 = 512;
-/// What small requests get beyond the limit in one such stretch. Libraries need a little memory to
-/// report a failure, and glibc aborts if it cannot record a thread-local's destructor.
+/// What small requests get beyond the limit in one such stretch, before its first null and again
+/// after it. glibc aborts if it cannot record a thread-local's destructor, and libraries need a
+/// little memory to report a failure.
 const GRACE: u64 = 16 << 10;
 
 /// Starts as all zeros and has no destructor, so it works at any moment of a thread's life.
@@ -43,6 +44,7 @@ struct Meter {
     is_paused: Cell<bool>,
     may_refuse: Cell<bool>,
     grace_left: Cell<u64>,
+    has_refused: Cell<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,6 +66,7 @@ per_thread! {
         is_paused: Cell::new(false),
         may_refuse: Cell::new(false),
         grace_left: Cell::new(0),
+        has_refused: Cell::new(false),
     };
 }
 
@@ -166,13 +169,21 @@ pub(crate) fn uncharged<R>(allocate: impl FnOnce() -> R) -> R {
 }
 
 /// While this lives, [`refuses`] says yes at a limit. It holds the settings to go back to.
-pub(crate) struct Fallible(bool, u64);
+pub(crate) struct Fallible {
+    may_refuse: bool,
+    grace_left: u64,
+    has_refused: bool,
+}
 
 impl Fallible {
     pub(crate) fn begin() -> Self {
         METER.with(|meter| {
             meter.post();
-            Self(meter.may_refuse.replace(true), meter.grace_left.replace(GRACE))
+            Self {
+                may_refuse: meter.may_refuse.replace(true),
+                grace_left: meter.grace_left.replace(GRACE),
+                has_refused: meter.has_refused.replace(false),
+            }
         })
     }
 }
@@ -180,8 +191,9 @@ impl Fallible {
 impl Drop for Fallible {
     fn drop(&mut self) {
         METER.with(|meter| {
-            meter.may_refuse.set(self.0);
-            meter.grace_left.set(self.1);
+            meter.may_refuse.set(self.may_refuse);
+            meter.grace_left.set(self.grace_left);
+            meter.has_refused.set(self.has_refused);
         });
     }
 }
@@ -256,12 +268,15 @@ impl Meter {
         if i128::from(size) <= self.room() {
             return false;
         }
-        let grace_left = self.grace_left.get().checked_sub(size).filter(|_| size <= SMALL_REQUEST);
-        match grace_left {
-            Some(left) => self.grace_left.set(left),
-            None => self.node().into_iter().for_each(|node| node.count_refusal(MemoryKind::Host)),
+        if size <= SMALL_REQUEST.min(self.grace_left.get()) {
+            self.grace_left.set(self.grace_left.get() - size);
+            return false;
         }
-        grace_left.is_none()
+        if !self.has_refused.replace(true) {
+            self.grace_left.set(GRACE);
+        }
+        self.node().into_iter().for_each(|node| node.count_refusal(MemoryKind::Host));
+        true
     }
 
     #[inline]
@@ -289,9 +304,9 @@ impl Meter {
 /// Raises the peaks above a heap that has grown, and stops the budgets that it has overdrawn.
 fn note_growth(node: &Arc<Node>) {
     for level in node.chain(MemoryKind::Host) {
-        let held = level.account.totals().admitted + level.heap_bytes();
-        level.account.peak.raise_to(held);
-        if held > level.account.most_bytes() {
+        let totals = level.account.totals();
+        level.account.peak.raise_to(totals.admitted + level.heap_bytes());
+        if level.room(totals) < 0 {
             Node::alarms().add(1);
             suspend(level);
         }

@@ -8,28 +8,43 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// Defines a function for each of the next allocator's, which finds its address on first use.
-/// `$missing` is the result until there is one.
+/// Defines a function for each of the next allocator's. The first call of any of them finds the
+/// addresses of all. `$missing` is the result until then.
 macro_rules! next_functions {
-    ($($name:ident = $symbol:literal($($argument:ident: $type:ty),*) $(-> $result:ty, else $missing:expr)?;)*) => {$(
-        /// # Safety
-        /// As for C's function of this name.
-        #[inline(always)]
-        pub(super) unsafe fn $name($($argument: $type),*) $(-> $result)? {
-            type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
-            static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(on_first_use as Function as *mut c_void);
-
-            unsafe extern "C" fn on_first_use($($argument: $type),*) $(-> $result)? {
-                let Some(address) = look_up($symbol) else { return $($missing)? };
-                ADDRESS.store(address, Release);
-                // SAFETY: the promise made to the outer function.
-                unsafe { $name($($argument),*) }
-            }
-
-            // SAFETY: the address is that of a function with this signature. The caller promises the rest.
-            unsafe { std::mem::transmute::<*mut c_void, Function>(ADDRESS.load(Acquire))($($argument),*) }
+    ($($name:ident = $symbol:literal($($argument:ident: $type:ty),*) $(-> $result:ty, else $missing:expr)?;)*) => {
+        struct Addresses {
+            $($name: AtomicPtr<c_void>,)*
         }
-    )*};
+
+        static ADDRESSES: Addresses = Addresses {$(
+            $name: {
+                unsafe extern "C" fn on_first_use($($argument: $type),*) $(-> $result)? {
+                    let Some(_) = look_up($symbol) else { return $($missing)? };
+                    look_up_all();
+                    // SAFETY: the promise made to the function that called through this address.
+                    unsafe { $name($($argument),*) }
+                }
+                AtomicPtr::new(on_first_use as *mut c_void)
+            },
+        )*};
+
+        /// A later lookup could come from inside `dlerror`, whose message `dlsym` would then free.
+        fn look_up_all() {
+            $(look_up($symbol).into_iter().for_each(|found| ADDRESSES.$name.store(found, Release));)*
+        }
+
+        $(
+            /// # Safety
+            /// As for C's function of this name.
+            #[inline(always)]
+            pub(super) unsafe fn $name($($argument: $type),*) $(-> $result)? {
+                type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
+                let address = ADDRESSES.$name.load(Acquire);
+                // SAFETY: the address is that of a function with this signature. The caller promises the rest.
+                unsafe { std::mem::transmute::<*mut c_void, Function>(address)($($argument),*) }
+            }
+        )*
+    };
 }
 
 next_functions! {
