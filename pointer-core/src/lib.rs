@@ -11,6 +11,8 @@ mod base;
 mod block;
 mod budget;
 pub mod ffi;
+#[cfg(feature = "governor")]
+mod governor;
 pub mod heap;
 pub mod indexer;
 pub mod io;
@@ -33,9 +35,8 @@ pub use crate::base::size::{format_bytes, parse_bytes, parse_size};
 pub use crate::block::deallocator::{
     CustomDeallocator, Deallocator, DeallocatorKind, NativeDeallocator,
 };
-pub use crate::budget::admission::physical::{
-    max_physical_bytes, physical_bytes_inaccurate, set_max_physical_bytes,
-};
+pub use crate::budget::admission::physical::limit::{max_physical_bytes, set_max_physical_bytes};
+pub use crate::budget::admission::physical::quota::physical_bytes_inaccurate;
 pub use crate::budget::admission::pressure::{max_retries, set_max_retries};
 pub use crate::budget::entered::{EnteredBudget, in_current_budget};
 pub use crate::budget::ledger::settings::check_settings;
@@ -47,6 +48,8 @@ pub use crate::budget::{
     total_count,
 };
 pub use crate::ffi::function::FunctionPointer;
+#[cfg(feature = "governor")]
+pub use crate::governor::Governor;
 pub use crate::os::process::{available_physical_bytes, physical_bytes, total_physical_bytes};
 pub use crate::os::trim::trim_memory;
 pub use crate::pointer::guard::{OwnedReadGuard, OwnedWriteGuard, ReadGuard, WriteGuard};

@@ -5,6 +5,8 @@ mod process;
 mod support;
 
 mod budgets;
+#[cfg(feature = "cli")]
+mod command;
 #[cfg(feature = "tracing")]
 mod events;
 #[cfg(feature = "json")]
@@ -12,10 +14,16 @@ mod json;
 mod ledger;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod offenders;
+#[cfg(feature = "html")]
+mod page;
 mod physical;
 mod pressure;
+mod prometheus;
 mod races;
 mod reconciliation;
+#[cfg(feature = "axum")]
+mod router;
 mod settings;
 mod snapshots;
 #[cfg(feature = "stacks")]

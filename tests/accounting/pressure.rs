@@ -138,3 +138,26 @@ fn a_refusal_never_sleeps() {
         assert!(times_slept() - before < 100);
     });
 }
+
+#[test]
+fn the_largest_holder_gives_first_however_late_it_registered() {
+    let parent = limited("caches", 1100);
+    let (_small, asked_small) = cache_of_ten(&parent, 10);
+    let (_large, asked_large) = cache_of_ten(&parent.child("large"), 100);
+    let _first = hold(&parent.child("query"), 250);
+    let calls = || [&asked_small, &asked_large].map(|asked| asked.lock().unwrap().len());
+    assert_eq!(calls(), [0, 3]);
+    drop(_first);
+    let _all = hold(&parent.child("query"), 1100);
+    assert_eq!(calls(), [10, 10]);
+}
+
+#[test]
+fn room_under_one_limit_goes_on_to_the_reclaimers_of_the_next() {
+    let parent = limited("outer", 200);
+    let inner = parent.child("inner");
+    inner.set_limit(Some(100));
+    let (_own, _others) = (cache_of_ten(&inner, 10), cache_of_ten(&parent.child("other"), 10));
+    parent.set_limit(Some(150));
+    assert!(inner.reserve(Host, 20).is_ok());
+}

@@ -85,3 +85,38 @@ fn a_device_without_a_measurement_is_unknown_and_not_zero() {
         }
     });
 }
+
+#[test]
+fn neither_a_trim_nor_an_unwritten_pointer_is_unexplained() {
+    alone(|| {
+        let in_mib = |bytes: u64| (bytes + MIB / 2) / MIB;
+        let mut blocks: Vec<_> = (0..3200).map(|_| touched(64 << 10)).collect();
+        let _survivors: Vec<_> = blocks.iter().skip(99).step_by(100).cloned().collect();
+        blocks.clear();
+        let _unwritten = BytePointer::new(300 << 20).unwrap();
+        for retained in [190..=200, 0..=2] {
+            let report = Report::take();
+            assert!(
+                retained.contains(&in_mib(report.allocator_retained_bytes().unwrap())),
+                "{report}"
+            );
+            assert_eq!(in_mib(report.unwritten_bytes().unwrap()), 300);
+            assert!(report.unexplained_bytes().unwrap().unsigned_abs() < 8 * MIB, "{report}");
+            natptr::trim_memory();
+        }
+    });
+}
+
+#[test]
+fn recent_refusals_are_bounded_and_repeats_share_a_row() {
+    alone(|| {
+        let refuse = |name: &str| limited(name, 1).reserve(MemoryKind::Host, 2).unwrap_err();
+        (0..100).for_each(|number| _ = refuse(&format!("once-{number}")));
+        (0..1000).for_each(|_| _ = refuse("again"));
+        let text = Report::take().to_string();
+        let rows: Vec<_> =
+            text.lines().skip_while(|line| !line.ends_with("requester")).skip(1).collect();
+        assert!(rows[0].contains("1,000") && rows[0].ends_with("process/again"), "{text}");
+        assert!(rows.len() == 32 && rows[1].ends_with("process/once-99"), "{text}");
+    });
+}

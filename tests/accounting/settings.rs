@@ -39,6 +39,8 @@ fn sizes_are_understood_as_people_type_them() {
         ("100b", 100),
         ("1_000_000", 1_000_000),
         (".5k", 512),
+        ("129e6", 129_000_000),
+        ("1.5E+9", 1_500_000_000),
         ("75%", usable_memory() * 3 / 4),
     ] {
         alone_with(&SIZES.map(|name| (name, text)), || {
@@ -63,7 +65,7 @@ fn each_variable_sets_its_own_limit_and_is_named_in_a_refusal() {
 
 #[test]
 fn only_an_explicit_value_lifts_a_limit() {
-    for text in ["0", "none", "Unlimited"] {
+    for text in ["0", "none", "Unlimited", "max", "infinity"] {
         alone_with(&SIZES.map(|name| (name, text)), || {
             assert_eq!([max_bytes(), max_physical_bytes()], [None; 2]);
             assert!(BytePointer::new(1).is_ok());
@@ -73,8 +75,20 @@ fn only_an_explicit_value_lifts_a_limit() {
 
 #[test]
 fn a_bad_setting_is_named_at_start_up_and_by_every_allocation() {
-    let sizes =
-        ["1,5G", "-1G", "16777216T", "0.0001k", "0%", "1.5", "1.000", "1e9", "1G # cap", "${CAP}"];
+    let sizes = [
+        "1,5G",
+        "-1G",
+        "16777216T",
+        "0.0001k",
+        "0%",
+        "1.5",
+        "1.000",
+        "1.25e1",
+        "1e99",
+        "200P",
+        "1G # cap",
+        "${CAP}",
+    ];
     let sizes = SIZES.into_iter().flat_map(|name| sizes.map(|text| (name, text)));
     for (name, text) in sizes.chain(["-1", "ten", "1.5"].map(|text| ("NATPTR_MAX_RETRIES", text))) {
         alone_with(&[(name, text)], || {

@@ -177,3 +177,19 @@ mod profile {
         assert_eq!(tagged.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn with_little_room_a_snapshot_names_only_the_functions_and_takes_little_memory() {
+    alone(|| {
+        set_stack_sampling(Some(0));
+        let _held = small_caller();
+        let limit = allow_more(8 * MIB);
+        let caller = || Snapshot::take().call_sites()[0].stacks()[0].frames()[1].clone();
+        let plain = caller();
+        assert!(plain.function().ends_with("small_caller") && plain.line().is_none(), "{plain}");
+        assert!(natptr::physical_bytes().unwrap() < limit);
+
+        natptr::set_max_physical_bytes(None);
+        assert!(caller().function() == plain.function() && caller().line().is_some());
+    });
+}

@@ -78,3 +78,11 @@ pub fn hostile_tenants(parent: &Budget) -> Vec<(Budget, Reservation)> {
     let charged = |(tenant, bytes): (Budget, u64)| (tenant.clone(), hold(&tenant, bytes));
     tenants.into_iter().chain([nested]).zip(1..).map(charged).collect()
 }
+
+/// Sets the physical limit to `bytes` more than the process has now, and returns that limit.
+#[track_caller]
+pub fn allow_more(bytes: u64) -> u64 {
+    let limit = natptr::physical_bytes().unwrap() + bytes;
+    natptr::set_max_physical_bytes(Some(limit));
+    limit
+}

@@ -11,6 +11,8 @@ mod c_heap;
 #[cfg(feature = "allocator-api2")]
 mod collections;
 mod faults;
+#[cfg(feature = "governor")]
+mod governor;
 #[cfg(feature = "tower")]
 mod layer;
 mod propagation;

@@ -142,3 +142,15 @@ fn untouched_capacity_stops_nobody_under_the_default_limit() {
         assert_eq!(neighbour.check().unwrap_err().refusal().unwrap().budget(), "process");
     });
 }
+
+#[test]
+fn a_heap_that_grows_to_the_physical_limit_stops_its_tenant_without_any_budget_limit() {
+    alone(|| {
+        let (greedy, neighbour) = (tenant(), tenant());
+        natptr::set_max_physical_bytes(Some(natptr::physical_bytes().unwrap() + 100 * MIB));
+        let grow = || greedy.check().ok().map(|()| vec![1_u8; 100 << 10]);
+        let held: Vec<_> = inside(&greedy, || std::iter::from_fn(grow).take(3000).collect());
+        assert!((950..=1050).contains(&held.len()), "{}", held.len());
+        assert!(neighbour.check().is_ok() && BytePointer::new_in(1 << 20, &neighbour).is_ok());
+    });
+}

@@ -54,3 +54,11 @@ pub fn in_forked_child(body: impl FnOnce() -> natptr::Result<()>) {
         assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
     }
 }
+
+/// A new, empty folder.
+pub fn scratch_folder(name: &str) -> std::path::PathBuf {
+    let folder = format!("{}/{name}-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+    _ = std::fs::remove_dir_all(&folder);
+    std::fs::create_dir(&folder).unwrap();
+    folder.into()
+}

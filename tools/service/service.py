@@ -17,12 +17,13 @@ ALLOCATORS = ("glibc", "jemalloc", "mimalloc")
 MIB = 1 << 20
 
 
-def build(allocator: str) -> Path:
+def build(allocator: str, folder: Path = FOLDER) -> Path:
+    """Builds the program in `folder`, which is named as the folder is."""
     features = "" if allocator == "glibc" else allocator
-    target = FOLDER / "target"
+    target, name = FOLDER / "target", folder.name
     command = ["cargo", "build", "--quiet", "--release", "--locked", "--features", features]
-    subprocess.run([*command, "--target-dir", target], cwd=FOLDER, check=True)
-    return Path(shutil.copy(target / "release/service", target / f"service-{allocator}"))
+    subprocess.run([*command, "--target-dir", target], cwd=folder, check=True)
+    return Path(shutil.copy(target / "release" / name, target / f"{name}-{allocator}"))
 
 
 @dataclass
@@ -57,13 +58,32 @@ class Service:
 
 
 @contextmanager
+def child_cgroup(limit: int) -> Iterator[Path]:
+    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    if "memory" in groups:
+        parent, limit_file = "/sys/fs/cgroup/memory" + groups["memory"], "memory.limit_in_bytes"
+    else:
+        parent, limit_file = "/sys/fs/cgroup" + groups[""], "memory.max"
+    child = Path(parent, f"natptr-{os.getpid()}")
+    child.mkdir()
+    try:
+        (child / limit_file).write_text(str(limit))
+        yield child
+    finally:
+        child.rmdir()
+
+
+def joining(cgroup: Path | None) -> list[str]:
+    """What goes before a command, so that the command starts inside `cgroup`."""
+    return ["sh", "-c", 'echo $$ > "$0" && exec "$@"', f"{cgroup}/cgroup.procs"] if cgroup else []
+
+
+@contextmanager
 def running(
     program: Path, tenants: list[str], settings: dict[str, str], cgroup: Path | None = None
 ) -> Iterator[Service]:
-    # The shell joins the cgroup first, so that the service finds its limit as it starts.
-    join = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', f"{cgroup}/cgroup.procs"] if cgroup else []
     with subprocess.Popen(
-        [*join, str(program), "0", *tenants],
+        [*joining(cgroup), str(program), "0", *tenants],
         env=os.environ | settings,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

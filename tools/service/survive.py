@@ -5,7 +5,6 @@ It needs the right to make a child of its own memory cgroup, which it removes ag
 """
 
 import argparse
-import os
 import struct
 import sys
 import threading
@@ -15,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from service import ALLOCATORS, MIB, Service, build, print_verdicts, running
+from service import ALLOCATORS, MIB, Service, build, child_cgroup, print_verdicts, running
 
 CONTAINER_LIMIT = 256 * MIB
 LEAST_SEEN = 0.85
@@ -54,22 +53,6 @@ MODEST: list[Request] = [
 ]
 
 
-@contextmanager
-def child_cgroup(limit: int) -> Iterator[Path]:
-    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
-    if "memory" in groups:
-        parent, limit_file = "/sys/fs/cgroup/memory" + groups["memory"], "memory.limit_in_bytes"
-    else:
-        parent, limit_file = "/sys/fs/cgroup" + groups[""], "memory.max"
-    child = Path(parent, f"natptr-{os.getpid()}")
-    child.mkdir()
-    try:
-        (child / limit_file).write_text(str(limit))
-        yield child
-    finally:
-        child.rmdir()
-
-
 def send(service: Service, tenant: str, requests: list[Request]) -> Counter[int]:
     return Counter(service.call("POST", path, tenant, body)[0] for path, body in requests)
 
@@ -85,33 +68,35 @@ def without_limits(program: Path, title: str) -> tuple[bool, str]:
     return set(statuses) == {200} and seen >= LEAST_SEEN, figures
 
 
-def in_container(program: Path) -> list[tuple[bool, str]]:
-    stop = threading.Event()
+@contextmanager
+def bystanders_at_work(service: Service) -> Iterator[dict[str, Counter[int]]]:
+    """Keeps two modest tenants busy. Their statuses are complete once the block has ended."""
+    stop, statuses = threading.Event(), {name: Counter[int]() for name in BYSTANDERS}
 
-    def keep_busy(service: Service, tenant: str) -> Counter[int]:
-        statuses = Counter[int]()
+    def keep_busy(tenant: str) -> None:
         while not stop.wait(0.005):
-            statuses += send(service, tenant, MODEST)
-        return statuses
+            statuses[tenant] += send(service, tenant, MODEST)
 
-    with (
-        child_cgroup(CONTAINER_LIMIT) as cgroup,
-        running(program, [], {}, cgroup) as service,
-        ThreadPoolExecutor() as pool,
-    ):
-        bystanders = {name: pool.submit(keep_busy, service, name) for name in BYSTANDERS}
-        greedy = {title: Counter[int]() for title in GREEDY}
+    with ThreadPoolExecutor() as pool:
+        work = pool.map(keep_busy, BYSTANDERS)
         try:
+            yield statuses
+        finally:
+            stop.set()
+        list(work)
+
+
+def in_container(program: Path) -> list[tuple[bool, str]]:
+    with child_cgroup(CONTAINER_LIMIT) as cgroup, running(program, [], {}, cgroup) as service:
+        greedy = {title: Counter[int]() for title in GREEDY}
+        with bystanders_at_work(service) as others:
             for title in list(GREEDY) * ROUNDS:
                 greedy[title] += send(service, OFFENDER, GREEDY[title])
                 service.call("DELETE", "/cache")
-        finally:
-            stop.set()
         verdicts = [
             (set(statuses) - {200} == {503}, f"{title}: {dict(statuses)}")
             for title, statuses in greedy.items()
         ]
-        others = {name: work.result() for name, work in bystanders.items()}
         others[f"{OFFENDER} afterwards"] = send(service, OFFENDER, MODEST)
         verdicts += [(set(each) == {200}, f"{name}: {dict(each)}") for name, each in others.items()]
         if service.process.poll() is not None:

@@ -5,9 +5,7 @@
 //! ```
 
 mod leaks;
-mod operator;
 mod rejection;
-mod trimmer;
 mod work;
 
 use std::net::Ipv4Addr;
@@ -15,6 +13,8 @@ use std::process::ExitCode;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
+use axum::routing::delete;
+use natptr::Governor;
 use natptr::prelude::*;
 use natptr::tower::BudgetLayer;
 use tokio::net::TcpListener;
@@ -47,10 +47,11 @@ POST   /unzip                     expands a body of zstd
 POST   /sort?rows=N               sorts N rows in SQLite
 POST   /cache/KEY                 parses the body, and keeps the value
 POST   /hold?bytes=N&millis=N     holds the body and some scratch
+POST   /grow?bytes=N&millis=N     fills a vector with 1 MiB every so often
 POST   /leak/KIND?bytes=N         plants a leak: rust, c or pointer
 For the operator:
 DELETE /cache  /leak
-GET    /metrics  /report  /report.json  /heap
+GET    /  /metrics  /report  /report.json  /heap
 ";
 
 type Failure = Box<dyn std::error::Error>;
@@ -78,7 +79,12 @@ fn run() -> Result<(), Failure> {
     if IS_PROTECTED {
         routes = protect(routes, arguments)?;
     }
-    let routes = routes.merge(operator::routes()?);
+    let _governor = IS_PROTECTED.then(start_governor).transpose()?;
+    // These answers name tenants, so a real service keeps them on a private port.
+    let routes = routes
+        .merge(natptr::report::router())
+        .route("/cache", delete(async || work::cache().clear()))
+        .route("/leak", delete(async || leaks::planted().clear()));
 
     tokio::runtime::Runtime::new()?.block_on(async {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
@@ -89,16 +95,21 @@ fn run() -> Result<(), Failure> {
     })
 }
 
+fn start_governor() -> natptr::Result<Governor> {
+    let default = || std::env::temp_dir().join("natptr-service");
+    Governor::start(std::env::var_os("REPORT_FOLDER").map_or_else(default, Into::into))
+}
+
 /// Gives each request a budget under its tenant's. The `known` tenants have metrics from the start.
 fn protect(routes: Router, known: impl Iterator<Item = String>) -> Result<Router, Failure> {
     let limit = match std::env::var("TENANT_LIMIT") {
-        Ok(text) => natptr::parse_size(&text, natptr::total_physical_bytes()?)?,
-        Err(_) => DEFAULT_TENANT_LIMIT,
+        Ok(text) if text == "none" => None,
+        Ok(text) => Some(natptr::parse_size(&text, natptr::total_physical_bytes()?)?),
+        Err(_) => Some(DEFAULT_TENANT_LIMIT),
     };
-    known.for_each(|name| Budget::root().get_or_create(name).set_limit(Some(limit)));
+    known.for_each(|name| Budget::root().get_or_create(name).set_limit(limit));
     Budget::root().set_count_overhead(true);
     natptr::set_stack_sampling(Some(512 << 10));
-    std::thread::spawn(trimmer::run);
 
     // A real service takes the name from whatever authenticates its clients.
     let budgets = BudgetLayer::new(|request| {
@@ -106,5 +117,9 @@ fn protect(routes: Router, known: impl Iterator<Item = String>) -> Result<Router
             request.headers.get("tenant").and_then(|it| it.to_str().ok()).unwrap_or("guest").into(),
         )
     });
-    Ok(routes.layer(budgets.tenant_limit(limit).max_tenants(100)))
+    let budgets = match limit {
+        Some(limit) => budgets.tenant_limit(limit),
+        None => budgets,
+    };
+    Ok(routes.layer(budgets.max_tenants(100)))
 }

@@ -33,6 +33,7 @@ pub fn routes() -> Router {
         .route("/sort", post(|Query(query)| blocking(|| sort(query))))
         .route("/cache/{key}", post(|Path(key), head, body| blocking(|| keep(key, head, body))))
         .route("/hold", post(hold))
+        .route("/grow", post(grow))
 }
 
 async fn blocking(work: impl FnOnce() -> Answer + Send + 'static) -> Answer {
@@ -93,16 +94,26 @@ pub fn cache() -> MutexGuard<'static, Cache> {
 }
 
 #[derive(Deserialize)]
-struct Hold {
+struct Amounts {
     bytes: usize,
     millis: u64,
 }
 
-async fn hold(Query(Hold { bytes, millis }): Query<Hold>, body: Bytes) -> Answer {
+async fn hold(Query(Amounts { bytes, millis }): Query<Amounts>, body: Bytes) -> Answer {
     // The client chooses this size. A pointer is refused before it exists, and a `Vec` is not.
     let scratch = BytePointer::new(bytes)?;
     scratch.write()?.fill(1);
     tokio::time::sleep(Duration::from_millis(millis)).await;
     let sum: u64 = body.iter().map(|&byte| u64::from(byte)).sum();
     Ok(format!("received {} bytes with the sum {sum}\n", body.len()))
+}
+
+async fn grow(Query(Amounts { bytes, millis }): Query<Amounts>) -> Answer {
+    let mut rows = Vec::new();
+    while rows.len() < bytes {
+        rows.resize(rows.len() + (1 << 20), 1_u8);
+        // The layer checks the budget at each `await`.
+        tokio::time::sleep(Duration::from_millis(millis)).await;
+    }
+    Ok(format!("{} bytes\n", std::hint::black_box(rows).len()))
 }

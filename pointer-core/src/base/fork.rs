@@ -57,7 +57,7 @@ impl Enrolment {
         if !self.0.swap(true, Relaxed) {
             // Growing later would charge the list to whichever budget is current then.
             if protected.is_empty() {
-                protected.reserve(16);
+                protected.reserve(32);
             }
             protected.push(state);
         }
@@ -106,6 +106,12 @@ impl<T: Send> Global<T> {
     pub(crate) fn lock(&'static self) -> MutexGuard<'static, T> {
         self.enrolment.ensure(self);
         lock!(self.value)
+    }
+
+    /// `None` while another thread has the lock.
+    pub(crate) fn try_lock(&'static self) -> Option<MutexGuard<'static, T>> {
+        self.enrolment.ensure(self);
+        self.value.try_lock().ok()
     }
 
     /// Waits for `signal`, which may also end for no reason.

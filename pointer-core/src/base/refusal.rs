@@ -39,7 +39,6 @@ impl Heap {
     pub(crate) const BOTH: [Self; 2] = [Self::Rust, Self::C];
 
     /// The heap's name in metrics and profiles.
-    #[cfg(any(feature = "metrics", feature = "pprof"))]
     pub(crate) fn label(self) -> &'static str {
         if self == Self::Rust { "rust" } else { "c" }
     }
@@ -93,6 +92,30 @@ impl Limit {
     }
 }
 
+/// Why a request was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    /// A budget's limit was in the way.
+    Limit,
+    /// The physical limit was in the way.
+    Physical,
+    /// The process was short of physical memory, and the requester held the most.
+    Offender,
+    Timeout,
+    /// A fallible `malloc` returned null.
+    Malloc,
+}
+
+impl Reason {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Limit, Self::Physical, Self::Offender, Self::Timeout, Self::Malloc];
+
+    /// The reason's name in metrics and reports.
+    pub(crate) fn label(self) -> &'static str {
+        ["limit", "physical", "offender", "timeout", "malloc"][self as usize]
+    }
+}
+
 /// The exact figures at the moment that a limit refused a request.
 #[derive(Clone, Debug)]
 pub struct Refusal {
@@ -105,6 +128,8 @@ pub struct Refusal {
     pub(crate) heaps: [u64; 2],
     pub(crate) cached: u64,
     pub(crate) set_aside: u64,
+    pub(crate) margin: u64,
+    pub(crate) offender: Option<String>,
     pub(crate) limit: Limit,
     pub(crate) top_budgets: Vec<TopHolder>,
     pub(crate) top_sites: Vec<TopHolder>,
@@ -157,9 +182,18 @@ impl TopHolder {
 impl Refusal {
     /// What would have to be freed to avoid this refusal.
     pub(crate) fn pressure(&self) -> Pressure {
-        let held = self.used.saturating_add(self.cached).saturating_add(self.set_aside);
-        let needed = held.saturating_add(self.requested).saturating_sub(self.limit.bytes);
+        let parts = [self.used, self.cached, self.set_aside, self.margin, self.requested];
+        let needed =
+            parts.into_iter().fold(0, u64::saturating_add).saturating_sub(self.limit.bytes);
         Pressure { kind: self.kind, needed, physical: self.physical }
+    }
+
+    pub(crate) fn reason(&self) -> Reason {
+        match (self.physical, &self.offender) {
+            (false, _) => Reason::Limit,
+            (true, None) => Reason::Physical,
+            (true, Some(_)) => Reason::Offender,
+        }
     }
 
     /// The path of the budget whose limit refused, such as `process/tenant-a`.
@@ -182,7 +216,8 @@ impl Refusal {
         self.requested
     }
 
-    /// The bytes charged to the budget, or the physical bytes for the physical limit.
+    /// The bytes charged to the budget, or those that count against the
+    /// [physical limit](crate::set_max_physical_bytes).
     pub fn used_bytes(&self) -> u64 {
         self.used
     }
@@ -200,6 +235,17 @@ impl Refusal {
     /// Free bytes that were kept for a caller that waits.
     pub fn set_aside_bytes(&self) -> u64 {
         self.set_aside
+    }
+
+    /// The bytes below the physical limit that this request was not allowed to use.
+    pub fn margin_bytes(&self) -> u64 {
+        self.margin
+    }
+
+    /// The path of the requester's budget, or of one above it, if that is refused because it holds
+    /// the most while the process is short of physical memory.
+    pub fn offender(&self) -> Option<&str> {
+        self.offender.as_deref()
     }
 
     /// The limit.
@@ -228,6 +274,7 @@ impl fmt::Display for Refusal {
         let Self { requested, kind, used, budget, limit, .. } = self;
         match (requested, self.physical) {
             (0, false) => write!(f, "{kind} memory is overdrawn: ")?,
+            (0, true) if self.offender.is_some() => write!(f, "{kind} memory is overdrawn: ")?,
             _ => write!(f, "refused {requested} bytes of {kind} memory: ")?,
         }
         if self.physical {
@@ -244,6 +291,12 @@ impl fmt::Display for Refusal {
         }
         if self.set_aside > 0 {
             write!(f, ", with {} more set aside for a waiter", self.set_aside)?;
+        }
+        if self.margin > 0 {
+            write!(f, ", with {} more kept as a margin", self.margin)?;
+        }
+        if let Some(offender) = &self.offender {
+            write!(f, "; budget {offender:?} holds the most")?;
         }
         for (title, holders) in [("budgets", &self.top_budgets), ("call sites", &self.top_sites)] {
             for (rank, TopHolder { name, bytes }) in holders.iter().enumerate() {

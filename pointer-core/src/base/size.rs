@@ -49,7 +49,7 @@ pub fn parse_bytes(text: &str, whole: u64) -> Result<u64> {
 }
 
 /// Reads a size as people type it, the way that the `NATPTR_*` settings are read. Every multiple
-/// is binary, and `%` is of `whole`.
+/// is binary, and `%` is of `whole`. An exponent is decimal, as in Kubernetes' `129e6`.
 ///
 /// ```
 /// # use pointer_core as natptr;
@@ -73,6 +73,12 @@ pub fn parse_size(text: &str, whole: u64) -> Result<u64> {
     let (fraction, unit) = rest.strip_prefix('.').map_or(("", rest), split_digits);
     if integer.is_empty() && fraction.is_empty() {
         return Err(not_a_size(text, "expected a number, as in 512M, 1.5GiB or 75%"));
+    }
+    if let Some(exponent) = unit.strip_prefix('e').and_then(|power| power.parse::<u8>().ok()) {
+        let fraction = fraction.trim_end_matches('0');
+        let zeros = usize::from(exponent).checked_sub(fraction.len());
+        let zeros = zeros.ok_or_else(|| not_a_size(text, "it is not a whole number of bytes"))?;
+        return scale(text, &format!("0{integer}{fraction}{}", "0".repeat(zeros)), (1, 1));
     }
     let may_be_thousands = fraction.len() == 3;
     let fraction = fraction.trim_end_matches('0');

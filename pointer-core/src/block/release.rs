@@ -17,6 +17,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::faults::report;
 use crate::budget::Reservation;
 use crate::budget::admission::charge::{describe, refund, refund_pending, set_pending, transfer};
+use crate::budget::admission::physical::unwritten;
 use crate::budget::ledger::receipt::Receipt;
 use crate::budget::ledger::tree::Node;
 use crate::os::heap;
@@ -53,6 +54,8 @@ impl Block {
             let (bytes, receipt) =
                 latched.with_owned(|owned| (owned.charged(self.len()), owned.receipt.take()));
             drop(latched);
+            // C may free the payload from now on, and natptr would never hear of that.
+            unwritten::forget(self.header().base, self.len());
             receipt.into_iter().for_each(|receipt| refund(receipt, bytes));
         }
     }

@@ -10,8 +10,9 @@ use std::ptr::NonNull;
 
 use super::Header;
 use crate::base::error::Result;
+use crate::budget::admission::physical::unwritten;
 use crate::budget::meter::uncharged;
-use crate::os::heap;
+use crate::os::{heap, written};
 
 /// The largest payload that shares a room with its header.
 pub(super) const MAX_INLINE_BYTES: usize = 256;
@@ -147,7 +148,13 @@ pub(super) fn take_payload(len: usize, align: usize) -> Result<NonNull<u8>> {
         }
         None => {
             start_keeping();
-            heap::allocate_zeroed(len, align)
+            let payload = heap::allocate_zeroed(len, align)?;
+            if len < unwritten::SMALLEST {
+                // SAFETY: the payload is new, and holds `len` zeros.
+                unsafe { written::touch_zeros(payload, len) };
+            }
+            unwritten::add(payload, len);
+            Ok(payload)
         }
     }
 }
@@ -158,6 +165,7 @@ pub(super) fn take_payload(len: usize, align: usize) -> Result<NonNull<u8>> {
 pub(super) unsafe fn put_payload(payload: NonNull<u8>, len: usize) {
     let surplus = SPARES.with(|spares| {
         if len > MAX_KEPT_PAYLOAD_BYTES || !spares.will_be_freed.get() {
+            unwritten::forget(payload, len);
             return Some(payload);
         }
         spares.payload_len.set(len);

@@ -8,6 +8,7 @@ use std::panic::Location;
 use super::admission::charge::{charge_from_slot, describe, refund_pending, set_pending};
 pub use super::admission::guard::Served;
 use super::admission::guard::ledger;
+pub use super::admission::physical::gauge::PinnedBytes;
 use super::admission::request::Request;
 use super::admission::{bookings, physical, stacks};
 use super::credit::slots::{Lookup, Pool, give_back};
@@ -113,9 +114,11 @@ pub fn remove_cached(kind: MemoryKind, bytes: u64) {
     bookings::remove_cached(&mut ledger(), kind, bytes);
 }
 
-/// Checks host memory that a driver is about to allocate against the physical limit.
-pub fn admit_physical(budget: &Budget, kind: MemoryKind, bytes: u64) -> Result<()> {
-    physical::admit(budget.node(), kind, bytes)
+/// Checks memory that a driver is about to pin against the physical limit. The bytes count there
+/// until the result is dropped.
+pub fn admit_pinned(budget: &Budget, bytes: u64) -> Result<PinnedBytes> {
+    let _admitted = physical::admit(budget.node(), MemoryKind::Pinned, bytes)?;
+    Ok(PinnedBytes::new(bytes))
 }
 
 /// Remembers which budget last used a block, without keeping that budget alive.

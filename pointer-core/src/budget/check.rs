@@ -2,15 +2,19 @@
 
 use super::admission::current::current_serial;
 use super::admission::guard::ledger;
+use super::admission::physical;
 use super::admission::pressure::{refuse, with_relief};
 use super::admission::shortage::check_room;
 use super::handle::Budget;
-use super::ledger::tree::Node;
+use super::ledger::tree::{Flag, Node};
 use crate::base::error::Result;
 use crate::base::refusal::MemoryKind;
 
 impl Budget {
     /// Fails while this budget, or one above it, holds more host memory than its limit allows.
+    ///
+    /// It also fails while the process is short of physical memory and this budget's tenant holds
+    /// the most.
     ///
     /// A [charged heap](crate::heap) cannot refuse, so it can overdraw a budget. Call this in any
     /// loop that may allocate without bound. It takes a few loads while all is well. Before it
@@ -51,8 +55,12 @@ impl Budget {
     fn check_figures(&self, alarms: u64) -> Result<()> {
         let node = self.node();
         with_relief(|| check_room(&mut ledger(), node, MemoryKind::Host, 0))
+            .and_then(|()| physical::stop_offender(node, MemoryKind::Host, 0))
             .map_err(|denial| refuse(node, denial))?;
-        node.checked_at.set(alarms);
+        // The process can run short again without a new alarm, so a blamed budget keeps asking.
+        if !node.is_under(Flag::Blamed) {
+            node.checked_at.set(alarms);
+        }
         Ok(())
     }
 }

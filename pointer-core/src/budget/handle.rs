@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::admission::bookings;
 use super::admission::guard::ledger;
 use super::admission::handle::BudgetRef;
+use super::admission::physical::container;
 use super::admission::request::Payer;
 use super::ledger::switches::{OVERHEAD_IS_COUNTED, set_switch};
 use super::ledger::tree::{self, Flag, Node};
@@ -95,7 +96,10 @@ impl Budget {
 
     /// The limit on one kind of memory.
     pub fn limit_for(&self, kind: MemoryKind) -> Option<u64> {
-        Some(self.node().find_level(kind)?.account.limit()?.bytes)
+        if self.0.node_unless_root().is_none() {
+            container::follow();
+        }
+        Some(self.node().find_level(kind)?.account.limit.get()?.bytes)
     }
 
     /// Sets or lifts the limit on host memory. See [`set_limit_for`](Self::set_limit_for).

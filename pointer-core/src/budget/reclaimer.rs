@@ -22,9 +22,10 @@ impl Budget {
     ///
     /// It is called before this budget or one above it refuses, in the thread that allocates and
     /// with none of the library's locks held. It may free, allocate or panic. Take your own locks
-    /// with `try_lock`, since that thread may hold them. Reclaimers run oldest first until the
-    /// request fits, for at most [`max_retries`](crate::max_retries) rounds and only while one of
-    /// them frees something. A failing [`check`](Self::check) runs them too. The allocator never does.
+    /// with `try_lock`, since that thread may hold them. The reclaimer whose budget holds the most
+    /// goes first, and among equals the oldest. Each is called until the request fits, it frees
+    /// nothing, or it has had [`max_retries`](crate::max_retries) calls. A failing
+    /// [`check`](Self::check) runs them too. The allocator never does.
     ///
     /// ```
     /// # use pointer_core::*;
@@ -45,7 +46,11 @@ impl Budget {
     ) -> Reclaimer {
         static REGISTERED: AtomicU64 = AtomicU64::new(0);
         let (number, _ledger) = (REGISTERED.fetch_add(1, Relaxed), ledger());
-        let registration = Arc::new(Registration { number, reclaim: Box::new(reclaim) });
+        let registration = Arc::new(Registration {
+            number,
+            node: Arc::clone(self.node()),
+            reclaim: Box::new(reclaim),
+        });
         // Each budget lists the reclaimers below it, so a full one need not search for them.
         self.node().lineage().for_each(|node| node.reclaimers.add(&registration));
         Reclaimer { _registration: registration, budget: self.clone() }

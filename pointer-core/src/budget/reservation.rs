@@ -4,6 +4,7 @@ use std::fmt;
 use std::panic::Location;
 
 use super::admission::charge::{charge, describe, extend, refund, refund_part, transfer};
+use super::admission::physical::screen_reservation;
 use super::admission::request::Request;
 use super::handle::Budget;
 use super::ledger::holders::HolderRef;
@@ -37,7 +38,10 @@ impl Budget {
     #[inline]
     #[track_caller]
     pub fn reserve(&self, kind: MemoryKind, bytes: u64) -> Result<Reservation> {
-        let receipt = charge(Request::new(self.payer(), kind, bytes, Location::caller()))?;
+        let receipt = charge(
+            Request::new(self.payer(), kind, bytes, Location::caller()),
+            screen_reservation,
+        )?;
         Ok(Reservation::from_parts(receipt, bytes))
     }
 }
@@ -72,7 +76,7 @@ impl Reservation {
 
     /// Charges `bytes` more. On a refusal the reservation stays as it was.
     pub fn grow(&mut self, bytes: u64) -> Result<()> {
-        extend(self.receipt, bytes)?;
+        extend(self.receipt, bytes, screen_reservation)?;
         self.bytes += bytes;
         Ok(())
     }

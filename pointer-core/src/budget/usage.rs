@@ -103,7 +103,7 @@ impl Usage {
         heaps: [u64; 2],
     ) -> Self {
         let (account, used) = (level.account, charged + heaps[0] + heaps[1]);
-        let limit = account.limit();
+        let limit = account.limit.get();
         Self {
             used,
             heaps,
@@ -112,7 +112,7 @@ impl Usage {
             // A charge raises the peak just after the totals.
             peak: account.peak.get().max(used),
             count,
-            refusals: account.refusals.get(),
+            refusals: account.refusals().iter().sum(),
             waiters: account.waiters.get(),
             limit: limit.map(|limit| limit.bytes),
             limit_source: limit.map(|limit| limit.source),

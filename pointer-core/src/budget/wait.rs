@@ -15,14 +15,14 @@ use super::admission::pressure::{refuse_quietly, with_relief};
 use super::admission::request::Request;
 use super::admission::shortage::{Denial, Reading, Shortage};
 use super::admission::waiters::{self, Outcome, Ticket};
-use super::admission::{heap_watch, stacks};
+use super::admission::{heap_watch, physical, stacks};
 use super::credit::slots::Pool;
 use super::handle::Budget;
 use super::ledger::receipt::Receipt;
 use super::ledger::tree::Node;
 use super::reservation::Reservation;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::refusal::MemoryKind;
+use crate::base::refusal::{MemoryKind, Reason};
 use crate::base::timer::Alarm;
 
 impl Budget {
@@ -113,6 +113,10 @@ impl Reserve {
     }
 
     fn start(&mut self, waker: &Waker) -> Poll<Result<Receipt>> {
+        let Claim { node, kind, bytes, .. } = &self.claim;
+        if let Err(denial) = physical::stop_offender(node, *kind, *bytes) {
+            return Poll::Ready(Err(denial.into_error(node)));
+        }
         match with_relief(|| bookings::charge(&mut ledger(), &self.claim, Pool::Credit)) {
             Ok(receipt) => Poll::Ready(Ok(receipt)),
             Err(Denial::Final(error)) => Poll::Ready(Err(error)),
@@ -147,7 +151,9 @@ impl Reserve {
     fn accept(&self, outcome: Outcome) -> Result<Receipt> {
         match outcome {
             Outcome::Granted(receipt) => Ok(receipt),
-            Outcome::Hopeless(node) => Err(self.refuse(self.shortage_at(&node))),
+            Outcome::Hopeless(node) => {
+                Err(refuse_quietly(&self.claim.node, Reason::Limit, self.shortage_at(&node)))
+            }
             Outcome::Failed(error) => Err(error),
         }
     }
@@ -175,12 +181,10 @@ impl Reserve {
         Reading::exact(&mut ledger(), level).into_shortage(level, self.claim.bytes)
     }
 
-    fn refuse(&self, shortage: Shortage) -> Error {
-        refuse_quietly(&self.claim.node, Denial::Short(shortage))
-    }
-
     fn time_out(&self, shortage: Shortage) -> Error {
-        self.refuse(shortage).with_kind(ErrorKind::TimedOut).context("the wait timed out")
+        refuse_quietly(&self.claim.node, Reason::Timeout, shortage)
+            .with_kind(ErrorKind::TimedOut)
+            .context("the wait timed out")
     }
 }
 

@@ -9,7 +9,7 @@ use allocator_api2::alloc::{AllocError, Allocator, Layout};
 
 use crate::base::error::Result;
 use crate::base::refusal::MemoryKind;
-use crate::budget::admission::physical;
+use crate::budget::admission::physical::{self, unwritten};
 use crate::budget::admission::request::Request;
 use crate::budget::{Budget, Reservation};
 use crate::os::heap;
@@ -50,6 +50,7 @@ unsafe impl Allocator for Budget {
         // SAFETY: the caller gives up a block that was made here with this size.
         unsafe {
             let _refunded_after_the_free = read_trailer(block, layout);
+            unwritten::forget(block, layout.size());
             heap::free(block);
         }
     }
@@ -84,8 +85,12 @@ impl Budget {
     fn paid_block(&self, layout: Layout) -> Result<(NonNull<u8>, Reservation)> {
         let bytes = self.cost_of(layout);
         let request = Request::new(self.payer(), MemoryKind::Host, bytes, Location::caller());
-        let charge = Reservation::from_parts(physical::charge_admitted(request, bytes)?, bytes);
-        Ok((heap::allocate(layout.size() + TRAILER, layout.align())?, charge))
+        physical::charge_admitted(request, bytes, |receipt| {
+            let charge = Reservation::from_parts(receipt, bytes);
+            let block = heap::allocate(layout.size() + TRAILER, layout.align())?;
+            unwritten::add(block, layout.size());
+            Ok((block, charge))
+        })
     }
 
     /// Charges only the difference, so a collection can grow to the whole limit.
@@ -109,10 +114,12 @@ impl Budget {
             let (old_cost, new_cost) = (charge.bytes(), self.cost_of(new));
             let mut pay_and_resize = || {
                 charge.resize(new_cost.max(old_cost))?;
-                if new_cost > old_cost {
-                    physical::admit(self.node(), MemoryKind::Host, new_cost - old_cost)?;
-                }
+                let admit = || physical::admit(self.node(), MemoryKind::Host, new_cost - old_cost);
+                let _admitted = (new_cost > old_cost).then(admit).transpose()?;
+                unwritten::forget(block, old.size());
                 heap::resize(block, old.size(), new.size() + TRAILER, new.align())
+                    .inspect(|&resized| unwritten::add(resized, new.size()))
+                    .inspect_err(|_| unwritten::add(block, old.size()))
             };
             let resized = pay_and_resize();
             // This can only lower the charge, which never fails.

@@ -1,10 +1,12 @@
-//! The memory limit of the process's cgroup, version 1 or 2.
+//! The memory limits of the process's cgroup, version 1 or 2, and what counts against them.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 /// Version 1 writes "no limit" as a number close to 2^63.
 const UNLIMITED_FROM: u64 = 1 << 62;
+const MEMBERSHIP: &str = "proc/self/cgroup";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Version {
@@ -18,29 +20,61 @@ pub(crate) struct Cgroup {
     version: Version,
     mount: PathBuf,
     folder: PathBuf,
+    /// The text of `/proc/self/cgroup` that led here.
+    membership: String,
+}
+
+/// A cgroup that has a limit: the process's own, or an ancestor.
+#[derive(Debug)]
+pub(crate) struct Bound {
+    version: Version,
+    folder: PathBuf,
+    pub(crate) limit: u64,
 }
 
 impl Cgroup {
     /// Finds it in the file system that starts at `root`.
     pub(crate) fn find(root: &Path) -> Option<Self> {
-        let read = |name| fs::read(root.join(name)).ok();
-        let groups = read("proc/self/cgroup")?;
-        let (version, group) = memory_group(&String::from_utf8_lossy(&groups))?;
-        let mounts = read("proc/self/mountinfo")?;
+        let membership = read_small(&root.join(MEMBERSHIP))?;
+        let (version, group) = memory_group(&membership)?;
+        let mounts = fs::read(root.join("proc/self/mountinfo")).ok()?;
         let (mount, below) = locate(&String::from_utf8_lossy(&mounts), version, &group)?;
         let mount = root.join(mount.strip_prefix("/").ok()?);
-        Some(Self { version, folder: mount.join(below), mount })
+        Some(Self { version, folder: mount.join(below), mount, membership })
     }
 
-    /// The tightest limit of this cgroup and its visible ancestors.
-    pub(crate) fn limit(&self) -> Option<u64> {
-        let (file, inherited) = match self.version {
-            Version::V1 => ("memory.limit_in_bytes", self.stat("hierarchical_memory_limit")),
-            Version::V2 => ("memory.max", None),
+    /// Whether the process is still in this cgroup. `None` if that cannot be read now.
+    pub(crate) fn is_current(&self, root: &Path) -> Option<bool> {
+        Some(read_small(&root.join(MEMBERSHIP))? == self.membership)
+    }
+
+    /// The limits of this cgroup and of its visible ancestors.
+    pub(crate) fn bounds(&self) -> Vec<Bound> {
+        // Above `memory.high` the kernel stalls the process, which is no better than a kill.
+        let files = match self.version {
+            Version::V1 => &["memory.limit_in_bytes"][..],
+            Version::V2 => &["memory.max", "memory.high"],
         };
+        let bound = |folder: &Path, limit: u64| {
+            let is_limit = limit < UNLIMITED_FROM;
+            is_limit.then(|| Bound { version: self.version, folder: folder.into(), limit })
+        };
+        let least_in =
+            |folder: &Path| files.iter().filter_map(|it| read_number(&folder.join(it))).min();
         let folders = self.folder.ancestors().take_while(|folder| folder.starts_with(&self.mount));
-        let limits = folders.filter_map(|folder| read_number(&folder.join(file)));
-        limits.chain(inherited).filter(|&limit| limit < UNLIMITED_FROM).min()
+        let mut bounds: Vec<_> = folders.filter_map(|it| bound(it, least_in(it)?)).collect();
+        // Version 1 also tells the limit of the ancestors that a container cannot see.
+        let inherited =
+            (self.version == Version::V1).then(|| self.stat("hierarchical_memory_limit"));
+        let inherited =
+            inherited.flatten().filter(|&limit| bounds.iter().all(|it| limit < it.limit));
+        bounds.extend(inherited.and_then(|limit| bound(&self.folder, limit)));
+        bounds
+    }
+
+    /// The tightest of the [`bounds`](Self::bounds).
+    pub(crate) fn limit(&self) -> Option<u64> {
+        self.bounds().iter().map(|bound| bound.limit).min()
     }
 
     /// What the kernel charges to this cgroup now, page cache included.
@@ -58,12 +92,38 @@ impl Cgroup {
     }
 
     fn stat(&self, key: &str) -> Option<u64> {
-        stat_value(&fs::read_to_string(self.folder.join("memory.stat")).ok()?, key)
+        stat_value(&read_small(&self.folder.join("memory.stat"))?, key)
     }
 }
 
+impl Bound {
+    /// What all processes of this cgroup hold, less what the kernel can take back without swap.
+    pub(crate) fn unreclaimable(&self) -> Option<u64> {
+        let stat = read_small(&self.folder.join("memory.stat"))?;
+        let sum = |keys: [&str; 3]| {
+            keys.iter().filter_map(|key| stat_value(&stat, key)).reduce(u64::saturating_add)
+        };
+        // Shared memory and tmpfs are on the lists of anonymous pages, and not on those of files.
+        match self.version {
+            // Version 1's total has kernel caches in it, and no figure says how large those are.
+            Version::V1 => sum(["total_active_anon", "total_inactive_anon", "total_unevictable"]),
+            Version::V2 => {
+                let reclaimable = sum(["active_file", "inactive_file", "slab_reclaimable"])?;
+                Some(read_number(&self.folder.join("memory.current"))?.saturating_sub(reclaimable))
+            }
+        }
+    }
+}
+
+/// Reads one of the kernel's small files, which come whole in a single call.
+fn read_small(file: &Path) -> Option<String> {
+    let mut text = vec![0; 8192];
+    let length = File::open(file).ok()?.read(&mut text).ok()?;
+    Some(String::from_utf8_lossy(&text[..length]).into_owned())
+}
+
 fn read_number(file: &Path) -> Option<u64> {
-    fs::read_to_string(file).ok()?.trim().parse().ok()
+    read_small(file)?.trim().parse().ok()
 }
 
 pub(crate) fn stat_value(stat: &str, key: &str) -> Option<u64> {

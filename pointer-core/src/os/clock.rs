@@ -1,12 +1,31 @@
-//! A clock cheap enough to read on the allocation path.
+//! The clocks that `std` lacks.
 
 #![allow(unsafe_code)]
 
-/// Milliseconds since boot, in steps of one scheduler tick (1 to 10 ms).
+use std::time::Duration;
+
+/// Milliseconds since boot, in steps of one scheduler tick (1 to 10 ms). It is cheap enough to
+/// read on the allocation path.
 #[inline]
 pub(crate) fn coarse_millis() -> u64 {
+    let now = read(libc::CLOCK_MONOTONIC_COARSE);
+    now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
+}
+
+/// Runs `work`, and also returns the processor time that it took, which preemption does not add to.
+pub(crate) fn with_processor_time<R>(work: impl FnOnce() -> R) -> (R, Duration) {
+    let spent = || {
+        let time = read(libc::CLOCK_THREAD_CPUTIME_ID);
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    };
+    let (before, result) = (spent(), work());
+    (result, spent().saturating_sub(before))
+}
+
+#[inline]
+fn read(clock: libc::clockid_t) -> libc::timespec {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `now` is a valid place for the result. On failure it stays zero.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
-    now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
+    unsafe { libc::clock_gettime(clock, &mut now) };
+    now
 }

@@ -127,6 +127,8 @@ pub(crate) fn footprint(bytes: u64) -> u64 {
 pub(crate) struct HeapFigures {
     pub(crate) used: u64,
     pub(crate) free: u64,
+    /// The part of `used` that lies outside the arenas.
+    pub(crate) mapped_alone: u64,
 }
 
 /// `None` unless the allocator is that of glibc 2.33 or later.
@@ -142,7 +144,7 @@ pub(crate) fn figures() -> Option<HeapFigures> {
         };
         let (used, free) = ((info.uordblks + info.hblkhd) as u64, info.fordblks as u64);
         // Where another allocator replaces `malloc`, glibc's own has never been used.
-        (used > 0).then_some(HeapFigures { used, free })
+        (used > 0).then_some(HeapFigures { used, free, mapped_alone: info.hblkhd as u64 })
     }
     #[cfg(not(all(target_env = "gnu", not(miri))))]
     None

@@ -3,10 +3,16 @@
 pub(crate) mod cgroup;
 pub(crate) mod clock;
 pub(crate) mod heap;
+mod jemalloc;
+#[cfg(feature = "stacks")]
+pub(crate) mod modules;
 pub(crate) mod own_call;
+mod own_file;
 pub(crate) mod pages;
 pub(crate) mod process;
+pub(crate) mod retained;
 pub(crate) mod stack;
 mod statm;
 mod symbol;
 pub(crate) mod trim;
+pub(crate) mod written;

@@ -2,18 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
+use super::own_file::OwnFile;
 use super::statm::private_pages;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::fork::Global;
 
-const STATM_PATH: &str = "/proc/self/statm";
-
-/// Kept open, since opening costs several readings. In a child it would describe the parent.
-static STATM: Global<Option<File>> = Global::new(None, |file| *file = None);
+static STATM: OwnFile = OwnFile::new("/proc/self/statm");
+static STATUS: OwnFile = OwnFile::new("/proc/self/status");
 
 /// The process's physical bytes: resident pages less shared ones, read now.
 ///
@@ -23,19 +19,40 @@ static STATM: Global<Option<File>> = Global::new(None, |file| *file = None);
 pub fn physical_bytes() -> Result<u64> {
     let mut text = [0; 160];
     let unreadable = |cause: &dyn std::fmt::Display| {
-        Error::new(ErrorKind::Os, format!("cannot read {STATM_PATH}: {cause}"))
+        Error::new(ErrorKind::Os, format!("cannot read {}: {cause}", STATM.path))
     };
-    let length = read_statm(&mut text).map_err(|cause| unreadable(&cause))?;
+    let length = STATM.read_at(&mut text, 0).map_err(|cause| unreadable(&cause))?;
     let pages = std::str::from_utf8(&text[..length]).ok().and_then(private_pages);
     let pages = pages.ok_or_else(|| unreadable(&"it holds no page counts"))?;
     Ok(pages.saturating_mul(sysconf(libc::_SC_PAGESIZE)?))
 }
 
-fn read_statm(text: &mut [u8]) -> io::Result<usize> {
-    match &mut *STATM.lock() {
-        Some(file) => file.read_at(text, 0),
-        closed => closed.insert(File::open(STATM_PATH)?).read_at(text, 0),
+/// The resident bytes that no file backs, so that the kernel cannot drop them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Resident {
+    /// The same as [`physical_bytes`].
+    pub(crate) private: u64,
+    /// Shared memory, which is also how NVIDIA's driver maps pinned pages.
+    pub(crate) shared: u64,
+}
+
+pub(crate) fn resident() -> Result<Resident> {
+    let mut text = [0; 4096];
+    let length = STATUS.read_at(&mut text, 0).unwrap_or(0);
+    let status = String::from_utf8_lossy(&text[..length]);
+    let bytes = |key: &str| {
+        let figure = status.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix("kB"))?;
+        figure.trim().parse::<u64>().ok()?.checked_mul(1024)
+    };
+    match bytes("RssAnon:").zip(bytes("RssShmem:")) {
+        Some((private, shared)) => Ok(Resident { private, shared }),
+        // Sandboxes such as gVisor leave these lines out.
+        None => Ok(Resident { private: physical_bytes()?, shared: 0 }),
     }
+}
+
+pub(crate) fn page_size() -> usize {
+    sysconf(libc::_SC_PAGESIZE).unwrap_or(4096) as usize
 }
 
 /// The machine's RAM, whatever the container allows.

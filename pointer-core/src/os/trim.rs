@@ -2,48 +2,66 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ptr::null_mut;
-
+use super::jemalloc::Jemalloc;
 use super::symbol::optional_function;
-
-/// The signature of jemalloc's `mallctl`.
-type Control =
-    unsafe extern "C" fn(*const c_char, *mut c_void, *mut usize, *mut c_void, usize) -> c_int;
-/// The signature of mimalloc's `mi_collect`.
-type Collect = unsafe extern "C" fn(bool);
-
-/// jemalloc takes arena 4096 to mean all of them.
-const PURGE_ALL_ARENAS: &CStr = c"arena.4096.purge";
 
 /// Asks the allocators to give their free pages back to the system, and says whether one may have.
 ///
 /// It reaches glibc's, jemalloc and mimalloc, whether they are linked in or preloaded.
 #[doc(alias = "trimMemory")]
 pub fn trim_memory() -> bool {
-    // SAFETY: these are the allocators' signatures. Any thread may make these calls at any time.
-    unsafe {
-        // Rust's jemalloc crate puts a prefix before each name.
-        let jemallocs =
-            [optional_function!("_rjem_mallctl": Control), optional_function!("mallctl": Control)];
-        let purge = |control: &Control| {
-            control(PURGE_ALL_ARENAS.as_ptr(), null_mut(), null_mut(), null_mut(), 0) == 0
-        };
-        let has_purged = jemallocs.iter().flatten().copied().filter(purge).count() > 0;
+    trim_others() | trim_glibc()
+}
+
+/// Trims jemalloc and mimalloc. Their time grows with the pages that they give back.
+pub(crate) fn trim_others() -> bool {
+    let has_purged = Jemalloc::all().filter(|jemalloc| jemalloc.purge()).count() > 0;
+    // SAFETY: these are mimalloc's signatures. Any thread may make these calls at any time.
+    let has_collected = unsafe {
         // mimalloc does nothing for a thread that it has not met.
         optional_function!("mi_thread_init": unsafe extern "C" fn())
             .into_iter()
             .for_each(|meet| meet());
-        let has_collected =
-            optional_function!("mi_collect": Collect).map(|collect| collect(true)).is_some();
-        trim_glibc() || has_purged || has_collected
-    }
+        optional_function!("mi_collect": unsafe extern "C" fn(bool)).map(|collect| collect(true))
+    };
+    has_purged || has_collected.is_some()
 }
 
-fn trim_glibc() -> bool {
+/// Trims glibc's allocator. That takes a system call for each hole in its heap, even one that an
+/// earlier trim has given back.
+pub(crate) fn trim_glibc() -> bool {
     #[cfg(target_env = "gnu")]
     // SAFETY: `malloc_trim` has no preconditions.
-    return unsafe { libc::malloc_trim(0) } != 0;
+    return trim_end_of_own_arena() | (unsafe { libc::malloc_trim(0) } != 0);
     #[cfg(not(target_env = "gnu"))]
     false
+}
+
+/// `malloc_trim` leaves the free end of each thread's arena resident, and that end can be 64 MiB.
+/// No call reaches the other threads' arenas, but this thread can take its own end as blocks.
+#[cfg(target_env = "gnu")]
+fn trim_end_of_own_arena() -> bool {
+    use super::own_call::own_call;
+
+    const MIB: usize = 1 << 20;
+    let (free, page) =
+        (super::heap::figures().map_or(0, |it| it.free), super::process::page_size());
+    // SAFETY: each block is this function's own, has `size` bytes, and is freed once. Only whole
+    // pages inside a block are discarded.
+    own_call(|| unsafe {
+        let blocks = [32 * MIB, 16 * MIB, 8 * MIB, 4 * MIB, 2 * MIB, MIB].map(|size| {
+            let block = if size as u64 <= free { libc::malloc(size) } else { std::ptr::null_mut() };
+            if !block.is_null() {
+                let pages = block.map_addr(|address| address.next_multiple_of(page));
+                libc::madvise(pages, size - page, libc::MADV_DONTNEED);
+            }
+            block
+        });
+        for block in blocks.into_iter().filter(|block| !block.is_null()) {
+            // Freeing a large block whole would teach glibc to keep more from now on.
+            let shrunk = std::hint::black_box(libc::realloc(block, 1));
+            libc::free(if shrunk.is_null() { block } else { shrunk });
+        }
+        blocks.iter().any(|block| !block.is_null())
+    })
 }

@@ -56,7 +56,7 @@ impl<T: Element> Pointer<T> {
         }
         let (bytes, counts_overhead) = (bytes_of::<T>(len)?, node.counts_overhead());
         reservation.resize(Block::cost(bytes, counts_overhead))?;
-        physical::admit(node, kind, bytes)?;
+        let _admitted = physical::admit_reserved(node, bytes)?;
         let receipt = reservation.into_parts().0.with_overhead(counts_overhead);
         Self::from_new_block(Block::zeroed(receipt, bytes as usize, align_of::<T>())?, len)
     }
@@ -133,13 +133,19 @@ fn charged_block(
     let counts_overhead = payer.counts_overhead();
     let request =
         Request::new(payer, MemoryKind::Host, Block::cost(bytes, counts_overhead), caller);
-    let receipt = physical::charge_admitted(request, bytes)?;
-    Block::zeroed(receipt.with_overhead(counts_overhead), bytes as usize, align)
+    physical::charge_admitted(request, bytes, |receipt| {
+        Block::zeroed(receipt.with_overhead(counts_overhead), bytes as usize, align)
+    })
 }
 
 /// The commonest case has a copy of its own, in which every field of the request is known.
 #[inline(never)]
 fn plain_block(bytes: u64, payer: Payer<'_>) -> Result<Block> {
     let request = Request::without_site(payer, MemoryKind::Host, bytes);
-    Block::zeroed(physical::charge_admitted(request, bytes)?, bytes as usize, heap::ALIGN)
+    physical::charge_admitted(
+        request,
+        bytes,
+        #[inline(always)]
+        move |receipt| Block::zeroed(receipt, bytes as usize, heap::ALIGN),
+    )
 }

@@ -143,9 +143,9 @@ pub(crate) unsafe fn adopt<P: PointerType>(
     let charged = Block::cost(charged, Payer::Current.counts_overhead());
     let request = Request::new(Payer::Current, MemoryKind::Host, charged, Location::caller());
     // These pages may be in the physical bytes already, so they are not added to them.
-    match physical::charge_admitted(request, 0)
-        .map(|receipt| Reservation::from_parts(receipt, charged))
-    {
+    match physical::charge_admitted(request, 0, |receipt| {
+        Ok(Reservation::from_parts(receipt, charged))
+    }) {
         // SAFETY: the caller's promise.
         Ok(paid) => unsafe { adopt_charged(base, len, paid, deallocator) },
         Err(refused) => {

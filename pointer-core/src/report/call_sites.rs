@@ -50,7 +50,7 @@ impl CallSite {
 
     /// The [charged heap](crate::heap) that this row stands for. Only its stacks name functions.
     pub fn heap(&self) -> Option<Heap> {
-        Heap::BOTH.into_iter().find(|&heap| self.location() == Some(HEAP_LOCATIONS[heap as usize]))
+        heap_at(self.location()?)
     }
 
     /// The live bytes.
@@ -73,6 +73,11 @@ impl CallSite {
     pub fn stacks(&self) -> &[Stack] {
         &self.stacks
     }
+}
+
+/// The heap that a row with this location stands for.
+pub(super) fn heap_at(location: &str) -> Option<Heap> {
+    Heap::BOTH.into_iter().find(|&heap| location == HEAP_LOCATIONS[heap as usize])
 }
 
 /// The rows of a census, largest first.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Snapshot;
+use super::{Frame, Snapshot, Stack};
 use crate::base::refusal::MemoryKind;
 
 /// What grew and what shrank between two snapshots. See [`Snapshot::since`].
@@ -22,10 +22,12 @@ pub struct Change {
     location: Option<String>,
     bytes: i64,
     count: i64,
+    /// The growth in bytes and count of each sampled stack that changed.
+    pub(super) stacks: Vec<(Vec<Frame>, [i64; 2])>,
 }
 
-/// A kind and a location, with their bytes and count.
-type Row<'a> = ((MemoryKind, Option<&'a str>), [u64; 2]);
+/// A kind and a location, with their bytes and count, and their stacks.
+type Row<'a> = ((MemoryKind, Option<&'a str>), [u64; 2], &'a [Stack]);
 /// The rows of one path come together, so that a long path is compared and kept only once.
 type Group<'a> = (&'a Arc<str>, Vec<Row<'a>>);
 
@@ -54,14 +56,17 @@ impl Snapshot {
     fn budget_rows(&self) -> impl Iterator<Item = Group<'_>> {
         self.budgets.iter().map(|budget| {
             let accounts = budget.accounts.iter();
-            let rows = accounts.map(|it| ((it.kind, None), [it.usage.used, it.usage.count]));
+            let rows =
+                accounts.map(|it| ((it.kind, None), [it.usage.used, it.usage.count], &[][..]));
             (&budget.path, rows.collect())
         })
     }
 
     fn site_rows(&self) -> impl Iterator<Item = Group<'_>> {
         let sites = self.call_sites.iter();
-        sites.map(|it| (&it.budget, vec![((it.kind, it.location()), [it.bytes, it.count])]))
+        sites.map(|it| {
+            (&it.budget, vec![((it.kind, it.location()), [it.bytes, it.count], &it.stacks[..])])
+        })
     }
 }
 
@@ -69,23 +74,39 @@ fn changes<'a>(
     before: impl Iterator<Item = Group<'a>>,
     after: impl Iterator<Item = Group<'a>>,
 ) -> Vec<Change> {
-    let mut sums_by_path = BTreeMap::<_, BTreeMap<_, [i128; 2]>>::new();
+    #[derive(Default)]
+    struct Sums<'a> {
+        whole: [i128; 2],
+        by_stack: BTreeMap<&'a [Frame], [i128; 2]>,
+    }
+
+    let mut sums_by_path = BTreeMap::<_, BTreeMap<_, Sums<'_>>>::new();
     for (sign, (path, rows)) in before.map(|it| (-1, it)).chain(after.map(|it| (1, it))) {
-        let sums = sums_by_path.entry(path).or_default();
-        for (key, [bytes, count]) in rows {
-            let sum = sums.entry(key).or_default();
-            *sum = [sum[0] + sign * i128::from(bytes), sum[1] + sign * i128::from(count)];
+        let add = |sum: &mut [i128; 2], figures: [u64; 2]| {
+            *sum = [0, 1].map(|at| sum[at] + sign * i128::from(figures[at]));
+        };
+        let sums_by_key = sums_by_path.entry(path).or_default();
+        for (key, figures, stacks) in rows {
+            let sums = sums_by_key.entry(key).or_default();
+            add(&mut sums.whole, figures);
+            for stack in stacks {
+                add(sums.by_stack.entry(&stack.frames).or_default(), [stack.bytes, stack.count]);
+            }
         }
     }
     let mut changes = Vec::new();
-    for (path, sums) in sums_by_path {
-        let changed = sums.into_iter().filter(|(_, sum)| *sum != [0, 0]);
-        changes.extend(changed.map(|((kind, location), [bytes, count])| Change {
-            budget: Arc::clone(path),
-            kind,
-            location: location.map(str::to_owned),
-            bytes: saturate(bytes),
-            count: saturate(count),
+    for (path, sums_by_key) in sums_by_path {
+        let changed = sums_by_key.into_iter().filter(|(_, sums)| sums.whole != [0, 0]);
+        changes.extend(changed.map(|((kind, location), Sums { whole, by_stack })| {
+            let stacks = by_stack.into_iter().filter(|(_, sum)| *sum != [0, 0]);
+            Change {
+                budget: Arc::clone(path),
+                kind,
+                location: location.map(str::to_owned),
+                bytes: saturate(whole[0]),
+                count: saturate(whole[1]),
+                stacks: stacks.map(|(frames, sum)| (frames.to_vec(), sum.map(saturate))).collect(),
+            }
         }));
     }
     changes.sort_by_key(|change| Reverse(change.bytes));

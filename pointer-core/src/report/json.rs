@@ -1,13 +1,16 @@
 //! The JSON format. Its records are kept apart from the API's types, so that neither can change
 //! the other by accident.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::history::{Moment, unix_millis};
 use super::reconcile::Measured;
+use super::refusals::RecentRefusal;
 use super::snapshot::Account;
 use super::{BudgetSnapshot, CallSite, Frame, Report, Snapshot, Stack};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -33,6 +36,12 @@ struct Document {
     reconciliation: Option<Reconciliation>,
     budgets: Vec<BudgetRecord>,
     call_sites: Vec<SiteRecord>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    offenders: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    recent_refusals: Vec<RecentRefusal>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    history: Vec<Moment>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -166,7 +175,14 @@ impl Report {
             unexplained_bytes: self.unexplained_bytes(),
             devices: self.devices().map(device).collect(),
         });
-        Document { reconciliation, ..Document::new(&self.snapshot) }.to_text()
+        Document {
+            reconciliation,
+            offenders: self.offenders.clone(),
+            recent_refusals: self.refusals.clone(),
+            history: self.history.clone(),
+            ..Document::new(&self.snapshot)
+        }
+        .to_text()
     }
 
     /// Reads what [`to_json`](Self::to_json) wrote.
@@ -181,20 +197,29 @@ impl Report {
             ));
         };
         let devices = devices.iter().map(|device| (device.ordinal, device.measured_bytes));
-        Ok(Self { snapshot: document.into_snapshot(), measured, device_bytes: devices.collect() })
+        Ok(Self {
+            offenders: take(&mut document.offenders),
+            refusals: take(&mut document.recent_refusals),
+            history: take(&mut document.history),
+            snapshot: document.into_snapshot(),
+            measured,
+            device_bytes: devices.collect(),
+        })
     }
 }
 
 impl Document {
     fn new(snapshot: &Snapshot) -> Self {
-        let since_epoch = snapshot.taken_at.duration_since(UNIX_EPOCH).unwrap_or_default();
         Self {
             format: FORMAT.into(),
             version: VERSION,
-            taken_at_unix_ms: since_epoch.as_millis() as u64,
+            taken_at_unix_ms: unix_millis(snapshot.taken_at),
             reconciliation: None,
             budgets: snapshot.budgets.iter().map(BudgetRecord::new).collect(),
             call_sites: snapshot.call_sites.iter().map(SiteRecord::new).collect(),
+            offenders: Vec::new(),
+            recent_refusals: Vec::new(),
+            history: Vec::new(),
         }
     }
 

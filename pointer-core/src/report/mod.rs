@@ -7,13 +7,19 @@
 //! | Did this test free everything? | [`LeakCheck`] |
 //! | Why is the process larger than its budgets? | [`Report`] |
 //!
-//! Snapshots, differences and reports print as tables. The features `json`, `metrics` and `pprof`
-//! add the other outputs.
+//! Snapshots, differences and reports print as tables, and [`prometheus_text`] gives the metrics.
+//! The features `html`, `json`, `metrics` and `pprof` add the other outputs, and with `axum`,
+//! `router` serves them.
 
 mod call_sites;
 mod census;
 mod counting;
 mod difference;
+#[cfg(feature = "governor")]
+mod excerpt;
+pub(crate) mod history;
+#[cfg(feature = "html")]
+mod html;
 #[cfg(feature = "json")]
 mod json;
 mod leaks;
@@ -21,7 +27,14 @@ mod leaks;
 mod metrics;
 #[cfg(feature = "pprof")]
 mod pprof;
+mod prometheus;
 mod reconcile;
+mod refusals;
+#[cfg(feature = "axum")]
+mod router;
+mod series;
+#[cfg(any(feature = "html", feature = "pprof"))]
+mod shares;
 mod snapshot;
 mod stacks;
 mod symbols;
@@ -33,6 +46,9 @@ pub use self::difference::{Change, Difference};
 pub use self::leaks::LeakCheck;
 #[cfg(feature = "metrics")]
 pub use self::metrics::MetricsPublisher;
+pub use self::prometheus::prometheus_text;
 pub use self::reconcile::Report;
+#[cfg(feature = "axum")]
+pub use self::router::router;
 pub use self::snapshot::{BudgetSnapshot, Snapshot};
 pub use self::stacks::{Frame, Stack};

@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 use std::io::Write;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use super::{CallSite, Frame, Snapshot};
+use super::call_sites::heap_at;
+use super::shares::Share;
+use super::{Difference, Frame, Snapshot};
 use crate::base::refusal::Heap;
 
 #[derive(Message)]
@@ -41,8 +43,8 @@ struct ValueType {
 struct Sample {
     #[prost(uint64, repeated, tag = "1")]
     locations: Vec<u64>,
-    #[prost(uint64, repeated, tag = "2")]
-    values: Vec<u64>,
+    #[prost(int64, repeated, tag = "2")]
+    values: Vec<i64>,
     #[prost(message, repeated, tag = "3")]
     labels: Vec<Label>,
 }
@@ -101,32 +103,35 @@ impl Snapshot {
     /// blocks with `heap`. The bytes are those of the snapshot; sampling only decides how a call
     /// site's are shared among its callers. A site that was never sampled is named by its location.
     pub fn to_pprof(&self) -> Vec<u8> {
-        let mut builder = Builder::new(self);
-        // A site's function is known if it was sampled in any budget.
-        let innermost = |site: &'_ CallSite| {
-            Some((site.location.clone()?, site.stacks.first()?.frames.first()?.clone()))
-        };
-        let known: HashMap<_, _> = self
-            .call_sites
-            .iter()
-            .filter(|site| site.heap().is_none())
-            .filter_map(innermost)
-            .collect();
-        for site in &self.call_sites {
-            let labels = builder.labels(site);
-            for stack in &site.stacks {
-                builder.add_sample(&labels, &stack.frames, [stack.count, stack.bytes]);
-            }
-            if site.stacks.is_empty() {
-                let location = site.location().unwrap_or("(untracked)");
-                let frame = known.get(location).cloned().unwrap_or_else(|| Frame::named(location));
-                builder.add_sample(&labels, &[frame], [site.count, site.bytes]);
-            }
-        }
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        let written = encoder.write_all(&builder.profile.encode_to_vec());
-        written.and_then(|()| encoder.finish()).expect("writing to a vector cannot fail")
+        encode(&self.shares(), self.taken_at.duration_since(UNIX_EPOCH).unwrap_or_default())
     }
+}
+
+impl Difference {
+    /// Like [`Snapshot::to_pprof`], with the growth as the values. What shrank is negative.
+    pub fn to_pprof(&self) -> Vec<u8> {
+        encode(&self.shares(), Duration::ZERO)
+    }
+}
+
+fn encode(shares: &[Share<'_>], since_epoch: Duration) -> Vec<u8> {
+    let mut builder = Builder::new(since_epoch);
+    // A site's function is known if it was sampled in any budget.
+    let lines = shares.iter().filter(|share| heap_at(share.location).is_none());
+    let known: HashMap<_, _> =
+        lines.filter_map(|it| Some((it.location, it.frames.first()?))).collect();
+    for share in shares {
+        let site = || {
+            known.get(share.location).map_or_else(|| Frame::named(share.location), |&it| it.clone())
+        };
+        match share.frames {
+            [] => builder.add_sample(share, &[site()]),
+            frames => builder.add_sample(share, frames),
+        }
+    }
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    let written = encoder.write_all(&builder.profile.encode_to_vec());
+    written.and_then(|()| encoder.finish()).expect("writing to a vector cannot fail")
 }
 
 #[derive(Default)]
@@ -137,7 +142,7 @@ struct Builder {
 }
 
 impl Builder {
-    fn new(snapshot: &Snapshot) -> Self {
+    fn new(since_epoch: Duration) -> Self {
         let mut builder = Self::default();
         // The format reserves index 0 for the empty string.
         builder.string("");
@@ -146,23 +151,26 @@ impl Builder {
             builder.profile.sample_types.push(value_type);
         }
         builder.profile.mappings.push(Mapping { id: MAPPING, has_functions: true });
-        let since_epoch = snapshot.taken_at.duration_since(UNIX_EPOCH).unwrap_or_default();
         builder.profile.time_nanos = since_epoch.as_nanos() as u64;
         builder
     }
 
-    fn labels(&mut self, site: &CallSite) -> Vec<Label> {
-        let (kind, heap) = (site.kind.to_string(), site.heap().map(Heap::label));
-        let labels = [("budget", Some(site.budget())), ("kind", Some(&kind)), ("heap", heap)];
+    fn labels(&mut self, share: &Share<'_>) -> Vec<Label> {
+        let (kind, heap) = (share.kind.to_string(), heap_at(share.location).map(Heap::label));
+        let labels = [("budget", Some(share.budget)), ("kind", Some(&kind)), ("heap", heap)];
         let label = |(key, text): (_, Option<_>)| {
             text.map(|text| Label { key: self.string(key), text: self.string(text) })
         };
         labels.into_iter().filter_map(label).collect()
     }
 
-    fn add_sample(&mut self, labels: &[Label], frames: &[Frame], values: [u64; 2]) {
+    fn add_sample(&mut self, share: &Share<'_>, frames: &[Frame]) {
         let locations = frames.iter().map(|frame| self.location(frame)).collect();
-        let sample = Sample { locations, values: values.into(), labels: labels.into() };
+        let sample = Sample {
+            locations,
+            values: vec![share.count, share.bytes],
+            labels: self.labels(share),
+        };
         self.profile.samples.push(sample);
     }
 

@@ -6,13 +6,18 @@ use std::path::Path;
 use super::Snapshot;
 use super::counting;
 use super::difference::saturate;
+use super::history::{self, Moment};
+use super::refusals::RecentRefusal;
 use crate::base::refusal::{Heap, MemoryKind};
-use crate::budget::Usage;
-use crate::budget::admission::physical::max_physical_bytes;
+use crate::budget::admission::physical::limit::max_physical_bytes;
+use crate::budget::admission::physical::room::gauge_now;
+use crate::budget::admission::physical::{blame, unwritten};
 use crate::budget::meter::is_metered;
+use crate::budget::{Budget, Usage};
 use crate::os::cgroup::Cgroup;
 use crate::os::heap;
 use crate::os::process::physical_bytes;
+use crate::os::retained::retained_bytes;
 
 /// A [`Snapshot`] of the process, beside what the kernel, the allocators and the devices measure.
 ///
@@ -32,6 +37,11 @@ pub struct Report {
     pub(super) snapshot: Snapshot,
     pub(super) measured: Measured,
     pub(super) device_bytes: BTreeMap<u16, Option<u64>>,
+    pub(super) history: Vec<Moment>,
+    /// Newest first.
+    pub(super) refusals: Vec<RecentRefusal>,
+    /// The paths of the budgets that are blamed for a shortage of physical memory.
+    pub(super) offenders: Vec<String>,
 }
 
 /// The field names are those of the JSON format.
@@ -49,31 +59,73 @@ pub(super) struct Measured {
     pub(super) cgroup_used_bytes: Option<u64>,
     pub(super) cgroup_page_cache_bytes: Option<u64>,
     pub(super) cgroup_limit_bytes: Option<u64>,
+    // Reports of the first release have none of the following.
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub(super) allocator_retained_bytes: Option<u64>,
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub(super) unwritten_bytes: Option<u64>,
+    /// What counts against the limit that has the least room, and that room.
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub(super) counted_bytes: Option<u64>,
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub(super) room_bytes: Option<i64>,
 }
 
-impl Report {
-    /// Measures the process now. The C allocator walks its free lists for this, so it suits an
-    /// operator's request, not a hot path.
-    pub fn take() -> Self {
-        let snapshot = Snapshot::take();
+impl Measured {
+    /// `root` is the root's host usage.
+    pub(super) fn take(root: &Usage) -> Self {
         let (allocator, cgroup) = (heap::figures(), Cgroup::find(Path::new("/")));
-        let measured = Measured {
-            physical_bytes: physical_bytes().ok(),
+        let (unwritten, physical_bytes) = (unwritten::recount(), physical_bytes().ok());
+        let gauge = gauge_now().filter(|_| physical_bytes.is_some());
+        Self {
+            physical_bytes,
             max_physical_bytes: max_physical_bytes(),
-            rust_heap_bytes: rust_heap_bytes(&snapshot.usage(MemoryKind::Host)),
+            rust_heap_bytes: rust_heap_bytes(root),
             c_heap_charged: Some(is_metered(Heap::C)),
             allocator_used_bytes: allocator.map(|figures| figures.used),
             allocator_free_bytes: allocator.map(|figures| figures.free),
             cgroup_used_bytes: cgroup.as_ref().and_then(Cgroup::used),
             cgroup_page_cache_bytes: cgroup.as_ref().and_then(Cgroup::page_cache),
             cgroup_limit_bytes: cgroup.as_ref().and_then(Cgroup::limit),
-        };
+            allocator_retained_bytes: retained_bytes(allocator, unwritten),
+            unwritten_bytes: Some(unwritten),
+            counted_bytes: gauge.map(|gauge| gauge.used),
+            room_bytes: gauge.map(|gauge| saturate(gauge.room())),
+        }
+    }
+
+    pub(super) fn c_heap_bytes(&self, root: &Usage) -> Option<u64> {
+        self.c_heap_charged?.then(|| root.heap_bytes(Heap::C))
+    }
+
+    pub(super) fn unexplained_bytes(&self, root: &Usage) -> Option<i64> {
+        let written = root.pointer_bytes().saturating_sub(self.unwritten_bytes.unwrap_or(0));
+        let free = self.allocator_retained_bytes.or(self.allocator_free_bytes);
+        let known = [Some(written), self.rust_heap_bytes, self.c_heap_bytes(root), free];
+        Some(remainder(self.physical_bytes?, known.into_iter().flatten()))
+    }
+}
+
+impl Report {
+    /// Measures the process now. The C allocator walks its free lists for this, and the kernel its
+    /// page tables. So it suits an operator's request, not a hot path.
+    pub fn take() -> Self {
+        let _entered = Budget::root().enter();
+        let snapshot = Snapshot::take();
+        let measured = Measured::take(&snapshot.usage(MemoryKind::Host));
         let kinds = snapshot.budgets.iter().take(1).flat_map(|root| root.kinds());
         let devices = kinds.filter_map(|kind| match kind {
             MemoryKind::Device(ordinal) => Some((ordinal, None)),
             _ => None,
         });
-        Self { device_bytes: devices.collect(), snapshot, measured }
+        Self {
+            device_bytes: devices.collect(),
+            snapshot,
+            measured,
+            history: history::moments(),
+            refusals: RecentRefusal::newest_first(),
+            offenders: blame::offenders(),
+        }
     }
 
     /// Adds what this process was measured to hold on a device, such as NVML's figure. `None`
@@ -103,9 +155,7 @@ impl Report {
     /// The live bytes of C and C++ libraries. Known only where
     /// [`charge_malloc!`](crate::charge_malloc) is in force.
     pub fn c_heap_bytes(&self) -> Option<u64> {
-        self.measured
-            .c_heap_charged?
-            .then(|| self.snapshot.usage(MemoryKind::Host).heap_bytes(Heap::C))
+        self.measured.c_heap_bytes(&self.snapshot.usage(MemoryKind::Host))
     }
 
     /// What `malloc` has handed out, to natptr, Rust and C alike. Known with glibc 2.33 or later.
@@ -116,6 +166,29 @@ impl Report {
     /// What `malloc` keeps for reuse, resident or not. Known with glibc 2.33 or later.
     pub fn allocator_free_bytes(&self) -> Option<u64> {
         self.measured.allocator_free_bytes
+    }
+
+    /// The free bytes that the allocators keep resident, and that
+    /// [`trim_memory`](crate::trim_memory) may give back. Known with glibc 2.33 or later, and jemalloc.
+    pub fn allocator_retained_bytes(&self) -> Option<u64> {
+        self.measured.allocator_retained_bytes
+    }
+
+    /// The bytes of pointers whose pages were never written, and so are not resident yet.
+    pub fn unwritten_bytes(&self) -> Option<u64> {
+        self.measured.unwritten_bytes
+    }
+
+    /// What the [physical limit](crate::set_max_physical_bytes) would still admit. Where that limit
+    /// is lifted, this is the container's room. It is negative past the limit or in its margin.
+    pub fn room_bytes(&self) -> Option<i64> {
+        self.measured.room_bytes
+    }
+
+    /// The paths of the budgets that are stopped first, because they held the most when the process
+    /// ran short of physical memory.
+    pub fn offenders(&self) -> impl Iterator<Item = &str> {
+        self.offenders.iter().map(String::as_str)
     }
 
     /// What the kernel charges to the cgroup: all its processes, and their page cache.
@@ -133,16 +206,13 @@ impl Report {
         self.measured.cgroup_limit_bytes
     }
 
-    /// The physical bytes, less the host bytes of pointers and reservations, the two heaps and the
-    /// C allocator's free bytes. Any of the last three stays in this figure if it is unknown.
+    /// The physical bytes, less the written host bytes of pointers and reservations, the two heaps
+    /// and what the allocators retain. Any of the last three stays in this figure if it is unknown.
     ///
-    /// It also holds thread stacks, private mappings and overheads. It goes negative where
-    /// counted bytes are not resident: never touched, trimmed, or swapped out.
+    /// It also holds thread stacks, private mappings and overheads. It goes negative where counted
+    /// bytes are not resident: a reservation or a vector's capacity that is unused, or swapped pages.
     pub fn unexplained_bytes(&self) -> Option<i64> {
-        let pointers = Some(self.snapshot.usage(MemoryKind::Host).pointer_bytes());
-        let known =
-            [pointers, self.rust_heap_bytes(), self.c_heap_bytes(), self.allocator_free_bytes()];
-        Some(remainder(self.physical_bytes()?, known.into_iter().flatten()))
+        self.measured.unexplained_bytes(&self.snapshot.usage(MemoryKind::Host))
     }
 
     /// The ordinals of the devices that have accounts, or that were added.

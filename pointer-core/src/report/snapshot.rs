@@ -58,7 +58,7 @@ impl Snapshot {
     ///
     /// Its time grows with the number of budgets, call sites and samples, not of allocations, and
     /// no other thread waits for it. One that meets a new sampled stack also reads the program's
-    /// symbols. The snapshot's own memory is charged to the root.
+    /// symbols, and only the names of functions if memory is short. The snapshot's own memory is charged to the root.
     pub fn of(budget: &Budget) -> Self {
         let _entered = Budget::root().enter();
         let counted = census::take(budget.node());

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use super::stacks::Frame;
 use crate::base::fork::Global;
+#[cfg(feature = "stacks")]
+use crate::os::modules::{FunctionNames, Module};
 
 const OWN_CRATES: &[&str] = &["backtrace", "pointer_core", "pointer_structs"];
 const STANDARD_CRATES: &[&str] = &["alloc", "core", "hashbrown", "std"];
@@ -18,6 +20,9 @@ static NAMED: Global<BTreeMap<usize, Arc<[Frame]>>> = Global::new(BTreeMap::new(
 #[derive(Default)]
 pub(super) struct Symbols {
     has_loaded_tables: bool,
+    /// The modules that were met. One has a value if there was no room for its debug information.
+    #[cfg(feature = "stacks")]
+    modules: BTreeMap<Module, Option<FunctionNames>>,
 }
 
 impl Symbols {
@@ -48,6 +53,13 @@ impl Symbols {
         let mut frames = Vec::new();
         for &address in addresses {
             let known = NAMED.lock().get(&address).cloned();
+            #[cfg(feature = "stacks")]
+            if known.is_none()
+                && let Some(frame) = self.plain_frame_if_short(address)
+            {
+                frames.push(frame);
+                continue;
+            }
             frames.extend_from_slice(&known.unwrap_or_else(|| {
                 self.has_loaded_tables = true;
                 let named = frames_at(address);
@@ -56,6 +68,20 @@ impl Symbols {
             }));
         }
         frames
+    }
+
+    /// Names only the function at `address`, if loading files, lines and inlined calls could take
+    /// the process past its limit. A later snapshot with more room names the address again.
+    #[cfg(feature = "stacks")]
+    fn plain_frame_if_short(&mut self, address: usize) -> Option<Frame> {
+        /// A library's debug information can be in a compressed file of its own. glibc's takes 50 MiB.
+        const ROOM_BEYOND_THE_FILE: u64 = 96 << 20;
+        let names = self.modules.entry(Module::at(address)?).or_insert_with_key(|module| {
+            let needed = i128::from(module.file_size() + ROOM_BEYOND_THE_FILE);
+            let gauge = crate::budget::admission::physical::room::gauge_now();
+            gauge.is_some_and(|gauge| gauge.room() < needed).then(|| module.function_names())
+        });
+        Some(Frame::named(&names.as_ref()?.at(address).unwrap_or_else(|| format!("{address:#x}"))))
     }
 }
 

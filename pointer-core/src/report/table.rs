@@ -14,7 +14,7 @@ const STACKS_PER_SITE: usize = 3;
 const FRAMES_PER_STACK: usize = 4;
 
 const UNKNOWN: &str = "unknown";
-const UNTRACKED: &str = "(untracked)";
+pub(super) const UNTRACKED: &str = "(untracked)";
 
 /// Writes rows with every column but the last aligned to the right. A column without a title in the
 /// first row is left out.
@@ -32,12 +32,12 @@ fn write_rows<const N: usize>(f: &mut Formatter<'_>, rows: &[[String; N]]) -> fm
 }
 
 /// Cuts a path that no budget can have. A saved snapshot may hold one, and each row repeats it.
-fn bounded(path: &str) -> &str {
+pub(super) fn bounded(path: &str) -> &str {
     beginning(path, path.len().min((MAX_DEPTH + 2) * (LONGEST_LABEL + 1)))
 }
 
 /// An exact number with its thousands set apart.
-fn number(value: impl Into<i128>) -> String {
+pub(super) fn number(value: impl Into<i128>) -> String {
     let value = value.into();
     let mut text = value.unsigned_abs().to_string();
     for at in (1..text.len()).rev().skip(2).step_by(3) {
@@ -134,24 +134,36 @@ fn write_changes(
     write_rows(f, &rows)
 }
 
-impl Display for Report {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+impl Report {
+    /// Each figure of the reconciliation with its label. A part's label is indented below its whole's.
+    pub(super) fn reconciliation(&self) -> Vec<[String; 2]> {
         let known = |bytes: Option<u64>| number_or(bytes, UNKNOWN);
         let mut rows = Vec::new();
         let mut row = |figure: String, label: &str| rows.push([figure, label.to_owned()]);
 
         let host = self.snapshot.usage(MemoryKind::Host);
-        row("bytes".into(), "memory");
         row(known(self.physical_bytes()), "physical");
         row(number(host.pointer_bytes()), "  accounted");
+        if let Some(unwritten) = self.unwritten_bytes().filter(|&bytes| bytes > 0) {
+            row(number(-i128::from(unwritten)), "  accounted, but not written yet");
+        }
         row(known(self.rust_heap_bytes()), "  Rust heap");
         if self.measured.c_heap_charged.is_some() {
             row(number_or(self.c_heap_bytes(), "not charged"), "  C heap");
         }
-        row(known(self.allocator_free_bytes()), "  free in the C allocator");
+        match self.allocator_retained_bytes() {
+            Some(retained) => row(number(retained), "  retained by the allocator"),
+            None => row(known(self.allocator_free_bytes()), "  free in the C allocator"),
+        }
         row(number_or(self.unexplained_bytes(), UNKNOWN), "  unexplained");
         row(number_or(self.measured.max_physical_bytes, "none"), "physical limit");
+        if let Some(room) = self.room_bytes() {
+            row(number(room), "  room");
+        }
         row(known(self.allocator_used_bytes()), "in use in the C allocator");
+        if self.allocator_retained_bytes().is_some() {
+            row(known(self.allocator_free_bytes()), "free in the C allocator");
+        }
 
         row(known(self.cgroup_used_bytes()), "cgroup");
         row(known(self.cgroup_page_cache_bytes()), "  page cache");
@@ -171,14 +183,35 @@ impl Display for Report {
             row(number(usage.cached), "  cached");
             row(number_or(self.unexplained_device_bytes(ordinal), UNKNOWN), "  unexplained");
         }
-        write_rows(f, &rows)?;
+        rows
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let titles = vec![["bytes", "memory"].map(String::from)];
+        write_rows(f, &[titles, self.reconciliation()].concat())?;
 
         writeln!(f)?;
+        for offender in self.offenders() {
+            writeln!(f, "Memory is short, and {} holds the most.", printable(bounded(offender)))?;
+        }
         for account in self.snapshot.budgets.iter().take(1).flat_map(|root| &root.accounts) {
             if let Some(source) = &account.limit_source {
                 writeln!(f, "The {} limit comes from {}.", account.kind, printable(source))?;
             }
         }
-        self.snapshot.fmt(f)
+        self.snapshot.fmt(f)?;
+        if self.refusals.is_empty() {
+            return Ok(());
+        }
+
+        let mut rows = vec![["refused", "reason", "last", "requester"].map(String::from)];
+        rows.extend(self.refusals.iter().map(|refusal| {
+            let (count, age) = (number(refusal.count), refusal.age_at(self.snapshot.taken_at));
+            [count, printable(&refusal.reason).into(), age, refusal.requester.clone()]
+        }));
+        writeln!(f)?;
+        write_rows(f, &rows)
     }
 }

@@ -107,7 +107,7 @@ impl<F: Future<Output = Result<Response<Out>, E>>, Out, E> Future for ResponseFu
 }
 
 fn has_met_a_refusal(request: &Budget) -> bool {
-    request.node().levels().any(|level| level.account.refusals.get() > 0)
+    request.node().levels().any(|level| level.account.refusals().iter().any(|&count| count > 0))
 }
 
 fn refusal<Out>(error: Error) -> Response<ResponseBody<Out>> {

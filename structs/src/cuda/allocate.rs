@@ -5,7 +5,7 @@
 use std::panic::Location;
 
 use pointer_core::backend::cache::{
-    LastUser, Served, add_cached, admit_physical, may_cache, remove_cached, unpark,
+    LastUser, Served, add_cached, admit_pinned, may_cache, remove_cached, unpark,
 };
 use pointer_core::backend::{bytes_of, report};
 use pointer_core::{
@@ -139,14 +139,14 @@ impl Device {
             bytes,
             |block| is_from(block, &budget),
             |size| {
-                admit_physical(&budget, PINNED.kind, size as u64)?;
+                let counted = admit_pinned(&budget, size as u64)?;
                 let _entered = self.enter()?;
                 // SAFETY: the out-parameter is valid, and then holds a new block.
                 unsafe {
                     let raw = RawHandle::created(|raw| {
                         cuMemHostAlloc(raw, size.max(1), CU_MEMHOSTALLOC_PORTABLE)
                     })?;
-                    Ok(Allocation::new(*self, Source::Pinned, raw.address(), size))
+                    Ok(Allocation::new(*self, Source::Pinned(counted), raw.address(), size))
                 }
             },
         )?;

@@ -5,7 +5,7 @@
 use std::any::Any;
 use std::ptr::NonNull;
 
-use pointer_core::backend::cache::{LastUser, remove_cached};
+use pointer_core::backend::cache::{LastUser, PinnedBytes, remove_cached};
 use pointer_core::backend::{Disposer, Route, SpinLock, adopt_charged, defer, report};
 use pointer_core::{Error, ErrorKind, MemoryKind, PointerType, Reservation, Result};
 
@@ -21,7 +21,7 @@ pub(super) enum Source {
     /// `cuMemAllocAsync`.
     Pool,
     /// `cuMemHostAlloc`.
-    Pinned,
+    Pinned(#[allow(dead_code, reason = "held for its drop")] PinnedBytes),
     /// Freed by dropping its owner.
     Foreign(#[allow(dead_code, reason = "held for its drop")] Box<dyn Any + Send + Sync>),
 }
@@ -74,7 +74,7 @@ impl Allocation {
 
     #[inline]
     fn cache(&self) -> &'static Cache {
-        if matches!(self.source, Source::Pinned) { &PINNED } else { self.device.cache() }
+        if matches!(self.source, Source::Pinned(_)) { &PINNED } else { self.device.cache() }
     }
 
     /// Makes the owner of the block's first `len` elements, which `charge` pays for.
@@ -109,7 +109,7 @@ impl Allocation {
         let freed = beside_captures(|| unsafe {
             match self.source {
                 Source::Plain | Source::Pool => cuMemFree(self.address as u64),
-                Source::Pinned => cuMemFreeHost(self.address as *mut std::ffi::c_void),
+                Source::Pinned(_) => cuMemFreeHost(self.address as *mut std::ffi::c_void),
                 Source::Foreign(_) => Ok(()),
             }
         });

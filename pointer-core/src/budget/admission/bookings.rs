@@ -167,6 +167,17 @@ pub(crate) fn set_limit(
     node.note_use_of(kind);
     let level = node.level(kind);
     level.account.set_limit(limit);
+    apply_new_limit(visit, level);
+}
+
+/// Gives the root the limit that the settings now come to, unless the program has set another.
+pub(super) fn follow_settings(visit: &mut Visit, limit: Limit) {
+    let root = Node::root().level(MemoryKind::Host);
+    root.account.follow_settings(limit);
+    apply_new_limit(visit, root);
+}
+
+fn apply_new_limit(visit: &mut Visit, level: Level<'_>) {
     // Credit that was lent under the old limit must not outlive it.
     recall(visit, level);
     if !level.is_calm() {

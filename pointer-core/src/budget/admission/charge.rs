@@ -6,6 +6,7 @@ use super::bookings::{self, Claim};
 use super::guard::ledger;
 use super::pressure::{refuse, with_relief};
 use super::request::Request;
+use super::shortage::Denial;
 use super::stacks;
 use crate::base::error::Result;
 use crate::budget::credit::slots::{Lookup, Pool, give_back, spend};
@@ -13,16 +14,22 @@ use crate::budget::ledger::holders::HolderRef;
 use crate::budget::ledger::receipt::{Receipt, Tally};
 use crate::budget::ledger::tree::Node;
 
+/// A further test of a claim, beside the limits of its budgets.
+pub(crate) trait Screen: FnOnce(&Claim) -> Result<(), Denial> {}
+
+impl<F: FnOnce(&Claim) -> Result<(), Denial>> Screen for F {}
+
+/// Makes a charge. One that credit does not cover has to pass `screen` first.
 #[inline(always)]
-pub(crate) fn charge(request: Request<'_>) -> Result<Receipt> {
+pub(crate) fn charge(request: Request<'_>, screen: impl Screen) -> Result<Receipt> {
     #[cold]
     #[inline(never)]
-    fn through_ledger(request: Request<'_>) -> Result<Receipt> {
-        charge_claim(&request.into_claim(stacks::take_due(&request)))
+    fn through_ledger(request: Request<'_>, screen: impl Screen) -> Result<Receipt> {
+        charge_claim(&request.into_claim(stacks::take_due(&request)), screen)
     }
     match charge_from_slot(Pool::Credit, &request) {
         Some(receipt) => Ok(receipt),
-        None => through_ledger(request),
+        None => through_ledger(request, screen),
     }
 }
 
@@ -35,16 +42,17 @@ pub(crate) fn charge_from_slot(pool: Pool, request: &Request<'_>) -> Option<Rece
     Some(Receipt::new(holder, request.tally))
 }
 
-pub(super) fn charge_claim(claim: &Claim) -> Result<Receipt> {
-    with_relief(|| bookings::charge(&mut ledger(), claim, Pool::Credit))
+pub(super) fn charge_claim(claim: &Claim, screen: impl Screen) -> Result<Receipt> {
+    screen(claim)
+        .and_then(|()| with_relief(|| bookings::charge(&mut ledger(), claim, Pool::Credit)))
         .map_err(|denial| refuse(&claim.node, denial))
 }
 
 /// Adds bytes to a live charge, under the same holder.
-pub(crate) fn extend(receipt: Receipt, bytes: u64) -> Result<()> {
+pub(crate) fn extend(receipt: Receipt, bytes: u64, screen: impl Screen) -> Result<()> {
     match spend(Lookup::Holder(receipt.holder()), Pool::Credit, bytes, Tally::NONE) {
         Some(_) => Ok(()),
-        None => charge_claim(&Claim::extending(receipt, bytes)).map(drop),
+        None => charge_claim(&Claim::extending(receipt, bytes), screen).map(drop),
     }
 }
 

@@ -6,20 +6,22 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::guard::ledger;
 use super::ranking::largest_users;
+use super::recent;
 use super::shortage::{Denial, Shortage};
+use super::turns::Turns;
 use crate::base::deferred::deallocate_references;
 use crate::base::error::Error;
 use crate::base::events;
 use crate::base::faults::{contain, report};
-use crate::base::refusal::Pressure;
+use crate::base::refusal::{Pressure, Reason};
 use crate::budget::credit::loans::recall;
 use crate::budget::ledger::settings::settings;
-use crate::budget::ledger::tree::{Node, Registration};
+use crate::budget::ledger::tree::{Node, Registration, Serial};
 
 const FROM_SETTINGS: u64 = u64::MAX;
 static MAX_RETRIES: AtomicU64 = AtomicU64::new(FROM_SETTINGS);
 
-/// The most rounds of reclaimers that run before a refusal: 10, or `NATPTR_MAX_RETRIES`.
+/// The most calls of each reclaimer before a refusal: 10, or `NATPTR_MAX_RETRIES`.
 #[doc(alias = "maxRetries")]
 pub fn max_retries() -> u32 {
     u32::try_from(MAX_RETRIES.load(Relaxed)).unwrap_or_else(|_| settings().max_retries)
@@ -28,6 +30,13 @@ pub fn max_retries() -> u32 {
 /// Changes [`max_retries`]. With 0, no reclaimer runs.
 pub fn set_max_retries(rounds: u32) {
     MAX_RETRIES.store(rounds.into(), Relaxed);
+}
+
+static RECLAIMED: AtomicU64 = AtomicU64::new(0);
+
+/// A running sum of what reclaimers said they freed.
+pub(super) fn reclaimed_bytes() -> u64 {
+    RECLAIMED.load(Relaxed)
 }
 
 thread_local! {
@@ -44,48 +53,60 @@ pub(crate) fn with_relief<T>(mut attempt: impl FnMut() -> Result<T, Denial>) -> 
         outcome => outcome,
     };
     let mut outcome = attempt();
-    // A reclaimer's own allocations must not start another round.
-    for _ in 0..if RECLAIMING.get() { 0 } else { max_retries() } {
-        let Some(shortage) = relievable(&outcome) else { break };
-        let (mut reclaimers, mut progressed) = (shortage.node.reclaimers.members(), false);
-        reclaimers.sort_unstable_by_key(|reclaimer| reclaimer.number);
-        for reclaimer in reclaimers {
-            if let Some(shortage) = relievable(&outcome) {
-                let pressure = shortage.figures.pressure();
-                let freed = run(&reclaimer, &pressure);
-                let path = || shortage.node.path();
-                events::reclaimed(path, pressure.kind(), pressure.needed_bytes(), freed);
-                progressed |= freed > 0;
+    // A reclaimer's own allocations must not start the reclaimers again.
+    let most_calls = if is_reclaiming() { 0 } else { max_retries() };
+    // Room under one limit can reveal the next limit above it.
+    let mut relieved: Vec<Serial> = Vec::new();
+    while let Some(shortage) = relievable(&outcome).filter(|_| most_calls > 0) {
+        let full = Arc::clone(&shortage.node);
+        if relieved.contains(&full.serial) {
+            break;
+        }
+        relieved.push(full.serial);
+        let (mut turns, mut is_stale) = (Turns::new(&full, &shortage.figures), false);
+        while let Some(shortage) = relievable(&outcome).filter(|it| Arc::ptr_eq(&it.node, &full))
+            && let Some(turn) = turns.next()
+        {
+            let pressure = shortage.figures.pressure();
+            let freed = run(&turn.reclaimer, &pressure);
+            events::reclaimed(|| full.path(), pressure.kind(), pressure.needed_bytes(), freed);
+            RECLAIMED.fetch_add(freed, Relaxed);
+            turns.after_call(turn, freed, most_calls);
+            // Measuring the physical memory takes system calls, so idle reclaimers share one.
+            is_stale = freed == 0 && pressure.is_physical();
+            if !is_stale {
                 outcome = attempt();
             }
-            // If it was removed meanwhile, this drops what it captured.
-            report(contain("a reclaimer's drop", || drop(reclaimer)));
         }
-        if !progressed {
-            break;
+        if is_stale {
+            outcome = attempt();
         }
     }
     outcome
 }
 
+/// Whether this thread is inside a reclaimer.
+pub(super) fn is_reclaiming() -> bool {
+    RECLAIMING.get()
+}
+
 /// Counts a refusal of a request made in `requester`, and announces it.
 pub(crate) fn refuse(requester: &Arc<Node>, denial: Denial) -> Error {
-    let error = refuse_quietly(requester, denial);
+    let error = denial.into_error(requester);
     events::refused(&error);
     error
 }
 
 /// Counts a refusal of a request made in `requester`, and completes its error.
-pub(crate) fn refuse_quietly(requester: &Arc<Node>, denial: Denial) -> Error {
-    let (node, mut refusal) = match denial {
-        Denial::Short(shortage) => (shortage.node, *shortage.figures),
-        Denial::Final(error) => return error,
-    };
+pub(crate) fn refuse_quietly(requester: &Arc<Node>, reason: Reason, shortage: Shortage) -> Error {
+    let (node, mut refusal) = (shortage.node, *shortage.figures);
     let mut ledger = ledger();
-    requester.count_refusal(refusal.kind);
+    requester.count_refusal(refusal.kind, reason);
     recall(&mut ledger, node.level(refusal.kind));
     refusal.budget = node.path();
     [refusal.top_budgets, refusal.top_sites] = largest_users(&node, refusal.kind);
+    drop(ledger);
+    recent::record(requester, reason, &refusal);
     Error::refused(refusal)
 }
 
@@ -103,8 +124,18 @@ fn run(reclaimer: &Registration, pressure: &Pressure) -> u64 {
     freed.map_err(|panicked| report(Err(panicked))).unwrap_or(0)
 }
 
+impl Denial {
+    /// Like [`refuse`], for a caller that announces the refusal itself.
+    pub(crate) fn into_error(self, requester: &Arc<Node>) -> Error {
+        match self {
+            Self::Short(shortage) => refuse_quietly(requester, shortage.figures.reason(), shortage),
+            Self::Final(error) => error,
+        }
+    }
+}
+
 impl Shortage {
     fn is_hopeless(&self) -> bool {
-        self.figures.requested > self.figures.limit.bytes
+        self.figures.requested > self.figures.limit.bytes.saturating_sub(self.figures.margin)
     }
 }

@@ -19,7 +19,7 @@ const RANKING_LIFETIME_MILLIS: u64 = 100;
 
 /// The largest children of a full budget, and the largest call sites in it and below it.
 pub(super) fn largest_users(node: &Arc<Node>, kind: MemoryKind) -> [Vec<TopHolder>; 2] {
-    let used = |level: Level<'_>| level.account.totals().admitted + level.heap_bytes();
+    let used = |level: Level<'_>| level.held();
     let now = coarse_millis();
     if let Ok(last) = node.last_ranking.try_lock()
         && let Some(last) = last.as_deref()

@@ -72,13 +72,13 @@ impl Reading {
         // never seem to be in the way with no deferred free to wait for.
         let (pending, cached) = (account.pending.get(), account.cached.get());
         let (totals, set_aside) = (account.totals(), account.kept_for_waiters());
-        let (heaps, limit) = (level.heaps(), account.effective_limit());
+        let (heaps, limit) = (level.heaps(), account.limit.effective());
         (cached == account.cached.get()).then_some(Self {
             totals,
             cached,
             pending,
             heaps,
-            bounded_heaps: if account.bounds().1 { heaps } else { [0; 2] },
+            bounded_heaps: if account.limit.bounds().1 { heaps } else { [0; 2] },
             set_aside,
             limit,
         })
@@ -111,6 +111,8 @@ impl Reading {
             heaps: self.bounded_heaps,
             cached: self.cached,
             set_aside: self.set_aside,
+            margin: 0,
+            offender: None,
             limit: self.limit,
             top_budgets: Vec::new(),
             top_sites: Vec::new(),

@@ -170,7 +170,7 @@ impl Waiters {
             return self.decide(visit, ticket, Outcome::Failed(closed));
         }
         if let Some(level) =
-            levels.clone().find(|level| bytes > level.account.effective_limit().bytes)
+            levels.clone().find(|level| bytes > level.account.limit.effective().bytes)
         {
             return self.decide(visit, ticket, Outcome::Hopeless(Arc::clone(level.node)));
         }

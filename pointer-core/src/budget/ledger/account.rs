@@ -1,15 +1,8 @@
 //! The figures of one kind of memory in one budget and all below it.
 
-#![allow(unsafe_code)]
-
-use std::panic::Location;
-
-use super::settings::MAX_BYTES;
+use super::limit_cell::LimitCell;
 use crate::base::counter::{Counter, WideCounter};
-use crate::base::refusal::{Limit, LimitSource, MemoryKind};
-
-/// Stands in where no limit is set, so that no sum overflows.
-const NO_LIMIT: Limit = Limit { bytes: i64::MAX as u64, source: LimitSource::AddressSpace };
+use crate::base::refusal::{Limit, MemoryKind, Reason};
 
 /// The figures of an account that change together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,9 +65,8 @@ impl Amount {
 pub(crate) struct Account {
     pub(crate) kind: MemoryKind,
     totals: WideCounter,
-    /// The bytes in the low half. The high half is `UNSET`, one of the `FROM_` numbers, or the
-    /// address of the `Location` that set the limit.
-    limit: WideCounter,
+    /// Change it through [`Self::set_limit`].
+    pub(crate) limit: LimitCell,
     /// Running sums of the bytes that came into doubt and left it. See [`Self::in_doubt`].
     doubt_begun: Counter,
     doubt_ended: Counter,
@@ -82,7 +74,7 @@ pub(crate) struct Account {
     pub(crate) cached: Counter,
     pub(crate) pending: Counter,
     pub(crate) peak: Counter,
-    pub(crate) refusals: Counter,
+    refusals: [Counter; Reason::ALL.len()],
     /// How many threads want all credit back. None is lent meanwhile.
     pub(crate) recalls: Counter,
     /// A bit for each group of threads that ever had credit here or below.
@@ -94,23 +86,18 @@ pub(crate) struct Account {
     pub(crate) set_aside: Counter,
 }
 
-const UNSET: usize = 0;
-const FROM_CGROUP: usize = 1;
-const FROM_RAM: usize = 2;
-const FROM_ENVIRONMENT: usize = 3;
-
 impl Account {
     pub(super) fn new(kind: MemoryKind) -> Self {
         Self {
             kind,
             totals: WideCounter::new(0),
-            limit: WideCounter::new(0),
+            limit: LimitCell::new(None),
             doubt_begun: Counter::default(),
             doubt_ended: Counter::default(),
             cached: Counter::default(),
             pending: Counter::default(),
             peak: Counter::default(),
-            refusals: Counter::default(),
+            refusals: <_>::default(),
             recalls: Counter::default(),
             borrower_groups: Counter::default(),
             waiters: Counter::default(),
@@ -164,52 +151,24 @@ impl Account {
         }
     }
 
-    pub(crate) fn limit(&self) -> Option<Limit> {
-        let word = self.limit.get();
-        let source = match (word >> 64) as usize {
-            UNSET => return None,
-            FROM_CGROUP => LimitSource::Cgroup,
-            FROM_RAM => LimitSource::Ram,
-            FROM_ENVIRONMENT => LimitSource::Environment(MAX_BYTES),
-            // SAFETY: `set_limit` stored this address of a `&'static Location`.
-            place => LimitSource::Program(unsafe { &*std::ptr::with_exposed_provenance(place) }),
-        };
-        Some(Limit { bytes: word as u64, source })
+    pub(super) fn count_refusal(&self, reason: Reason) {
+        self.refusals[reason as usize].add(1);
     }
 
-    /// Sets a limit that the program gave, or the one that the settings give the root.
+    /// The number of refusals for each of [`Reason::ALL`].
+    pub(crate) fn refusals(&self) -> [u64; Reason::ALL.len()] {
+        self.refusals.each_ref().map(Counter::get)
+    }
+
     pub(crate) fn set_limit(&self, limit: Option<Limit>) {
-        let source = match limit.map(|limit| limit.source) {
-            None | Some(LimitSource::AddressSpace) => UNSET,
-            Some(LimitSource::Cgroup) => FROM_CGROUP,
-            Some(LimitSource::Ram) => FROM_RAM,
-            Some(LimitSource::Environment(_)) => FROM_ENVIRONMENT,
-            Some(LimitSource::Program(place)) => {
-                std::ptr::from_ref::<Location<'static>>(place).expose_provenance()
-            }
-        };
-        let bytes = limit.map_or(0, |limit| limit.bytes);
-        self.limit.set((source as u128) << 64 | u128::from(bytes));
+        self.limit.set(limit);
         self.revise();
     }
 
-    /// The limit that charges are judged by, whether or not one is set.
-    pub(crate) fn effective_limit(&self) -> Limit {
-        self.limit().filter(|limit| limit.bytes < NO_LIMIT.bytes).unwrap_or(NO_LIMIT)
-    }
-
-    /// The bytes of [`effective_limit`](Self::effective_limit), and whether the heaps count
-    /// against them.
-    ///
-    /// They do unless the limit is the root's default. A vector's spare capacity takes no memory,
-    /// and one tenant's must not stop all others under a limit that nobody asked for.
-    #[inline]
-    pub(crate) fn bounds(&self) -> (u64, bool) {
-        let word = self.limit.get();
-        match (word >> 64) as usize {
-            UNSET => (NO_LIMIT.bytes, true),
-            source => (NO_LIMIT.bytes.min(word as u64), !matches!(source, FROM_CGROUP | FROM_RAM)),
-        }
+    /// Like [`set_limit`](Self::set_limit), but leaves a limit that the program has set.
+    pub(crate) fn follow_settings(&self, limit: Limit) {
+        self.limit.follow_settings(limit);
+        self.revise();
     }
 
     /// The free bytes that are kept for the waiters.

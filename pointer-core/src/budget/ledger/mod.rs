@@ -19,6 +19,7 @@ pub(crate) mod account;
 pub(crate) mod cut;
 pub(crate) mod gate;
 pub(crate) mod holders;
+pub(crate) mod limit_cell;
 pub(crate) mod owners;
 pub(crate) mod path;
 pub(crate) mod receipt;

@@ -1,4 +1,4 @@
-//! The start-up values of the limits: from the environment, else from the container or the machine.
+//! The limits that the environment asks for, else those of the container or the machine.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -14,10 +14,38 @@ use crate::os::process::total_physical_bytes;
 pub(super) const MAX_BYTES: &str = "NATPTR_MAX_BYTES";
 const DEFAULT_MAX_RETRIES: u32 = 10;
 
+/// No processor has addresses of more than 57 bits, so a larger limit is a slip of the hand.
+const LARGEST_LIMIT: u64 = 1 << 57;
+
+/// What one variable says.
+#[derive(Debug)]
+pub(crate) enum LimitSetting {
+    Unset,
+    Lifted,
+    /// The variable's name, and its size. A percentage changes with the usable memory.
+    Size(&'static str, String),
+}
+
+impl LimitSetting {
+    /// The limit in a process that has `usable` memory.
+    pub(crate) fn limit(&self, usable: Option<Limit>) -> Option<Limit> {
+        match self {
+            Self::Unset => usable,
+            Self::Lifted => None,
+            Self::Size(name, text) => Some(Limit {
+                bytes: parse_size(text, usable.map_or(0, |limit| limit.bytes)).unwrap_or(0),
+                source: LimitSource::Environment(name),
+            }),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Settings {
-    pub(crate) max_bytes: Option<Limit>,
-    pub(crate) max_physical_bytes: Option<Limit>,
+    /// The usable memory at the start.
+    pub(crate) usable: Option<Limit>,
+    pub(crate) max_bytes: LimitSetting,
+    pub(crate) max_physical_bytes: LimitSetting,
     pub(crate) max_retries: u32,
     /// The first bad setting. Its limit reads as 0, and every allocation fails with this.
     pub(crate) error: Option<Error>,
@@ -27,7 +55,7 @@ pub(crate) struct Settings {
 pub(crate) fn settings() -> &'static Settings {
     // Nobody waits for another's reading, since in the child of a fork that would never end.
     static SETTINGS: OnceBox<Settings> = OnceBox::new();
-    SETTINGS.get_or_init(|| Settings::read(usable_memory(Path::new("/")), std::env::var_os).into())
+    SETTINGS.get_or_init(|| Settings::read(usable_below(Path::new("/")), std::env::var_os).into())
 }
 
 /// Checks `NATPTR_MAX_BYTES`, `NATPTR_MAX_PHYSICAL_BYTES` and `NATPTR_MAX_RETRIES`. Call it at
@@ -39,9 +67,12 @@ pub fn check_settings() -> Result<()> {
     settings().error.clone().map_or(Ok(()), Err)
 }
 
-/// The memory that the process may really use.
-fn usable_memory(root: &Path) -> Option<Limit> {
-    let cgroup = Cgroup::find(root).and_then(|cgroup| cgroup.limit());
+fn usable_below(root: &Path) -> Option<Limit> {
+    usable_memory(Cgroup::find(root).and_then(|cgroup| cgroup.limit()))
+}
+
+/// The memory that a process with this cgroup limit may really use.
+pub(crate) fn usable_memory(cgroup: Option<u64>) -> Option<Limit> {
     [(total_physical_bytes().ok(), LimitSource::Ram), (cgroup, LimitSource::Cgroup)]
         .into_iter()
         .filter_map(|(bytes, source)| Some(Limit { bytes: bytes?, source }))
@@ -60,10 +91,11 @@ impl Settings {
             error.get_or_insert(cause.with_kind(ErrorKind::InvalidSetting).context(name));
         };
         let mut limit = |name| {
-            let Some(text) = text_of(name) else { return usable };
-            let whole = usable.map_or(0, |limit| limit.bytes);
-            let bytes = parse_limit(&text, whole).map_err(|cause| reject(name, cause));
-            Some(Limit { bytes: bytes.unwrap_or(Some(0))?, source: LimitSource::Environment(name) })
+            let Some(text) = text_of(name) else { return LimitSetting::Unset };
+            parse_limit(name, text, usable.map_or(0, |limit| limit.bytes)).unwrap_or_else(|cause| {
+                reject(name, cause);
+                LimitSetting::Size(name, "0".into())
+            })
         };
         let max_bytes = limit(MAX_BYTES);
         let max_physical_bytes = limit("NATPTR_MAX_PHYSICAL_BYTES");
@@ -74,20 +106,23 @@ impl Settings {
                 0
             })
         });
-        Self { max_bytes, max_physical_bytes, max_retries, error }
+        Self { usable, max_bytes, max_physical_bytes, max_retries, error }
     }
 }
 
 /// Only an explicit word, or JavaCPP's plain `0`, lifts a limit.
-fn parse_limit(text: &str, whole: u64) -> Result<Option<u64>> {
-    let lifts = |word: &&str| unquoted(text).eq_ignore_ascii_case(word);
-    if ["0", "none", "unlimited"].iter().any(lifts) {
-        return Ok(None);
+fn parse_limit(name: &'static str, text: String, whole: u64) -> Result<LimitSetting> {
+    const LIFTING: [&str; 6] = ["0", "none", "unlimited", "max", "infinity", "inf"];
+    if LIFTING.iter().any(|word| unquoted(&text).eq_ignore_ascii_case(word)) {
+        return Ok(LimitSetting::Lifted);
     }
-    match parse_size(text, whole)? {
-        0 => Err(Error::invalid(format!("{text:?} comes to 0 bytes; for no limit write \"none\""))),
-        bytes => Ok(Some(bytes)),
-    }
+    let cause = match parse_size(&text, whole) {
+        Ok(1..=LARGEST_LIMIT) => return Ok(LimitSetting::Size(name, text)),
+        Ok(0) => format!("{text:?} comes to 0 bytes"),
+        Ok(_) => format!("{text:?} is more than any address space"),
+        Err(cause) => cause.to_string(),
+    };
+    Err(Error::invalid(format!("{cause}; for no limit write \"none\"")))
 }
 
 #[cfg(all(test, not(loom), not(miri)))]
@@ -102,9 +137,10 @@ mod tests {
 
     /// The default of both limits.
     fn default_limit(name: &str) -> (u64, LimitSource) {
-        let settings = Settings::read(usable_memory(&fixture(name)), |_| None);
-        assert_eq!(settings.max_bytes, settings.max_physical_bytes);
-        settings.max_bytes.map(|limit| (limit.bytes, limit.source)).unwrap()
+        let Settings { usable, max_bytes, max_physical_bytes, .. } =
+            Settings::read(usable_below(&fixture(name)), |_| None);
+        assert_eq!(max_bytes.limit(usable), max_physical_bytes.limit(usable));
+        max_bytes.limit(usable).map(|limit| (limit.bytes, limit.source)).unwrap()
     }
 
     fn used_and_page_cache(name: &str) -> [Option<u64>; 2] {
@@ -140,9 +176,13 @@ mod tests {
 
     #[test]
     fn a_percentage_is_of_the_cgroups_limit() {
-        let usable = usable_memory(&fixture("v2-parent-limit"));
+        let usable = usable_below(&fixture("v2-parent-limit"));
         let settings =
             Settings::read(usable, |name| (name == "NATPTR_MAX_BYTES").then(|| "75%".into()));
-        assert_eq!(settings.max_bytes.unwrap().bytes, 384 << 20);
+        assert_eq!(settings.max_bytes.limit(usable).unwrap().bytes, 384 << 20);
+        assert_eq!(
+            settings.max_bytes.limit(usable_memory(Some(128 << 20))).unwrap().bytes,
+            96 << 20
+        );
     }
 }

@@ -18,7 +18,7 @@ use super::weak_map::WeakMap;
 use crate::base::counter::Counter;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::list::Roster;
-use crate::base::refusal::{MemoryKind, Pressure, TopHolder};
+use crate::base::refusal::{MemoryKind, Pressure, Reason, TopHolder};
 use crate::base::sync::{Mutex, process_wide};
 
 pub(crate) const MAX_DEPTH: usize = 16;
@@ -71,6 +71,10 @@ pub(crate) enum Flag {
     UsesHost = 8,
     /// The parent keeps this tenant, because the program gave the tenant a limit.
     Kept = 16,
+    /// The budget held the most when the process ran short of physical memory.
+    Blamed = 32,
+    /// The governor finds the process still short, so a fallible `malloc` refuses here too.
+    Stopped = 64,
 }
 
 /// The children that `get_or_create` made.
@@ -99,6 +103,7 @@ pub(crate) struct Holder {
 pub(crate) struct Registration {
     /// Lower for older ones.
     pub(crate) number: u64,
+    pub(crate) node: Arc<Node>,
     pub(crate) reclaim: Box<dyn Fn(&Pressure) -> u64 + Send + Sync>,
 }
 
@@ -116,13 +121,14 @@ pub(crate) struct Ranking {
 process_wide! {
     static ROOT: OnceBox<Arc<Node>> = OnceBox::new();
     static ALARMS: Counter = Counter::new(1);
+    static HEAP_LINE: Counter = Counter::new(0);
 }
 
 impl Node {
     pub(crate) fn root() -> &'static Arc<Self> {
         ROOT.get_or_init(|| {
             let root = Self::new(ROOT_SERIAL, ROOT_NAME.into(), None, Some(Owner::root()));
-            root.host.set_limit(settings().max_bytes);
+            root.host.set_limit(settings().max_bytes.limit(settings().usable));
             root.flags.set(Flag::Tenant as u64 | Flag::UsesHost as u64);
             root.handles.set(1);
             Box::new(Arc::new(root))
@@ -209,18 +215,23 @@ impl Node {
         if is_on { self.flags.set_bits(flag as u64) } else { self.flags.clear_bits(flag as u64) }
     }
 
+    /// Whether this node or one above it has `flag`.
+    pub(crate) fn is_under(self: &Arc<Self>, flag: Flag) -> bool {
+        self.lineage().any(|node| node.has(flag))
+    }
+
     pub(crate) fn counts_overhead(self: &Arc<Self>) -> bool {
-        self.lineage().any(|node| node.has(Flag::CountsOverhead))
+        self.is_under(Flag::CountsOverhead)
     }
 
     pub(crate) fn has_a_limit(self: &Arc<Self>) -> bool {
-        self.levels().any(|level| level.account.limit().is_some())
+        self.levels().any(|level| level.account.limit.get().is_some())
     }
 
     /// Counts a refusal of a request that was made here. For host memory this allocates nothing.
-    pub(crate) fn count_refusal(self: &Arc<Self>, kind: MemoryKind) {
+    pub(crate) fn count_refusal(self: &Arc<Self>, kind: MemoryKind, reason: Reason) {
         self.note_use_of(kind);
-        self.chain(kind).for_each(|level| _ = level.account.refusals.add(1));
+        self.chain(kind).for_each(|level| level.account.count_refusal(reason));
     }
 
     /// Fails if the node takes no charges at all.
@@ -244,6 +255,17 @@ impl Node {
     #[inline]
     pub(crate) fn alarms() -> &'static Counter {
         &ALARMS
+    }
+
+    /// The size of the whole process's heaps from which the physical memory is measured anew.
+    pub(crate) fn heap_line() -> &'static Counter {
+        &HEAP_LINE
+    }
+
+    /// The bytes here and below that take up RAM.
+    pub(crate) fn bytes_in_ram(self: &Arc<Self>) -> u64 {
+        let kinds = [MemoryKind::Host, MemoryKind::Pinned].into_iter();
+        kinds.filter_map(|kind| self.find_level(kind)).map(Level::held).fold(0, u64::saturating_add)
     }
 
     /// Whom heap blocks are charged to while this budget is entered.
@@ -345,6 +367,11 @@ impl Level<'_> {
         self.owner().map_or(0, Owner::total)
     }
 
+    /// The bytes that count here, credit included.
+    pub(crate) fn held(self) -> u64 {
+        self.account.totals().admitted + self.heap_bytes()
+    }
+
     pub(crate) fn heaps(self) -> [u64; 2] {
         self.owner().map_or([0; 2], Owner::heaps)
     }
@@ -353,7 +380,7 @@ impl Level<'_> {
     /// the account is overdrawn.
     #[inline]
     pub(crate) fn room(self, totals: Totals) -> i128 {
-        let (most, bounds_heaps) = self.account.bounds();
+        let (most, bounds_heaps) = self.account.limit.bounds();
         let heap_bytes = if bounds_heaps { self.heap_bytes() } else { 0 };
         i128::from(most) - i128::from(totals.admitted) - i128::from(heap_bytes)
     }

@@ -21,8 +21,8 @@ use self::batches::{CHARGE_BATCH, Charges, RefundTable, post};
 use self::tag::Tag;
 use super::credit::loans::suspend;
 use super::ledger::owners::ROOT_OWNER;
-use super::ledger::tree::Node;
-use crate::base::refusal::{Heap, MemoryKind};
+use super::ledger::tree::{Flag, Level, Node};
+use crate::base::refusal::{Heap, MemoryKind, Reason};
 use crate::base::sync::per_thread;
 use crate::base::threads::ExitHook;
 
@@ -208,7 +208,11 @@ impl Meter {
     /// The least room under any limit that the current budget's blocks count against.
     fn room(&self) -> i128 {
         let levels = self.node().into_iter().flat_map(|node| node.chain(MemoryKind::Host));
-        levels.map(|level| level.room(level.account.totals())).min().unwrap_or(i128::MAX)
+        let room = |level: Level<'_>| match level.node.has(Flag::Stopped) {
+            true => -1,
+            false => level.room(level.account.totals()),
+        };
+        levels.map(room).min().unwrap_or(i128::MAX)
     }
 
     /// Says whether a batch may stay open. The first call can come back into the meter.
@@ -275,7 +279,9 @@ impl Meter {
         if !self.has_refused.replace(true) {
             self.grace_left.set(GRACE);
         }
-        self.node().into_iter().for_each(|node| node.count_refusal(MemoryKind::Host));
+        self.node()
+            .into_iter()
+            .for_each(|node| node.count_refusal(MemoryKind::Host, Reason::Malloc));
         true
     }
 
@@ -309,6 +315,11 @@ fn note_growth(node: &Arc<Node>) {
         if level.room(totals) < 0 {
             Node::alarms().add(1);
             suspend(level);
+        }
+        if level.node.depth == 0 && level.heap_bytes() > Node::heap_line().get() {
+            // The next check measures the physical memory, and draws a new line.
+            Node::heap_line().set(u64::MAX);
+            Node::alarms().add(1);
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::budget::meter;
 use crate::heap::blocks::{Place, TAG_BYTES, with_room_for_tag};
 use crate::heap::tag_map::LARGE;
 use crate::os::own_call::is_own_call;
+use crate::os::process::page_size;
 
 #[inline]
 pub unsafe fn malloc(size: usize) -> *mut u8 {
@@ -177,9 +178,4 @@ fn refusal() -> *mut u8 {
     // SAFETY: this is the address of the calling thread's `errno`.
     unsafe { libc::__errno_location().write(libc::ENOMEM) };
     null_mut()
-}
-
-fn page_size() -> usize {
-    // SAFETY: `sysconf` accepts any name.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }

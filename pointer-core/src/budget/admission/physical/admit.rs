@@ -1,0 +1,110 @@
+//! Admitting an allocation under the physical limit.
+
+use std::sync::Arc;
+
+use super::offenders::screen_pointer;
+use super::quota::{self, Admitted, spend_allowance};
+use super::room::Need;
+use super::{blame, limit};
+use crate::base::error::Result;
+use crate::base::refusal::MemoryKind;
+use crate::budget::admission::charge::{charge, charge_claim};
+use crate::budget::admission::guard::ledger;
+use crate::budget::admission::pressure::{is_reclaiming, refuse, with_relief};
+use crate::budget::admission::request::Request;
+use crate::budget::admission::shortage::{Denial, check_room};
+use crate::budget::admission::stacks;
+use crate::budget::ledger::receipt::Receipt;
+use crate::budget::ledger::tree::Node;
+
+/// What a bystander may allocate past the limit before it asks again.
+const BYSTANDER_ALLOWANCE: u64 = 64 << 10;
+
+/// Lets an allocation of `bytes` that is charged to `node` go ahead, or refuses it.
+pub(crate) fn admit(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> Result<Admitted> {
+    if spend_allowance(bytes) {
+        return Ok(Admitted::NOTHING);
+    }
+    admit_as_things_are(kind, bytes).map_or_else(|| admit_with_relief(node, kind, bytes), Ok)
+}
+
+/// Like [`admit`], for host bytes that were reserved. A reclaimer may take those past the limit,
+/// since it can need a buffer in order to spill.
+pub(crate) fn admit_reserved(node: &Arc<Node>, bytes: u64) -> Result<Admitted> {
+    let past_limit = || {
+        let need = Need::new(limit::current()?, MemoryKind::Host, bytes);
+        need.measure().ok()?.admit_past_limit(bytes)
+    };
+    is_reclaiming()
+        .then(past_limit)
+        .flatten()
+        .map_or_else(|| admit(node, MemoryKind::Host, bytes), Ok)
+}
+
+/// Charges a request that adds `resident` physical bytes, and has `allocate` make its memory. The
+/// physical limit is asked first, so that what it refuses never shows in a budget.
+#[inline(always)]
+pub(crate) fn charge_admitted<T>(
+    request: Request<'_>,
+    resident: u64,
+    allocate: impl FnOnce(Receipt) -> Result<T>,
+) -> Result<T> {
+    #[cold]
+    #[inline(never)]
+    fn without_allowance<T>(
+        request: Request<'_>,
+        resident: u64,
+        allocate: impl FnOnce(Receipt) -> Result<T>,
+    ) -> Result<T> {
+        let (receipt, _admitted) = admit_and_charge(request, resident)?;
+        allocate(receipt)
+    }
+    match spend_allowance(resident) {
+        true => allocate(charge(request, screen_pointer)?),
+        false => without_allowance(request, resident, allocate),
+    }
+}
+
+fn admit_and_charge(request: Request<'_>, resident: u64) -> Result<(Receipt, Admitted)> {
+    if let Some(admitted) = admit_as_things_are(request.kind, resident) {
+        return Ok((charge(request, screen_pointer)?, admitted));
+    }
+    let sample = stacks::is_due(&request).then(|| stacks::take_due(&request)).flatten();
+    let claim = request.into_claim(sample);
+    // A request that its own budget refuses must not cost others their caches.
+    with_relief(|| check_room(&mut ledger(), &claim.node, claim.kind, claim.bytes))
+        .map_err(|denial| refuse(&claim.node, denial))?;
+    let admitted = admit_with_relief(&claim.node, claim.kind, resident)?;
+    Ok((charge_claim(&claim, screen_pointer)?, admitted))
+}
+
+/// Admits `bytes` if nothing has to be freed for them, and renews this thread's allowance.
+fn admit_as_things_are(kind: MemoryKind, bytes: u64) -> Option<Admitted> {
+    quota::admit_with_allowance(bytes).or_else(|| match limit::current().filter(|_| !cfg!(loom)) {
+        Some(limit) => Need::new(limit, kind, bytes).measure().ok()?.admit(bytes),
+        None => {
+            quota::grant_allowance(u64::MAX);
+            Some(Admitted::unbounded(bytes))
+        }
+    })
+}
+
+fn admit_with_relief(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> Result<Admitted> {
+    let Some(limit) = limit::current() else { return Ok(Admitted::NOTHING) };
+    let need = Need::new(limit, kind, bytes);
+    with_relief(|| need.trim_until(|fresh| fresh.admit(bytes))).or_else(|denial| match denial {
+        Denial::Short(_) => admit_bystander(node, need).ok_or_else(|| refuse(node, denial)),
+        Denial::Final(error) => Err(error),
+    })
+}
+
+fn admit_bystander(node: &Arc<Node>, need: Need) -> Option<Admitted> {
+    let fresh = need.measure().ok()?;
+    let gauge = fresh.gauge();
+    let is_critical = gauge.has_less_room_than_one_in(blame::CRITICAL_SHARE);
+    is_critical.then(|| blame::next_offender(gauge)).flatten().iter().for_each(blame::assign);
+    let admitted =
+        blame::excuses(node, need.bytes, gauge).then(|| fresh.admit_past_limit(need.bytes))??;
+    quota::grant_allowance(BYSTANDER_ALLOWANCE);
+    Some(admitted)
+}

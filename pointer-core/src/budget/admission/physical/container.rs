@@ -1,0 +1,156 @@
+//! The memory that the cgroup or the machine allows, which is followed while the process runs.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::base::fork::Global;
+use crate::base::refusal::{Limit, LimitSource};
+use crate::budget::admission::bookings::follow_settings;
+use crate::budget::admission::guard::ledger;
+use crate::budget::ledger::settings::{settings, usable_memory};
+use crate::budget::meter::uncharged;
+use crate::os::cgroup::{Bound, Cgroup};
+use crate::os::clock::coarse_millis;
+
+const LIMIT_LIFETIME_MILLIS: u64 = 500;
+
+struct Container {
+    cgroup: Option<Cgroup>,
+    bounds: Vec<Bound>,
+}
+
+/// Its holder reads files, so nobody waits for this lock. The figures below stand in meanwhile.
+static CONTAINER: Global<Container> =
+    Global::new(Container { cgroup: None, bounds: Vec::new() }, |_| {});
+/// When the limits are next read. It is 0 before the first time.
+static DUE_AT: AtomicU64 = AtomicU64::new(0);
+/// The usable bytes, doubled, plus 1 if they are a cgroup's limit. It is 0 before the first time.
+static USABLE: AtomicU64 = AtomicU64::new(0);
+/// The limit of the cgroup that last had the least room, and what others held in that cgroup.
+static FULLEST: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+
+/// The least of the machine's RAM and of the cgroups' limits, as of the last [`follow`].
+pub(crate) fn usable() -> Option<Limit> {
+    match USABLE.load(Relaxed) {
+        0 => settings().usable,
+        word => {
+            let source = if word & 1 == 1 { LimitSource::Cgroup } else { LimitSource::Ram };
+            Some(Limit { bytes: word >> 1, source })
+        }
+    }
+}
+
+/// Reads the cgroup's limits again if they are old, and moves the root's limit with them.
+pub(crate) fn follow() {
+    let now = coarse_millis();
+    if cfg!(loom) || now < DUE_AT.load(Relaxed) {
+        return;
+    }
+    let before = usable();
+    let Some(mut container) = CONTAINER.try_lock() else { return };
+    DUE_AT.store(now + LIMIT_LIFETIME_MILLIS, Relaxed);
+    uncharged(|| container.refresh(Path::new("/")));
+    let least = container.bounds.iter().map(|bound| bound.limit).min();
+    let Some(usable) = usable_memory(least).filter(|_| container.cgroup.is_some()) else { return };
+    USABLE.store(usable.bytes << 1 | u64::from(usable.source == LimitSource::Cgroup), Relaxed);
+    drop(container);
+    if before != Some(usable)
+        && let Some(limit) = settings().max_bytes.limit(Some(usable))
+    {
+        follow_settings(&mut ledger(), limit);
+    }
+}
+
+/// The limit that has the least room, and what counts against it. `own` is this process's part.
+pub(super) fn fullest(own: u64) -> Option<(Limit, u64)> {
+    let [limit, others] = match CONTAINER.try_lock() {
+        Some(container) => container.fullest(own),
+        None => None,
+    }
+    .inspect(|figures| {
+        FULLEST.iter().zip(figures).for_each(|(it, &figure)| it.store(figure, Relaxed))
+    })
+    .unwrap_or_else(|| FULLEST.each_ref().map(|figure| figure.load(Relaxed)));
+    let usable = usable()?;
+    Some(match limit > 0 && limit.saturating_sub(others) < usable.bytes {
+        true => (Limit { bytes: limit, source: LimitSource::Cgroup }, own.saturating_add(others)),
+        false => (usable, own),
+    })
+}
+
+impl Container {
+    /// Keeps what it had if no file can be opened, as in a process that is out of descriptors.
+    fn refresh(&mut self, root: &Path) {
+        match self.cgroup.as_ref().map_or(Some(false), |cgroup| cgroup.is_current(root)) {
+            Some(true) => {}
+            Some(false) => self.cgroup = Cgroup::find(root).or(self.cgroup.take()),
+            None => return,
+        }
+        self.bounds = self.cgroup.as_ref().map(Cgroup::bounds).unwrap_or_default();
+    }
+
+    /// The limit with the least room, and what others hold under it. It is zeros without any limit,
+    /// and `None` if nothing could be read.
+    fn fullest(&self, own: u64) -> Option<[u64; 2]> {
+        // The kernel's sums lag, so they can be less than this process's own figure.
+        let figures =
+            |bound: &Bound| Some([bound.limit, bound.unreclaimable()?.saturating_sub(own)]);
+        let room = |&[limit, others]: &[u64; 2]| i128::from(limit) - i128::from(others);
+        let fullest = self.bounds.iter().filter_map(figures).min_by_key(room);
+        fullest.or(self.bounds.is_empty().then_some([0; 2]))
+    }
+}
+
+#[cfg(all(test, not(loom), not(miri)))]
+mod tests {
+    use std::fs;
+    use std::path::PathBuf;
+
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    fn fixture(name: &str) -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/cgroup").join(name)
+    }
+
+    fn fullest_in(root: &Path, own: u64) -> Option<[u64; 2]> {
+        let mut container = Container { cgroup: None, bounds: Vec::new() };
+        container.refresh(root);
+        container.fullest(own)
+    }
+
+    #[test]
+    fn memory_high_is_a_limit_and_only_what_cannot_be_reclaimed_counts() {
+        // Of 250 MiB, 100 are files and 10 are kernel caches. The rest has 30 MiB of tmpfs in it.
+        assert_eq!(fullest_in(&fixture("v2-high"), 100 * MIB), Some([256 * MIB, 40 * MIB]));
+    }
+
+    #[test]
+    fn a_larger_limit_with_less_room_is_the_fullest() {
+        assert_eq!(fullest_in(&fixture("v2-busy-sibling"), 50 * MIB), Some([512 * MIB, 400 * MIB]));
+    }
+
+    #[test]
+    fn a_changed_limit_and_a_move_to_another_cgroup_are_followed() {
+        let root = std::env::temp_dir().join(format!("natptr-cgroup-{}", std::process::id()));
+        let write = |name: &str, text: &str| {
+            fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
+            fs::write(root.join(name), text).unwrap();
+        };
+        write("proc/self/mountinfo", "30 25 0:26 / /cg rw - cgroup2 cgroup2 rw\n");
+        write("cg/b/memory.high", "64\n");
+        let mut container = Container { cgroup: None, bounds: Vec::new() };
+        let mut limits_after = |name, text| {
+            write(name, text);
+            container.refresh(&root);
+            container.bounds.iter().map(|bound| bound.limit).collect::<Vec<_>>()
+        };
+        assert!(limits_after("proc/self/cgroup", "0::/a\n").is_empty());
+        assert_eq!(limits_after("cg/a/memory.max", "256\n"), [256]);
+        assert_eq!(limits_after("cg/a/memory.high", "128\n"), [128]);
+        assert_eq!(limits_after("cg/a/memory.high", "max\n"), [256]);
+        assert_eq!(limits_after("proc/self/cgroup", "0::/b\n"), [64]);
+        fs::remove_dir_all(root).unwrap();
+    }
+}

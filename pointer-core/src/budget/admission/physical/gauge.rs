@@ -1,0 +1,96 @@
+//! One reading of the process's memory, against the limit that has the least room.
+//!
+//! There are two limits. The one that the user set bounds this process alone. The container's
+//! bounds all its processes, and passing that one is fatal, so a margin below it is kept free.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use super::{container, unwritten};
+use crate::base::error::Result;
+use crate::base::refusal::{Limit, LimitSource};
+use crate::os::process::{Resident, resident};
+
+/// The margin pays for page tables, for the code that has to stay in memory, and for what other
+/// threads allocate between two readings.
+const MARGIN_SHARE: u64 = 32;
+const LEAST_MARGIN: u64 = 2 << 20;
+
+/// One limit, and what counts against it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Gauge {
+    pub(crate) limit: Limit,
+    pub(crate) used: u64,
+    pub(crate) margin: u64,
+}
+
+impl Gauge {
+    /// What may still be admitted. It is negative once the margin is in use.
+    pub(crate) fn room(&self) -> i128 {
+        i128::from(self.limit.bytes) - i128::from(self.used) - i128::from(self.margin)
+    }
+
+    /// Whether the room is less than one `parts`th of the limit.
+    pub(crate) fn has_less_room_than_one_in(&self, parts: u64) -> bool {
+        self.room() < i128::from(self.limit.bytes / parts)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Reading {
+    /// The limit with the least room.
+    pub(super) gauge: Gauge,
+    /// What can be admitted at the very most, with three quarters of the container's margin.
+    pub(super) last_room: i128,
+}
+
+impl Reading {
+    /// `limit` is the physical limit, which may be the container's own.
+    pub(super) fn take(limit: Limit) -> Result<Self> {
+        // A page that is written between these two readings counts twice, and is never missed.
+        let unwritten = unwritten::at_most();
+        let is_default = matches!(limit.source, LimitSource::Cgroup | LimitSource::Ram);
+        let resident = match resident() {
+            Ok(resident) => Some(resident),
+            // Nobody asked for the default limit, so a process without `/proc` runs without it.
+            Err(_) if is_default => None,
+            Err(error) => return Err(error.context("the physical limit cannot be checked")),
+        };
+        let Resident { private, shared } = resident.unwrap_or_default();
+        let own = private + shared;
+        let unseen = unwritten.saturating_add(PINNED.load(SeqCst).saturating_sub(shared));
+        let unseen = if resident.is_some() { unseen } else { 0 };
+
+        let set = Gauge { limit, used: own.saturating_add(unseen), margin: 0 };
+        let container = container::fullest(own).map(|(limit, used)| Gauge {
+            limit,
+            used: used.saturating_add(unseen),
+            margin: limit.bytes / MARGIN_SHARE + LEAST_MARGIN,
+        });
+        Ok(Self {
+            gauge: container.filter(|container| container.room() < set.room()).unwrap_or(set),
+            last_room: container.map_or(i128::MAX, |it| it.room() + i128::from(it.margin / 4 * 3)),
+        })
+    }
+}
+
+static PINNED: AtomicU64 = AtomicU64::new(0);
+
+/// Counts pinned memory against the physical limit until it is dropped. Drivers differ in whether
+/// the kernel shows such pages, so the larger of this count and the shared memory is taken.
+#[derive(Debug, Default)]
+pub struct PinnedBytes(u64);
+
+impl PinnedBytes {
+    pub(crate) fn new(bytes: u64) -> Self {
+        PINNED.fetch_add(bytes, SeqCst);
+        Self(bytes)
+    }
+}
+
+impl Drop for PinnedBytes {
+    fn drop(&mut self) {
+        if self.0 > 0 {
+            PINNED.fetch_sub(self.0, SeqCst);
+        }
+    }
+}

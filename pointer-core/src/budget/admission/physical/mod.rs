@@ -1,0 +1,20 @@
+//! The limit on the process's physical memory, as admission control.
+//!
+//! ```text
+//! admit, offenders ─▶ room ─▶ blame
+//!                       └───▶ quota ─▶ gauge ─▶ container, unwritten
+//! ```
+
+mod admit;
+pub(crate) mod blame;
+pub(crate) mod container;
+pub(crate) mod gauge;
+pub(crate) mod limit;
+mod offenders;
+mod pacing;
+pub(crate) mod quota;
+pub(crate) mod room;
+pub(crate) mod unwritten;
+
+pub(crate) use self::admit::{admit, admit_reserved, charge_admitted};
+pub(crate) use self::offenders::{screen_reservation, stop_offender};

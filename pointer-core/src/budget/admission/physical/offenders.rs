@@ -1,0 +1,64 @@
+//! Stops the checks and reservations of the tenant that takes the process past its physical limit.
+
+use std::sync::Arc;
+
+use super::blame::{self, CRITICAL_SHARE};
+use super::limit;
+use super::quota::Admitted;
+use super::room::Need;
+use crate::base::refusal::MemoryKind;
+use crate::budget::admission::bookings::Claim;
+use crate::budget::admission::pressure::{is_reclaiming, with_relief};
+use crate::budget::admission::shortage::Denial;
+use crate::budget::ledger::tree::{Flag, Node};
+
+/// A reservation is expected to take memory soon, but may also be a mere figure. So at most this
+/// share of the limit has to be free for it.
+const LARGEST_EXPECTED_SHARE: u64 = 8;
+
+pub(crate) fn screen_reservation(claim: &Claim) -> Result<(), Denial> {
+    stop_offender(&claim.node, claim.kind, claim.bytes)
+}
+
+/// For a pointer, whose bytes the physical limit has admitted already.
+pub(super) fn screen_pointer(claim: &Claim) -> Result<(), Denial> {
+    if claim.node.is_under(Flag::Stopped) {
+        stop_offender(&claim.node, claim.kind, 0)
+    } else {
+        Ok(())
+    }
+}
+
+/// Fails if the process has no room for `bytes` more, and `node` is under the blame for that.
+pub(crate) fn stop_offender(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> Result<(), Denial> {
+    if cfg!(loom) || kind != MemoryKind::Host {
+        return Ok(());
+    }
+    let Some(limit) = limit::current().filter(|_| node.depth > 0 && !is_reclaiming()) else {
+        return Ok(());
+    };
+    let need = Need::new(limit, kind, bytes.min(limit.bytes / LARGEST_EXPECTED_SHARE));
+    if !node.is_under(Flag::Blamed) {
+        let heaps_are_calm = Node::heap_line().get() != u64::MAX;
+        if heaps_are_calm && Admitted::by_last_reading(need.bytes.max(1)).is_some() {
+            return Ok(());
+        }
+        // Without a reading there is nobody to blame. The next allocation reports the failure.
+        let short = need.measure().ok().filter(|fresh| !need.is_met_by(fresh));
+        short.and_then(|fresh| blame::next_offender(fresh.gauge())).iter().for_each(blame::assign);
+    }
+    let offender = || node.lineage().find(|it| it.has(Flag::Blamed));
+    if offender().is_none() {
+        return Ok(());
+    }
+    let need =
+        Need { leaving_one_in: node.is_under(Flag::Stopped).then_some(CRITICAL_SHARE), ..need };
+    // A reading can also end the blame.
+    let accept = |fresh: &_| (need.is_met_by(fresh) || offender().is_none()).then_some(());
+    with_relief(|| need.trim_until(accept)).map_err(|mut denial| {
+        if let Denial::Short(shortage) = &mut denial {
+            shortage.figures.offender = offender().map(Node::path);
+        }
+        denial
+    })
+}

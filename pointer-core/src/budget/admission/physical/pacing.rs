@@ -1,0 +1,48 @@
+//! Keeps costly work that did not help from being repeated for every refusal.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::os::clock::{coarse_millis, with_processor_time};
+
+/// Work that takes less may be repeated at once.
+const CHEAP: Duration = Duration::from_micros(250);
+/// A pause is this many times as long as the work before it.
+const PAUSE_FACTOR: u32 = 50;
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A change of this many bytes is a reason to try again.
+pub(super) const NOTABLE_CHANGE: u64 = 1 << 20;
+
+pub(super) struct Pacing {
+    paused_until: AtomicU64,
+    used_at_pause: AtomicU64,
+}
+
+impl Pacing {
+    pub(super) const fn new() -> Self {
+        Self { paused_until: AtomicU64::new(0), used_at_pause: AtomicU64::new(0) }
+    }
+
+    /// Runs `work`, unless it is paused and the `used` bytes have not grown since. If `work` does
+    /// not help, it fails with the bytes that are used after it.
+    pub(super) fn run<R>(&self, used: u64, work: impl FnOnce() -> Result<R, u64>) -> Option<R> {
+        let has_grown = used.saturating_sub(self.used_at_pause.load(Relaxed)) > NOTABLE_CHANGE;
+        if coarse_millis() < self.paused_until.load(Relaxed) && !has_grown {
+            return None;
+        }
+        let (result, cost) = with_processor_time(work);
+        match result {
+            Err(used) if cost > CHEAP => {
+                let pause = (cost * PAUSE_FACTOR).min(LONGEST_PAUSE);
+                self.used_at_pause.store(used, Relaxed);
+                self.paused_until.store(coarse_millis() + pause.as_millis() as u64, Relaxed);
+            }
+            _ => self.resume(),
+        }
+        result.ok()
+    }
+
+    pub(super) fn resume(&self) {
+        self.paused_until.store(0, Relaxed);
+    }
+}

@@ -1,0 +1,212 @@
+//! How much may be admitted before the next reading.
+//!
+//! A reading costs system calls, so it is renewed only after enough bytes or enough time. A thread
+//! that allocates quickly also gets an *allowance*, and does not even look at the clock until that
+//! is spent. No thread ever waits for another here.
+//!
+//! Two running sums make racing requests safe. Bytes are *admitted* first, and *settled* once a
+//! reading can see them. Whatever was not settled when a reading began comes off that reading's room.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use super::gauge::{Gauge, Reading};
+use super::limit::EPOCH;
+use super::pacing::Pacing;
+use super::unwritten;
+use crate::base::error::Result;
+use crate::base::fork::Global;
+use crate::base::refusal::{Limit, MemoryKind};
+use crate::budget::ledger::tree::Node;
+use crate::os::clock::coarse_millis;
+use crate::os::process::physical_bytes;
+
+const READING_LIFETIME_MILLIS: u64 = 50;
+const MAX_BYTES_PER_READING: u64 = 64 << 20;
+/// However little room there is, the heaps may grow by this much between two readings.
+const LEAST_HEAP_STEP: u64 = 256 << 10;
+const MAX_ALLOWANCE: u64 = 1 << 20;
+/// What an allocation takes beyond its payload.
+const OVERHEAD: u64 = 64;
+
+// Both sums wrap around.
+static ADMITTED: AtomicU64 = AtomicU64::new(0);
+static SETTLED: AtomicU64 = AtomicU64::new(0);
+/// The other threads' admissions would never be settled in the child of a fork.
+static SETTLE_IN_CHILD: Global<()> = Global::new((), |()| {
+    SETTLED.store(ADMITTED.load(SeqCst), SeqCst);
+    LAST.expires_at.store(0, SeqCst);
+});
+
+/// What the last reading left for the threads that come after it.
+struct Last {
+    expires_at: AtomicU64,
+    epoch: AtomicU64,
+    /// The settled sum at the reading, and how far the admitted one may go past it.
+    settled: AtomicU64,
+    quota: AtomicU64,
+}
+
+static LAST: Last = Last {
+    expires_at: AtomicU64::new(0),
+    epoch: AtomicU64::new(0),
+    settled: AtomicU64::new(0),
+    quota: AtomicU64::new(0),
+};
+
+impl Last {
+    fn is_recent(&self, now: u64) -> bool {
+        now < self.expires_at.load(SeqCst) && self.epoch.load(SeqCst) == EPOCH.load(SeqCst)
+    }
+}
+
+/// Bytes that no reading can see yet. Keep this until their memory exists.
+#[must_use]
+pub(crate) struct Admitted(u64);
+
+impl Admitted {
+    pub(super) const NOTHING: Self = Self(0);
+
+    /// Admits `bytes` where no limit is set.
+    pub(super) fn unbounded(bytes: u64) -> Self {
+        ADMITTED.fetch_add(bytes, SeqCst);
+        Self(bytes)
+    }
+
+    /// Admits `bytes` if they fit in `room`, beside all that was admitted since `settled`.
+    fn within(room: i128, settled: u64, bytes: u64) -> Option<Self> {
+        let add = |admitted: u64| {
+            let unseen = i128::from(admitted.wrapping_sub(settled));
+            (unseen + i128::from(bytes) <= room).then(|| admitted.wrapping_add(bytes))
+        };
+        ADMITTED.fetch_update(SeqCst, SeqCst, add).ok().map(|_| Self(bytes))
+    }
+
+    /// Admits `bytes` if the last reading has room for them.
+    pub(super) fn by_last_reading(bytes: u64) -> Option<Self> {
+        LAST.is_recent(coarse_millis()).then_some(())?;
+        Self::within(LAST.quota.load(SeqCst).into(), LAST.settled.load(SeqCst), bytes)
+    }
+}
+
+impl Drop for Admitted {
+    #[inline]
+    fn drop(&mut self) {
+        if self.0 > 0 {
+            SETTLED.fetch_add(self.0, SeqCst);
+        }
+    }
+}
+
+/// A reading that this thread has just taken.
+pub(crate) struct Fresh {
+    reading: Reading,
+    settled: u64,
+}
+
+impl Fresh {
+    /// Takes a reading that is exact enough to decide on `wanted` bytes, and renews the quota.
+    pub(super) fn take(limit: Limit, wanted: u64) -> Result<Self> {
+        static RECOUNTS: Pacing = Pacing::new();
+        drop(SETTLE_IN_CHILD.try_lock());
+        let (epoch, now, settled) = (EPOCH.load(SeqCst), coarse_millis(), SETTLED.load(SeqCst));
+        let (unwritten, mut reading) = (unwritten::at_most(), Reading::take(limit)?);
+        let used = reading.gauge.used;
+        let is_tight = Gauge { used: used.saturating_add(wanted), ..reading.gauge }
+            .has_less_room_than_one_in(4);
+        let recount = || if unwritten::recount() < unwritten { Ok(()) } else { Err(used) };
+        if unwritten > 0 && is_tight && RECOUNTS.run(used, recount).is_some() {
+            reading = Reading::take(limit)?;
+        }
+        // Half the room, so that readings come closer together as it shrinks.
+        let quota = (reading.gauge.room() / 2).clamp(0, MAX_BYTES_PER_READING.into()) as u64;
+        LAST.quota.store(quota, SeqCst);
+        LAST.settled.store(settled, SeqCst);
+        LAST.expires_at.store(now + READING_LIFETIME_MILLIS, SeqCst);
+        LAST.epoch.store(epoch, SeqCst);
+        let heaps = Node::root().level(MemoryKind::Host).heap_bytes();
+        Node::heap_line().set(heaps + quota.max(LEAST_HEAP_STEP));
+        Ok(Self { reading, settled })
+    }
+
+    pub(crate) fn gauge(&self) -> Gauge {
+        self.reading.gauge
+    }
+
+    pub(super) fn admit(&self, bytes: u64) -> Option<Admitted> {
+        Admitted::within(self.gauge().room(), self.settled, bytes)
+    }
+
+    /// Admits `bytes` past the limit that the user set, and into the container's margin.
+    pub(super) fn admit_past_limit(&self, bytes: u64) -> Option<Admitted> {
+        Admitted::within(self.reading.last_room, self.settled, bytes)
+    }
+}
+
+/// A cheap estimate of [`physical_bytes`]: a reading at most 50 ms old, plus what was admitted
+/// since. If that exceeds `max_size`, the true figure is read.
+#[doc(alias = "physicalBytesInaccurate")]
+pub fn physical_bytes_inaccurate(max_size: u64) -> Result<u64> {
+    /// When it expires, the admitted sum then, and the bytes.
+    static OWN_READING: Global<(u64, u64, u64)> = Global::new((0, 0, 0), |last| last.0 = 0);
+    let (now, admitted) = (coarse_millis(), ADMITTED.load(SeqCst));
+    let (expires_at, admitted_then, bytes) = *OWN_READING.lock();
+    let estimate = bytes.saturating_add(admitted.wrapping_sub(admitted_then));
+    if now < expires_at && estimate <= max_size {
+        return Ok(estimate);
+    }
+    physical_bytes()
+        .inspect(|&bytes| *OWN_READING.lock() = (now + READING_LIFETIME_MILLIS, admitted, bytes))
+}
+
+struct Allowance {
+    left: Cell<u64>,
+    epoch: Cell<u64>,
+    wanted: Cell<u64>,
+    wanted_at: Cell<u64>,
+}
+
+thread_local! {
+    static ALLOWANCE: Allowance = const {
+        Allowance { left: Cell::new(0), epoch: Cell::new(0), wanted: Cell::new(0), wanted_at: Cell::new(0) }
+    };
+}
+
+/// Takes `bytes` off this thread's allowance, if that covers them.
+#[inline(always)]
+pub(super) fn spend_allowance(bytes: u64) -> bool {
+    ALLOWANCE.with(|allowance| {
+        // No allocation's size comes near `u64::MAX`.
+        let (cost, left) = (bytes + OVERHEAD, allowance.left.get());
+        let is_covered = cost <= left && allowance.epoch.get() == EPOCH.load(Relaxed);
+        if is_covered {
+            allowance.left.set(left - cost);
+        }
+        is_covered
+    })
+}
+
+/// Admits `bytes` by the last reading, and with them a new allowance for this thread. A thread that
+/// comes back sooner gets a larger one.
+pub(super) fn admit_with_allowance(bytes: u64) -> Option<Admitted> {
+    let now = coarse_millis();
+    ALLOWANCE.with(|allowance| {
+        let wanted = match now - allowance.wanted_at.replace(now) {
+            0 => (2 * allowance.wanted.get()).clamp(OVERHEAD, MAX_ALLOWANCE),
+            // It halves for every 4 ms that the thread took to come back.
+            millis => allowance.wanted.get() >> (millis / 4).min(63),
+        };
+        allowance.wanted.set(wanted);
+        allowance.epoch.set(EPOCH.load(SeqCst));
+        let granted = wanted.min(LAST.quota.load(SeqCst) / 16);
+        let admitted = Admitted::by_last_reading(bytes + OVERHEAD + granted);
+        allowance.left.set(if admitted.is_some() { granted } else { 0 });
+        admitted
+    })
+}
+
+/// Gives this thread up to `most` of the allowance that [`admit_with_allowance`] just denied it.
+pub(super) fn grant_allowance(most: u64) {
+    ALLOWANCE.with(|allowance| allowance.left.set(allowance.wanted.get().min(most)));
+}

@@ -1,0 +1,42 @@
+//! The latest refusals, which a report shows.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::base::fork::Global;
+use crate::base::refusal::{Reason, Refusal};
+use crate::budget::ledger::tree::Node;
+use crate::budget::meter::uncharged;
+
+const KEPT: usize = 32;
+
+/// The refusals of one path for one reason. They share an entry, or one client that keeps trying
+/// would push out all others.
+#[derive(Clone)]
+pub(crate) struct Refused {
+    pub(crate) requester: String,
+    pub(crate) reason: Reason,
+    pub(crate) count: u64,
+    pub(crate) last_at: SystemTime,
+    pub(crate) last: Refusal,
+}
+
+static NEWEST_FIRST: Global<VecDeque<Refused>> = Global::new(VecDeque::new(), |_| {});
+
+/// A refusal that meets another in here goes unrecorded, since neither may wait for the other.
+pub(super) fn record(requester: &Arc<Node>, reason: Reason, refusal: &Refusal) {
+    let Some(mut entries) = NEWEST_FIRST.try_lock().filter(|_| !cfg!(loom)) else { return };
+    uncharged(|| {
+        let requester = requester.path();
+        let same = entries.iter().position(|it| it.reason == reason && it.requester == requester);
+        let count = same.and_then(|at| entries.remove(at)).map_or(0, |it| it.count) + 1;
+        entries.truncate(KEPT - 1);
+        let (last_at, last) = (SystemTime::now(), refusal.clone());
+        entries.push_front(Refused { requester, reason, count, last_at, last });
+    });
+}
+
+pub(crate) fn newest_first() -> Vec<Refused> {
+    NEWEST_FIRST.lock().iter().cloned().collect()
+}

@@ -1,0 +1,83 @@
+//! A limit and its source, which are read and replaced together without a lock.
+
+#![allow(unsafe_code)]
+
+use std::panic::Location;
+
+use super::settings::MAX_BYTES;
+use crate::base::counter::WideCounter;
+use crate::base::refusal::{Limit, LimitSource};
+
+/// Stands in where no limit is set, so that no sum overflows.
+const NO_LIMIT: Limit = Limit { bytes: i64::MAX as u64, source: LimitSource::AddressSpace };
+
+const UNSET: usize = 0;
+const FROM_CGROUP: usize = 1;
+const FROM_RAM: usize = 2;
+const FROM_ENVIRONMENT: usize = 3;
+
+/// The bytes are in the low half. The high half is `UNSET`, one of the `FROM_` numbers, or the
+/// address of the `Location` that set the limit.
+pub(crate) struct LimitCell(WideCounter);
+
+impl LimitCell {
+    pub(crate) fn new(limit: Option<Limit>) -> Self {
+        Self(WideCounter::new(pack(limit)))
+    }
+
+    pub(crate) fn get(&self) -> Option<Limit> {
+        let word = self.0.get();
+        let source = match (word >> 64) as usize {
+            UNSET => return None,
+            FROM_CGROUP => LimitSource::Cgroup,
+            FROM_RAM => LimitSource::Ram,
+            FROM_ENVIRONMENT => LimitSource::Environment(MAX_BYTES),
+            // SAFETY: `pack` stored this address of a `&'static Location`.
+            place => LimitSource::Program(unsafe { &*std::ptr::with_exposed_provenance(place) }),
+        };
+        Some(Limit { bytes: word as u64, source })
+    }
+
+    pub(crate) fn set(&self, limit: Option<Limit>) {
+        self.0.set(pack(limit));
+    }
+
+    /// Replaces a limit that came from the settings, and leaves one that the program has set.
+    pub(super) fn follow_settings(&self, limit: Limit) {
+        let old = self.0.get();
+        if matches!((old >> 64) as usize, FROM_CGROUP | FROM_RAM | FROM_ENVIRONMENT) {
+            self.0.replace(old, pack(Some(limit)));
+        }
+    }
+
+    /// The limit that charges are judged by, whether or not one is set.
+    pub(crate) fn effective(&self) -> Limit {
+        self.get().filter(|limit| limit.bytes < NO_LIMIT.bytes).unwrap_or(NO_LIMIT)
+    }
+
+    /// The bytes of [`effective`](Self::effective), and whether the heaps count against them.
+    ///
+    /// They do unless the limit is the root's default. A vector's spare capacity takes no memory,
+    /// and one tenant's must not stop all others under a limit that nobody asked for.
+    #[inline]
+    pub(crate) fn bounds(&self) -> (u64, bool) {
+        let word = self.0.get();
+        match (word >> 64) as usize {
+            UNSET => (NO_LIMIT.bytes, true),
+            source => (NO_LIMIT.bytes.min(word as u64), !matches!(source, FROM_CGROUP | FROM_RAM)),
+        }
+    }
+}
+
+fn pack(limit: Option<Limit>) -> u128 {
+    let source = match limit.map(|limit| limit.source) {
+        None | Some(LimitSource::AddressSpace) => UNSET,
+        Some(LimitSource::Cgroup) => FROM_CGROUP,
+        Some(LimitSource::Ram) => FROM_RAM,
+        Some(LimitSource::Environment(_)) => FROM_ENVIRONMENT,
+        Some(LimitSource::Program(place)) => {
+            std::ptr::from_ref::<Location<'static>>(place).expose_provenance()
+        }
+    };
+    (source as u128) << 64 | u128::from(limit.map_or(0, |limit| limit.bytes))
+}

@@ -1,0 +1,159 @@
+//! One look at the process's memory, and what follows from it.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use super::archive::Archive;
+use crate::base::faults::report;
+use crate::base::refusal::{Limit, MemoryKind};
+use crate::budget::admission::physical::blame::{self, CALM_SHARE, CRITICAL_SHARE};
+use crate::budget::admission::physical::gauge::Gauge;
+use crate::budget::admission::physical::limit;
+use crate::budget::admission::physical::room::{Need, gauge_now};
+use crate::budget::admission::pressure::with_relief;
+use crate::budget::ledger::tree::Node;
+use crate::report::history::{self, Moment, unix_millis};
+
+// These are shares of the limit: 4 means a quarter.
+const TRIM_SHARE: u64 = 4;
+/// After a step that left the process short, the next waits for growth of this size.
+const STEP_SHARE: u64 = 64;
+
+/// About the fastest that a few threads can fill new pages. The next look comes before they could
+/// have used the room up.
+const BYTES_PER_MILLI: i128 = 4 << 20;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
+/// The shortest pause while the memory has stood still for `QUIET`, which bounds the idle cost.
+const SHORTEST_IDLE_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+const QUIET: Duration = Duration::from_secs(1);
+const MOVEMENT: u64 = 256 << 10;
+
+/// A shortage that lasts has the reclaimers asked again this often.
+const RETRY: Duration = Duration::from_secs(5);
+/// A process that hovers at an eighth must not push the older reports out within seconds.
+const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
+const BETWEEN_REPORTS: Duration = Duration::from_millis(200);
+
+/// When something last happened, and the bytes in use then.
+#[derive(Clone, Copy)]
+struct Mark {
+    at: Instant,
+    used: u64,
+}
+
+impl Mark {
+    fn now(gauge: Gauge) -> Self {
+        Self { at: Instant::now(), used: gauge.used }
+    }
+}
+
+pub(super) struct Watch {
+    archive: Archive,
+    saved_at: Option<Instant>,
+    /// Whether the present shortage has been saved.
+    has_warned: bool,
+    trimmed: Option<Mark>,
+    reclaimed: Option<Mark>,
+    moved: Option<Mark>,
+}
+
+impl Watch {
+    pub(super) fn new(archive: Archive) -> Self {
+        Self {
+            archive,
+            saved_at: None,
+            has_warned: false,
+            trimmed: None,
+            reclaimed: None,
+            moved: None,
+        }
+    }
+
+    /// Returns the time until the next look.
+    pub(super) fn look(&mut self) -> Duration {
+        let Some(gauge) = gauge_now() else { return LONGEST_PAUSE };
+        record(gauge);
+        let Some(limit) = limit::current() else {
+            blame::set_stopped(false);
+            return LONGEST_PAUSE;
+        };
+        let gauge = self.relieve(limit, gauge);
+        let is_critical = gauge.has_less_room_than_one_in(CRITICAL_SHARE);
+        if let Some(offender) = is_critical.then(|| blame::next_offender(gauge)).flatten() {
+            // Once it is stopped, the offender frees what the report is meant to show.
+            self.save_unless_within(BETWEEN_REPORTS);
+            blame::assign(&offender);
+        }
+        blame::set_stopped(is_critical);
+        self.pause(gauge)
+    }
+
+    /// Frees what can be freed without stopping anybody, and returns the gauge after that.
+    fn relieve(&mut self, limit: Limit, mut gauge: Gauge) -> Gauge {
+        let make_room = |share| {
+            let need =
+                Need { leaving_one_in: Some(share), ..Need::new(limit, MemoryKind::Host, 0) };
+            need.trim_until(|fresh| need.is_met_by(fresh).then_some(()))
+        };
+        if is_due(&mut self.trimmed, gauge, TRIM_SHARE) {
+            _ = make_room(TRIM_SHARE);
+            gauge = gauge_now().unwrap_or(gauge);
+            self.trimmed = Some(Mark::now(gauge));
+        }
+        if is_due(&mut self.reclaimed, gauge, CALM_SHARE) {
+            self.has_warned = self.has_warned || self.save_unless_within(BETWEEN_WARNINGS);
+            _ = with_relief(|| make_room(CALM_SHARE));
+            gauge = gauge_now().unwrap_or(gauge);
+            self.reclaimed = Some(Mark::now(gauge));
+        }
+        self.has_warned &= gauge.has_less_room_than_one_in(TRIM_SHARE);
+        gauge
+    }
+
+    /// Says whether it tried to save a report.
+    fn save_unless_within(&mut self, time: Duration) -> bool {
+        let is_due = self.saved_at.is_none_or(|at| at.elapsed() >= time);
+        if is_due {
+            report(self.archive.save());
+            self.saved_at = Some(Instant::now());
+        }
+        is_due
+    }
+
+    fn pause(&mut self, gauge: Gauge) -> Duration {
+        let still = self.moved.filter(|moved| moved.used.abs_diff(gauge.used) < MOVEMENT);
+        let moved = self.moved.insert(still.unwrap_or_else(|| Mark::now(gauge)));
+        let shortest =
+            if moved.at.elapsed() > QUIET { SHORTEST_IDLE_PAUSE } else { SHORTEST_PAUSE };
+        let spare = gauge.room() - i128::from(gauge.limit.bytes / CALM_SHARE);
+        Duration::from_millis((spare.max(0) / BYTES_PER_MILLI) as u64)
+            .clamp(shortest, LONGEST_PAUSE)
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        blame::set_stopped(false);
+    }
+}
+
+/// Whether a step that applies below `share` of room should run now. `last` is its last run.
+fn is_due(last: &mut Option<Mark>, gauge: Gauge, share: u64) -> bool {
+    let is_short = gauge.has_less_room_than_one_in(share);
+    *last = last.filter(|_| is_short).map(|last| Mark { used: last.used.min(gauge.used), ..last });
+    let step = gauge.limit.bytes / STEP_SHARE;
+    is_short && last.is_none_or(|last| gauge.used > last.used + step || last.at.elapsed() > RETRY)
+}
+
+fn record(gauge: Gauge) {
+    let root = Node::root().level(MemoryKind::Host);
+    let [rust_heap_bytes, c_heap_bytes] = root.heaps();
+    history::record(Moment {
+        at_unix_ms: unix_millis(SystemTime::now()),
+        counted_bytes: gauge.used,
+        limit_bytes: gauge.limit.bytes,
+        pointer_bytes: root.account.totals().admitted,
+        rust_heap_bytes,
+        c_heap_bytes,
+    });
+}

@@ -1,0 +1,52 @@
+//! The metrics in Prometheus's text format.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::series::{Families, Kind, Row, Tenant};
+use crate::budget::Budget;
+
+/// The figures of this instant, in the text format that Prometheus scrapes. It needs no recorder
+/// or exporter, and costs about as much as a [`Report`](super::Report) without call sites.
+///
+/// Only the root has series, and the budgets that are reached from it by
+/// [`get_or_create`](crate::Budget::get_or_create) alone. All others count in their ancestors'.
+///
+/// ```
+/// # use pointer_core::{*, report::*};
+/// let page = BytePointer::new(4096)?;
+/// assert!(prometheus_text().contains("natptr_used_bytes{budget=\"process\",kind=\"host\"} 4096\n"));
+/// # Result::<()>::Ok(())
+/// ```
+pub fn prometheus_text() -> String {
+    let (_entered, mut families) = (Budget::root().enter(), Families::default());
+    families.add_process();
+    Tenant::all().iter().for_each(|tenant| families.add_tenant(tenant));
+    Text(families).to_string()
+}
+
+struct Text(Families);
+
+impl Display for Text {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (family, rows) in self.0.iter() {
+            let (name, kind) =
+                (family.name, if family.kind == Kind::Gauge { "gauge" } else { "counter" });
+            writeln!(f, "# HELP {name} {}\n# TYPE {name} {kind}", family.help)?;
+            for Row { labels, value } in rows {
+                f.write_str(name)?;
+                for (at, (key, text)) in labels.iter().enumerate() {
+                    // A path has no backslash and no line break, so only quotes need an escape.
+                    write!(
+                        f,
+                        "{}{key}=\"{}\"",
+                        if at == 0 { '{' } else { ',' },
+                        text.replace('"', "\\\"")
+                    )?;
+                }
+                f.write_str(if labels.is_empty() { " " } else { "} " })?;
+                if value.is_finite() { writeln!(f, "{value}")? } else { writeln!(f, "+Inf")? }
+            }
+        }
+        Ok(())
+    }
+}
