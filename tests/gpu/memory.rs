@@ -141,3 +141,19 @@ fn windows_and_views_select_what_is_copied() {
         Ok(())
     });
 }
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn pinned_memory_counts_once_against_the_physical_limit() {
+    on_gpu(|device, _| {
+        drop(device.pinned::<u8>(1)?);
+        let previous = natptr::max_physical_bytes();
+        natptr::set_max_physical_bytes(Some(natptr::physical_bytes()? + (512 * MIB) as u64));
+        let whole = device.pinned::<u8>(1024 * MIB).map(drop);
+        let pieces: Vec<_> = (0..64).filter_map(|_| device.pinned::<u8>(16 * MIB).ok()).collect();
+        natptr::set_max_physical_bytes(previous);
+        assert!(whole.unwrap_err().refusal().unwrap().is_physical());
+        assert!((24..=32).contains(&pieces.len()), "{}", pieces.len());
+        Ok(())
+    });
+}

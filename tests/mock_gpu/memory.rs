@@ -236,3 +236,16 @@ fn an_owner_that_panics_is_a_fault_and_its_bytes_are_refunded() {
         Ok(())
     });
 }
+
+#[test]
+fn pinned_memory_counts_against_the_physical_limit_until_it_is_freed() {
+    with_mock(|device| {
+        natptr::set_max_physical_bytes(Some(natptr::physical_bytes()? + (100 * MIB) as u64));
+        let pinned: Vec<_> =
+            (0..8).filter_map(|_| device.pinned_unzeroed::<u8>(32 * MIB).ok()).collect();
+        assert!((1..=3).contains(&pinned.len()), "{}", pinned.len());
+        assert!(BytePointer::new(80 * MIB).unwrap_err().refusal().unwrap().is_physical());
+        drop(pinned);
+        BytePointer::new(80 * MIB).map(drop)
+    });
+}

@@ -23,7 +23,7 @@ const STEP_SHARE: u64 = 64;
 const BYTES_PER_MILLI: i128 = 4 << 20;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 /// The shortest pause while the memory has stood still for `QUIET`, which bounds the idle cost.
-const SHORTEST_IDLE_PAUSE: Duration = Duration::from_millis(50);
+const SHORTEST_IDLE_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 const QUIET: Duration = Duration::from_secs(1);
 const MOVEMENT: u64 = 256 << 10;

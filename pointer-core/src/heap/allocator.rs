@@ -8,8 +8,10 @@ use std::mem::ManuallyDrop;
 use super::blocks::{Place, with_room_for_tag};
 use super::tag_map::LARGE;
 use crate::base::refusal::Heap;
+use crate::budget::admission::physical::quota::last_room;
 use crate::budget::meter;
 use crate::os::own_call::own_call;
+use crate::os::written;
 
 /// Wraps a global allocator, and charges each block to the current budget. See [the module](super).
 ///
@@ -32,15 +34,43 @@ impl<A> BudgetAllocator<A> {
         Self(inner)
     }
 
+    /// Whether the inner allocator is mimalloc or jemalloc. The compiler works this out. If a name
+    /// changes, that allocator is treated as any other, which is safe.
+    #[inline(always)]
+    fn maps_its_own_pages() -> bool {
+        let name = std::any::type_name::<A>();
+        name == "mimalloc::MiMalloc" || name == "tikv_jemallocator::Jemalloc"
+    }
+
     /// Calls the inner allocator, which may in turn call a charged `malloc`.
     #[inline(always)]
     fn call_inner<R>(call: impl FnOnce() -> R) -> R {
-        // These two never call `malloc`, and are so fast that marking their calls would add a
-        // fifth. The compiler works the comparison out. If a name changes, only speed is lost.
-        let name = std::any::type_name::<A>();
-        let maps_its_own_pages =
-            name == "mimalloc::MiMalloc" || name == "tikv_jemallocator::Jemalloc";
-        if maps_its_own_pages { call() } else { own_call(call) }
+        // Those two never call `malloc`, and are so fast that marking their calls would add a fifth.
+        if Self::maps_its_own_pages() { call() } else { own_call(call) }
+    }
+}
+
+impl<A: GlobalAlloc> BudgetAllocator<A> {
+    /// # Safety
+    /// As for [`GlobalAlloc::realloc`] on the inner allocator.
+    #[inline(always)]
+    unsafe fn resize_inner(&self, block: *mut u8, old: Layout, size: usize) -> *mut u8 {
+        // glibc moves a large block's pages. Those two copy them, and so need twice the memory for
+        // a moment, which no check could stop.
+        let is_large = Self::maps_its_own_pages() && old.size() > written::MOVED_AT_ONCE;
+        // SAFETY: the caller's promise, which also makes the new layout valid. The new block is
+        // larger, and the old one is freed as soon as its bytes are moved.
+        unsafe {
+            if !is_large || size < old.size() || (old.size() as u64) < last_room() / 2 {
+                return Self::call_inner(|| self.0.realloc(block, old, size));
+            }
+            let moved = self.0.alloc(Layout::from_size_align_unchecked(size, old.align()));
+            if !moved.is_null() {
+                written::move_and_discard(block, moved, old.size());
+                self.0.dealloc(block, old);
+            }
+            moved
+        }
     }
 }
 
@@ -106,9 +136,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
         let resize = || match size == layout.size() {
             true => block,
             // SAFETY: the caller's promise.
-            false => Self::call_inner(|| unsafe {
-                self.0.realloc(block, padded(layout), with_room_for_tag(size))
-            }),
+            false => unsafe { self.resize_inner(block, padded(layout), with_room_for_tag(size)) },
         };
         // SAFETY: the caller's promise. The result has room for the tag of its new size.
         unsafe { charged(place(block, layout.size()).refund_if_resized(resize), size) }

@@ -44,16 +44,13 @@ fn trim_end_of_own_arena() -> bool {
     use super::own_call::own_call;
 
     const MIB: usize = 1 << 20;
-    let (free, page) =
-        (super::heap::figures().map_or(0, |it| it.free), super::process::page_size());
-    // SAFETY: each block is this function's own, has `size` bytes, and is freed once. Only whole
-    // pages inside a block are discarded.
+    let free = super::heap::figures().map_or(0, |figures| figures.free);
+    // SAFETY: each block is this function's own, has `size` bytes, and is freed once.
     own_call(|| unsafe {
         let blocks = [32 * MIB, 16 * MIB, 8 * MIB, 4 * MIB, 2 * MIB, MIB].map(|size| {
             let block = if size as u64 <= free { libc::malloc(size) } else { std::ptr::null_mut() };
             if !block.is_null() {
-                let pages = block.map_addr(|address| address.next_multiple_of(page));
-                libc::madvise(pages, size - page, libc::MADV_DONTNEED);
+                super::written::discard(block.cast(), size);
             }
             block
         });

@@ -9,6 +9,8 @@ use super::process::page_size;
 
 const SMALLEST_PAGE: usize = 4096;
 const PAGES_AT_ONCE: usize = 1024;
+/// The most that [`move_and_discard`] holds twice.
+pub(crate) const MOVED_AT_ONCE: usize = 2 << 20;
 
 /// Has eight bytes of flags for each page of the process.
 static PAGE_MAP: OwnFile = OwnFile::new("/proc/self/pagemap");
@@ -25,6 +27,34 @@ pub(crate) unsafe fn touch_zeros(block: NonNull<u8>, len: usize) {
     for offset in (0..len).step_by(SMALLEST_PAGE).chain(len.checked_sub(1)) {
         // SAFETY: the caller's promise.
         unsafe { block.add(offset).write_volatile(0) };
+    }
+}
+
+/// Gives the kernel the whole pages among `len` bytes back. They read as zeros afterwards.
+///
+/// # Safety
+/// The bytes are the caller's own, and their contents are no longer needed.
+pub(crate) unsafe fn discard(start: *mut u8, len: usize) {
+    let page = page_size();
+    let skipped = start.addr().next_multiple_of(page) - start.addr();
+    let whole_pages = len.saturating_sub(skipped) / page * page;
+    // SAFETY: the caller's promise. These pages lie within the bytes.
+    unsafe { libc::madvise(start.wrapping_add(skipped).cast(), whole_pages, libc::MADV_DONTNEED) };
+}
+
+/// Copies `len` bytes, and gives the source's pages back as it goes.
+///
+/// # Safety
+/// Both ranges are the caller's own and do not overlap. The source's contents are not used again.
+#[cold]
+pub(crate) unsafe fn move_and_discard(from: *mut u8, to: *mut u8, len: usize) {
+    for done in (0..len).step_by(MOVED_AT_ONCE) {
+        let step = MOVED_AT_ONCE.min(len - done);
+        // SAFETY: the caller's promise.
+        unsafe {
+            to.add(done).copy_from_nonoverlapping(from.add(done), step);
+            discard(from.add(done), step);
+        }
     }
 }
 
@@ -55,4 +85,21 @@ fn by_residence(address: usize, pages: usize, page: usize) -> Option<usize> {
     // SAFETY: `mincore` touches no page of the range, and writes one byte for each to `flags`.
     let status = unsafe { libc::mincore(start, pages * page, flags.as_mut_ptr()) };
     (status == 0).then(|| flags.iter().filter(|&&page| page & 1 == 0).count())
+}
+
+#[cfg(all(test, not(loom), not(miri)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_move_keeps_every_byte_and_gives_back_only_the_source() {
+        const LEN: usize = 3 * MOVED_AT_ONCE + 12_345;
+        let original: Vec<u8> = (0..LEN + 200).map(|at| (at % 251) as u8).collect();
+        let (mut from, mut to) = (original.clone(), vec![0; LEN]);
+        // SAFETY: both vectors have the bytes.
+        unsafe { move_and_discard(from.as_mut_ptr().add(100), to.as_mut_ptr(), LEN) };
+        assert!(unwritten_bytes(from.as_ptr().addr(), LEN) as usize > LEN - MOVED_AT_ONCE / 4);
+        assert!(to == original[100..][..LEN]);
+        assert!(from[..100] == original[..100] && from[LEN + 100..] == original[LEN + 100..]);
+    }
 }

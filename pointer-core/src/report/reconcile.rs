@@ -37,6 +37,7 @@ pub struct Report {
     pub(super) snapshot: Snapshot,
     pub(super) measured: Measured,
     pub(super) device_bytes: BTreeMap<u16, Option<u64>>,
+    #[cfg_attr(not(any(feature = "html", feature = "json")), allow(dead_code))]
     pub(super) history: Vec<Moment>,
     /// Newest first.
     pub(super) refusals: Vec<RecentRefusal>,

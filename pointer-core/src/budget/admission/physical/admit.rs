@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use super::allowance;
+use super::gauge::Gauge;
 use super::offenders::screen_pointer;
-use super::quota::{self, Admitted, spend_allowance};
+use super::quota::{self, Admitted};
 use super::room::Need;
 use super::{blame, limit};
 use crate::base::error::Result;
-use crate::base::refusal::MemoryKind;
+use crate::base::refusal::{MemoryKind, Refusal};
 use crate::budget::admission::charge::{charge, charge_claim};
 use crate::budget::admission::guard::ledger;
 use crate::budget::admission::pressure::{is_reclaiming, refuse, with_relief};
@@ -22,7 +24,7 @@ const BYSTANDER_ALLOWANCE: u64 = 64 << 10;
 
 /// Lets an allocation of `bytes` that is charged to `node` go ahead, or refuses it.
 pub(crate) fn admit(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> Result<Admitted> {
-    if spend_allowance(bytes) {
+    if allowance::spend(bytes) {
         return Ok(Admitted::NOTHING);
     }
     admit_as_things_are(kind, bytes).map_or_else(|| admit_with_relief(node, kind, bytes), Ok)
@@ -59,7 +61,7 @@ pub(crate) fn charge_admitted<T>(
         let (receipt, _admitted) = admit_and_charge(request, resident)?;
         allocate(receipt)
     }
-    match spend_allowance(resident) {
+    match allowance::spend(resident) {
         true => allocate(charge(request, screen_pointer)?),
         false => without_allowance(request, resident, allocate),
     }
@@ -83,7 +85,7 @@ fn admit_as_things_are(kind: MemoryKind, bytes: u64) -> Option<Admitted> {
     quota::admit_with_allowance(bytes).or_else(|| match limit::current().filter(|_| !cfg!(loom)) {
         Some(limit) => Need::new(limit, kind, bytes).measure().ok()?.admit(bytes),
         None => {
-            quota::grant_allowance(u64::MAX);
+            allowance::grant(u64::MAX);
             Some(Admitted::unbounded(bytes))
         }
     })
@@ -92,19 +94,20 @@ fn admit_as_things_are(kind: MemoryKind, bytes: u64) -> Option<Admitted> {
 fn admit_with_relief(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> Result<Admitted> {
     let Some(limit) = limit::current() else { return Ok(Admitted::NOTHING) };
     let need = Need::new(limit, kind, bytes);
-    with_relief(|| need.trim_until(|fresh| fresh.admit(bytes))).or_else(|denial| match denial {
-        Denial::Short(_) => admit_bystander(node, need).ok_or_else(|| refuse(node, denial)),
-        Denial::Final(error) => Err(error),
+    with_relief(|| need.trim_until(|fresh| fresh.admit(bytes))).or_else(|denial| {
+        let Denial::Short(shortage) = &denial else { return Err(refuse(node, denial)) };
+        let Refusal { limit, used, margin, .. } = *shortage.figures;
+        admit_bystander(node, need, Gauge { limit, used, margin })
+            .ok_or_else(|| refuse(node, denial))
     })
 }
 
-fn admit_bystander(node: &Arc<Node>, need: Need) -> Option<Admitted> {
-    let fresh = need.measure().ok()?;
-    let gauge = fresh.gauge();
-    let is_critical = gauge.has_less_room_than_one_in(blame::CRITICAL_SHARE);
-    is_critical.then(|| blame::next_offender(gauge)).flatten().iter().for_each(blame::assign);
-    let admitted =
-        blame::excuses(node, need.bytes, gauge).then(|| fresh.admit_past_limit(need.bytes))??;
-    quota::grant_allowance(BYSTANDER_ALLOWANCE);
+fn admit_bystander(node: &Arc<Node>, need: Need, gauge: Gauge) -> Option<Admitted> {
+    // A request that is merely too large is nobody else's fault.
+    gauge.has_less_room_than_one_in(blame::CRITICAL_SHARE).then_some(())?;
+    blame::next_offender(gauge).iter().for_each(blame::assign);
+    blame::excuses(node, need.bytes, gauge).then_some(())?;
+    let admitted = need.measure().ok()?.admit_past_limit(need.bytes)?;
+    allowance::grant(BYSTANDER_ALLOWANCE);
     Some(admitted)
 }

@@ -158,7 +158,7 @@ pub(crate) fn set_stopped(is_stopped: bool) {
 
 /// Whether `requester` is a bystander, and the grace covers `bytes` more.
 pub(super) fn excuses(requester: &Arc<Node>, bytes: u64, gauge: Gauge) -> bool {
-    if requester.is_under(Flag::Blamed) || !gauge.has_less_room_than_one_in(CRITICAL_SHARE) {
+    if requester.is_under(Flag::Blamed) {
         return false;
     }
     let blame = BLAME.lock();

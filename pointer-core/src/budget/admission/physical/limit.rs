@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use once_cell::race::OnceBox;
 
-use super::container;
+use super::{allowance, container};
 use crate::base::refusal::Limit;
 use crate::budget::ledger::limit_cell::LimitCell;
 use crate::budget::ledger::settings::settings;
@@ -40,6 +40,7 @@ pub fn set_max_physical_bytes(limit: Option<u64>) {
     let new = Limit::set_by_caller(limit);
     SET_BY_PROGRAM.get_or_init(|| Box::new(LimitCell::new(new))).set(new);
     EPOCH.fetch_add(1, SeqCst);
+    allowance::void_all();
     Node::alarms().add(1);
     crate::base::events::physical_limit_changed(limit, std::panic::Location::caller());
 }

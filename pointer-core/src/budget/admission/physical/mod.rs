@@ -2,10 +2,11 @@
 //!
 //! ```text
 //! admit, offenders ─▶ room ─▶ blame
-//!                       └───▶ quota ─▶ gauge ─▶ container, unwritten
+//!                       └───▶ quota ─▶ allowance, gauge ─▶ container, unwritten
 //! ```
 
 mod admit;
+mod allowance;
 pub(crate) mod blame;
 pub(crate) mod container;
 pub(crate) mod gauge;

@@ -1,20 +1,18 @@
 //! How much may be admitted before the next reading.
 //!
-//! A reading costs system calls, so it is renewed only after enough bytes or enough time. A thread
-//! that allocates quickly also gets an *allowance*, and does not even look at the clock until that
-//! is spent. No thread ever waits for another here.
+//! A reading costs system calls, so it is renewed only after enough bytes or enough time. No thread
+//! ever waits for another here.
 //!
 //! Two running sums make racing requests safe. Bytes are *admitted* first, and *settled* once a
 //! reading can see them. Whatever was not settled when a reading began comes off that reading's room.
 
-use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::gauge::{Gauge, Reading};
 use super::limit::EPOCH;
 use super::pacing::Pacing;
-use super::unwritten;
+use super::{allowance, unwritten};
 use crate::base::error::Result;
 use crate::base::fork::Global;
 use crate::base::refusal::{Limit, MemoryKind};
@@ -26,9 +24,6 @@ const READING_LIFETIME_MILLIS: u64 = 50;
 const MAX_BYTES_PER_READING: u64 = 64 << 20;
 /// However little room there is, the heaps may grow by this much between two readings.
 const LEAST_HEAP_STEP: u64 = 256 << 10;
-const MAX_ALLOWANCE: u64 = 1 << 20;
-/// What an allocation takes beyond its payload.
-const OVERHEAD: u64 = 64;
 
 // Both sums wrap around.
 static ADMITTED: AtomicU64 = AtomicU64::new(0);
@@ -46,6 +41,7 @@ struct Last {
     /// The settled sum at the reading, and how far the admitted one may go past it.
     settled: AtomicU64,
     quota: AtomicU64,
+    room: AtomicU64,
 }
 
 static LAST: Last = Last {
@@ -53,6 +49,7 @@ static LAST: Last = Last {
     epoch: AtomicU64::new(0),
     settled: AtomicU64::new(0),
     quota: AtomicU64::new(0),
+    room: AtomicU64::new(u64::MAX),
 };
 
 impl Last {
@@ -120,7 +117,10 @@ impl Fresh {
             reading = Reading::take(limit)?;
         }
         // Half the room, so that readings come closer together as it shrinks.
-        let quota = (reading.gauge.room() / 2).clamp(0, MAX_BYTES_PER_READING.into()) as u64;
+        let room = reading.gauge.room().max(0) as u64;
+        let quota = (room / 2).min(MAX_BYTES_PER_READING);
+        allowance::void_if_more_than(room.saturating_sub(wanted) / 4);
+        LAST.room.store(room, Relaxed);
         LAST.quota.store(quota, SeqCst);
         LAST.settled.store(settled, SeqCst);
         LAST.expires_at.store(now + READING_LIFETIME_MILLIS, SeqCst);
@@ -160,53 +160,15 @@ pub fn physical_bytes_inaccurate(max_size: u64) -> Result<u64> {
         .inspect(|&bytes| *OWN_READING.lock() = (now + READING_LIFETIME_MILLIS, admitted, bytes))
 }
 
-struct Allowance {
-    left: Cell<u64>,
-    epoch: Cell<u64>,
-    wanted: Cell<u64>,
-    wanted_at: Cell<u64>,
-}
-
-thread_local! {
-    static ALLOWANCE: Allowance = const {
-        Allowance { left: Cell::new(0), epoch: Cell::new(0), wanted: Cell::new(0), wanted_at: Cell::new(0) }
-    };
-}
-
-/// Takes `bytes` off this thread's allowance, if that covers them.
-#[inline(always)]
-pub(super) fn spend_allowance(bytes: u64) -> bool {
-    ALLOWANCE.with(|allowance| {
-        // No allocation's size comes near `u64::MAX`.
-        let (cost, left) = (bytes + OVERHEAD, allowance.left.get());
-        let is_covered = cost <= left && allowance.epoch.get() == EPOCH.load(Relaxed);
-        if is_covered {
-            allowance.left.set(left - cost);
-        }
-        is_covered
-    })
-}
-
-/// Admits `bytes` by the last reading, and with them a new allowance for this thread. A thread that
-/// comes back sooner gets a larger one.
+/// Admits `bytes` by the last reading, and with them a new allowance for this thread.
 pub(super) fn admit_with_allowance(bytes: u64) -> Option<Admitted> {
-    let now = coarse_millis();
-    ALLOWANCE.with(|allowance| {
-        let wanted = match now - allowance.wanted_at.replace(now) {
-            0 => (2 * allowance.wanted.get()).clamp(OVERHEAD, MAX_ALLOWANCE),
-            // It halves for every 4 ms that the thread took to come back.
-            millis => allowance.wanted.get() >> (millis / 4).min(63),
-        };
-        allowance.wanted.set(wanted);
-        allowance.epoch.set(EPOCH.load(SeqCst));
-        let granted = wanted.min(LAST.quota.load(SeqCst) / 16);
-        let admitted = Admitted::by_last_reading(bytes + OVERHEAD + granted);
-        allowance.left.set(if admitted.is_some() { granted } else { 0 });
-        admitted
-    })
+    let granted = allowance::start_over().min(LAST.quota.load(SeqCst) / 16);
+    Admitted::by_last_reading(bytes + allowance::OVERHEAD + granted)
+        .inspect(|_| allowance::grant(granted))
 }
 
-/// Gives this thread up to `most` of the allowance that [`admit_with_allowance`] just denied it.
-pub(super) fn grant_allowance(most: u64) {
-    ALLOWANCE.with(|allowance| allowance.left.set(allowance.wanted.get().min(most)));
+/// The room at the last reading, however old that is. The allocator may call this.
+#[inline]
+pub(crate) fn last_room() -> u64 {
+    LAST.room.load(Relaxed)
 }

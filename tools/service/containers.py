@@ -1,0 +1,118 @@
+#!/usr/bin/env python3
+"""Shows that no situation ends in a kill, each in a real cgroup, and that the governor works.
+
+It needs the right to make a child of its own memory cgroup, which it removes again, and a shared
+library of jemalloc (on Debian, libjemalloc2).
+"""
+
+import ctypes.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from service import ALLOCATORS, MIB, build, child_cgroup, joining, print_verdicts, running
+from survive import CONTAINER_LIMIT, OFFENDER, bystanders_at_work
+
+LEAST_ADMITTED = 0.75
+MOST_IDLE_COST = 0.005
+IDLE_SECONDS = 10
+JEMALLOC = ctypes.util.find_library("jemalloc") or sys.exit("libjemalloc is not installed")
+
+
+@dataclass
+class Situation:
+    title: str
+    name: str
+    limit: int = CONTAINER_LIMIT
+    settings: dict[str, str] = field(default_factory=dict)
+    allocator: str = "glibc"
+
+
+def both_limits(text: str) -> dict[str, str]:
+    return {"NATPTR_MAX_BYTES": text, "NATPTR_MAX_PHYSICAL_BYTES": text}
+
+
+SITUATIONS = [
+    Situation("blocks of 1 MiB until one is refused", "fill"),
+    Situation("small blocks on 32 threads", "threads"),
+    Situation("beside 100 MiB of shared memory", "shared"),
+    Situation("beside another process of 100 MiB", "neighbour"),
+    Situation("beside a full page cache", "files"),
+    Situation("eight buffers that are written late", "unwritten"),
+    Situation("the limit falls to 128 MiB", "shrinks"),
+    Situation("the same, set to 90%", "shrinks", settings=both_limits("90%")),
+    Situation("the limit rises to 512 MiB", "grows"),
+    Situation("the same, set to 90%", "grows", settings=both_limits("90%")),
+    Situation("500M for natptr and for Kubernetes", "fill", 499_998_720, both_limits("500M")),
+    Situation("129e6 as the setting", "fill", settings=both_limits("129e6")),
+    *(Situation(f"after a spike on {it}", "spike", 384 * MIB, allocator=it) for it in ALLOCATORS),
+    Situation("the same on preloaded jemalloc", "spike", 384 * MIB, {"LD_PRELOAD": JEMALLOC}),
+    Situation("20,000 holes and 40 idle reclaimers", "holes"),
+    Situation("a reclaimer spills through its reservation", "spill"),
+    Situation("one tenant reserves past the limit", "offender"),
+    Situation("a small cache beside one that grows", "caches"),
+    Situation("the first report with stacks, at 90%", "report", 160 * MIB),
+    Situation("a report after a trim", "trimmed", 768 * MIB),
+]
+
+
+def run(situation: Situation, program: Path) -> tuple[bool, str]:
+    with child_cgroup(situation.limit) as cgroup:
+        variables = os.environ | situation.settings | {"CGROUP": str(cgroup)}
+        command = [*joining(cgroup), str(program), situation.name]
+        ended = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+    if ended.returncode != 0:
+        return False, f"{situation.title}: status {ended.returncode} {ended.stderr}"
+    admitted, room, remark = ended.stdout.rstrip("\n").split(" ", 2)
+    share = int(admitted) / int(room)
+    figures = f"admitted {share:.0%} of {int(room) // MIB} MiB" + (f"; {remark}" if remark else "")
+    return share >= LEAST_ADMITTED, f"{situation.title}: {figures}"
+
+
+def governor_seconds(process: int) -> float:
+    tasks = Path(f"/proc/{process}/task").iterdir()
+    task = next(it for it in tasks if (it / "comm").read_text().startswith("natptr-governor"))
+    return int((task / "schedstat").read_text().split()[0]) / 1e9
+
+
+def govern(program: Path) -> list[tuple[bool, str]]:
+    """With no tenant limit, one tenant slowly fills a vector while two others work."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        child_cgroup(CONTAINER_LIMIT) as cgroup,
+        running(program, [], {"TENANT_LIMIT": "none", "REPORT_FOLDER": folder}, cgroup) as service,
+    ):
+        before = governor_seconds(service.process.pid)
+        time.sleep(IDLE_SECONDS)
+        cost = (governor_seconds(service.process.pid) - before) / IDLE_SECONDS
+        with bystanders_at_work(service) as others:
+            status = service.call("POST", f"/grow?bytes={1024 * MIB}&millis=20", OFFENDER)[0]
+        if service.process.poll() is not None:
+            return [(False, "the process was killed")]
+        saved = json.loads(max(Path(folder).glob("*.json")).read_text())["call_sites"][0]
+        again = service.call("POST", f"/grow?bytes={100 * MIB}&millis=0", OFFENDER)[0]
+        peak = service.status_bytes("VmHWM") // MIB
+    return [
+        (cost < MOST_IDLE_COST, f"idle, the governor takes {cost:.2%} of a core"),
+        ((status, again) == (503, 200), f"{OFFENDER}: {status} at {peak} MiB, and later {again}"),
+        *((set(each) == {200}, f"{name}: {dict(each)}") for name, each in others.items()),
+        (OFFENDER in saved["budget"], f"the saved report puts {saved['budget']} first"),
+    ]
+
+
+def main() -> int:
+    programs = {it: build(it, Path(__file__).resolve().parent / "situations") for it in ALLOCATORS}
+    results = [print_verdicts([run(it, programs[it.allocator])]) for it in SITUATIONS]
+    for allocator in ALLOCATORS:
+        print(f"the governor on {allocator}, with no tenant limit in a cgroup of 256 MiB")
+        results.append(print_verdicts(govern(build(allocator))))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
