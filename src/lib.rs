@@ -33,7 +33,10 @@
 //! |---|---|
 //! | `cuda`, `nvml`, `nvrtc`, `npp` (default) | those modules. Nothing is linked: each library loads at its first call |
 //! | `nppial`, `nppicc`, `nppidei`, `nppif`, `nppig`, `nppim`, `nppist`, `nppisu`, `nppitc`, `npps` | the primitives of that NPP library |
-//! | `json`, `metrics`, `pprof`, `tracing` | those outputs of the accounting |
+//! | `html`, `json`, `metrics`, `pprof`, `tracing` | those outputs of the accounting |
+//! | `axum` | a router with the operator's endpoints |
+//! | `governor` | a thread that keeps the process inside its container |
+//! | `cli` | the `natptr` command, which shows saved snapshots |
 //! | `stacks` | sampled stacks |
 //! | `tower` | a layer that gives each HTTP request a budget |
 //! | `rayon` | a budget that follows a parallel iterator |
@@ -41,7 +44,7 @@
 //! | `bytes`, `ndarray` | `Bytes` and ndarray views without a copy |
 //!
 //! The API uses types of bytemuck 1 and half 2, and with their features those of allocator-api2
-//! 0.2, bytes 1, http 1, http-body 1, metrics 0.25, ndarray 0.17, rayon 1, tower-layer and
+//! 0.2, axum 0.8, bytes 1, http 1, http-body 1, metrics 0.25, ndarray 0.17, rayon 1, tower-layer and
 //! tower-service 0.3, and tracing 0.1. These versions stay; a later one would get a new feature.
 //!
 //! natptr is independent of Bytedeco and NVIDIA.
@@ -82,9 +85,17 @@ struct PortingGuide;
 #[doc = include_str!("../docs/bindings.md")]
 struct BindingsGuide;
 
-#[cfg(all(doctest, feature = "json"))]
+#[cfg(doctest)]
 #[doc = include_str!("../docs/accounting.md")]
 struct AccountingGuide;
+
+#[cfg(all(doctest, feature = "governor"))]
+#[doc = include_str!("../docs/containers.md")]
+struct ContainersGuide;
+
+#[cfg(all(doctest, feature = "axum"))]
+#[doc = include_str!("../docs/monitoring.md")]
+struct MonitoringGuide;
 
 #[cfg(all(doctest, feature = "tower"))]
 #[doc = include_str!("../docs/heap.md")]

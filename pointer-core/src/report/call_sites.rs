@@ -12,7 +12,7 @@ use super::symbols::Symbols;
 use crate::base::refusal::{Heap, MemoryKind};
 use crate::budget::ledger::owners;
 use crate::budget::ledger::receipt::Receipt;
-use crate::heap::samples::{HeapSample, live_samples};
+use crate::heap::samples::HeapSample;
 use crate::os::clock::coarse_millis;
 
 /// What stands for the location in the row of each [`Heap`].
@@ -81,8 +81,8 @@ pub(super) fn heap_at(location: &str) -> Option<Heap> {
 }
 
 /// The rows of a census, largest first.
-pub(super) fn of(budgets: &[Counted]) -> Vec<CallSite> {
-    let (now, samples, mut symbols) = (coarse_millis(), live_samples(), Symbols::default());
+pub(super) fn of(budgets: &[Counted], samples: Vec<HeapSample>) -> Vec<CallSite> {
+    let (now, mut symbols) = (coarse_millis(), Symbols::default());
     let mut sites = source_lines(budgets, now, &mut symbols);
     sites.extend(heaps(budgets, samples, &mut symbols));
     sites.sort_by_key(|site| Reverse(site.bytes));

@@ -7,6 +7,7 @@ use super::call_sites::{self, CallSite};
 use super::census::{self, Counted};
 use crate::base::refusal::MemoryKind;
 use crate::budget::{Budget, Usage};
+use crate::heap::samples::live_samples;
 
 /// The figures of a tree of budgets and of its call sites, all exact at the same instant.
 /// Only the figures of the heaps can [lag](crate::heap#how-exact-it-is).
@@ -61,10 +62,11 @@ impl Snapshot {
     /// symbols, and only the names of functions if memory is short. The snapshot's own memory is charged to the root.
     pub fn of(budget: &Budget) -> Self {
         let _entered = Budget::root().enter();
-        let counted = census::take(budget.node());
+        // The samples come first, so that none is of the census's own memory.
+        let (samples, counted) = (live_samples(), census::take(budget.node()));
         Self {
             taken_at: SystemTime::now(),
-            call_sites: call_sites::of(&counted),
+            call_sites: call_sites::of(&counted, samples),
             budgets: counted.into_iter().map(BudgetSnapshot::new).collect(),
         }
     }
