@@ -56,6 +56,7 @@ pub use crate::pointer::guard::{OwnedReadGuard, OwnedWriteGuard, ReadGuard, Writ
 pub use crate::pointer::mem::{
     calloc, free, malloc, memchr, memcmp, memcpy, memmove, memset, realloc,
 };
+pub use crate::pointer::shared::SharedGuard;
 pub use crate::pointer::strings::{ByteCursor, Charset, CodeUnit, StringEntry};
 pub use crate::pointer::{
     BoolPointer, BooleanPointer, BytePointer, CLongPointer, CharPointer, DoublePointer,
@@ -74,6 +75,8 @@ pub mod __internal {
     pub use pointer_macros::{c_library, c_struct};
 
     pub use crate::base::element::assert_element;
+    #[cfg(loom)]
+    pub use crate::block::heat::modelled;
     pub use crate::ffi::argument::{
         IntoValue, Loan, by_value, lend_const, lend_function, lend_mut, lend_table, load, store,
     };

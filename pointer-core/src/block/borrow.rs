@@ -12,6 +12,7 @@ use bytemuck::Pod;
 
 use super::Block;
 use super::deallocator::Disposer;
+use super::latch::Latched;
 use super::state::{Access, Denied};
 use crate::base::faults::report;
 
@@ -25,7 +26,7 @@ impl<B: Borrow<Block>> Borrowed<B> {
     /// Borrows with `access`, provided that `needs` is allowed at this moment.
     #[inline]
     pub(crate) fn new(block: B, access: Access, needs: Access) -> Result<Self, Denied> {
-        block.borrow().latch().state.add_borrow(access, needs)?;
+        block.borrow().latch().add_borrow(access, needs)?;
         Ok(Self { block, access })
     }
 
@@ -44,8 +45,16 @@ impl<B: Borrow<Block>> Borrowed<B> {
         let mut upgraded = latched.state;
         upgraded.remove_borrow(self.access);
         upgraded.add_borrow(Access::Write, Access::Write)?;
+        latched.cool_for(Access::Write);
         (latched.state, self.access) = (upgraded, Access::Write);
         Ok(())
+    }
+}
+
+impl Latched<'_> {
+    #[inline(always)]
+    fn add_borrow(&mut self, access: Access, needs: Access) -> Result<(), Denied> {
+        self.state.add_borrow(access, needs).map(|()| self.cool_for(access))
     }
 }
 
@@ -64,7 +73,7 @@ impl<B: Borrow<Block>> WithDeallocator<B> {
     #[inline(always)]
     pub(crate) fn new(block: B, access: Access) -> Result<Self, Denied> {
         let mut latched = block.borrow().latch();
-        latched.state.add_borrow(access, access)?;
+        latched.add_borrow(access, access)?;
         let deallocator = latched.with_owned(|owned| owned.deallocator().map(NonNull::from));
         drop(latched);
         Ok(Self { borrow: Borrowed { block, access }, deallocator })

@@ -6,11 +6,11 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::deallocator::{Disposer, Route, free_contained};
-use super::state::State;
+use super::state::{Access, State};
 use super::{Block, Extra, Header, Owned, cells, spare};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::faults::report;
-use crate::base::sync::{AtomicU64, AtomicUsize, UnsafeCell};
+use crate::base::sync::{AtomicU64, UnsafeCell};
 use crate::budget::Reservation;
 use crate::budget::ledger::receipt::Receipt;
 use crate::os::heap;
@@ -26,10 +26,10 @@ impl Block {
         len: usize,
         owned: Owned,
     ) -> Self {
-        let (state, handles) = (AtomicU64::new(flags), AtomicUsize::new(1));
+        let (state, marks) = (AtomicU64::new(flags), AtomicU64::new(1));
         // SAFETY: the caller's promise.
         unsafe {
-            room.cast().write(Header { state, handles, base, len, owned: UnsafeCell::new(owned) })
+            room.cast().write(Header { state, marks, base, len, owned: UnsafeCell::new(owned) })
         };
         Self(room.cast())
     }
@@ -105,6 +105,7 @@ impl Block {
     pub(crate) fn reallocate(&self, len: usize) -> Result<Self> {
         let room = cells::take()?;
         let mut latched = self.latch();
+        latched.cool_for(Access::Write);
         let resized = match latched.state {
             state if !state.is_manual() => {
                 Err(Error::invalid("the memory did not come from malloc"))
@@ -136,7 +137,7 @@ impl Block {
     #[inline]
     pub(crate) fn first_reference(&mut self) -> Self {
         let header = self.header();
-        if header.handles.load(Acquire) != 1 {
+        if header.marks.load(Acquire) != 1 {
             self.retain();
             return self.clone();
         }
@@ -144,7 +145,7 @@ impl Block {
         let mut state = self.state();
         state.add_reference();
         header.state.store(state.0, Relaxed);
-        header.handles.store(2, Relaxed);
+        header.marks.store(2, Relaxed);
         Self(self.0)
     }
 }

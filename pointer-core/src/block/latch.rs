@@ -1,16 +1,14 @@
-//! Single calls: short accesses that hold the latch from their check to their end.
-//!
-//! The closures here are the crate's own. They take no latch, drop no handle and run no user code.
+//! The latch: one bit of the state word, which gives sole access to the block's state.
 
 #![allow(unsafe_code)]
 
-use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::links::Links;
 use super::state::{Access, Denied, State};
 use super::{Block, Owned};
-use crate::base::sync::spin_until;
+
+/// A call on this many bytes takes longer than waking a thread.
+const LONG_CALL_BYTES: usize = 64 << 10;
 
 /// Sole access to a block's state. Dropping it stores `state`.
 pub(super) struct Latched<'a> {
@@ -23,10 +21,31 @@ impl Drop for Latched<'_> {
     fn drop(&mut self) {
         // Release publishes the payload and the owned fields to whoever latches next.
         self.block.header().state.store(self.state.0, Release);
+        if self.block.has_sleeper() {
+            self.block.wake_sleeper();
+        }
     }
 }
 
 impl<'a> Latched<'a> {
+    /// Drops the latch after work on `bytes` bytes.
+    #[inline(always)]
+    pub(super) fn end_call(self, bytes: usize) {
+        #[cold]
+        #[inline(never)]
+        fn giving_way(block: &Block, state: State) {
+            block.header().state.store(state.0, Release);
+            if block.wake_sleeper() {
+                block.give_way();
+            }
+        }
+        if bytes >= LONG_CALL_BYTES && self.block.has_sleeper() {
+            let latched = std::mem::ManuallyDrop::new(self);
+            giving_way(latched.block, latched.state);
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn block(&self) -> &'a Block {
         self.block
     }
@@ -40,8 +59,9 @@ impl<'a> Latched<'a> {
     #[inline]
     pub(super) fn bytes(&self) -> Result<&[u8], Denied> {
         self.state.allows_host(Access::Read)?;
-        // SAFETY: the payload is live, on the host and initialised. No write guard is open, and
-        // the latch keeps out new guards and other single calls while the slice lives.
+        self.cool_for(Access::Read);
+        // SAFETY: the payload is live, on the host and initialised. No write guard is open, no
+        // write is hot, and the latch keeps out new guards and other single calls while the slice lives.
         Ok(unsafe {
             std::slice::from_raw_parts(self.block.header().base.as_ptr(), self.block.len())
         })
@@ -50,7 +70,8 @@ impl<'a> Latched<'a> {
     #[inline]
     pub(super) fn bytes_mut(&mut self) -> Result<&mut [u8], Denied> {
         self.state.allows_host(Access::Write)?;
-        // SAFETY: as in `bytes`, and no read guard is open either.
+        self.cool_for(Access::Write);
+        // SAFETY: as in `bytes`, and no read guard is open and no read is hot either.
         Ok(unsafe {
             std::slice::from_raw_parts_mut(self.block.header().base.as_ptr(), self.block.len())
         })
@@ -60,77 +81,17 @@ impl<'a> Latched<'a> {
 impl Block {
     #[inline]
     pub(super) fn latch(&self) -> Latched<'_> {
+        Latched {
+            block: self,
+            state: State(self.try_latch().unwrap_or_else(|| self.wait_for_latch())),
+        }
+    }
+
+    /// The state without the latch's bit, if this took the latch.
+    #[inline(always)]
+    pub(super) fn try_latch(&self) -> Option<u64> {
         let word = &self.header().state;
-        let take = || {
-            let idle = word.load(Relaxed) & !State::LATCH;
-            word.compare_exchange(idle, idle | State::LATCH, Acquire, Relaxed).ok()
-        };
-        let when_idle = || if word.load(Relaxed) & State::LATCH == 0 { take() } else { None };
-        Latched { block: self, state: State(take().unwrap_or_else(|| spin_until(when_idle))) }
-    }
-
-    /// Latches two different blocks in address order, so that opposite copies cannot deadlock.
-    fn latch_with<'a>(&'a self, other: &'a Self) -> (Latched<'a>, Latched<'a>) {
-        if self.0 < other.0 {
-            (self.latch(), other.latch())
-        } else {
-            let second = other.latch();
-            (self.latch(), second)
-        }
-    }
-
-    /// Shows `look` the whole payload.
-    #[inline]
-    pub(crate) fn read<R>(&self, look: impl FnOnce(&[u8]) -> R) -> Result<R, Denied> {
-        self.latch().bytes().map(look)
-    }
-
-    /// Lets `edit` change the whole payload.
-    #[inline]
-    pub(crate) fn write<R>(&self, edit: impl FnOnce(&mut [u8]) -> R) -> Result<R, Denied> {
-        self.latch().bytes_mut().map(edit)
-    }
-
-    /// Shows `look` this payload and `other`'s, which may be the same.
-    pub(crate) fn read_with<R>(
-        &self,
-        other: &Self,
-        look: impl FnOnce(&[u8], &[u8]) -> R,
-    ) -> Result<R, Denied> {
-        if self == other {
-            return self.read(|bytes| look(bytes, bytes));
-        }
-        let (own, other) = self.latch_with(other);
-        Ok(look(own.bytes()?, other.bytes()?))
-    }
-
-    /// Sets every byte of `range`, which forgets the pointer fields in it.
-    pub(crate) fn fill(&self, range: Range<usize>, byte: u8) -> Result<(), Denied> {
-        let mut latched = self.latch();
-        latched.bytes_mut()?[range.clone()].fill(byte);
-        let forgotten = latched.replace_links(range, Links::default());
-        drop(latched);
-        drop(forgotten);
-        Ok(())
-    }
-
-    /// Copies `from` of `source` to `to`, with its pointer fields. The two may overlap.
-    pub(crate) fn copy(&self, to: usize, source: &Self, from: Range<usize>) -> Result<(), Denied> {
-        let overwritten = to..to + from.len();
-        let (mut own, links);
-        if self == source {
-            own = self.latch();
-            own.bytes_mut()?.copy_within(from.clone(), to);
-            links = own.copy_links(from, to, self);
-        } else {
-            let mut other;
-            (own, other) = self.latch_with(source);
-            own.bytes_mut()?[overwritten.clone()].copy_from_slice(&other.bytes()?[from.clone()]);
-            links = other.copy_links(from, to, self);
-        }
-        let forgotten = own.replace_links(overwritten, links);
-        drop(own);
-        drop(forgotten);
-        Ok(())
+        let idle = word.load(Relaxed) & !State::LATCH;
+        word.compare_exchange(idle, idle | State::LATCH, Acquire, Relaxed).ok()
     }
 }

@@ -47,6 +47,15 @@ impl Links {
         Self(offsets.iter().filter_map(|offset| self.0.remove_entry(offset)).collect())
     }
 
+    /// Sets the field at `at`. Returns its old target, or else the fields that overlapped it.
+    fn set(&mut self, at: usize, target: Target) -> (Option<Target>, Self) {
+        if let Some(old) = self.0.get_mut(&at) {
+            return (Some(std::mem::replace(old, target)), Self::default());
+        }
+        let overlapped = self.remove(at..at + FIELD_BYTES);
+        (self.0.insert(at, target), overlapped)
+    }
+
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -97,12 +106,15 @@ impl Block {
         address: usize,
         target: Option<&Self>,
     ) -> Result<(), Denied> {
-        let field = at..at + FIELD_BYTES;
-        let link =
-            Links(target.map(|target| (at, Target::new(target, self))).into_iter().collect());
-        let mut latched = self.latch();
-        latched.bytes_mut()?[field.clone()].copy_from_slice(&address.to_ne_bytes());
-        let replaced = latched.replace_links(field, link);
+        let (target, mut latched) = (target.map(|target| Target::new(target, self)), self.latch());
+        latched.store(at, address)?;
+        let replaced = latched.with_owned(|owned| match (target, &mut owned.extra) {
+            (Some(target), extra) => extra.get_or_insert_default().links.set(at, target),
+            (None, extra) => (
+                None,
+                extra.as_mut().map(|it| it.links.remove(at..at + FIELD_BYTES)).unwrap_or_default(),
+            ),
+        });
         drop(latched);
         drop(replaced);
         Ok(())
@@ -111,7 +123,7 @@ impl Block {
     /// The address at offset `at`, and the block that the field was set to if it is still in there.
     pub(crate) fn follow(&self, at: usize) -> Result<(usize, Option<Self>), Denied> {
         let mut latched = self.latch();
-        let address = bytemuck::pod_read_unaligned(&latched.bytes()?[at..at + FIELD_BYTES]);
+        let address = latched.load(at)?;
         let target = latched.with_owned(|owned| {
             let target = owned.extra.as_ref()?.links.0.get(&at)?.block(self);
             target.reaches(address).then(|| target.clone())

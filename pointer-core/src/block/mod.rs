@@ -3,7 +3,7 @@
 //! ```text
 //! handle ─┐    ┌──────────┐
 //! handle ─┼──▶ │ state    │ latch, borrows, reference count, flags
-//! scope  ─┘    │ handles  │ keeps this header alive
+//! scope  ─┘    │ marks    │ the handles that keep this header alive, and the heat
 //!              │ base, len│ ──▶ the payload: inline after the header, on the heap, or foreign
 //!              │ receipt  │ where the bytes are charged
 //!              │ extra    │ ──▶ a foreign deallocator, and the targets of pointer fields
@@ -11,7 +11,8 @@
 //! ```
 //!
 //! The payload lives until the block is released and no borrow is open, or until the last handle
-//! goes. Each access therefore either holds the latch or is counted as a borrow.
+//! goes. Each access therefore holds the latch, is counted as a borrow, or names a hot block in
+//! its thread's slot.
 
 #![allow(unsafe_code)]
 
@@ -19,10 +20,17 @@ pub(crate) mod borrow;
 mod cells;
 mod create;
 pub(crate) mod deallocator;
+mod element;
 mod extra;
+mod hazard;
+pub(crate) mod heat;
 mod latch;
 mod links;
+mod marks;
 mod release;
+pub(crate) mod shared;
+mod single_calls;
+mod sleep;
 mod spare;
 pub(crate) mod state;
 
@@ -31,15 +39,16 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use self::extra::Extra;
+use self::marks::HANDLES;
 use self::state::State;
-use crate::base::sync::{AtomicU64, AtomicUsize, UnsafeCell};
+use crate::base::sync::{AtomicU64, UnsafeCell};
 use crate::budget::ledger::receipt::Receipt;
 use crate::os::heap::footprint;
 
 #[repr(C, align(16))]
 struct Header {
     state: AtomicU64,
-    handles: AtomicUsize,
+    marks: AtomicU64,
     base: NonNull<u8>,
     len: usize,
     /// Reached only under the latch, or by the last handle.
@@ -127,14 +136,14 @@ impl Block {
     /// Counts this handle out, and says whether it was the last.
     #[inline]
     fn let_go(&self) -> bool {
-        let handles = &self.header().handles;
+        let marks = &self.header().marks;
         // A count of 1 cannot rise, since cloning takes a handle. Acquire pairs with the Release
         // below, so that all uses through other handles come before the header is freed.
-        if handles.load(Acquire) == 1 {
+        if marks.load(Acquire) & HANDLES == 1 {
             return true;
         }
         // A load and not a fence, which ThreadSanitizer would not understand.
-        handles.fetch_sub(1, Release) == 1 && handles.load(Acquire) == 0
+        marks.fetch_sub(1, Release) & HANDLES == 1 && marks.load(Acquire) & HANDLES == 0
     }
 }
 
@@ -147,8 +156,8 @@ impl PartialEq for Block {
 impl Clone for Block {
     #[inline]
     fn clone(&self) -> Self {
-        // Relaxed, since this handle already keeps the header. 64 bits cannot overflow in practice.
-        self.header().handles.fetch_add(1, Relaxed);
+        // Relaxed, since this handle already keeps the header.
+        self.header().marks.fetch_add(1, Relaxed);
         Self(self.0)
     }
 }

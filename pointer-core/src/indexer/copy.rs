@@ -30,7 +30,10 @@ impl WorkingCopy {
 
     #[inline]
     pub(super) fn mark_changed(&self) {
-        self.is_changed.store(true, Relaxed);
+        // Threads that write side by side would otherwise fight over this flag.
+        if !self.is_changed.load(Relaxed) {
+            self.is_changed.store(true, Relaxed);
+        }
     }
 
     pub(super) fn write_back(&self) -> Result<()> {

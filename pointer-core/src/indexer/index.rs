@@ -6,6 +6,13 @@ use crate::base::offset::Offset;
 mod sealed {
     pub trait Sealed {
         fn values(&self) -> impl ExactSizeIterator<Item = i128>;
+
+        /// The coordinate on `axis` as `Offset::to_index` gives it, if there is one.
+        fn on_axis(&self, axis: usize) -> Option<usize>;
+
+        /// Lends `slow` a copy. Lending the original to a function that is not inlined would make
+        /// the caller's loop store its coordinates to memory on every turn.
+        fn detached<R>(&self, slow: impl FnOnce(&Self) -> R) -> R;
     }
 }
 
@@ -19,20 +26,46 @@ impl<I: Offset> sealed::Sealed for I {
     fn values(&self) -> impl ExactSizeIterator<Item = i128> {
         std::iter::once(self.widen())
     }
+
+    #[inline(always)]
+    fn on_axis(&self, axis: usize) -> Option<usize> {
+        (axis == 0).then(|| self.to_index())
+    }
+
+    #[inline(always)]
+    fn detached<R>(&self, slow: impl FnOnce(&Self) -> R) -> R {
+        slow(&{ *self })
+    }
 }
 
 macro_rules! lists {
-    ($([$($generics:tt)*] $list:ty),*) => {$(
+    ($([$($generics:tt)*] $list:ty, $copy:expr;)*) => {$(
         impl<I: Offset, $($generics)*> sealed::Sealed for $list {
             #[inline]
             fn values(&self) -> impl ExactSizeIterator<Item = i128> {
                 self.iter().map(|coordinate| coordinate.widen())
             }
+
+            #[inline(always)]
+            fn on_axis(&self, axis: usize) -> Option<usize> {
+                self.get(axis).map(|coordinate| coordinate.to_index())
+            }
+
+            #[inline(always)]
+            fn detached<R>(&self, slow: impl FnOnce(&Self) -> R) -> R {
+                let copy: fn(&Self) -> Self = $copy;
+                slow(&copy(self))
+            }
         }
     )*};
 }
 
-lists!([const N: usize] [I; N], [const N: usize] &[I; N], [] &[I], [] &Vec<I>);
+lists! {
+    [const N: usize] [I; N], |array| std::array::from_fn(|axis| array[axis]);
+    [const N: usize] &[I; N], |list| *list;
+    [] &[I], |list| *list;
+    [] &Vec<I>, |list| *list;
+}
 
 /// The shape of an array, and where each of its elements lies: linear, strided, or a hyperslab.
 ///
@@ -191,6 +224,10 @@ impl Index {
         }
         let offset = self.offset(coordinates.values());
         offset.filter(|&offset| isize::try_from(offset).is_ok()).ok_or_else(overflow)
+    }
+
+    pub(super) fn is_hyperslab(&self) -> bool {
+        !self.selections.is_empty()
     }
 
     pub(super) fn axis(&self, axis: usize) -> (usize, isize, Selection) {

@@ -20,9 +20,11 @@
 
 mod bytes;
 mod copy;
+mod direct;
 mod guard;
 mod index;
 pub mod kind;
+mod shared;
 mod text;
 #[cfg(feature = "ndarray")]
 mod views;
@@ -33,9 +35,11 @@ use std::sync::Arc;
 pub use half::{bf16, f16};
 
 use self::copy::WorkingCopy;
+use self::direct::Elements;
 pub use self::guard::{IndexerReadGuard, IndexerWriteGuard};
 pub use self::index::{Coordinates, Index};
 pub use self::kind::Kind;
+pub use self::shared::IndexerSharedGuard;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::pointer::Pointer;
 
@@ -72,12 +76,12 @@ pub type Bfloat16Indexer = Indexer<kind::Bfloat16>;
 ///
 /// It is a handle like any other: it has the window that the pointer had at first, takes no
 /// reference, and gives errors once the memory is released. Each coordinate is checked against its
-/// axis, and the element against the window. A hot loop takes a [`read`](Self::read) or
-/// [`write`](Self::write) guard. `Display` writes what Java's `toString` does.
+/// axis, and the element against the window. For the fastest loops, take a [`read`](Self::read),
+/// [`write`](Self::write) or [`shared`](Self::shared) guard. `Display` writes what Java's `toString` does.
 #[doc(alias = "toString")]
 pub struct Indexer<K: Kind> {
     /// Its limit is never below its position.
-    elements: Pointer<K::Stored>,
+    elements: Elements<K::Stored>,
     index: Index,
     copy: Option<Arc<WorkingCopy>>,
     is_released: bool,
@@ -105,7 +109,12 @@ impl<K: Kind> Indexer<K> {
         elements.set_limit(pointer.limit().max(pointer.position()));
         elements.handle.window(Self::VALUE_BYTES)?;
         elements.current_address()?;
-        Ok(Self { elements, index, copy: None, is_released: false })
+        Ok(Self {
+            elements: Elements::new(elements, &index, true),
+            index,
+            copy: None,
+            is_released: false,
+        })
     }
 
     /// Java's `direct = false`: an indexer over a copy of `pointer`'s window, which
@@ -115,13 +124,14 @@ impl<K: Kind> Indexer<K> {
     pub fn create_copy(pointer: &Pointer<K::Element>, index: Index) -> Result<Self> {
         let direct = Self::create_with(pointer, index)?;
         let copy = WorkingCopy::new(direct.elements.get_pointer_as(0)?)?;
-        let elements = copy.bytes().get_pointer_as(0)?;
+        let elements = Elements::new(copy.bytes().get_pointer_as(0)?, &direct.index, false);
         Ok(Self { elements, copy: Some(Arc::new(copy)), ..direct })
     }
 
     /// An indexer over the same elements, with another index.
     pub fn reindex(&self, index: Index) -> Self {
-        Self { index, ..self.clone() }
+        let elements = Elements::new(Pointer::clone(&self.elements), &index, self.copy.is_none());
+        Self { elements, index, copy: self.copy.clone(), is_released: self.is_released }
     }
 
     /// Writes a copy back, and ends this handle's access. It frees none of the pointer's memory.
@@ -131,7 +141,8 @@ impl<K: Kind> Indexer<K> {
     #[doc(alias = "close")]
     pub fn release(&mut self) -> Result<()> {
         self.copy.as_deref().map_or(Ok(()), WorkingCopy::write_back)?;
-        (self.elements, self.copy, self.is_released) = (Pointer::null(), None, true);
+        self.elements = Elements::new(Pointer::null(), &self.index, false);
+        (self.copy, self.is_released) = (None, true);
         Ok(())
     }
 
@@ -142,18 +153,45 @@ impl<K: Kind> Indexer<K> {
 
     /// The element at `coordinates`. Those left out at the end are 0; as in Java, a hyperslab's
     /// offsets on their axes are then left out too.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, coordinates: impl Coordinates) -> Result<K::Value> {
-        let at = self.index.locate(&coordinates)?;
-        self.elements.read_at(self.byte_offset(at, 1)?).map(K::load)
+        let stored = match self.elements.load_if_hot(&coordinates) {
+            Some(stored) => stored,
+            None => coordinates.detached(|coordinates| self.load(coordinates))?,
+        };
+        Ok(K::load(stored))
     }
 
     /// Sets the element at `coordinates`.
-    #[inline]
+    #[inline(always)]
     pub fn put(&self, coordinates: impl Coordinates, value: K::Value) -> Result<&Self> {
-        let at = self.index.locate(&coordinates)?;
-        self.elements.write_at(self.byte_offset(at, 1)?, K::store(value))?;
-        Ok(self.changed())
+        let stored = K::store(value);
+        if !self.elements.store_if_hot(&coordinates, stored) {
+            coordinates.detached(|coordinates| self.store(coordinates, stored))?;
+        }
+        Ok(self)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn load(&self, coordinates: &impl Coordinates) -> Result<K::Stored> {
+        match self.elements.find(coordinates) {
+            Some((block, offset)) => Ok(block.load(offset)?),
+            None => self.elements.read_at(self.byte_offset(self.index.locate(coordinates)?, 1)?),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn store(&self, coordinates: &impl Coordinates, stored: K::Stored) -> Result<()> {
+        match self.elements.find(coordinates) {
+            Some((block, offset)) => block.store(offset, stored)?,
+            None => self
+                .elements
+                .write_at(self.byte_offset(self.index.locate(coordinates)?, 1)?, stored)?,
+        }
+        self.changed();
+        Ok(())
     }
 
     /// [`get`](Self::get), converted to a double.
@@ -182,9 +220,8 @@ impl<K: Kind> Indexer<K> {
             let offset = self.byte_offset(self.index.locate(&coordinates)?, values.len())?;
             let len = values.len() * Self::VALUE_BYTES;
             let (block, span) = self.elements.handle.span(Self::VALUE_BYTES, offset, len)?;
-            block.read(|bytes| {
-                for (value, stored) in
-                    values.iter_mut().zip(bytes[span].chunks_exact(Self::VALUE_BYTES))
+            block.read_range(span, |bytes| {
+                for (value, stored) in values.iter_mut().zip(bytes.chunks_exact(Self::VALUE_BYTES))
                 {
                     *value = K::load(bytemuck::pod_read_unaligned(stored));
                 }
@@ -204,9 +241,8 @@ impl<K: Kind> Indexer<K> {
             let offset = self.byte_offset(at, 1)?;
             let len = values.len().min(self.len() - at as usize) * Self::VALUE_BYTES;
             let (block, span) = self.elements.handle.span(Self::VALUE_BYTES, offset, len)?;
-            block.write(|bytes| {
-                for (stored, &value) in bytes[span].chunks_exact_mut(Self::VALUE_BYTES).zip(values)
-                {
+            block.write_range(span, |bytes| {
+                for (stored, &value) in bytes.chunks_exact_mut(Self::VALUE_BYTES).zip(values) {
                     stored.copy_from_slice(bytemuck::bytes_of(&K::store(value)));
                 }
             })?;

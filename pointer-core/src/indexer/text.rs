@@ -5,10 +5,12 @@ use std::fmt::{self, Write};
 use super::{Indexer, Kind};
 use crate::base::error::{Error, Result};
 
-/// As in Java. With a stride of 0, a few bytes can be any number of values.
+/// As in Java. With a stride or a size of 0, a few bytes can make any length of text.
 const MAX_TEXT_BYTES: usize = i32::MAX as usize;
 /// No value takes less than `0.0`, nor more than this with its separators.
 const VALUE_BYTES: (usize, usize) = (3, 32);
+/// The most rows and columns of an index that has no element. Their text would be all separators.
+const MOST_EMPTY_PLACES: usize = 1 << 24;
 
 impl<K: Kind> Indexer<K> {
     /// Java's `toString`: rows on lines of their own, channels in parentheses, every value as a
@@ -19,7 +21,8 @@ impl<K: Kind> Indexer<K> {
         let values = [rows, columns, channels]
             .into_iter()
             .fold(1, |all, size| size.max(1).saturating_mul(all));
-        if values > MAX_TEXT_BYTES / VALUE_BYTES.0 {
+        let is_empty = [rows, columns, channels].contains(&0);
+        if values > MAX_TEXT_BYTES / VALUE_BYTES.0 || (is_empty && values > MOST_EMPTY_PLACES) {
             return Err(Error::invalid(format!(
                 "{rows} by {columns} by {channels} values are too many for a string"
             )));
@@ -28,12 +31,14 @@ impl<K: Kind> Indexer<K> {
         let separator = |at: usize, text| if at > 0 { text } else { "" };
         let mut text = String::from(if rows > 1 { "\n[ " } else { "[ " });
         for row in 0..rows {
+            make_room(&mut text)?;
             text += separator(row, "\n  ");
             for column in 0..columns {
+                make_room(&mut text)?;
                 text.extend([separator(column, ", "), open]);
                 for channel in 0..channels {
                     let value = self.get_double(&[row, column, channel][..self.rank().min(3)])?;
-                    text.try_reserve(VALUE_BYTES.1).map_err(|_| Error::allocator(text.len()))?;
+                    make_room(&mut text)?;
                     let _ = write!(text, "{}{}", separator(channel, ", "), JavaFloat(value as f32));
                 }
                 text += close;
@@ -41,6 +46,14 @@ impl<K: Kind> Indexer<K> {
         }
         Ok(text + " ]")
     }
+}
+
+/// Makes room for the next value and its separators, so that adding them cannot abort.
+fn make_room(text: &mut String) -> Result<()> {
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(Error::invalid(format!("the text is longer than {MAX_TEXT_BYTES} bytes")));
+    }
+    text.try_reserve(VALUE_BYTES.1).map_err(|_| Error::allocator(text.len()))
 }
 
 impl<K: Kind> fmt::Display for Indexer<K> {

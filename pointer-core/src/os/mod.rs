@@ -1,7 +1,9 @@
 //! Every system call of the runtime, and the parsers for what Linux answers.
 
+pub(crate) mod barrier;
 pub(crate) mod cgroup;
 pub(crate) mod clock;
+pub(crate) mod futex;
 pub(crate) mod heap;
 mod jemalloc;
 #[cfg(feature = "stacks")]
@@ -10,6 +12,7 @@ pub(crate) mod own_call;
 mod own_file;
 pub(crate) mod pages;
 pub(crate) mod process;
+pub(crate) mod racy;
 pub(crate) mod retained;
 pub(crate) mod stack;
 mod statm;

@@ -26,12 +26,14 @@ impl<T: Element> Pointer<T> {
 
     /// Fills `values` with the elements from the position on. The position does not move.
     #[doc(alias = "get")]
+    #[inline]
     pub fn get_slice(&self, values: &mut [T]) -> Result<&Self> {
         self.read_slice_at(0, values).map(|()| self)
     }
 
     /// Writes `values` from the position on. The position does not move.
     #[doc(alias = "put")]
+    #[inline]
     pub fn put_slice(&self, values: &[T]) -> Result<&Self> {
         self.write_slice_at(0, values).map(|()| self)
     }
@@ -72,23 +74,25 @@ impl<T: Element> Pointer<T> {
     #[inline]
     pub(crate) fn read_at<V: Pod>(&self, offset: i128) -> Result<V> {
         let (block, span) = self.handle.span(Self::SIZE, offset, size_of::<V>())?;
-        Ok(block.read(|bytes| bytemuck::pod_read_unaligned(&bytes[span]))?)
+        Ok(block.load(span.start)?)
     }
 
     #[inline]
     pub(crate) fn write_at<V: Pod>(&self, offset: i128, value: V) -> Result<()> {
-        self.write_slice_at(offset, &[value])
+        let (block, span) = self.handle.span(Self::SIZE, offset, size_of::<V>())?;
+        Ok(block.store(span.start, value)?)
     }
 
     #[inline]
     pub(crate) fn read_slice_at<V: Pod>(&self, offset: i128, values: &mut [V]) -> Result<()> {
         let (block, span) = self.handle.span(Self::SIZE, offset, size_of_val(values))?;
-        Ok(block.read(|bytes| bytemuck::cast_slice_mut(values).copy_from_slice(&bytes[span]))?)
+        Ok(block
+            .read_range(span, |bytes| bytemuck::cast_slice_mut(values).copy_from_slice(bytes))?)
     }
 
     #[inline]
     pub(crate) fn write_slice_at<V: Pod>(&self, offset: i128, values: &[V]) -> Result<()> {
         let (block, span) = self.handle.span(Self::SIZE, offset, size_of_val(values))?;
-        Ok(block.write(|bytes| bytes[span].copy_from_slice(bytemuck::cast_slice(values)))?)
+        Ok(block.write_range(span, |bytes| bytes.copy_from_slice(bytemuck::cast_slice(values)))?)
     }
 }

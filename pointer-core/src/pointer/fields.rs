@@ -97,8 +97,8 @@ impl<T: Element> Pointer<T> {
     ) -> Result<()> {
         let (block, span) =
             self.handle.span(Self::SIZE, offset, len.saturating_mul(size_of::<V>()))?;
-        Ok(block.write(|bytes| {
-            let (start, rest) = bytes[span].split_at_mut(size_of_val(values));
+        Ok(block.write_range(span, |bytes| {
+            let (start, rest) = bytes.split_at_mut(size_of_val(values));
             start.copy_from_slice(bytemuck::cast_slice(values));
             rest.fill(0);
         })?)

@@ -72,21 +72,19 @@ impl<T: Element> Pointer<T> {
     }
 
     #[inline]
-    fn slice<'a, B: Borrow<Block>, const EXCLUSIVE: bool>(
+    pub(crate) fn slice<'a, B: Borrow<Block>, const EXCLUSIVE: bool>(
         &'a self,
         hold: impl FnOnce(&'a Block) -> B,
     ) -> Result<Slice<B, T, EXCLUSIVE>> {
-        #[cold]
-        fn misaligned(address: usize, align: usize) -> Error {
-            Error::new(
-                ErrorKind::Misaligned,
-                format!("address {address:#x} is not a multiple of {align}"),
-            )
-        }
         let (block, window) = self.handle.window(Self::SIZE)?;
         Slice::new(hold(block), window)?
             .ok_or_else(|| misaligned(self.handle.address, align_of::<T>()))
     }
+}
+
+#[cold]
+pub(super) fn misaligned(address: usize, align: usize) -> Error {
+    Error::new(ErrorKind::Misaligned, format!("address {address:#x} is not a multiple of {align}"))
 }
 
 macro_rules! slice_traits {

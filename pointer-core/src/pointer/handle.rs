@@ -160,7 +160,7 @@ impl Handle {
     }
 
     #[cold]
-    fn unreachable(&self, from_address: i128, len: usize) -> Error {
+    pub(super) fn unreachable(&self, from_address: i128, len: usize) -> Error {
         match &self.block {
             _ if self.is_released() => Denied::Released.into(),
             _ if self.address == 0 => Error::new(ErrorKind::NullPointer, "the pointer is null"),

@@ -10,6 +10,7 @@ pub(crate) mod hold;
 mod lifetime;
 pub(crate) mod mem;
 mod pointer_pointer;
+pub(crate) mod shared;
 pub(crate) mod strings;
 pub(crate) mod view;
 

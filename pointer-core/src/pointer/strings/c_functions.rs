@@ -48,18 +48,20 @@ impl BytePointer {
 
     /// The first byte that is in `set`.
     pub fn strpbrk(&self, set: &Self) -> Result<Option<Self>> {
-        let found = |text: &[u8], set: &[u8]| text.iter().position(|byte| set.contains(byte));
+        let found = |text: &[u8], set: &[u8]| {
+            Some(ByteSet::new(set).run_length(text, false)).filter(|&at| at < text.len())
+        };
         self.found(self.look_with(set, usize::MAX, found)?)
     }
 
     /// How many bytes at the start are in `set`.
     pub fn strspn(&self, set: &Self) -> Result<usize> {
-        self.look_with(set, usize::MAX, |text, set| run_length(text, set, true))
+        self.look_with(set, usize::MAX, |text, set| ByteSet::new(set).run_length(text, true))
     }
 
     /// How many bytes at the start are not in `set`.
     pub fn strcspn(&self, set: &Self) -> Result<usize> {
-        self.look_with(set, usize::MAX, |text, set| run_length(text, set, false))
+        self.look_with(set, usize::MAX, |text, set| ByteSet::new(set).run_length(text, false))
     }
 
     /// Copies `source` and its terminator here.
@@ -99,12 +101,12 @@ impl BytePointer {
     /// ```
     pub fn strtok(&mut self, delimiters: &Self) -> Result<Option<Self>> {
         // The scan stops at the token's end, so that a whole loop reads the string once.
-        let set = delimiters.terminated(usize::MAX)?;
+        let set = delimiters.look(ByteSet::new)?;
         let (block, from) = self.handle.span(1, 0, 0)?;
         let (start, end, is_last) = block.write(|bytes| {
             let rest = &mut bytes[from.start..];
-            let start = run_length(rest, &set, true);
-            let is_end = |byte: &u8| *byte == 0 || set.contains(byte);
+            let start = set.run_length(rest, true);
+            let is_end = |byte: &u8| *byte == 0 || set.0[usize::from(*byte)];
             let end = match rest[start..].iter().position(is_end) {
                 Some(len) => start + len,
                 None => before_zero::<u8>(rest, usize::MAX)?.len(),
@@ -142,7 +144,18 @@ impl BytePointer {
     }
 }
 
-/// How many bytes at the start of `text` are in `set`, or are not.
-fn run_length(text: &[u8], set: &[u8], is_in: bool) -> usize {
-    text.iter().take_while(|byte| set.contains(byte) == is_in).count()
+/// Says for each byte whether it is a member.
+struct ByteSet([bool; 256]);
+
+impl ByteSet {
+    fn new(members: &[u8]) -> Self {
+        let mut set = [false; 256];
+        members.iter().for_each(|&byte| set[usize::from(byte)] = true);
+        Self(set)
+    }
+
+    /// How many bytes at the start of `text` are in the set, or are not.
+    fn run_length(&self, text: &[u8], is_in: bool) -> usize {
+        text.iter().take_while(|&&byte| self.0[usize::from(byte)] == is_in).count()
+    }
 }

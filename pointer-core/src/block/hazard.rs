@@ -1,0 +1,92 @@
+//! Each thread's *slot*, in which the thread names the hot block that it is touching right now.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use crossbeam_utils::CachePadded;
+
+use crate::base::fork::Global;
+use crate::base::sync::{AtomicUsize, per_thread, process_wide, spin_until};
+use crate::base::table::Table;
+use crate::base::threads::ExitHook;
+use crate::budget::meter::uncharged;
+use crate::os::barrier;
+
+/// Holds a block's key, or 0.
+#[derive(Default)]
+pub(super) struct Slot(CachePadded<AtomicUsize>);
+
+process_wide! {
+    static SLOTS: Table<Slot, { if cfg!(loom) { 4 } else { 32 } }, { if cfg!(loom) { 1 } else { 2048 } }> = Table::new();
+}
+
+per_thread! {
+    static OWN: Cell<Option<&'static Slot>> = Cell::new(None);
+    /// It stays set once the thread has ended, so that the thread takes no second slot.
+    static OWN_ID: Cell<Option<u32>> = Cell::new(None);
+}
+
+/// A thread that was inside an access at a fork will never leave it in the child.
+static EMPTY_IN_CHILD: Global<()> = Global::new((), |()| all_slots().for_each(Slot::leave));
+
+fn all_slots() -> impl Iterator<Item = &'static Slot> {
+    (0..=SLOTS.highest_id()).filter_map(|id| SLOTS.get(id))
+}
+
+impl Slot {
+    /// `None` until the thread has called [`Slot::take`].
+    #[inline(always)]
+    pub(super) fn own() -> Option<&'static Self> {
+        OWN.with(Cell::get)
+    }
+
+    /// Gives this thread a slot, unless it has had one or none is left. The caller holds no latch.
+    pub(super) fn take() {
+        extern "C" fn at_exit(_: *mut libc::c_void) {
+            if OWN.with(Cell::take).is_some() {
+                OWN_ID.with(Cell::get).into_iter().for_each(|id| SLOTS.give_back(id));
+            }
+        }
+        static AT_EXIT: ExitHook = ExitHook::new(at_exit);
+
+        let register = || {
+            drop(EMPTY_IN_CHILD.try_lock());
+            (cfg!(loom) || AT_EXIT.register()).then(|| SLOTS.take())?
+        };
+        if OWN_ID.with(Cell::get).is_none()
+            && let Some((id, slot)) = uncharged(register)
+        {
+            OWN_ID.with(|own| own.set(Some(id)));
+            OWN.with(|own| own.set(Some(slot)));
+        }
+    }
+
+    /// Names `block`. A thread that cools the block after this waits for [`leave`](Self::leave).
+    #[inline(always)]
+    pub(super) fn enter(&self, block: usize) {
+        // Release, because a waiter may see this in place of the 0 that ended the last access.
+        self.0.store(block, Release);
+        barrier::light();
+    }
+
+    #[inline(always)]
+    pub(super) fn leave(&self) {
+        self.0.store(0, Release);
+    }
+}
+
+/// Waits for the accesses to `block` that are under way. The caller has marked the block as cold.
+///
+/// After the barrier, each other thread has either seen that mark, or shows the block in its slot.
+pub(super) fn wait_for_accesses(block: usize) {
+    #[cfg(loom)]
+    let has_barrier = !super::heat::modelled::OMITS_BARRIER.get();
+    #[cfg(not(loom))]
+    let has_barrier = true;
+    if has_barrier {
+        barrier::heavy();
+    }
+    for slot in all_slots() {
+        spin_until(|| (slot.0.load(Acquire) != block).then_some(()));
+    }
+}

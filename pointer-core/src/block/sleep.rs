@@ -1,0 +1,84 @@
+//! Waiting for the latch: a short spin, and then sleep until its holder is done.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+
+use super::marks::SLEEPER;
+use super::state::State;
+use super::{Block, heat};
+use crate::base::sync::{AtomicU64, spin_until};
+use crate::os::futex;
+
+const SPINS: u32 = 100;
+/// The holder lets go with a plain store and then looks for sleepers, and the processor may swap
+/// those two. So the sleeper that has set the mark looks again after this time.
+const FIRST_SLEEP: Duration = Duration::from_millis(1);
+const LONGEST_COURTESY: Duration = Duration::from_micros(500);
+
+impl Block {
+    /// Takes a latch that another thread has, and returns the state without the latch's bit.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn wait_for_latch(&self) -> u64 {
+        heat::sample_next_call();
+        let (state, marks) = (&self.header().state, &self.header().marks);
+        let is_free = || state.load(SeqCst) & State::LATCH == 0;
+        let take = || is_free().then(|| self.try_latch()).flatten();
+        if cfg!(loom) {
+            return spin_until(take);
+        }
+        let mut has_slept = false;
+        loop {
+            if let Some(idle) = (0..SPINS).inspect(|_| std::hint::spin_loop()).find_map(|_| take())
+            {
+                // The holder that woke this thread took the mark off, and others may still sleep.
+                if has_slept {
+                    marks.fetch_or(SLEEPER, Relaxed);
+                }
+                return idle;
+            }
+            let before = marks.fetch_or(SLEEPER, SeqCst);
+            if !is_free() {
+                futex::wait(
+                    plain(marks),
+                    before | SLEEPER,
+                    (before & SLEEPER == 0).then_some(FIRST_SLEEP),
+                );
+                has_slept = true;
+            }
+        }
+    }
+
+    /// Says whether a thread was woken. The caller has just dropped the latch.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn wake_sleeper(&self) -> bool {
+        let marks = &self.header().marks;
+        marks.fetch_and(!SLEEPER, SeqCst) & SLEEPER != 0 && futex::wake_one(plain(marks))
+    }
+
+    /// Lets a thread that was just woken have the latch, before this one goes on. A loop of long
+    /// calls would otherwise take the latch back each time before the sleeper is awake.
+    pub(super) fn give_way(&self) {
+        // The woken thread sets the mark again as it takes the latch.
+        let start = Instant::now();
+        while !self.has_sleeper() && start.elapsed() < LONGEST_COURTESY {
+            std::thread::yield_now();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_sleeper(&self) -> bool {
+        !cfg!(loom) && self.header().marks.load(Relaxed) & SLEEPER != 0
+    }
+}
+
+#[cfg(not(loom))]
+fn plain(word: &AtomicU64) -> &std::sync::atomic::AtomicU64 {
+    word
+}
+
+#[cfg(loom)]
+fn plain(_: &AtomicU64) -> &std::sync::atomic::AtomicU64 {
+    unreachable!("no thread of a model sleeps")
+}

@@ -1,0 +1,98 @@
+//! A guard through which many threads read and write one pointer's elements.
+
+use std::fmt;
+
+use super::Pointer;
+use super::guard::misaligned;
+use crate::base::element::Element;
+use crate::base::error::{Error, Result};
+use crate::base::offset::Offset;
+use crate::block::borrow::Slice;
+use crate::block::shared::SharedSlice;
+
+/// Access to a pointer's elements from many threads at once. See [`Pointer::shared`].
+#[must_use = "dropping this ends the access"]
+pub struct SharedGuard<'a, T: Element> {
+    pointer: &'a Pointer<T>,
+    /// All elements of the allocation, and how many of them lie before the position.
+    elements: SharedSlice<'a, T>,
+    before: usize,
+}
+
+impl<T: Element> Pointer<T> {
+    /// A guard with the same `get` and `put`, which any number of threads may call at once. They
+    /// check only the bounds, and so are the fastest form for a parallel loop that keeps Java's shape.
+    ///
+    /// As with [`write`](Self::write), every other access to the allocation is an error while the
+    /// guard lives. Threads that race on one number see an old value or a new one, in no set order.
+    /// An element that is larger than its alignment can be seen half written.
+    ///
+    /// ```
+    /// # use pointer_core::*;
+    /// let squares = IntPointer::new(1000)?;
+    /// let shared = squares.shared()?;
+    /// std::thread::scope(|threads| {
+    ///     for first in 0..4 {
+    ///         let shared = &shared;
+    ///         threads.spawn(move || (first..1000).step_by(4).try_for_each(|i| shared.put(i, i * i).map(drop)));
+    ///     }
+    /// });
+    /// drop(shared);
+    /// assert_eq!(squares.get(31)?, 961);
+    /// # Result::<()>::Ok(())
+    /// ```
+    ///
+    /// # Errors
+    /// If another guard is open, or the position is misaligned or outside the allocation.
+    #[inline]
+    pub fn shared(&self) -> Result<SharedGuard<'_, T>> {
+        let (block, at) = self.handle.span(Self::SIZE, 0, 0)?;
+        let elements = Slice::new(block, at.start % Self::SIZE..block.len())?;
+        let elements = elements.ok_or_else(|| misaligned(self.handle.address, align_of::<T>()))?;
+        Ok(SharedGuard {
+            pointer: self,
+            elements: SharedSlice::new(elements),
+            before: at.start / Self::SIZE,
+        })
+    }
+}
+
+impl<T: Element> SharedGuard<'_, T> {
+    /// The element `index` places from the position, as [`Pointer::get`] gives it.
+    #[inline(always)]
+    pub fn get(&self, index: impl Offset) -> Result<T> {
+        self.elements.get(self.place(index)).ok_or_else(|| outside(self.pointer, index))
+    }
+
+    /// Sets the element `index` places from the position.
+    #[inline(always)]
+    pub fn put(&self, index: impl Offset, value: T) -> Result<&Self> {
+        self.elements
+            .put(self.place(index), value)
+            .map(|()| self)
+            .ok_or_else(|| outside(self.pointer, index))
+    }
+
+    /// Anything before the allocation wraps around to an index beyond it.
+    #[inline(always)]
+    fn place(&self, index: impl Offset) -> usize {
+        isize::try_from(index.widen())
+            .map_or(usize::MAX, |index| self.before.wrapping_add_signed(index))
+    }
+}
+
+#[inline(always)]
+fn outside<T: Element>(pointer: &Pointer<T>, index: impl Offset) -> Error {
+    let size = Pointer::<T>::SIZE;
+    Error::leaving_loop(move || {
+        pointer
+            .handle
+            .unreachable((pointer.position() as i128 + index.widen()) * size as i128, size)
+    })
+}
+
+impl<T: Element> fmt::Debug for SharedGuard<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SharedGuard").field(self.pointer).finish()
+    }
+}
