@@ -415,3 +415,13 @@ mod heap {
         });
     }
 }
+
+#[test]
+fn a_watch_upgrades_or_not_while_the_last_handle_goes() {
+    model(3, || {
+        let (pointer, shadow) = shadowed();
+        let (watch, seen) = (backend::Watch::new(&pointer).unwrap(), shadow.clone());
+        race(move || watch.upgrade().map(|_found| seen.read()), || drop(pointer));
+        assert_eq!(shadow.frees(), 1);
+    });
+}

@@ -6,6 +6,7 @@
 //! | make a pointer of memory that a driver gave | [`bytes_of`], [`adopt_charged`] and a [`Disposer`] |
 //! | keep freed blocks for reuse, still under the root's limit | [`cache`] |
 //! | keep a block alive while a device uses it | [`Hold`] |
+//! | share a block with another runtime | [`Lease`] and [`Watch`] |
 //! | free off the calling thread | [`defer`] |
 //! | record a failure that has no caller | [`report`] |
 
@@ -18,3 +19,4 @@ pub use crate::budget::cache;
 pub use crate::pointer::allocate::bytes_of;
 pub use crate::pointer::foreign::adopt_charged;
 pub use crate::pointer::hold::Hold;
+pub use crate::pointer::lease::{Lease, Watch};

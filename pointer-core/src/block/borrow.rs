@@ -11,8 +11,9 @@ use std::ptr::NonNull;
 use bytemuck::Pod;
 
 use super::Block;
-use super::deallocator::Disposer;
+use super::deallocator::{CustomDeallocator, Disposer};
 use super::state::{Access, Denied};
+use crate::base::error::{Error, Result};
 use crate::base::faults::report;
 
 /// One counted borrow of the block `B`, which is a `Block` or a reference to one.
@@ -46,6 +47,23 @@ impl<B: Borrow<Block>> Borrowed<B> {
         upgraded.add_borrow(Access::Write, Access::Write)?;
         (latched.state, self.access) = (upgraded, Access::Write);
         Ok(())
+    }
+}
+
+impl Borrowed<Block> {
+    /// A new block over the payload of the released block that this borrow keeps.
+    pub(crate) fn reopen(&self, companion: impl Send + 'static) -> Result<Block> {
+        if !self.block.state().is_released() {
+            return Err(Error::invalid("the memory was not released"));
+        }
+        self.block.latch().state.add_late_writer()?;
+        let writer = Self { block: self.block.clone(), access: Access::Write };
+        let (base, len) = (self.block.header().base, self.block.len());
+        let on_host = !self.block.state().is_off_host();
+        let disposer = Box::new(CustomDeallocator::new(move || drop((writer, companion))));
+        // SAFETY: `writer` keeps the payload, and keeps out every other access to it, until the
+        // new block is finished.
+        unsafe { Block::foreign(base, len, on_host, None, Some(disposer)) }
     }
 }
 

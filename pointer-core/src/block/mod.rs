@@ -25,6 +25,7 @@ mod links;
 mod release;
 mod spare;
 pub(crate) mod state;
+pub(crate) mod weak;
 
 use std::any::Any;
 use std::ptr::NonNull;
@@ -124,7 +125,7 @@ impl Block {
         State(self.header().state.load(Acquire))
     }
 
-    /// Counts this handle out, and says whether it was the last.
+    /// Counts this handle out, and says whether nothing refers to the header any more.
     #[inline]
     fn let_go(&self) -> bool {
         let handles = &self.header().handles;
@@ -133,8 +134,11 @@ impl Block {
         if handles.load(Acquire) == 1 {
             return true;
         }
-        // A load and not a fence, which ThreadSanitizer would not understand.
-        handles.fetch_sub(1, Release) == 1 && handles.load(Acquire) == 0
+        match handles.fetch_sub(1, Release) {
+            // A load and not a fence, which ThreadSanitizer would not understand.
+            1 => handles.load(Acquire) == 0,
+            before => before & weak::HANDLES == 1 && self.end_handles(),
+        }
     }
 }
 
@@ -147,7 +151,7 @@ impl PartialEq for Block {
 impl Clone for Block {
     #[inline]
     fn clone(&self) -> Self {
-        // Relaxed, since this handle already keeps the header. 64 bits cannot overflow in practice.
+        // Relaxed, since this handle already keeps the header. 56 bits cannot overflow in practice.
         self.header().handles.fetch_add(1, Relaxed);
         Self(self.0)
     }

@@ -85,6 +85,18 @@ impl State {
         self.is_released() && !self.is_borrowed()
     }
 
+    /// This state once it is released and has no borrow.
+    pub(super) fn finished(self) -> Self {
+        Self(self.0 & !(Self::WRITER | READERS | PINS) | Self::RELEASED)
+    }
+
+    /// Counts a write borrow of a released block whose payload a pin still keeps.
+    pub(super) fn add_late_writer(&mut self) -> Result<(), Denied> {
+        Self(self.0 & !Self::RELEASED).allows(Access::Write)?;
+        self.0 |= Self::WRITER;
+        Ok(())
+    }
+
     /// Checks an access by anyone, a device included.
     #[inline]
     pub(super) fn allows(self, access: Access) -> Result<(), Denied> {

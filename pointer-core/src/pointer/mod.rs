@@ -7,6 +7,7 @@ pub(crate) mod foreign;
 pub(crate) mod guard;
 pub(crate) mod handle;
 pub(crate) mod hold;
+pub(crate) mod lease;
 mod lifetime;
 pub(crate) mod mem;
 mod pointer_pointer;
