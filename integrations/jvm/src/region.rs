@@ -1,0 +1,261 @@
+//! Shared memory, and the table that gives each byte of it one control block.
+//!
+//! ```text
+//!  Java's memory                                   Rust's memory
+//!
+//!  Java object ──▶ share ───────▶ Owner            Java object ──▶ share ──▶ Region
+//!                                   ▲                                          │ lease
+//!  Rust handle ──▶ block ──▶ Region ┘              Rust handle ──▶ block ◀─────┘
+//! ```
+//!
+//! Each arrow keeps its target alive, so either side can let go first. The table keeps nothing
+//! alive. Dropping a region or a handle can come back for the table's lock, so none that may be the
+//! last is dropped under it.
+
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use jni::objects::JObject;
+use jni::refs::Global;
+use natptr::backend::{Lease, Watch};
+use natptr::{BytePointer, CustomDeallocator, ErrorKind, PointerScope};
+
+use crate::error::{Error, Result};
+use crate::lock;
+use crate::owner::Owner;
+
+/// Bytes that stay valid while this lives.
+pub(crate) struct Region {
+    addresses: Range<usize>,
+    origin: Origin,
+}
+
+enum Origin {
+    Rust(Lease),
+    Java(Keepers),
+}
+
+/// What keeps Java's memory valid.
+#[derive(Default)]
+pub(crate) struct Keepers {
+    /// The deallocator of the memory itself.
+    pub(crate) own: OnceLock<Arc<Owner>>,
+    /// The deallocator of the object that the caller named as the owner.
+    pub(crate) named: OnceLock<Arc<Owner>>,
+    /// The memory of a named owner that Java got from Rust.
+    pub(crate) lender: Option<Arc<Region>>,
+    /// What the collector must leave: a buffer, or a named owner and what its fields refer to.
+    pub(crate) objects: Vec<Global<JObject<'static>>>,
+}
+
+/// Regions by their first address. They do not overlap, and none is empty.
+struct Table(BTreeMap<usize, Entry>);
+
+struct Entry {
+    end: usize,
+    block: Watch,
+    region: Weak<Region>,
+    is_leased: bool,
+}
+
+static TABLE: Mutex<Table> = Mutex::new(Table(BTreeMap::new()));
+
+impl Region {
+    pub(crate) fn of_java(addresses: Range<usize>, keepers: Keepers) -> Arc<Self> {
+        Arc::new(Self { addresses, origin: Origin::Java(keepers) })
+    }
+
+    /// The region of the leased allocation: the one that it has already, else a new one.
+    pub(crate) fn of_rust(lease: Lease) -> Result<Arc<Self>> {
+        let addresses = lease.addresses();
+        if addresses.is_empty() {
+            return Ok(Arc::new(Self { addresses, origin: Origin::Rust(lease) }));
+        }
+        let whole = lease.pointer();
+        let mut table = lock(&TABLE);
+        if let Some((start, entry)) = table.overlap(&addresses) {
+            if !entry.block.is_on(&lease) {
+                return Err(overlap(&addresses, start..entry.end));
+            } else if let Some(region) = entry.region.upgrade() {
+                return Ok(region);
+            }
+        }
+        let block = Watch::new(&whole)?;
+        let region = Arc::new(Self { addresses, origin: Origin::Rust(lease) });
+        table.insert(&region, block);
+        Ok(region)
+    }
+
+    /// A pointer to the whole allocation that these bytes lie in, with the control block that Rust
+    /// has for it, else with a new one.
+    ///
+    /// # Safety
+    /// The crate's promises hold for the bytes.
+    #[track_caller]
+    pub(crate) unsafe fn open(self: &Arc<Self>) -> Result<BytePointer> {
+        if self.addresses.is_empty()
+            && let Origin::Rust(lease) = &self.origin
+            && let pointer = lease.pointer()
+            && !pointer.is_null()
+        {
+            return Ok(pointer);
+        }
+        loop {
+            if let Some(pointer) = self.find()? {
+                return Ok(pointer);
+            }
+            if self.addresses.is_empty()
+                && matches!(&self.origin, Origin::Java(it) if it.is_empty())
+            {
+                return Ok(BytePointer::from_address(self.addresses.start));
+            }
+            // The charge can run reclaimers, so it is made outside the lock.
+            // SAFETY: the caller's promise. The block is used only if no other one has the bytes.
+            let pointer = match unsafe { self.adopt() } {
+                Ok(pointer) => pointer,
+                // The charge that left no room may be another thread's for the same bytes.
+                Err(refusal) => return self.find()?.ok_or(refusal),
+            };
+            if self.addresses.is_empty() {
+                return Ok(pointer);
+            }
+            let block = Watch::new(&pointer)?;
+            let mut table = lock(&TABLE);
+            if table.overlap(&self.addresses).is_none() {
+                table.insert(self, block);
+                return Ok(pointer);
+            }
+        }
+    }
+
+    /// The control block that the table has for these bytes, if it has one.
+    fn find(&self) -> Result<Option<BytePointer>> {
+        loop {
+            // Declared before the guard, so that it is dropped after it.
+            let found;
+            let mut table = lock(&TABLE);
+            let Some((start, entry)) = table.overlap(&self.addresses) else { return Ok(None) };
+            if self.addresses.start < start || self.addresses.end > entry.end {
+                return Err(overlap(&self.addresses, start..entry.end));
+            }
+            found = entry.region.upgrade();
+            if let Some(region) = &found
+                && let Some(pointer) = entry.pointer(region)?
+            {
+                region.keep_too(self);
+                return Ok(Some(pointer));
+            }
+            // Another thread is just ending the region or its block.
+            drop(table);
+            std::thread::yield_now();
+        }
+    }
+
+    /// Makes a control block, which keeps this region.
+    ///
+    /// # Safety
+    /// As for [`open`](Self::open).
+    #[track_caller]
+    unsafe fn adopt(self: &Arc<Self>) -> Result<BytePointer> {
+        let mut bare = BytePointer::from_address(self.addresses.start);
+        bare.set_capacity(self.addresses.len());
+        let region = self.clone();
+        // The caller's scope did not allocate this memory, so a scope of our own takes it instead.
+        let _shield = PointerScope::inner().map(|_| PointerScope::open());
+        // SAFETY: the region keeps the bytes valid until the deallocator drops it.
+        let pointer =
+            unsafe { bare.with_deallocator(CustomDeallocator::new(move || drop(region))) }?;
+        // This reference stands for Java's, so that a retain and a release in Rust cancel out.
+        pointer.retain_reference();
+        Ok(pointer)
+    }
+
+    /// The same bytes may first have come as a view that knew no owner. Only deallocators are taken
+    /// from `other`, since its Java objects could lead back to this region and keep it for good.
+    fn keep_too(&self, other: &Self) {
+        if let (Origin::Java(own), Origin::Java(other)) = (&self.origin, &other.origin) {
+            for (slot, owner) in [(&own.own, &other.own), (&own.named, &other.named)] {
+                if let Some(owner) = owner.get() {
+                    slot.get_or_init(|| owner.clone());
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        // The fields free the memory after this, so its address is not reused while it is listed.
+        let Table(entries) = &mut *lock(&TABLE);
+        if entries.get(&self.addresses.start).is_some_and(Entry::is_stale) {
+            entries.remove(&self.addresses.start);
+        }
+    }
+}
+
+impl Keepers {
+    fn is_empty(&self) -> bool {
+        self.own.get().is_none() && self.objects.is_empty()
+    }
+}
+
+impl Table {
+    /// An entry that has one of these addresses, or for an empty range its start.
+    fn overlap(&mut self, addresses: &Range<usize>) -> Option<(usize, &mut Entry)> {
+        let last = addresses.start + addresses.len().saturating_sub(1);
+        loop {
+            let (&start, entry) = self.0.range(..=last).next_back()?;
+            if entry.end <= addresses.start {
+                return None;
+            } else if !entry.is_stale() {
+                return self.0.get_mut(&start).map(|entry| (start, entry));
+            }
+            self.0.remove(&start);
+        }
+    }
+
+    fn insert(&mut self, region: &Arc<Region>, block: Watch) {
+        let Range { start, end } = region.addresses;
+        let is_leased = matches!(region.origin, Origin::Rust(_));
+        self.0.insert(start, Entry { end, block, region: Arc::downgrade(region), is_leased });
+    }
+}
+
+impl Entry {
+    /// Java's memory is listed only while Rust has it, and Rust's while Java has it.
+    fn is_stale(&self) -> bool {
+        self.region.strong_count() == 0 || (!self.is_leased && self.block.has_ended())
+    }
+
+    /// A handle to the region's block. `None` if the block has just ended.
+    fn pointer(&mut self, region: &Arc<Region>) -> Result<Option<BytePointer>> {
+        if let Some(pointer) = self.block.upgrade() {
+            return Ok(Some(pointer));
+        }
+        let has_ended = self.block.has_ended();
+        if let Origin::Rust(lease) = &region.origin {
+            match lease.reopen(region.clone()) {
+                Ok(pointer) => {
+                    self.block = Watch::new(pointer.retain_reference())?;
+                    return Ok(Some(pointer));
+                }
+                Err(error) if error.kind() != ErrorKind::Borrowed => return Err(error.into()),
+                Err(_) => {}
+            }
+        }
+        let message = "Rust released this memory, and a guard on it is still open";
+        if has_ended { Ok(None) } else { Err(Error::new(ErrorKind::Borrowed, message)) }
+    }
+}
+
+#[cold]
+fn overlap(wanted: &Range<usize>, held: Range<usize>) -> Error {
+    let message = format!(
+        "the bytes {wanted:x?} overlap {held:x?}, which are shared as another allocation; \
+         pass the whole before its parts, or let go of the earlier part"
+    );
+    Error::new(ErrorKind::Borrowed, message)
+}

@@ -1,0 +1,157 @@
+//! Finds what owns a Java pointer's memory, and takes over its deallocator.
+
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use jni::sys::jvalue;
+use jni::{Env, JValue, jni_sig, jni_str};
+use natptr::ErrorKind;
+
+use crate::error::{Error, Result};
+use crate::layout::{Buffers, Deallocators, Layout, Natives, Pointers, References};
+use crate::owner::Owner;
+use crate::raw::Object;
+use crate::shares::{Share, end_address, new_key, shares};
+
+/// What a Java pointer's memory belongs to.
+pub(crate) enum Source<'local> {
+    /// Nothing that JavaCPP knows of.
+    Unknown,
+    Buffer(Object<'local, Buffers>),
+    Allocation {
+        share: Share,
+        /// The pointer that has the deallocator, unless that is the one asked about.
+        root: Option<Object<'local, Pointers>>,
+        /// The size that JavaCPP noted at the allocation, or 0.
+        bytes: usize,
+    },
+}
+
+/// Follows `pointer`'s chain of views to its end. Java can no longer free what is found there.
+pub(crate) fn source_of<'local>(
+    env: &mut Env<'_>,
+    layout: &Layout,
+    pointer: &Object<'local, Pointers>,
+) -> Result<Source<'local>> {
+    let mut root = None;
+    loop {
+        let current = root.as_ref().unwrap_or(pointer);
+        let Some(deallocator) = current.get(&layout.pointers.deallocator) else {
+            return if root.is_none() { Ok(Source::Unknown) } else { Err(closed()) };
+        };
+        let other = match deallocator.cast(&layout.natives.class) {
+            Ok(native) => {
+                let share = redirect(&layout.natives, &native).ok_or_else(closed)?;
+                let bytes = usize::try_from(native.long(&layout.natives.bytes)).unwrap_or(0);
+                return Ok(Source::Allocation { share, root, bytes });
+            }
+            Err(other) => other,
+        };
+        match other.cast(&layout.proxies.class) {
+            Ok(proxy) => match proxy.get(&layout.proxies.pointer) {
+                Some(parent) => root = Some(parent),
+                None => {
+                    return proxy
+                        .get(&layout.proxies.buffer)
+                        .map(Source::Buffer)
+                        .ok_or_else(closed);
+                }
+            },
+            Err(custom) => {
+                let unknown =
+                    |_| Error::invalid("the Java pointer has an unknown kind of deallocator");
+                replace(
+                    env,
+                    layout,
+                    current,
+                    &custom.cast(&layout.references.class).map_err(unknown)?,
+                )?;
+            }
+        }
+    }
+}
+
+/// A `NativeDeallocator` for `pointer` that ends the share with `key`. It is not in use yet.
+pub(crate) fn new_deallocator<'local>(
+    natives: &Natives,
+    pointer: &Object<'local, Pointers>,
+    key: usize,
+) -> Result<Object<'local, Natives>> {
+    let arguments = [pointer.as_argument(), jvalue { j: key as i64 }, jvalue { j: end_address() }];
+    // SAFETY: the constructor takes a `Pointer` and two `long`s.
+    unsafe { natives.class.construct(pointer.thread(), &natives.new, &arguments) }
+}
+
+/// Makes a `NativeDeallocator` end a share instead of freeing. `None` if it has run.
+fn redirect(natives: &Natives, native: &Object<'_, Natives>) -> Option<Share> {
+    // The lock keeps two threads from both taking the original function.
+    let mut shares = shares();
+    let (key, function) = (native.long(&natives.argument) as usize, native.long(&natives.function));
+    if key == 0 || function == 0 {
+        return None;
+    } else if function == end_address() {
+        return shares.get(key);
+    }
+    native.set_long(&natives.function, end_address());
+    // SAFETY: these are the fields, and Java now calls another function.
+    let share = Share::Owner(Arc::new(unsafe { Owner::native(function as usize, key) }));
+    shares.add(key, share.clone());
+    Some(share)
+}
+
+/// Gives `pointer` a `NativeDeallocator` in place of `old`, which is written in Java.
+#[cold]
+fn replace(
+    env: &mut Env<'_>,
+    layout: &Layout,
+    pointer: &Object<'_, Pointers>,
+    old: &Object<'_, References>,
+) -> Result<()> {
+    let Layout { pointers, references, natives, .. } = layout;
+    // This calls into Java, so the lock that orders two such threads is one of Java's.
+    let _monitor = env.lock_obj(old.as_object())?;
+    match pointer.get(&pointers.deallocator) {
+        Some(current) if env.is_same_object(old.as_object(), current.as_object())? => {}
+        _ => return Ok(()),
+    }
+    // `deallocate(false)` takes a reference out of the collector's list, and links it to itself.
+    let is_listed = match old.get(&references.next) {
+        Some(next) => !env.is_same_object(old.as_object(), next.as_object())?,
+        None => true,
+    };
+
+    // All that allocates comes first, so that a failure leaves the pointer as it was.
+    let key = new_key();
+    let original = env.new_global_ref(old.as_object())?;
+    let new = new_deallocator(natives, pointer, key)?;
+    new.set_long(&natives.bytes, old.long(&references.bytes));
+    new.set(&natives.count, old.get(&references.count).as_ref());
+
+    // `clear` hides the reference from the collector, and frees unless this field is null.
+    let action = old.get(&references.deallocator);
+    old.set::<_, Deallocators>(&references.deallocator, None);
+    old.run(&references.clear)?;
+    old.set(&references.deallocator, action.as_ref());
+    shares().add(key, Share::Owner(Arc::new(Owner::java(original))));
+    pointer.set(&pointers.deallocator, Some(&new));
+    old.run(&references.remove)?;
+    if is_listed {
+        new.run(&natives.add)
+    } else {
+        let (class, keep) = (pointers.class.as_class(), [JValue::Bool(false)]);
+        env.call_nonvirtual_method(
+            pointer.as_object(),
+            class,
+            jni_str!("deallocate"),
+            jni_sig!("(Z)V"),
+            &keep,
+        )?;
+        Ok(())
+    }
+}
+
+#[cold]
+pub(crate) fn closed() -> Error {
+    Error::new(ErrorKind::Released, "Java has closed the pointer that owns this memory")
+}
