@@ -49,6 +49,8 @@ fn a_lease_reopens_released_bytes_for_one_user_at_a_time() -> Result<()> {
         assert!(watch.is_on(&lease));
         assert_eq!(lease.addresses(), pointer.address()..pointer.address() + size);
         assert_eq!(lease.pointer(), pointer);
+        assert_eq!(lease.key(), Lease::new(&pointer.get_pointer(1)?)?.key());
+        assert!(!lease.addresses().contains(&lease.key()));
         let refusal = || lease.reopen(()).unwrap_err().kind();
         assert_eq!(refusal(), ErrorKind::InvalidArgument);
 

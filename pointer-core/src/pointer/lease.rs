@@ -29,6 +29,11 @@ impl Lease {
         block.base()..block.base() + block.len()
     }
 
+    /// The address of the allocation's control block, which tells empty allocations apart too.
+    pub fn key(&self) -> usize {
+        self.0.block().key()
+    }
+
     /// A view of the whole allocation. It is null if that was released.
     pub fn pointer(&self) -> BytePointer {
         whole(self.0.block().clone())
