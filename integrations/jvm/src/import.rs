@@ -10,9 +10,10 @@ use jni::objects::JObject;
 use natptr::{ErrorKind, Pointer, PointerType};
 
 use crate::error::{Error, Result};
+use crate::keepers::Keepers;
 use crate::layout::{Buffers, Layout, Pointers};
 use crate::raw::{Any, Object, Thread};
-use crate::region::{Keepers, Region};
+use crate::region::Region;
 use crate::shares::Share;
 use crate::takeover::{Source, closed, source_of};
 use crate::window::{Window, bytes_at};
@@ -27,7 +28,8 @@ use crate::window::{Window, bytes_at};
 /// lets go. It joins no scope, and its reference count starts at 1, which stands for Java.
 ///
 /// A pointer without a deallocator has only the bounds that its capacity states. With none, the
-/// result is a bare address. Use [`from_java_view`] to keep the owner of such memory alive.
+/// result is a bare address. Such a pointer does not lead to its owner, and neither does a buffer
+/// from `asByteBuffer`. Use [`from_java_view`] to keep that owner alive.
 ///
 /// # Safety
 /// The [caller's promises](crate#the-callers-promises) hold for as long as Rust has the memory.
@@ -48,7 +50,8 @@ pub unsafe fn from_java<P: PointerType>(env: &mut Env<'_>, object: &JObject<'_>)
 ///
 /// While Rust has the memory, `owner` is not collected. If it is a `Pointer`, Java can close it as
 /// usual, but its destructor waits for Rust. Java must have set the view's capacity, as in
-/// `mat.data().capacity(mat.arraySize())`.
+/// `mat.data().capacity(mat.arraySize())`. If Rust has the memory already, with an owner, that
+/// owner stays the one that keeps it.
 ///
 /// # Safety
 /// As for [`from_java`]. The memory stays valid until `owner` is destroyed.
@@ -190,7 +193,7 @@ fn keep_owner(
         // `deallocate` on the owner would let go of its buffer.
         Source::Buffer(buffer) => keepers.objects.push(env.new_global_ref(buffer.as_object())?),
         Source::Allocation { share: Share::Owner(owner), .. } => keepers.named = owner.into(),
-        Source::Allocation { share: Share::Region(region), .. } => keepers.lender = Some(region),
+        Source::Allocation { share: Share::Region(region), .. } => keepers.lender.0 = Some(region),
     }
     Ok(())
 }

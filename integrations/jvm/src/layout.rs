@@ -32,13 +32,19 @@ pub(crate) enum Deallocators {}
 /// `Pointer.DeallocatorReference`, which counts references and waits for the collector.
 pub(crate) struct References {
     pub(crate) class: Class<Self>,
-    pub(crate) deallocator: Field<Self, To<Deallocators>>,
+    pub(crate) base: Class<Phantoms>,
     pub(crate) bytes: Field<Self, i64>,
     pub(crate) count: Field<Self, To<Counts>>,
     pub(crate) next: Field<Self, To<Self>>,
-    pub(crate) clear: Action<Self, ()>,
+    pub(crate) clear: Action<Phantoms, ()>,
     pub(crate) remove: Action<Self, ()>,
 }
+
+/// `PhantomReference`.
+pub(crate) enum Phantoms {}
+
+// SAFETY: `Layout::find` checks that the one class extends the other.
+unsafe impl Extends<Phantoms> for References {}
 
 /// `AtomicInteger`.
 pub(crate) enum Counts {}
@@ -127,6 +133,8 @@ impl Layout {
         let scope = javacpp::<Scopes>(env, "PointerScope")?;
         let count = class::<Counts>(env, "java/util/concurrent/atomic/AtomicInteger")?;
         let buffer = class::<Buffers>(env, "java/nio/Buffer")?;
+        let phantom = class::<Phantoms>(env, "java/lang/ref/PhantomReference")?;
+        require_subclass(env, &reference, &phantom)?;
         require_subclass(env, &native, &reference)?;
         require_subclass(env, &reference, &deallocator)?;
         let queue = jni_sig!("Ljava/lang/ref/ReferenceQueue;");
@@ -149,11 +157,11 @@ impl Layout {
                 class: native,
             },
             references: References {
-                deallocator: reference.reference(env, "deallocator", &deallocator)?,
                 bytes: reference.long(env, "bytes")?,
                 count: reference.reference(env, "count", &count)?,
                 next: reference.reference(env, "next", &reference)?,
-                clear: reference.action(env, "clear")?,
+                clear: phantom.action(env, "clear")?,
+                base: phantom,
                 remove: reference.action(env, "remove")?,
                 class: reference,
             },

@@ -44,7 +44,8 @@
 //!    `Mat.release`, `Pointer.free` or closing an `Arena` would. That includes all ways to free
 //!    memory that has no deallocator and no named owner.
 //! 4. **Java keeps JavaCPP's rules.** It stays within the capacity, and does not use a view, buffer
-//!    or indexer after it has closed the pointer that these came from.
+//!    or indexer after it has closed the pointer that these came from. It passes nothing that it
+//!    got from Rust to C++ code that takes ownership, such as a `shared_ptr` parameter.
 //!
 //! Only the allocation itself is shared. What its pointer fields lead to must cross separately.
 //!
@@ -58,6 +59,7 @@ mod collector;
 mod error;
 mod export;
 mod import;
+mod keepers;
 mod layout;
 mod natives;
 mod owner;

@@ -214,6 +214,11 @@ impl<'local, K> Object<'local, K> {
         unsafe { jni!(self.thread, v1_1.IsInstanceOf(self.raw, class.class.as_raw())) }
     }
 
+    pub(crate) fn is_same<L>(&self, other: &Object<'_, L>) -> bool {
+        // SAFETY: both references are live.
+        unsafe { jni!(self.thread, v1_1.IsSameObject(self.raw, other.raw)) }
+    }
+
     /// This reference as an instance of `class`, or unchanged if it is none.
     pub(crate) fn cast<L>(self, class: &Class<L>) -> Result<Object<'local, L>, Self> {
         if !self.is(class) {
@@ -257,6 +262,19 @@ impl<'local, K> Object<'local, K> {
     pub(crate) fn run<R: Returned>(&self, action: &Action<K, R>) -> Result<R> {
         // SAFETY: the object has this method, which takes nothing and returns an `R`.
         self.thread.checked(unsafe { R::call(self.thread, self.raw, action.0.into_raw()) })
+    }
+
+    /// Runs `action` as `base` defines it, whatever overrides it.
+    pub(crate) fn run_inherited<L>(&self, base: &Class<L>, action: &Action<L, ()>) -> Result<()>
+    where
+        K: Extends<L>,
+    {
+        let (thread, class, id) = (self.thread, base.class.as_raw(), action.0.into_raw());
+        // SAFETY: the object is an instance of `base`, whose method takes and returns nothing.
+        unsafe {
+            jni!(thread, v1_1.CallNonvirtualVoidMethodA(self.raw, class, id, std::ptr::null()))
+        };
+        thread.checked(())
     }
 
     /// Calls `method`, and drops the object that it returns.

@@ -16,20 +16,21 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
-use jni::objects::JObject;
-use jni::refs::Global;
 use natptr::backend::{Lease, Watch};
 use natptr::{BytePointer, CustomDeallocator, ErrorKind, PointerScope};
 
 use crate::error::{Error, Result};
+use crate::keepers::Keepers;
 use crate::lock;
-use crate::owner::Owner;
 
 /// Bytes that stay valid while this lives.
 pub(crate) struct Region {
     addresses: Range<usize>,
+    /// Where the table lists it: at its addresses. An opaque handle has none, so it is listed at
+    /// the address of its owner's record. A region without a place is not listed.
+    place: Range<usize>,
     origin: Origin,
 }
 
@@ -38,20 +39,7 @@ enum Origin {
     Java(Keepers),
 }
 
-/// What keeps Java's memory valid.
-#[derive(Default)]
-pub(crate) struct Keepers {
-    /// The deallocator of the memory itself.
-    pub(crate) own: OnceLock<Arc<Owner>>,
-    /// The deallocator of the object that the caller named as the owner.
-    pub(crate) named: OnceLock<Arc<Owner>>,
-    /// The memory of a named owner that Java got from Rust.
-    pub(crate) lender: Option<Arc<Region>>,
-    /// What the collector must leave: a buffer, or a named owner and what its fields refer to.
-    pub(crate) objects: Vec<Global<JObject<'static>>>,
-}
-
-/// Regions by their first address. They do not overlap, and none is empty.
+/// Regions by the start of their place. Places do not overlap, and none is empty.
 struct Table(BTreeMap<usize, Entry>);
 
 struct Entry {
@@ -65,26 +53,24 @@ static TABLE: Mutex<Table> = Mutex::new(Table(BTreeMap::new()));
 
 impl Region {
     pub(crate) fn of_java(addresses: Range<usize>, keepers: Keepers) -> Arc<Self> {
-        Arc::new(Self { addresses, origin: Origin::Java(keepers) })
+        let place = place(&addresses, keepers.own.get().map(|owner| Arc::as_ptr(owner).addr()));
+        Arc::new(Self { addresses, place, origin: Origin::Java(keepers) })
     }
 
     /// The region of the leased allocation: the one that it has already, else a new one.
     pub(crate) fn of_rust(lease: Lease) -> Result<Arc<Self>> {
-        let addresses = lease.addresses();
-        if addresses.is_empty() {
-            return Ok(Arc::new(Self { addresses, origin: Origin::Rust(lease) }));
-        }
-        let whole = lease.pointer();
+        let (addresses, whole) = (lease.addresses(), lease.pointer());
+        let place = place(&addresses, Some(lease.key()));
         let mut table = lock(&TABLE);
-        if let Some((start, entry)) = table.overlap(&addresses) {
+        if let Some((start, entry)) = table.overlap(&place) {
             if !entry.block.is_on(&lease) {
-                return Err(overlap(&addresses, start..entry.end));
+                return Err(overlap(&place, start..entry.end));
             } else if let Some(region) = entry.region.upgrade() {
                 return Ok(region);
             }
         }
         let block = Watch::new(&whole)?;
-        let region = Arc::new(Self { addresses, origin: Origin::Rust(lease) });
+        let region = Arc::new(Self { addresses, place, origin: Origin::Rust(lease) });
         table.insert(&region, block);
         Ok(region)
     }
@@ -96,20 +82,11 @@ impl Region {
     /// The crate's promises hold for the bytes.
     #[track_caller]
     pub(crate) unsafe fn open(self: &Arc<Self>) -> Result<BytePointer> {
-        if self.addresses.is_empty()
-            && let Origin::Rust(lease) = &self.origin
-            && let pointer = lease.pointer()
-            && !pointer.is_null()
-        {
-            return Ok(pointer);
-        }
         loop {
             if let Some(pointer) = self.find()? {
                 return Ok(pointer);
             }
-            if self.addresses.is_empty()
-                && matches!(&self.origin, Origin::Java(it) if it.is_empty())
-            {
+            if self.place.is_empty() && matches!(&self.origin, Origin::Java(it) if it.is_empty()) {
                 return Ok(BytePointer::from_address(self.addresses.start));
             }
             // The charge can run reclaimers, so it is made outside the lock.
@@ -119,12 +96,12 @@ impl Region {
                 // The charge that left no room may be another thread's for the same bytes.
                 Err(refusal) => return self.find()?.ok_or(refusal),
             };
-            if self.addresses.is_empty() {
+            if self.place.is_empty() {
                 return Ok(pointer);
             }
             let block = Watch::new(&pointer)?;
             let mut table = lock(&TABLE);
-            if table.overlap(&self.addresses).is_none() {
+            if table.overlap(&self.place).is_none() {
                 table.insert(self, block);
                 return Ok(pointer);
             }
@@ -137,16 +114,22 @@ impl Region {
             // Declared before the guard, so that it is dropped after it.
             let found;
             let mut table = lock(&TABLE);
-            let Some((start, entry)) = table.overlap(&self.addresses) else { return Ok(None) };
-            if self.addresses.start < start || self.addresses.end > entry.end {
-                return Err(overlap(&self.addresses, start..entry.end));
+            let Some((start, entry)) = table.overlap(&self.place) else { return Ok(None) };
+            if self.place.start < start || self.place.end > entry.end {
+                return Err(overlap(&self.place, start..entry.end));
             }
             found = entry.region.upgrade();
             if let Some(region) = &found
                 && let Some(pointer) = entry.pointer(region)?
             {
-                region.keep_too(self);
+                if let (Origin::Java(kept), Origin::Java(more)) = (&region.origin, &self.origin) {
+                    kept.add(more);
+                }
                 return Ok(Some(pointer));
+            }
+            if !entry.is_leased {
+                table.0.remove(&start);
+                return Ok(None);
             }
             // Another thread is just ending the region or its block.
             drop(table);
@@ -172,33 +155,15 @@ impl Region {
         pointer.retain_reference();
         Ok(pointer)
     }
-
-    /// The same bytes may first have come as a view that knew no owner. Only deallocators are taken
-    /// from `other`, since its Java objects could lead back to this region and keep it for good.
-    fn keep_too(&self, other: &Self) {
-        if let (Origin::Java(own), Origin::Java(other)) = (&self.origin, &other.origin) {
-            for (slot, owner) in [(&own.own, &other.own), (&own.named, &other.named)] {
-                if let Some(owner) = owner.get() {
-                    slot.get_or_init(|| owner.clone());
-                }
-            }
-        }
-    }
 }
 
 impl Drop for Region {
     fn drop(&mut self) {
         // The fields free the memory after this, so its address is not reused while it is listed.
         let Table(entries) = &mut *lock(&TABLE);
-        if entries.get(&self.addresses.start).is_some_and(Entry::is_stale) {
-            entries.remove(&self.addresses.start);
+        if entries.get(&self.place.start).is_some_and(Entry::is_stale) {
+            entries.remove(&self.place.start);
         }
-    }
-}
-
-impl Keepers {
-    fn is_empty(&self) -> bool {
-        self.own.get().is_none() && self.objects.is_empty()
     }
 }
 
@@ -218,7 +183,7 @@ impl Table {
     }
 
     fn insert(&mut self, region: &Arc<Region>, block: Watch) {
-        let Range { start, end } = region.addresses;
+        let Range { start, end } = region.place;
         let is_leased = matches!(region.origin, Origin::Rust(_));
         self.0.insert(start, Entry { end, block, region: Arc::downgrade(region), is_leased });
     }
@@ -230,7 +195,7 @@ impl Entry {
         self.region.strong_count() == 0 || (!self.is_leased && self.block.has_ended())
     }
 
-    /// A handle to the region's block. `None` if the block has just ended.
+    /// A handle to the region's block. `None` if nothing can reach the bytes through it any more.
     fn pointer(&mut self, region: &Arc<Region>) -> Result<Option<BytePointer>> {
         if let Some(pointer) = self.block.upgrade() {
             return Ok(Some(pointer));
@@ -247,7 +212,15 @@ impl Entry {
             }
         }
         let message = "Rust released this memory, and a guard on it is still open";
-        if has_ended { Ok(None) } else { Err(Error::new(ErrorKind::Borrowed, message)) }
+        let is_over = has_ended || (region.addresses.is_empty() && !self.is_leased);
+        if is_over { Ok(None) } else { Err(Error::new(ErrorKind::Borrowed, message)) }
+    }
+}
+
+fn place(addresses: &Range<usize>, record: Option<usize>) -> Range<usize> {
+    match record {
+        Some(record) if addresses.is_empty() => record..record + 1,
+        _ => addresses.clone(),
     }
 }
 

@@ -2,14 +2,15 @@
 
 #![allow(unsafe_code)]
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use jni::sys::jvalue;
 use jni::{Env, JValue, jni_sig, jni_str};
 use natptr::ErrorKind;
 
 use crate::error::{Error, Result};
-use crate::layout::{Buffers, Deallocators, Layout, Natives, Pointers, References};
+use crate::layout::{Buffers, Layout, Natives, Pointers, References};
+use crate::lock;
 use crate::owner::Owner;
 use crate::raw::Object;
 use crate::shares::{Share, end_address, new_key, shares};
@@ -108,31 +109,26 @@ fn replace(
     pointer: &Object<'_, Pointers>,
     old: &Object<'_, References>,
 ) -> Result<()> {
+    static REPLACING: Mutex<()> = Mutex::new(());
     let Layout { pointers, references, natives, .. } = layout;
-    // This calls into Java, so the lock that orders two such threads is one of Java's.
-    let _monitor = env.lock_obj(old.as_object())?;
-    match pointer.get(&pointers.deallocator) {
-        Some(current) if env.is_same_object(old.as_object(), current.as_object())? => {}
-        _ => return Ok(()),
-    }
-    // `deallocate(false)` takes a reference out of the collector's list, and links it to itself.
-    let is_listed = match old.get(&references.next) {
-        Some(next) => !env.is_same_object(old.as_object(), next.as_object())?,
-        None => true,
-    };
 
-    // All that allocates comes first, so that a failure leaves the pointer as it was.
+    // All that allocates or runs a subclass's code comes first, outside the lock. A failure there
+    // leaves the pointer as it was.
     let key = new_key();
     let original = env.new_global_ref(old.as_object())?;
     let new = new_deallocator(natives, pointer, key)?;
     new.set_long(&natives.bytes, old.long(&references.bytes));
     new.set(&natives.count, old.get(&references.count).as_ref());
 
-    // `clear` hides the reference from the collector, and frees unless this field is null.
-    let action = old.get(&references.deallocator);
-    old.set::<_, Deallocators>(&references.deallocator, None);
-    old.run(&references.clear)?;
-    old.set(&references.deallocator, action.as_ref());
+    let _replacing = lock(&REPLACING);
+    if !pointer.get(&pointers.deallocator).is_some_and(|current| current.is_same(old)) {
+        return Ok(());
+    }
+    // `deallocate(false)` takes a reference out of the collector's list, and links it to itself.
+    let is_listed = !old.get(&references.next).is_some_and(|next| next.is_same(old));
+
+    // This hides the reference from the collector. JavaCPP's override of `clear` would also free.
+    old.run_inherited(&references.base, &references.clear)?;
     shares().add(key, Share::Owner(Arc::new(Owner::java(original))));
     pointer.set(&pointers.deallocator, Some(&new));
     old.run(&references.remove)?;

@@ -93,9 +93,13 @@ impl Window {
     /// This window as a view of `allocation`.
     pub(crate) fn on<P: PointerType>(self, mut allocation: BytePointer) -> Result<P> {
         let offset = self.address as i128 - allocation.address() as i128;
-        allocation.offset_address(i64::try_from(offset).unwrap_or(i64::MAX)).map_err(|error| {
-            error.context("the Java pointer does not lie in the memory that its owner has now")
-        })?;
+        let explain = |error: natptr::Error| match error.kind() {
+            ErrorKind::OutOfBounds => {
+                error.context("the Java pointer does not lie in the memory that its owner has now")
+            }
+            _ => error,
+        };
+        allocation.offset_address(i64::try_from(offset).unwrap_or(i64::MAX)).map_err(explain)?;
         let mut view: Pointer<P::Element> = allocation.cast();
         view.set_capacity(self.capacity).set_limit(self.limit).set_position(self.position);
         Ok(P::from_pointer(view))

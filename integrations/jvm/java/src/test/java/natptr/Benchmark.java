@@ -3,9 +3,13 @@ package natptr;
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
 import java.nio.ByteBuffer;
+import java.util.ArrayList;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
+import java.util.function.IntConsumer;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 import org.bytedeco.javacpp.BytePointer;
 import org.bytedeco.javacpp.FloatPointer;
 import org.bytedeco.javacpp.Pointer;
@@ -15,86 +19,95 @@ import org.bytedeco.javacpp.PointerScope;
 final class Benchmark {
     private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
     private static final long[] SIZES = {64, 1 << 20, 1 << 30};
-    private static final int ROUNDS = 30;
-    private static final int CALLS = 10_000;
+    private static final int ROUNDS = 400;
+    private static final int CALLS = 1000;
+
+    /** One figure: the mean of the fastest round, in this thread's CPU time. */
+    private static final class Cell {
+        private final Runnable prepare;
+        private final IntConsumer call;
+        private long best = Long.MAX_VALUE;
+
+        Cell(Runnable prepare, IntConsumer call) {
+            this.prepare = prepare;
+            this.call = call;
+        }
+
+        void measure() {
+            prepare.run();
+            long start = THREADS.getCurrentThreadCpuTime();
+            for (int index = 0; index < CALLS; index++) {
+                call.accept(index);
+            }
+            best = Math.min(best, (THREADS.getCurrentThreadCpuTime() - start) / CALLS);
+        }
+    }
+
+    private final Map<String, List<Cell>> rows = new LinkedHashMap<>();
 
     private Benchmark() {}
 
     public static void main(String[] arguments) {
         Rust.init();
-        Map<String, String> rows = new LinkedHashMap<>();
-        for (long size : SIZES) {
-            times(size).forEach((row, nanos) -> rows.merge(row, String.format(" %,.0f |", nanos), String::concat));
-        }
-        System.out.println("| CPU ns for each call | 64 B | 1 MiB | 1 GiB |\n|---|--:|--:|--:|");
-        rows.forEach((row, cells) -> System.out.println("| " + row + " |" + cells));
-
-        System.out.println();
-        printFirst("A first crossing from `new BytePointer`", () -> new BytePointer(64));
-        long scratch = Rust.trackedBytes(64);
-        printFirst("The same with a deallocator in Java", () -> new Kind.Owned(scratch, 64).freedBy(() -> {}));
-        double own = best(() -> new BytePointer(64).close());
-        System.out.printf("JavaCPP's own `new BytePointer(64)` and `close`: %,.0f ns%n%n", own);
         printMemory();
+        System.out.println();
+        new Benchmark().printTimes();
     }
 
-    private static Map<String, Double> times(long size) {
-        Map<String, Double> times = new LinkedHashMap<>();
-        long rust = Rust.allocate(size);
-        try (FloatPointer java = new FloatPointer(size / 4); BytePointer header = new BytePointer(8)) {
-            FloatPointer view = java.getPointer(1);
-            BytePointer data = new Kind.Owned(java.address(), size);
-            ByteBuffer buffer = java.asByteBuffer();
-            times.put("`from_java`, read, drop: a pointer", best(() -> Rust.touch(java)));
-            times.put("The same: a view from `getPointer`", best(() -> Rust.touch(view)));
-            times.put("The same: a direct buffer", best(() -> Rust.touch(buffer)));
-            times.put("The same: a view and its owner", best(() -> Rust.touchView(data, header)));
-            times.put("`to_java`, and Java's `close`", best(() -> Rust.give(rust).close()));
-            times.put("The same in a `PointerScope`", best(() -> giveInScope(rust)));
-            times.put("`to_java_buffer`", best(() -> Rust.giveBuffer(rust)));
+    private void printTimes() {
+        for (long size : SIZES) {
+            addRows(size);
         }
-        Rust.forget(rust);
-        Balanced.assertNothingIsLeft();
-        return times;
+        long scratch = Rust.trackedBytes(64);
+        addFirst("The first `from_java` of an allocation", () -> new BytePointer(64));
+        addFirst("The same, if its deallocator is Java code", () -> new Kind.Owned(scratch, 64).freedBy(() -> {}));
+        add("JavaCPP's own `new BytePointer` and `close`", () -> new BytePointer(64).close());
+
+        // The cells take turns, so that a busy moment of the machine spoils none of them.
+        for (int round = 0; round < ROUNDS; round++) {
+            rows.values().forEach(cells -> cells.forEach(Cell::measure));
+        }
+        System.out.println("| Nanoseconds for each call | 64 B | 1 MiB | 1 GiB |\n|---|--:|--:|--:|");
+        rows.forEach((row, cells) -> {
+            System.out.print("| " + row + " |");
+            cells.forEach(cell -> System.out.printf(" %,d |", cell.best));
+            System.out.println(" |".repeat(SIZES.length - cells.size()));
+        });
     }
 
-    private static void giveInScope(long rust) {
-        PointerScope scope = new PointerScope();
-        Rust.give(rust);
-        scope.close();
+    private void addRows(long size) {
+        long rust = Rust.allocate(size);
+        FloatPointer java = new FloatPointer(size / 4), view = java.getPointer(1);
+        BytePointer header = new BytePointer(8), data = new Kind.Owned(java.address(), size);
+        ByteBuffer buffer = java.asByteBuffer();
+        add("`from_java`, one `get` and the drop", () -> Rust.touch(java));
+        add("The same for a view from `getPointer`", () -> Rust.touch(view));
+        add("The same for a direct buffer", () -> Rust.touch(buffer));
+        add("The same with `from_java_view`", () -> Rust.touchView(data, header));
+        add("`to_java` and Java's `close`", () -> Rust.give(rust).close());
+        add("The same with a `PointerScope` opened and closed", () -> {
+            PointerScope scope = new PointerScope();
+            Rust.give(rust);
+            scope.close();
+        });
+        // Buffers wait for the collector, so they get an allocation that the rows above do not share.
+        long forBuffers = Rust.allocate(size);
+        add("`to_java_buffer`", () -> Rust.giveBuffer(forBuffers));
+    }
+
+    private void add(String row, Runnable call) {
+        rows.computeIfAbsent(row, key -> new ArrayList<>()).add(new Cell(() -> {}, index -> call.run()));
     }
 
     /** A first crossing also takes over the deallocator. */
-    private static void printFirst(String label, Supplier<BytePointer> allocate) {
-        BytePointer[] pointers = new BytePointer[CALLS];
-        long best = Long.MAX_VALUE;
-        for (int round = 0; round < ROUNDS; round++) {
-            for (int call = 0; call < CALLS; call++) {
-                pointers[call] = allocate.get();
-            }
-            long start = THREADS.getCurrentThreadCpuTime();
-            for (BytePointer pointer : pointers) {
-                Rust.touch(pointer);
-            }
-            best = Math.min(best, THREADS.getCurrentThreadCpuTime() - start);
-            for (BytePointer pointer : pointers) {
-                pointer.close();
-            }
-        }
-        System.out.printf("%s: %,d ns%n", label, best / CALLS);
-    }
-
-    /** The mean of the fastest round, in this thread's CPU time. */
-    private static double best(Runnable call) {
-        long best = Long.MAX_VALUE;
-        for (int round = 0; round < ROUNDS; round++) {
-            long start = THREADS.getCurrentThreadCpuTime();
-            for (int index = 0; index < CALLS; index++) {
-                call.run();
-            }
-            best = Math.min(best, THREADS.getCurrentThreadCpuTime() - start);
-        }
-        return (double) best / CALLS;
+    private void addFirst(String row, Supplier<BytePointer> allocate) {
+        List<BytePointer> pointers = new ArrayList<>();
+        Runnable renew = () -> {
+            pointers.forEach(Pointer::close);
+            pointers.clear();
+            Stream.generate(allocate).limit(CALLS).forEach(pointers::add);
+        };
+        rows.put(row, List.of(new Cell(renew, index -> Rust.touch(pointers.get(index)))));
     }
 
     /** Each turn is four crossings, of memory that is new on both sides. */

@@ -3,9 +3,13 @@ package natptr;
 import static org.junit.jupiter.api.Assertions.*;
 
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.FutureTask;
 import org.bytedeco.javacpp.BytePointer;
 import org.bytedeco.javacpp.Pointer;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledForJreRange;
+import org.junit.jupiter.api.condition.JRE;
 
 class BudgetTest extends Balanced {
     @Test
@@ -63,6 +67,15 @@ class BudgetTest extends Balanced {
             assertTrue(Budget.report().contains("request"), Budget.report());
             assertTrue(Budget.reportJson().contains("\"process/acme/request\""), Budget.reportJson());
         }
+    }
+
+    @Test
+    @EnabledForJreRange(min = JRE.JAVA_21)
+    void aVirtualThreadIsRefused() throws Exception {
+        FutureTask<Budget> opening = new FutureTask<>(() -> Budget.open("virtual", 1));
+        Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, opening);
+        Throwable refusal = assertThrows(ExecutionException.class, opening::get).getCause();
+        assertInstanceOf(UnsupportedOperationException.class, refusal);
     }
 
     @Test

@@ -112,6 +112,9 @@ class ProcessTest {
         List<String> command = new ArrayList<>();
         command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
         command.addAll(List.of(options));
+        if (Runtime.version().feature() >= 22) {
+            command.add("--enable-native-access=ALL-UNNAMED");
+        }
         command.addAll(List.of("-Xcheck:jni", "-Dfixture=" + System.getProperty("fixture")));
         command.addAll(List.of("-cp", folder + File.pathSeparator + System.getProperty("java.class.path")));
         command.addAll(List.of(Child.class.getName(), program));

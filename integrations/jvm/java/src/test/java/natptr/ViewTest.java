@@ -14,6 +14,7 @@ import org.bytedeco.javacpp.Pointer;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Direct buffers, and views that do not own their memory. */
 class ViewTest extends Balanced {
@@ -61,6 +62,22 @@ class ViewTest extends Balanced {
         assertEquals(0, Rust.frees(address));
         Rust.forget(owner);
         assertEquals(1, Rust.frees(address));
+    }
+
+    @ParameterizedTest
+    @ValueSource(longs = {0, 1})
+    void aLongListOfOwnersEndsWithoutADeepStack(long nodeSize) {
+        BytePointer node = Kind.NATIVE.allocate(1);
+        long head = node.address(), nodes = Rust.trackedBytes(20_000);
+        for (int index = 0; index < 20_000; index++) {
+            long rust = Rust.takeView(unowned(nodes + index, nodeSize), node);
+            node.close();
+            node = Rust.give(rust);
+            Rust.forget(rust);
+        }
+        assertEquals(0, Rust.frees(head));
+        node.close();
+        assertEquals(1, Rust.frees(head));
     }
 
     @Test

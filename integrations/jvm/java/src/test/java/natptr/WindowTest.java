@@ -1,9 +1,12 @@
 package natptr;
 
+import static java.util.stream.Collectors.toList;
 import static org.junit.jupiter.api.Assertions.*;
 
 import java.nio.ByteBuffer;
+import java.util.List;
 import java.util.Map;
+import java.util.stream.Stream;
 import org.bytedeco.javacpp.*;
 import org.junit.jupiter.api.Test;
 
@@ -121,7 +124,14 @@ class WindowTest extends Balanced {
     void anOpaqueHandleIsKeptAndNotRead() {
         long address = Rust.trackedBytes(8);
         Pointer handle = new Kind.Owned(address, 0).freedBy(() -> Rust.free(address));
+        long first = Rust.take(handle), second = Rust.take(handle);
+        assertEquals(1, Budget.totalCount());
+        List<BytePointer> given = Stream.generate(() -> Rust.give(first)).limit(5000).collect(toList());
+        Rust.deallocate(first);
+        assertEquals(0, Rust.window(second)[0]);
         long rust = Rust.take(handle);
+        List.of(first, second, Rust.take(given.get(0))).forEach(Rust::forget);
+        given.forEach(Pointer::close);
         handle.close();
         assertEquals(0, Rust.frees(address));
         assertFails(IndexOutOfBoundsException.class, "of 0 bytes", () -> Rust.get(rust, 0));
