@@ -38,8 +38,7 @@ public final class Denoise {
 
             try (Budget roomy = Budget.open("roomy", 4 << 20)) {
                 median(image);
-                System.out.printf("With 4 MiB: a peak of %,d bytes, and %d left.%n", roomy.peakBytes(), roomy.usedBytes());
-                System.out.println();
+                System.out.printf("With 4 MiB: done, and %d bytes are still charged.%n%n", roomy.usedBytes());
                 System.out.println(Budget.report());
             }
 

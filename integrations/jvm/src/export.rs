@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use jni::objects::{JByteBuffer, JClass, JIterator, JObject};
 use jni::sys::jvalue;
-use jni::{Env, JValue, jni_sig, jni_str};
+use jni::{Env, jni_sig, jni_str};
 use natptr::backend::Lease;
 use natptr::{ErrorKind, PointerType};
 
@@ -16,6 +16,7 @@ use crate::layout::{Layout, Pointers, Scopes};
 use crate::raw::{Any, Class, Object, StaticMethod, Thread};
 use crate::region::Region;
 use crate::shares::{Share, new_key, release, shares};
+use crate::subclass::{Subclass, unfit};
 use crate::takeover::new_deallocator;
 use crate::throw::take_pending;
 use crate::window::Window;
@@ -23,8 +24,8 @@ use crate::window::Window;
 /// A new JavaCPP `Pointer` to the same memory, with the same position, limit and capacity.
 ///
 /// Its class follows the element type: `FloatPointer` for `f32`, and so on. Any other type gives a
-/// plain `Pointer`, which counts in bytes. A null pointer gives `null`, and a bare address a pointer
-/// without a deallocator.
+/// plain `Pointer`, which counts in bytes. A null pointer gives `null`, and a bare address a
+/// pointer without a deallocator.
 ///
 /// The object keeps the memory valid, whatever Rust releases or drops. It is as if Java had just
 /// allocated it: it joins Java's innermost `PointerScope`, and `close` or the collector ends it.
@@ -54,7 +55,7 @@ pub unsafe fn to_java<'local, P: PointerType>(
 }
 
 /// Like [`to_java`], for an instance of `class`, such as a preset's struct. Its constructor from a
-/// `Pointer` makes it, and the window is converted to its `sizeof`.
+/// `Pointer` makes it, and the window is converted to its `sizeof`. The class is never unloaded.
 ///
 /// # Safety
 /// As for [`to_java`]. The bytes are valid for the C type of `class`.
@@ -69,16 +70,12 @@ pub unsafe fn to_java_as<'local>(
 ) -> Result<JObject<'local>> {
     let (thread, layout) = (Thread::new(env)?, Layout::get(env)?);
     let pointers = &layout.pointers;
-    let unfit = || Error::invalid("the class is no JavaCPP Pointer that can start out null");
-    if class.is_null() || !env.is_assignable_from(class, pointers.class.as_class())? {
-        return Err(unfit());
-    }
+    let subclass = Subclass::get(env, pointers, class)?;
     let Some((window, region)) = share(pointer)? else { return Ok(JObject::null()) };
-    let signature = jni_sig!("(Lorg/bytedeco/javacpp/Pointer;)V");
-    let made = env.new_object(class, signature, &[JValue::Object(&JObject::null())])?;
+    let made = subclass.null(env)?;
     let object = thread.borrow(&made).and_then(|object| object.cast(&pointers.class).ok());
     let object = object.filter(|it| it.get(&pointers.deallocator).is_none()).ok_or_else(unfit)?;
-    let size = usize::try_from(object.run(&pointers.sizeof)?).unwrap_or(0);
+    let size = subclass.size(pointers, &object)?;
     fill(env, layout, &object, window.in_elements_of(size)?, region)?;
     drop(object);
     Ok(made)

@@ -22,7 +22,9 @@ pub(crate) struct Keepers {
 
 /// The region of a named owner that Java got from Rust.
 #[derive(Default)]
-pub(crate) struct Lender(pub(crate) Option<Arc<dyn Send + Sync>>);
+pub(crate) struct Lender(pub(crate) Option<Kept>);
+
+type Kept = Arc<dyn Send + Sync>;
 
 impl Keepers {
     pub(crate) fn is_empty(&self) -> bool {
@@ -45,7 +47,7 @@ impl Drop for Lender {
     /// them in a loop, so that a long list needs no deep stack.
     fn drop(&mut self) {
         thread_local! {
-            static WAITING: RefCell<Option<Vec<Arc<dyn Send + Sync>>>> = const { RefCell::new(None) };
+            static WAITING: RefCell<Option<Vec<Kept>>> = const { RefCell::new(None) };
         }
         let Some(region) = self.0.take() else { return };
         _ = WAITING.try_with(|waiting| {

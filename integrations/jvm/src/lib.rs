@@ -66,6 +66,7 @@ mod owner;
 mod raw;
 mod region;
 mod shares;
+mod subclass;
 mod takeover;
 mod throw;
 mod window;

@@ -337,8 +337,8 @@ pub(crate) trait Returned {
     const SIGNATURE: &str;
 
     /// # Safety
-    /// `object` has `method`, whose signature is [`SIGNATURE`](Self::SIGNATURE).
-    unsafe fn call(thread: Thread<'_>, object: sys::jobject, method: sys::jmethodID) -> Self;
+    /// `object` has the method `id`, whose signature is [`SIGNATURE`](Self::SIGNATURE).
+    unsafe fn call(thread: Thread<'_>, object: sys::jobject, id: sys::jmethodID) -> Self;
 }
 
 macro_rules! returned {
@@ -346,9 +346,9 @@ macro_rules! returned {
         impl Returned for $type {
             const SIGNATURE: &str = $signature;
 
-            unsafe fn call(thread: Thread<'_>, object: sys::jobject, method: sys::jmethodID) -> Self {
+            unsafe fn call(thread: Thread<'_>, object: sys::jobject, id: sys::jmethodID) -> Self {
                 // SAFETY: the caller's promise.
-                unsafe { jni!(thread, v1_1.$function(object, method, std::ptr::null())) }
+                unsafe { jni!(thread, v1_1.$function(object, id, std::ptr::null())) }
             }
         }
     )*};

@@ -45,7 +45,7 @@ impl Window {
         match numbers.map(N::try_from) {
             [Ok(position), Ok(limit), Ok(capacity)] => Ok([position, limit, capacity]),
             _ => Err(Error::invalid(format!(
-                "the position, limit and capacity are {numbers:?}, but Java holds them in {} bits",
+                "the position, limit and capacity are {numbers:?}, but Java has only {} bits",
                 8 * size_of::<N>()
             ))),
         }
@@ -64,7 +64,7 @@ impl Window {
             return Ok(());
         }
         let message = format!(
-            "the pointer claims {elements} elements of {} bytes, but its allocation has {room} bytes",
+            "the pointer claims {elements} x {} bytes, but its allocation has {room} bytes",
             self.size
         );
         Err(Error::new(ErrorKind::OutOfBounds, message))

@@ -90,6 +90,7 @@ final class Benchmark {
             Rust.give(rust);
             scope.close();
         });
+        add("`to_java_as` and Java's `close`", () -> Rust.giveAs(rust, WindowTest.Triple.class).close());
         // Buffers wait for the collector, so they get an allocation that the rows above do not share.
         long forBuffers = Rust.allocate(size);
         add("`to_java_buffer`", () -> Rust.giveBuffer(forBuffers));

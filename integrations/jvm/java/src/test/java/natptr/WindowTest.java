@@ -154,7 +154,8 @@ class WindowTest extends Balanced {
         assertFails(IllegalArgumentException.class, "neither", () -> Rust.take("text"));
         try (LongPointer longs = new LongPointer(4L)) {
             assertFails(IllegalArgumentException.class, "negative", () -> Rust.take(longs.position(-1)));
-            assertFails(IllegalArgumentException.class, "overflow", () -> Rust.take(longs.position(0).capacity(1L << 62)));
+            longs.position(0).capacity(1L << 62);
+            assertFails(IllegalArgumentException.class, "overflow", () -> Rust.take(longs));
         }
         Pointer huge = new Kind.Owned(-16, 1000);
         assertFails(IllegalArgumentException.class, "overflow", () -> Rust.take(huge));
