@@ -1,20 +1,28 @@
 //! The second word of a block, which counts its handles and carries a few marks.
 //!
 //! ```text
-//!      63          62         61      55      48 47         0
-//! ┌───────────┬──────────┬─────────┬──┬────────┬────────────┐
-//! │ hot writes│ hot reads│ sleeper │  │ warmth │ handles    │
-//! └───────────┴──────────┴─────────┴──┴────────┴────────────┘
+//!      63          62         61    60    53 52  45 44       0
+//! ┌───────────┬──────────┬─────────┬────────┬──────┬──────────┐
+//! │ hot writes│ hot reads│ sleeper │ warmth │ weak │ handles  │
+//! └───────────┴──────────┴─────────┴────────┴──────┴──────────┘
 //! ```
 //!
 //! Every change is an atomic one of the whole word. Only the holder of the latch changes the heat.
 
-/// 48 bits cannot overflow in practice: that would take weeks of cloning and forgetting.
-pub(super) const HANDLES: u64 = ONE_WARMTH - 1;
+pub(super) const HANDLES: u64 = ONE_WEAK - 1;
+/// No memory could hold this many handles, so nearly all of them were forgotten.
+pub(super) const COUNTLESS_HANDLES: u64 = ONE_WEAK / 2;
+
+/// The number of [weak references](super::weak).
+pub(super) const WEAK: u64 = 0xff * ONE_WEAK;
+pub(super) const ONE_WEAK: u64 = 1 << 45;
+
+/// All that keeps the header alive.
+pub(super) const KEEPERS: u64 = HANDLES | WEAK;
 
 /// How many sampled calls for one element there were, since the last access of another kind.
 pub(super) const WARMTH: u64 = 0xff * ONE_WARMTH;
-pub(super) const ONE_WARMTH: u64 = 1 << 48;
+pub(super) const ONE_WARMTH: u64 = 1 << 53;
 
 /// A thread may be asleep until the latch is free.
 pub(super) const SLEEPER: u64 = 1 << 61;

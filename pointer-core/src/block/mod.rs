@@ -33,13 +33,14 @@ mod single_calls;
 mod sleep;
 mod spare;
 pub(crate) mod state;
+pub(crate) mod weak;
 
 use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use self::extra::Extra;
-use self::marks::HANDLES;
+use self::marks::{COUNTLESS_HANDLES, HANDLES, KEEPERS};
 use self::state::State;
 use crate::base::sync::{AtomicU64, UnsafeCell};
 use crate::budget::ledger::receipt::Receipt;
@@ -133,17 +134,20 @@ impl Block {
         State(self.header().state.load(Acquire))
     }
 
-    /// Counts this handle out, and says whether it was the last.
+    /// Counts this handle out, and says whether nothing refers to the header any more.
     #[inline]
     fn let_go(&self) -> bool {
         let marks = &self.header().marks;
         // A count of 1 cannot rise, since cloning takes a handle. Acquire pairs with the Release
         // below, so that all uses through other handles come before the header is freed.
-        if marks.load(Acquire) & HANDLES == 1 {
+        if marks.load(Acquire) & KEEPERS == 1 {
             return true;
         }
-        // A load and not a fence, which ThreadSanitizer would not understand.
-        marks.fetch_sub(1, Release) & HANDLES == 1 && marks.load(Acquire) & HANDLES == 0
+        match marks.fetch_sub(1, Release) & KEEPERS {
+            // A load and not a fence, which ThreadSanitizer would not understand.
+            1 => marks.load(Acquire) & KEEPERS == 0,
+            before => before & HANDLES == 1 && self.end_handles(),
+        }
     }
 }
 
@@ -157,7 +161,11 @@ impl Clone for Block {
     #[inline]
     fn clone(&self) -> Self {
         // Relaxed, since this handle already keeps the header.
-        self.header().marks.fetch_add(1, Relaxed);
+        let marks = &self.header().marks;
+        if marks.fetch_add(1, Relaxed) & COUNTLESS_HANDLES != 0 {
+            // The count must not run into the marks. The forgotten handles keep the header for good.
+            marks.fetch_sub(1, Relaxed);
+        }
         Self(self.0)
     }
 }
