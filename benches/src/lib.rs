@@ -1,6 +1,7 @@
 //! Times cases side by side, and prints their ratios against the targets.
 
 pub mod heap_worker;
+pub mod program;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -26,12 +27,19 @@ pub fn timed(count: u64, mut work: impl FnMut()) -> Duration {
 pub struct Race<'a> {
     cases: Vec<(String, Case<'a>)>,
     items: Option<usize>,
+    /// How many slices a turn takes, if more than one.
+    slices: u64,
 }
 
 impl<'a> Race<'a> {
     /// For work on `items` items at a time, whose times are recorded for one item.
     pub fn per_item(items: usize) -> Self {
-        Self { cases: Vec::new(), items: Some(items) }
+        Self { items: Some(items), ..Self::default() }
+    }
+
+    /// For work whose start takes long, such as that of several threads.
+    pub fn with_slices(self, slices: u64) -> Self {
+        Self { slices, ..self }
     }
 
     pub fn add(
@@ -46,7 +54,10 @@ impl<'a> Race<'a> {
     /// Records each case's time for one piece of work, round by round.
     pub fn run(&mut self, results: &mut Results) {
         let mut cases = std::mem::take(&mut self.cases);
-        let counts: Vec<u64> = cases.iter_mut().map(|(_, case)| count_for_a_slice(case)).collect();
+        let counts: Vec<u64> = cases
+            .iter_mut()
+            .map(|(_, case)| count_for_a_slice(case) * self.slices.max(1))
+            .collect();
         let mut samples = vec![Vec::new(); cases.len()];
         for _ in 0..ROUNDS {
             for (((_, case), &count), samples) in cases.iter_mut().zip(&counts).zip(&mut samples) {

@@ -84,3 +84,44 @@ fn nobody_is_blamed_for_a_request_that_is_too_large_or_for_memory_of_the_root() 
         assert_eq!(Report::take().offenders().count(), 0);
     });
 }
+
+#[test]
+fn a_crowd_of_small_tenants_does_not_hide_a_large_one() {
+    alone(|| {
+        let group = Budget::root().get_or_create("group");
+        allow_more(200 * MIB);
+        let small = |number: u32| touched_in(2 * MIB, &group.get_or_create(number.to_string()));
+        let _crowd: Vec<_> = (0..60).map(small).collect();
+        assert_eq!(hoard(&Budget::root().child("greedy")).1.offender(), Some("process/greedy"));
+    });
+}
+
+#[test]
+fn a_tenant_of_many_small_requests_is_blamed_as_a_whole() {
+    alone(|| {
+        let (busy, modest) = (Budget::root().child("busy"), Budget::root().child("modest"));
+        allow_more(100 * MIB);
+        let _modest = touched_in(20 * MIB, &modest);
+        let _requests: Vec<_> = (0..77).map(|_| touched_in(MIB, &busy.child("request"))).collect();
+        assert_eq!(hoard(&busy.child("request")).1.offender(), Some("process/busy"));
+    });
+}
+
+#[test]
+fn after_the_largest_the_one_that_grows_is_blamed_and_not_the_idle() {
+    alone(|| {
+        allow_more(200 * MIB);
+        let _idle = [65, 64, 63]
+            .map(|size| touched_in(size * MIB, &Budget::root().child(format!("idle-{size}"))));
+        let _growing = hoard(&Budget::root().child("growing"));
+        assert_eq!(
+            Report::take().offenders().collect::<Vec<_>>(),
+            ["process/idle-65", "process/growing"]
+        );
+    });
+}
+
+fn touched_in(bytes: u64, budget: &Budget) -> BytePointer {
+    let _entered = budget.enter();
+    touched(bytes)
+}

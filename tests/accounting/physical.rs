@@ -243,3 +243,15 @@ fn a_trim_reaches_the_free_end_of_this_threads_heap() {
         assert!(natptr::trim_memory() && physical_bytes().unwrap() < base + 3 * MIB);
     });
 }
+
+#[test]
+fn adopted_vectors_count_before_they_are_written_and_once_after() {
+    alone(|| {
+        allow_more(110 * MIB);
+        for fill in [0_u8, 1] {
+            let adopted: Vec<_> =
+                (0..8).map_while(|_| BytePointer::from_vec(vec![fill; 33 << 20]).ok()).collect();
+            assert_eq!(adopted.len(), 3);
+        }
+    });
+}

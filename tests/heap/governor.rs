@@ -62,7 +62,9 @@ fn the_largest_tenant_alone_is_stopped_in_time_and_the_saved_report_names_it() {
             })
             .is_err()
         });
-        assert_eq!(newest_report(&folder).snapshot().call_sites()[0].budget(), "process/greedy");
+        let saved = newest_report(&folder);
+        assert_eq!(saved.snapshot().call_sites()[0].budget(), "process/greedy");
+        assert_eq!(saved.offenders().collect::<Vec<_>>(), ["process/greedy"]);
 
         drop(held);
         assert!(greedy.check().is_ok() && BytePointer::new_in(50 << 20, &greedy).is_ok());
@@ -119,6 +121,9 @@ fn the_folder_stays_bounded_and_keeps_what_is_not_a_report() {
         let largest = files.iter().max_by_key(|it| it.metadata().unwrap().len()).unwrap();
         let text = std::fs::read_to_string(largest).unwrap();
         assert!(text.len() <= 2 << 20 && text.contains("process/greedy"));
+        let saved = Report::from_json(&text).unwrap().snapshot().clone();
+        assert_eq!(saved.budgets().len() as u64 + saved.omitted_budgets(), 10_002);
+        assert_eq!(saved.usage(MemoryKind::Host).count(), 10_000);
     });
 }
 

@@ -5,6 +5,8 @@
 mod callbacks;
 mod hazards;
 mod indexers;
+mod shared;
+mod sizes;
 mod streams;
 mod strings;
 mod tasks;

@@ -5,6 +5,7 @@
 mod allocation;
 mod deferred;
 mod footprint;
+mod hot;
 #[path = "../support/process.rs"]
 mod process;
 mod release;

@@ -40,6 +40,7 @@ def both_limits(text: str) -> dict[str, str]:
 SITUATIONS = [
     Situation("blocks of 1 MiB until one is refused", "fill"),
     Situation("small blocks on 32 threads", "threads"),
+    Situation("beside 500 idle threads", "idle threads"),
     Situation("beside 100 MiB of shared memory", "shared"),
     Situation("beside another process of 100 MiB", "neighbour"),
     Situation("beside a full page cache", "files"),
@@ -57,6 +58,7 @@ SITUATIONS = [
     Situation("one tenant reserves past the limit", "offender"),
     Situation("a small cache beside one that grows", "caches"),
     Situation("the first report with stacks, at 90%", "report", 160 * MIB),
+    Situation("reports of 20,000 tenants when full", "tenants"),
     Situation("a report after a trim", "trimmed", 768 * MIB),
 ]
 

@@ -13,7 +13,7 @@ use super::admission::bookings::{self, Claim};
 use super::admission::guard::ledger;
 use super::admission::pressure::{refuse_quietly, with_relief};
 use super::admission::request::Request;
-use super::admission::shortage::{Denial, Reading, Shortage};
+use super::admission::shortage::{Denial, Reading, Shortage, check_room};
 use super::admission::waiters::{self, Outcome, Ticket};
 use super::admission::{heap_watch, physical, stacks};
 use super::credit::slots::Pool;
@@ -114,7 +114,9 @@ impl Reserve {
 
     fn start(&mut self, waker: &Waker) -> Poll<Result<Receipt>> {
         let Claim { node, kind, bytes, .. } = &self.claim;
-        if let Err(denial) = physical::stop_offender(node, *kind, *bytes) {
+        // A caller that has to wait for its budget may well find the process less full by then.
+        let need_not_wait = !cfg!(loom) && check_room(&mut ledger(), node, *kind, *bytes).is_ok();
+        if need_not_wait && let Err(denial) = physical::stop_offender(node, *kind, *bytes) {
             return Poll::Ready(Err(denial.into_error(node)));
         }
         match with_relief(|| bookings::charge(&mut ledger(), &self.claim, Pool::Credit)) {

@@ -28,8 +28,8 @@ impl Archive {
         try_out().map_err(|cause| failure(&folder, &cause))
     }
 
-    pub(super) fn save(&self) -> Result<()> {
-        let json = Report::take().into_json_within(MOST_BYTES);
+    pub(super) fn save(&self, next_offender: Option<String>) -> Result<()> {
+        let json = Report::take_as_json_within(MOST_BYTES, next_offender);
         // A kill in the middle of the writing must not leave half a report under a report's name.
         let save = || {
             self.keep_newest(MOST_FILES - 1)?;

@@ -7,8 +7,8 @@ use crate::base::faults::report;
 use crate::base::refusal::{Limit, MemoryKind};
 use crate::budget::admission::physical::blame::{self, CALM_SHARE, CRITICAL_SHARE};
 use crate::budget::admission::physical::gauge::Gauge;
-use crate::budget::admission::physical::limit;
 use crate::budget::admission::physical::room::{Need, gauge_now};
+use crate::budget::admission::physical::{limit, unwritten};
 use crate::budget::admission::pressure::with_relief;
 use crate::budget::ledger::tree::Node;
 use crate::report::history::{self, Moment, unix_millis};
@@ -32,7 +32,9 @@ const MOVEMENT: u64 = 256 << 10;
 const RETRY: Duration = Duration::from_secs(5);
 /// A process that hovers at an eighth must not push the older reports out within seconds.
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
-const BETWEEN_REPORTS: Duration = Duration::from_millis(200);
+const BETWEEN_OFFENDERS: Duration = Duration::from_secs(1);
+/// The pause after a recount is this many times as long as the recount.
+const RECOUNT_PAUSE_FACTOR: u32 = 1000;
 
 /// When something last happened, and the bytes in use then.
 #[derive(Clone, Copy)]
@@ -50,6 +52,8 @@ impl Mark {
 pub(super) struct Watch {
     archive: Archive,
     saved_at: Option<Instant>,
+    named_offender_at: Option<Instant>,
+    recount_from: Option<Instant>,
     /// Whether the present shortage has been saved.
     has_warned: bool,
     trimmed: Option<Mark>,
@@ -62,6 +66,8 @@ impl Watch {
         Self {
             archive,
             saved_at: None,
+            named_offender_at: None,
+            recount_from: None,
             has_warned: false,
             trimmed: None,
             reclaimed: None,
@@ -71,6 +77,7 @@ impl Watch {
 
     /// Returns the time until the next look.
     pub(super) fn look(&mut self) -> Duration {
+        self.recount_unwritten();
         let Some(gauge) = gauge_now() else { return LONGEST_PAUSE };
         record(gauge);
         let Some(limit) = limit::current() else {
@@ -81,7 +88,7 @@ impl Watch {
         let is_critical = gauge.has_less_room_than_one_in(CRITICAL_SHARE);
         if let Some(offender) = is_critical.then(|| blame::next_offender(gauge)).flatten() {
             // Once it is stopped, the offender frees what the report is meant to show.
-            self.save_unless_within(BETWEEN_REPORTS);
+            self.save(Some(offender.path()));
             blame::assign(&offender);
         }
         blame::set_stopped(is_critical);
@@ -101,7 +108,10 @@ impl Watch {
             self.trimmed = Some(Mark::now(gauge));
         }
         if is_due(&mut self.reclaimed, gauge, CALM_SHARE) {
-            self.has_warned = self.has_warned || self.save_unless_within(BETWEEN_WARNINGS);
+            if !self.has_warned && self.saved_at.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS) {
+                self.has_warned = true;
+                self.save(None);
+            }
             _ = with_relief(|| make_room(CALM_SHARE));
             gauge = gauge_now().unwrap_or(gauge);
             self.reclaimed = Some(Mark::now(gauge));
@@ -110,14 +120,25 @@ impl Watch {
         gauge
     }
 
-    /// Says whether it tried to save a report.
-    fn save_unless_within(&mut self, time: Duration) -> bool {
-        let is_due = self.saved_at.is_none_or(|at| at.elapsed() >= time);
-        if is_due {
-            report(self.archive.save());
+    fn save(&mut self, next_offender: Option<String>) {
+        if next_offender.is_none()
+            || self.named_offender_at.is_none_or(|at| at.elapsed() >= BETWEEN_OFFENDERS)
+        {
+            self.named_offender_at =
+                next_offender.as_ref().map(|_| Instant::now()).or(self.named_offender_at);
+            report(self.archive.save(next_offender));
             self.saved_at = Some(Instant::now());
         }
-        is_due
+    }
+
+    /// With plenty of room, nothing else finds out which pointers were written, and the history
+    /// would show those twice.
+    fn recount_unwritten(&mut self) {
+        let start = Instant::now();
+        if unwritten::at_most() > 0 && self.recount_from.is_none_or(|from| start >= from) {
+            unwritten::recount();
+            self.recount_from = Some(start + start.elapsed() * RECOUNT_PAUSE_FACTOR);
+        }
     }
 
     fn pause(&mut self, gauge: Gauge) -> Duration {

@@ -12,7 +12,7 @@ use crate::base::refusal::MemoryKind;
 use crate::budget::admission::physical::{self, unwritten};
 use crate::budget::admission::request::Request;
 use crate::budget::{Budget, Reservation};
-use crate::os::heap;
+use crate::os::{heap, written};
 
 /// Each block is followed by the reservation that pays for it. An empty block has no memory and no
 /// trailer, since collections make and drop those without asking their allocator.
@@ -88,7 +88,8 @@ impl Budget {
         physical::charge_admitted(request, bytes, |receipt| {
             let charge = Reservation::from_parts(receipt, bytes);
             let block = heap::allocate(layout.size() + TRAILER, layout.align())?;
-            unwritten::add(block, layout.size());
+            // SAFETY: the block is new.
+            unsafe { show_to_readings(block, 0, layout.size()) };
             Ok((block, charge))
         })
     }
@@ -118,7 +119,7 @@ impl Budget {
                 let _admitted = (new_cost > old_cost).then(admit).transpose()?;
                 unwritten::forget(block, old.size());
                 heap::resize(block, old.size(), new.size() + TRAILER, new.align())
-                    .inspect(|&resized| unwritten::add(resized, new.size()))
+                    .inspect(|&resized| show_to_readings(resized, old.size(), new.size()))
                     .inspect_err(|_| unwritten::add(block, old.size()))
             };
             let resized = pay_and_resize();
@@ -133,6 +134,18 @@ impl Budget {
             }
         }
     }
+}
+
+/// Makes a block count against the physical limit before its collection writes it.
+///
+/// # Safety
+/// `block` has `len` bytes, and those from `kept` on hold nothing yet.
+unsafe fn show_to_readings(block: NonNull<u8>, kept: usize, len: usize) {
+    if (kept..unwritten::SMALLEST).contains(&len) {
+        // SAFETY: the caller's promise.
+        unsafe { written::touch_zeros(block.add(kept), len - kept) };
+    }
+    unwritten::add(block, len);
 }
 
 /// # Safety

@@ -1,7 +1,7 @@
 //! The memory limits of the process's cgroup, version 1 or 2, and what counts against them.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
 /// Version 1 writes "no limit" as a number close to 2^63.
@@ -35,7 +35,7 @@ pub(crate) struct Bound {
 impl Cgroup {
     /// Finds it in the file system that starts at `root`.
     pub(crate) fn find(root: &Path) -> Option<Self> {
-        let membership = read_small(&root.join(MEMBERSHIP))?;
+        let membership = read_small(&root.join(MEMBERSHIP)).ok()?;
         let (version, group) = memory_group(&membership)?;
         let mounts = fs::read(root.join("proc/self/mountinfo")).ok()?;
         let (mount, below) = locate(&String::from_utf8_lossy(&mounts), version, &group)?;
@@ -45,36 +45,49 @@ impl Cgroup {
 
     /// Whether the process is still in this cgroup. `None` if that cannot be read now.
     pub(crate) fn is_current(&self, root: &Path) -> Option<bool> {
-        Some(read_small(&root.join(MEMBERSHIP))? == self.membership)
+        Some(read_small(&root.join(MEMBERSHIP)).ok()? == self.membership)
     }
 
-    /// The limits of this cgroup and of its visible ancestors.
-    pub(crate) fn bounds(&self) -> Vec<Bound> {
+    /// The limits of this cgroup and of its visible ancestors. It fails if a file that is there
+    /// cannot be read, as in a process that is out of descriptors.
+    pub(crate) fn bounds(&self) -> io::Result<Vec<Bound>> {
         // Above `memory.high` the kernel stalls the process, which is no better than a kill.
         let files = match self.version {
             Version::V1 => &["memory.limit_in_bytes"][..],
             Version::V2 => &["memory.max", "memory.high"],
         };
-        let bound = |folder: &Path, limit: u64| {
-            let is_limit = limit < UNLIMITED_FROM;
-            is_limit.then(|| Bound { version: self.version, folder: folder.into(), limit })
+        let text_of = |file: PathBuf| match read_small(&file) {
+            Err(cause)
+                if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
+            {
+                Ok(String::new())
+            }
+            read => read,
         };
-        let least_in =
-            |folder: &Path| files.iter().filter_map(|it| read_number(&folder.join(it))).min();
-        let folders = self.folder.ancestors().take_while(|folder| folder.starts_with(&self.mount));
-        let mut bounds: Vec<_> = folders.filter_map(|it| bound(it, least_in(it)?)).collect();
+        let bound = |folder: &Path, limit: Option<u64>| {
+            let limit = limit.filter(|&limit| limit < UNLIMITED_FROM)?;
+            Some(Bound { version: self.version, folder: folder.into(), limit })
+        };
+        let mut bounds = Vec::new();
+        for folder in self.folder.ancestors().take_while(|folder| folder.starts_with(&self.mount)) {
+            let texts =
+                files.iter().map(|it| text_of(folder.join(it))).collect::<io::Result<Vec<_>>>()?;
+            bounds
+                .extend(bound(folder, texts.iter().filter_map(|it| it.trim().parse().ok()).min()));
+        }
         // Version 1 also tells the limit of the ancestors that a container cannot see.
-        let inherited =
-            (self.version == Version::V1).then(|| self.stat("hierarchical_memory_limit"));
-        let inherited =
-            inherited.flatten().filter(|&limit| bounds.iter().all(|it| limit < it.limit));
-        bounds.extend(inherited.and_then(|limit| bound(&self.folder, limit)));
-        bounds
+        if self.version == Version::V1 {
+            let inherited =
+                stat_value(&text_of(self.folder.join("memory.stat"))?, "hierarchical_memory_limit");
+            let inherited = inherited.filter(|&limit| bounds.iter().all(|it| limit < it.limit));
+            bounds.extend(bound(&self.folder, inherited));
+        }
+        Ok(bounds)
     }
 
     /// The tightest of the [`bounds`](Self::bounds).
     pub(crate) fn limit(&self) -> Option<u64> {
-        self.bounds().iter().map(|bound| bound.limit).min()
+        self.bounds().ok()?.iter().map(|bound| bound.limit).min()
     }
 
     /// What the kernel charges to this cgroup now, page cache included.
@@ -92,21 +105,23 @@ impl Cgroup {
     }
 
     fn stat(&self, key: &str) -> Option<u64> {
-        stat_value(&read_small(&self.folder.join("memory.stat"))?, key)
+        stat_value(&read_small(&self.folder.join("memory.stat")).ok()?, key)
     }
 }
 
 impl Bound {
     /// What all processes of this cgroup hold, less what the kernel can take back without swap.
-    pub(crate) fn unreclaimable(&self) -> Option<u64> {
-        let stat = read_small(&self.folder.join("memory.stat"))?;
+    /// `in_kernel` stands in for the kernel's own memory where that is not known.
+    pub(crate) fn unreclaimable(&self, in_kernel: u64) -> Option<u64> {
+        let stat = read_small(&self.folder.join("memory.stat")).ok()?;
         let sum = |keys: [&str; 3]| {
             keys.iter().filter_map(|key| stat_value(&stat, key)).reduce(u64::saturating_add)
         };
         // Shared memory and tmpfs are on the lists of anonymous pages, and not on those of files.
         match self.version {
             // Version 1's total has kernel caches in it, and no figure says how large those are.
-            Version::V1 => sum(["total_active_anon", "total_inactive_anon", "total_unevictable"]),
+            Version::V1 => sum(["total_active_anon", "total_inactive_anon", "total_unevictable"])
+                .map(|bytes| bytes.saturating_add(in_kernel)),
             Version::V2 => {
                 let reclaimable = sum(["active_file", "inactive_file", "slab_reclaimable"])?;
                 Some(read_number(&self.folder.join("memory.current"))?.saturating_sub(reclaimable))
@@ -116,14 +131,14 @@ impl Bound {
 }
 
 /// Reads one of the kernel's small files, which come whole in a single call.
-fn read_small(file: &Path) -> Option<String> {
+fn read_small(file: &Path) -> io::Result<String> {
     let mut text = vec![0; 8192];
-    let length = File::open(file).ok()?.read(&mut text).ok()?;
-    Some(String::from_utf8_lossy(&text[..length]).into_owned())
+    let length = File::open(file)?.read(&mut text)?;
+    Ok(String::from_utf8_lossy(&text[..length]).into_owned())
 }
 
 fn read_number(file: &Path) -> Option<u64> {
-    read_small(file)?.trim().parse().ok()
+    read_small(file).ok()?.trim().parse().ok()
 }
 
 pub(crate) fn stat_value(stat: &str, key: &str) -> Option<u64> {

@@ -8,6 +8,9 @@ use super::own_file::OwnFile;
 use super::statm::private_pages;
 use crate::base::error::{Error, ErrorKind, Result};
 
+/// A thread's kernel stack and task record.
+const KERNEL_BYTES_PER_THREAD: u64 = 28 << 10;
+
 static STATM: OwnFile = OwnFile::new("/proc/self/statm");
 static STATUS: OwnFile = OwnFile::new("/proc/self/status");
 
@@ -34,20 +37,25 @@ pub(crate) struct Resident {
     pub(crate) private: u64,
     /// Shared memory, which is also how NVIDIA's driver maps pinned pages.
     pub(crate) shared: u64,
+    /// An estimate of what the kernel holds for the process's threads and page tables.
+    pub(crate) in_kernel: u64,
 }
 
 pub(crate) fn resident() -> Result<Resident> {
     let mut text = [0; 4096];
     let length = STATUS.read_at(&mut text, 0).unwrap_or(0);
     let status = String::from_utf8_lossy(&text[..length]);
-    let bytes = |key: &str| {
-        let figure = status.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix("kB"))?;
-        figure.trim().parse::<u64>().ok()?.checked_mul(1024)
+    let number = |key: &str| {
+        let figure = status.lines().find_map(|line| line.strip_prefix(key))?;
+        figure.trim_end_matches("kB").trim().parse::<u64>().ok()
     };
+    let bytes = |key: &str| number(key)?.checked_mul(1024);
+    let in_kernel =
+        bytes("VmPTE:").unwrap_or(0) + number("Threads:").unwrap_or(0) * KERNEL_BYTES_PER_THREAD;
     match bytes("RssAnon:").zip(bytes("RssShmem:")) {
-        Some((private, shared)) => Ok(Resident { private, shared }),
+        Some((private, shared)) => Ok(Resident { private, shared, in_kernel }),
         // Sandboxes such as gVisor leave these lines out.
-        None => Ok(Resident { private: physical_bytes()?, shared: 0 }),
+        None => Ok(Resident { private: physical_bytes()?, shared: 0, in_kernel }),
     }
 }
 

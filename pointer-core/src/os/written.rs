@@ -18,10 +18,10 @@ static PAGE_MAP: OwnFile = OwnFile::new("/proc/self/pagemap");
 const PRESENT_AND_OWN: u64 = 1 << 63 | 1 << 56;
 const SWAPPED: u64 = 1 << 62;
 
-/// Makes the kernel give memory to all pages of a block.
+/// Makes the kernel give memory to all pages of a block, by writing a zero to each.
 ///
 /// # Safety
-/// `block` has `len` zeros, which no other thread uses.
+/// `block` has `len` bytes that are zeros or hold nothing yet, and no other thread uses them.
 #[inline]
 pub(crate) unsafe fn touch_zeros(block: NonNull<u8>, len: usize) {
     for offset in (0..len).step_by(SMALLEST_PAGE).chain(len.checked_sub(1)) {

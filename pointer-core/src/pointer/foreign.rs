@@ -17,7 +17,7 @@ use crate::block::deallocator::{
     CustomDeallocator, Deallocator, Disposer, NativeDeallocator, free_contained,
 };
 use crate::budget::Reservation;
-use crate::budget::admission::physical;
+use crate::budget::admission::physical::{self, unwritten};
 use crate::budget::admission::request::{Payer, Request};
 use crate::heap::stop_charging;
 use crate::scope;
@@ -119,8 +119,15 @@ impl<T: Element> Pointer<T> {
         let mut values = stop_charging(values.into());
         let (len, charged) = (values.len(), bytes_of::<T>(values.capacity())?);
         let base = NonNull::new(values.as_mut_ptr().cast()).unwrap_or(NonNull::dangling());
+        // A vector of zeros has pages that were never written.
+        let bytes = size_of_val(&values[..]);
+        let unwritten = physical::still_to_write(base, bytes);
+        let free = CustomDeallocator::new(move || {
+            unwritten::forget(NonNull::from(&mut values[..]).cast(), bytes);
+            drop(values);
+        });
         // SAFETY: moving a `Vec` leaves its buffer in place, and only the deallocator has it now.
-        unsafe { adopt(base, len, charged, Box::new(CustomDeallocator::new(move || drop(values)))) }
+        unsafe { adopt_unwritten(base, len, charged, unwritten, Box::new(free)) }
     }
 
     fn base(&self) -> Result<NonNull<u8>> {
@@ -140,10 +147,30 @@ pub(crate) unsafe fn adopt<P: PointerType>(
     charged: u64,
     deallocator: Box<dyn Disposer>,
 ) -> Result<P> {
+    // These pages may be in the physical bytes already, so they are not added to them.
+    // SAFETY: the caller's promise.
+    unsafe { adopt_unwritten(base, len, charged, 0, deallocator) }
+}
+
+/// Like [`adopt`], for memory of which up to `unwritten` bytes take no pages yet. If there are any,
+/// the memory is listed as such, and `deallocator` has to take it off that list.
+///
+/// # Safety
+/// As for [`adopt`].
+#[track_caller]
+unsafe fn adopt_unwritten<P: PointerType>(
+    base: NonNull<u8>,
+    len: usize,
+    charged: u64,
+    unwritten: u64,
+    deallocator: Box<dyn Disposer>,
+) -> Result<P> {
     let charged = Block::cost(charged, Payer::Current.counts_overhead());
     let request = Request::new(Payer::Current, MemoryKind::Host, charged, Location::caller());
-    // These pages may be in the physical bytes already, so they are not added to them.
-    match physical::charge_admitted(request, 0, |receipt| {
+    match physical::charge_admitted(request, unwritten, |receipt| {
+        if unwritten > 0 {
+            unwritten::add(base, len * size_of::<P::Element>());
+        }
         Ok(Reservation::from_parts(receipt, charged))
     }) {
         // SAFETY: the caller's promise.

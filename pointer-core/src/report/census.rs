@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::affordable;
 use crate::base::refusal::MemoryKind;
 use crate::budget::Usage;
 use crate::budget::admission::guard::{ledger, turn_to_cut};
@@ -33,8 +34,13 @@ pub(super) struct Holding {
     pub(super) tally: Tally,
 }
 
-/// Counts `top` and all below it. Each budget is followed by its own subtree.
-pub(super) fn take(top: &Arc<Node>) -> Vec<Counted> {
+/// Counts `top` and all below it. Each budget is followed by its own subtree. Beyond the `most`
+/// largest budgets, one counts as part of its parent. The number of those is returned too.
+pub(super) fn take(top: &Arc<Node>, most: usize) -> (Vec<Counted>, u64) {
+    let existing = top.subtree(|_| true).len();
+    let affordable = affordable::budgets(existing);
+    // Budgets that are made meanwhile are no reason to leave any out.
+    let most = if affordable < existing { most.min(affordable) } else { most };
     let turn = turn_to_cut();
     let mut visit = ledger();
     // With no credit out, the holders' figures are complete.
@@ -46,28 +52,36 @@ pub(super) fn take(top: &Arc<Node>) -> Vec<Counted> {
     drop(stops);
     // A waker is user code, and may take a snapshot of its own.
     let woken_after_the_cut = visit.end();
-    let mut budgets = read_holders(top, &cut);
+    let (mut budgets, omitted) = read_holders(top, &cut, most);
     drop((cut, woken_after_the_cut));
 
     add_up(&mut budgets);
     for (kind, usage) in &mut budgets[0].usage {
         usage.cached = cached.get(kind).copied().unwrap_or(0);
     }
-    budgets
+    (budgets, omitted)
 }
 
-fn read_holders(top: &Arc<Node>, cut: &Cut) -> Vec<Counted> {
+fn read_holders(top: &Arc<Node>, cut: &Cut, most: usize) -> (Vec<Counted>, u64) {
     let (mut budgets, mut index_by_serial) = (Vec::<Counted>::new(), HashMap::new());
-    for node in top.subtree(|_| true) {
-        let parent = node.parent.as_ref().and_then(|it| index_by_serial.get(&it.serial).copied());
-        let below = |parent: usize| format!("{}/{}", budgets[parent].path, node.label);
-        let path = parent.map_or_else(|| node.path(), below).into();
-
+    let nodes = top.subtree(|_| true);
+    let (are_kept, mut omitted) = (affordable::among_largest(&nodes, most), 0);
+    for (node, is_kept) in nodes.into_iter().zip(are_kept) {
+        let parent = node.lineage().skip(1).find_map(|it| index_by_serial.get(&it.serial).copied());
         let holdings = node.holders.members().into_iter().filter_map(|holder| {
             let ((bytes, tally), origin) = (cut.read(&holder), holder.origin.clone());
             let is_live = tally.count as i64 > 0 && bytes as i64 >= 0;
             is_live.then_some(Holding { kind: holder.kind, origin, bytes, tally })
         });
+        if let Some(parent) =
+            parent.filter(|&at: &usize| !is_kept || budgets[at].node.depth + 1 < node.depth)
+        {
+            holdings.for_each(|holding| budgets[parent].absorb(holding));
+            omitted += 1;
+            continue;
+        }
+        let below = |parent: usize| format!("{}/{}", budgets[parent].path, node.label);
+        let path = parent.map_or_else(|| node.path(), below).into();
         let (holdings, heaps) = (holdings.collect(), node.level(MemoryKind::Host).heaps());
         if let Some(parent) = parent {
             let own = &mut budgets[parent].own_heaps;
@@ -76,7 +90,25 @@ fn read_holders(top: &Arc<Node>, cut: &Cut) -> Vec<Counted> {
         index_by_serial.insert(node.serial, budgets.len());
         budgets.push(Counted { node, parent, path, holdings, own_heaps: heaps, usage: Vec::new() });
     }
-    budgets
+    (budgets, omitted)
+}
+
+impl Counted {
+    /// Takes over what a budget that is left out holds, without its call site.
+    fn absorb(&mut self, Holding { kind, bytes, tally, .. }: Holding) {
+        let is_untracked = |it: &&mut Holding| it.kind == kind && it.origin.site.is_none();
+        match self.holdings.iter_mut().rev().find(is_untracked) {
+            Some(sum) => {
+                (sum.bytes, sum.tally.count) = (sum.bytes + bytes, sum.tally.count + tally.count)
+            }
+            None => self.holdings.push(Holding {
+                kind,
+                origin: Origin { site: None, sample: None },
+                bytes,
+                tally,
+            }),
+        }
+    }
 }
 
 /// Makes each budget's figures the sum of its own and its children's. The totals in the ledger

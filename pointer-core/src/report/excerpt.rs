@@ -12,12 +12,14 @@ const MOST_STACKS: usize = 16;
 const MOST_FRAMES: usize = 32;
 
 impl Report {
-    /// The report's JSON, with as many of the largest budgets and call sites as fit in `most_bytes`.
-    pub(crate) fn into_json_within(mut self, most_bytes: usize) -> String {
-        let mut rows = MOST_ROWS;
+    /// A new report as JSON, with as many of the largest budgets and call sites as fit in
+    /// `most_bytes`. It names `next_offender` among the offenders.
+    pub(crate) fn take_as_json_within(most_bytes: usize, next_offender: Option<String>) -> String {
+        let (mut report, mut rows) = (Self::of_largest(MOST_ROWS), MOST_ROWS);
+        report.offenders.extend(next_offender);
         loop {
-            self.keep_largest(rows);
-            let json = self.to_json();
+            report.keep_largest(rows);
+            let json = report.to_json();
             if json.len() <= most_bytes || rows == 1 {
                 return json;
             }
@@ -32,6 +34,7 @@ impl Report {
         };
         let mut budgets: Vec<_> = self.snapshot.budgets.drain(..).enumerate().collect();
         budgets.sort_by_key(|(_, budget)| Reverse(bytes(budget)));
+        self.snapshot.omitted_budgets += budgets.len().saturating_sub(rows) as u64;
         budgets.truncate(rows);
         budgets.sort_unstable_by_key(|&(place, _)| place);
         self.snapshot.budgets.extend(budgets.into_iter().map(|(_, budget)| budget));

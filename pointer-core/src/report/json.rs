@@ -35,6 +35,8 @@ struct Document {
     #[serde(skip_serializing_if = "Option::is_none")]
     reconciliation: Option<Reconciliation>,
     budgets: Vec<BudgetRecord>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    omitted_budgets: u64,
     call_sites: Vec<SiteRecord>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     offenders: Vec<String>,
@@ -217,6 +219,7 @@ impl Document {
             reconciliation: None,
             budgets: snapshot.budgets.iter().map(BudgetRecord::new).collect(),
             call_sites: snapshot.call_sites.iter().map(SiteRecord::new).collect(),
+            omitted_budgets: snapshot.omitted_budgets,
             offenders: Vec::new(),
             recent_refusals: Vec::new(),
             history: Vec::new(),
@@ -228,6 +231,7 @@ impl Document {
             taken_at: UNIX_EPOCH + Duration::from_millis(self.taken_at_unix_ms),
             budgets: self.budgets.into_iter().map(BudgetRecord::into_budget).collect(),
             call_sites: self.call_sites.into_iter().map(SiteRecord::into_site).collect(),
+            omitted_budgets: self.omitted_budgets,
         }
     }
 

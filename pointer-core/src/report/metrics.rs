@@ -1,10 +1,10 @@
 //! Budgets as series of the `metrics` facade.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 
-use super::series::{Families, Kind, Row, Tenant};
+use super::series::{Families, Family, Kind, Row, Tenant};
 use crate::base::refusal::MemoryKind;
 use crate::budget::Budget;
 
@@ -37,34 +37,44 @@ impl MetricsPublisher {
     /// Publishes the figures of this instant. Allocations themselves never touch a metric.
     pub fn publish(&mut self) {
         let _entered = Budget::root().enter();
-        let (tenants, mut families) = (Tenant::all(), Families::default());
-        let mut ended = std::mem::take(&mut self.published);
-        for tenant in tenants {
+        let (mut ended, mut described) = (std::mem::take(&mut self.published), BTreeSet::new());
+        // One budget at a time, so that thousands of them take little memory.
+        let mut publish = |add: &dyn Fn(&mut Families)| {
+            let mut families = Families::default();
+            add(&mut families);
+            families
+                .iter()
+                .for_each(|(family, rows)| record(family, rows, described.insert(family.name)));
+        };
+        for tenant in Tenant::all() {
             let key = (tenant.path.clone(), tenant.kind);
             // A new budget under an old name counts from 0, but its series must not fall.
             let same_budget = ended.remove(&key).filter(|old| old.serial == tenant.serial);
-            families.add_tenant(&tenant.with_refusals_since(same_budget.as_ref()));
+            publish(&|families| {
+                families.add_tenant(&tenant.with_refusals_since(same_budget.as_ref()))
+            });
             self.published.insert(key, tenant);
         }
-        ended.values().for_each(|tenant| families.add_tenant_gauges(&tenant.emptied()));
-        families.add_process();
+        ended
+            .values()
+            .for_each(|tenant| publish(&|families| families.add_tenant_gauges(&tenant.emptied())));
+        publish(&Families::add_process);
+    }
+}
 
-        for (family, rows) in families.iter() {
-            match family.kind {
-                Kind::Gauge => describe_gauge!(family.name, family.help),
-                Kind::BudgetCounter | Kind::ProcessCounter => {
-                    describe_counter!(family.name, family.help)
-                }
-            }
-            for Row { labels, value } in rows {
-                let labels: Vec<_> =
-                    labels.iter().map(|(key, text)| Label::new(*key, text.to_string())).collect();
-                match family.kind {
-                    Kind::Gauge => gauge!(family.name, labels).set(*value),
-                    Kind::BudgetCounter => counter!(family.name, labels).increment(*value as u64),
-                    Kind::ProcessCounter => counter!(family.name, labels).absolute(*value as u64),
-                }
-            }
+fn record(&Family { name, help, kind }: &Family, rows: &[Row], is_new: bool) {
+    match kind {
+        Kind::Gauge if is_new => describe_gauge!(name, help),
+        _ if is_new => describe_counter!(name, help),
+        _ => {}
+    }
+    for Row { labels, value } in rows {
+        let labels: Vec<_> =
+            labels.iter().map(|(key, text)| Label::new(*key, text.to_string())).collect();
+        match kind {
+            Kind::Gauge => gauge!(name, labels).set(*value),
+            Kind::BudgetCounter => counter!(name, labels).increment(*value as u64),
+            Kind::ProcessCounter => counter!(name, labels).absolute(*value as u64),
         }
     }
 }

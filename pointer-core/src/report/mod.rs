@@ -11,6 +11,7 @@
 //! The features `html`, `json`, `metrics` and `pprof` add the other outputs, and with `axum`,
 //! `router` serves them.
 
+mod affordable;
 mod call_sites;
 mod census;
 mod counting;

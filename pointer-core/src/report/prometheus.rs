@@ -9,7 +9,8 @@ use crate::budget::Budget;
 /// or exporter, and costs about as much as a [`Report`](super::Report) without call sites.
 ///
 /// Only the root has series, and the budgets that are reached from it by
-/// [`get_or_create`](crate::Budget::get_or_create) alone. All others count in their ancestors'.
+/// [`get_or_create`](crate::Budget::get_or_create) alone. All others count in their ancestors',
+/// and so do the smallest of thousands of tenants while the container has no room for their text.
 ///
 /// ```
 /// # use pointer_core::{*, report::*};
@@ -20,7 +21,7 @@ use crate::budget::Budget;
 pub fn prometheus_text() -> String {
     let (_entered, mut families) = (Budget::root().enter(), Families::default());
     families.add_process();
-    Tenant::all().iter().for_each(|tenant| families.add_tenant(tenant));
+    Tenant::affordable().iter().for_each(|tenant| families.add_tenant(tenant));
     Text(families).to_string()
 }
 

@@ -111,8 +111,12 @@ impl Report {
     /// Measures the process now. The C allocator walks its free lists for this, and the kernel its
     /// page tables. So it suits an operator's request, not a hot path.
     pub fn take() -> Self {
+        Self::of_largest(usize::MAX)
+    }
+
+    pub(super) fn of_largest(budgets: usize) -> Self {
         let _entered = Budget::root().enter();
-        let snapshot = Snapshot::take();
+        let snapshot = Snapshot::of_largest(&Budget::root(), budgets);
         let measured = Measured::take(&snapshot.usage(MemoryKind::Host));
         let kinds = snapshot.budgets.iter().take(1).flat_map(|root| root.kinds());
         let devices = kinds.filter_map(|kind| match kind {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::affordable;
 use super::reconcile::Measured;
 use crate::base::faults::fault_count;
 use crate::base::refusal::{Heap, MemoryKind, Reason};
@@ -45,9 +46,27 @@ pub(super) struct Tenant {
 
 impl Tenant {
     /// The root, and the budgets that are reached from it by `get_or_create` alone.
+    #[cfg(feature = "metrics")]
     pub(super) fn all() -> Vec<Self> {
+        Self::of(Node::root().subtree(|node| node.has(Flag::Tenant)))
+    }
+
+    /// The largest of those budgets that there is room to write out.
+    pub(super) fn affordable() -> Vec<Self> {
+        let nodes = Node::root().subtree(|node| node.has(Flag::Tenant));
+        let are_kept = affordable::among_largest(&nodes, affordable::budgets(nodes.len()));
+        Self::of(
+            nodes
+                .into_iter()
+                .zip(are_kept)
+                .filter_map(|(node, is_kept)| is_kept.then_some(node))
+                .collect(),
+        )
+    }
+
+    fn of(nodes: Vec<Arc<Node>>) -> Vec<Self> {
         let (mut tenants, mut ledger) = (Vec::new(), ledger());
-        for node in Node::root().subtree(|node| node.has(Flag::Tenant)) {
+        for node in nodes {
             tenants.extend(node.levels().map(|level| Self {
                 path: node.path(),
                 kind: level.account.kind,

@@ -29,6 +29,7 @@ pub struct Snapshot {
     pub(super) taken_at: SystemTime,
     pub(super) budgets: Vec<BudgetSnapshot>,
     pub(super) call_sites: Vec<CallSite>,
+    pub(super) omitted_budgets: u64,
 }
 
 /// One budget in a [`Snapshot`].
@@ -60,14 +61,23 @@ impl Snapshot {
     /// Its time grows with the number of budgets, call sites and samples, not of allocations, and
     /// no other thread waits for it. One that meets a new sampled stack also reads the program's
     /// symbols, and only the names of functions if memory is short. The snapshot's own memory is charged to the root.
+    ///
+    /// Where the container has no room for all budgets, the smallest are
+    /// [left out](Self::omitted_budgets).
     pub fn of(budget: &Budget) -> Self {
+        Self::of_largest(budget, usize::MAX)
+    }
+
+    pub(super) fn of_largest(budget: &Budget, most: usize) -> Self {
         let _entered = Budget::root().enter();
         // The samples come first, so that none is of the census's own memory.
-        let (samples, counted) = (live_samples(), census::take(budget.node()));
+        let (samples, (counted, omitted_budgets)) =
+            (live_samples(), census::take(budget.node(), most));
         Self {
             taken_at: SystemTime::now(),
             call_sites: call_sites::of(&counted, samples),
             budgets: counted.into_iter().map(BudgetSnapshot::new).collect(),
+            omitted_budgets,
         }
     }
 
@@ -79,6 +89,11 @@ impl Snapshot {
     /// The budgets. Each is followed by those below it.
     pub fn budgets(&self) -> &[BudgetSnapshot] {
         &self.budgets
+    }
+
+    /// How many small budgets were left out for lack of room. Their bytes count in their parents'.
+    pub fn omitted_budgets(&self) -> u64 {
+        self.omitted_budgets
     }
 
     /// Every live byte, by call site, largest first. Budgets that share a path share their rows.

@@ -81,6 +81,9 @@ impl Display for Snapshot {
             }
         }
         write_rows(f, &rows)?;
+        if self.omitted_budgets > 0 {
+            writeln!(f, "{} smaller budgets are left out.", number(self.omitted_budgets))?;
+        }
         if self.call_sites.iter().all(|site| site.location.is_none()) {
             return Ok(());
         }

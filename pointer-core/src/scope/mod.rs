@@ -1,5 +1,6 @@
 //! Scopes: release everything that was allocated inside a block of code.
 
+mod members;
 #[cfg(feature = "rayon")]
 pub(crate) mod parallel;
 pub(crate) mod task;
@@ -12,9 +13,11 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use self::members::Members;
+pub(crate) use self::members::{Member, NoRoom};
 use crate::base::ambient::{Ambient, Enterable, Local, Token};
 use crate::base::element::Void;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::faults::report;
 use crate::base::spin_lock::SpinLock;
 use crate::base::sync::per_thread;
@@ -81,18 +84,10 @@ struct Shared {
 
 #[derive(Default)]
 struct Held {
-    /// Oldest first.
-    members: Vec<Member>,
+    members: Members,
     extended: bool,
     /// The last close was an extended one, so the guard's drop must not release either.
     spared: bool,
-}
-
-/// One reference that a scope holds, and where the handle pointed that it came through.
-pub(crate) struct Member {
-    pub(crate) block: Block,
-    pub(crate) address: usize,
-    pub(crate) position: usize,
 }
 
 per_thread! {
@@ -105,16 +100,6 @@ pub(crate) static OPEN_SCOPES: Local<ScopeHandle> = &OPEN;
 impl Enterable for ScopeHandle {
     fn note_innermost(innermost: Option<&Self>) {
         _ = ANY_IS_OPEN.try_with(|any| any.set(innermost.is_some()));
-    }
-}
-
-/// A scope's list could not grow by this many bytes. Unlike an `Error`, it fits in registers.
-pub(crate) struct NoRoom(usize);
-
-impl From<NoRoom> for Error {
-    #[cold]
-    fn from(NoRoom(bytes): NoRoom) -> Self {
-        Self::allocator(bytes)
     }
 }
 
@@ -248,28 +233,12 @@ impl ScopeHandle {
         stale: &mut Vec<Member>,
         member: impl FnOnce() -> Member,
     ) -> Result<(), NoRoom> {
-        self.0.held.lock().with(|Held { members, .. }| {
-            if members.len() == members.capacity() {
-                make_room(members, stale)?;
-            }
-            members.push(member());
-            Ok(())
-        })
+        self.0.held.lock().with(|held| held.members.add(stale, member))
     }
 
     /// Removes the newest of the members that are most like `wanted`, among those of its block.
     pub(crate) fn give_up(&self, wanted: &Member) -> Option<Member> {
-        self.0.held.lock().with(|Held { members, .. }| {
-            let newest = |is_like: &dyn Fn(&Member) -> bool| {
-                members.iter().rposition(|member| member.block == wanted.block && is_like(member))
-            };
-            let at = newest(&|member| {
-                (member.address, member.position) == (wanted.address, wanted.position)
-            })
-            .or_else(|| newest(&|member| member.address == wanted.address))
-            .or_else(|| newest(&|_| true))?;
-            Some(members.remove(at))
-        })
+        self.0.held.lock().with(|held| held.members.give_up(wanted))
     }
 
     fn empty(&self, release: impl Fn(&Block)) {
@@ -279,25 +248,8 @@ impl ScopeHandle {
             if members.is_empty() {
                 return;
             }
-            members.into_iter().rev().for_each(|member| release(&member.block));
+            members.newest_first().for_each(|member| release(&member.block));
         }
-    }
-}
-
-/// Takes out the released members before the list grows, so that a long-lived scope stays as small
-/// as what is alive in it.
-#[cold]
-fn make_room(members: &mut Vec<Member>, stale: &mut Vec<Member>) -> Result<(), NoRoom> {
-    let is_stale = |member: &Member| member.block.state().is_released();
-    let count = members.iter().filter(|member| is_stale(member)).count();
-    if count > 0 && stale.try_reserve_exact(count).is_ok() {
-        stale.extend(members.extract_if(.., |member| is_stale(member)).take(count));
-        members.shrink_to(4 * members.len() + 32);
-    }
-    let more = members.len().max(32);
-    match members.try_reserve(more) {
-        Err(_) if stale.is_empty() => Err(NoRoom(more * size_of::<Member>())),
-        _ => Ok(()),
     }
 }
 

@@ -3,50 +3,21 @@
 
 mod service;
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use natptr_benches::Target::{AtMost, None as Shown};
+use natptr_benches::program::Program;
 use natptr_benches::{Race, Results};
 
 const ALLOCATORS: [&str; 2] = ["glibc", "mimalloc"];
 const BUFFER_SIZES: [u64; 5] = [4 << 10, 8 << 10, 64 << 10, 1 << 20, 16 << 20];
 
-/// A running program of this package, which is ended when this is dropped.
-struct Program(Child, BufReader<ChildStdout>);
-
-impl Program {
-    fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let output = BufReader::new(child.stdout.take().unwrap());
-        Self(child, output)
-    }
-
-    /// The worker with both heaps charged, and the bare one.
-    fn workers(allocator: &str) -> [Self; 2] {
-        let path = |ending| {
-            std::env::current_exe().unwrap().with_file_name(format!("on_{allocator}{ending}"))
-        };
-        ["_charged", ""].map(|ending| Self::start(&mut Command::new(path(ending))))
-    }
-
-    fn read_line(&mut self) -> String {
-        let mut line = String::new();
-        self.1.read_line(&mut line).unwrap();
-        line.trim().to_owned()
-    }
-
-    fn ask(&mut self, work: &str, count: u64) -> u64 {
-        self.0.stdin.as_mut().unwrap().write_all(format!("{work} {count}\n").as_bytes()).unwrap();
-        self.read_line().parse().unwrap()
-    }
-}
-
-impl Drop for Program {
-    fn drop(&mut self) {
-        _ = (self.0.kill(), self.0.wait());
-    }
+/// The worker with both heaps charged, and the bare one.
+fn workers(allocator: &str) -> [Program; 2] {
+    let path =
+        |ending| std::env::current_exe().unwrap().with_file_name(format!("on_{allocator}{ending}"));
+    ["_charged", ""].map(|ending| Program::start(&mut Command::new(path(ending))))
 }
 
 fn main() {
@@ -60,9 +31,7 @@ fn main() {
     ] {
         for &allocator in allocators {
             let mut race = Race::default();
-            for (name, mut worker) in
-                ["natptr", allocator].into_iter().zip(Program::workers(allocator))
-            {
+            for (name, mut worker) in ["natptr", allocator].into_iter().zip(workers(allocator)) {
                 race.add(format!("{work}/{name}"), move |count| {
                     Duration::from_nanos(worker.ask(work, count))
                 });
@@ -106,8 +75,7 @@ fn compare_memory(
     results: &mut Results,
 ) {
     let measure = |&(work, count): &(&str, u64)| {
-        Program::workers(allocator)
-            .map(|mut worker| worker.ask(work, count) as f64 / f64::from(1 << 20))
+        workers(allocator).map(|mut worker| worker.ask(work, count) as f64 / f64::from(1 << 20))
     };
     let worst = works.iter().map(measure).max_by(|a, b| (a[0] / a[1]).total_cmp(&(b[0] / b[1])));
     let [own, bare] = worst.unwrap();

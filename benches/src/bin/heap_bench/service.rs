@@ -6,9 +6,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use natptr_benches::heap_worker::orders_as_json;
+use natptr_benches::program::Program;
 use natptr_benches::{Race, Results};
-
-use crate::Program;
 
 const TENANTS: usize = 4;
 const KINDS: usize = 4;

@@ -78,6 +78,8 @@ pub fn one_at_a_time(results: &mut Results) {
         race.add(name("natptr"), |count| pairs(&Natptr, bytes, count));
         race.add(name("calloc"), |count| pairs(&Libc::<true>, bytes, count));
         race.add(name("malloc and memset"), |count| pairs(&Libc::<false>, bytes, count));
+        race.add(name("mimalloc"), |count| pairs(&MIMALLOC, bytes, count));
+        race.add(name("jemalloc"), |count| pairs(&JEMALLOC, bytes, count));
         race.add(name("Vec"), |count| pairs(&Owned(|bytes| vec![0u8; bytes]), bytes, count));
         race.add(name("Arc<[u8]>"), |count| pairs(&Owned(arc_slice), bytes, count));
         race.add(name("bytes"), |count| {

@@ -1,5 +1,6 @@
 //! natptr, its floors and its peers, each as a source of zeroed blocks.
 
+use std::ffi::c_void;
 use std::hint::black_box;
 use std::sync::Arc;
 
@@ -62,6 +63,31 @@ impl<const CALLOC: bool> Allocator for Libc<CALLOC> {
     fn free(&self, block: usize) {
         // SAFETY: each block is freed once.
         unsafe { libc::free(std::ptr::with_exposed_provenance_mut(block)) }
+    }
+}
+
+/// Another allocator's `calloc` and `free`, as a floor.
+pub struct Floor(
+    unsafe extern "C" fn(usize, usize) -> *mut c_void,
+    unsafe extern "C" fn(*mut c_void),
+);
+
+pub const MIMALLOC: Floor = Floor(libmimalloc_sys::mi_calloc, libmimalloc_sys::mi_free);
+pub const JEMALLOC: Floor = Floor(tikv_jemalloc_sys::calloc, tikv_jemalloc_sys::free);
+
+impl Allocator for Floor {
+    type Block = usize;
+
+    #[inline]
+    fn allocate(&self, bytes: usize) -> usize {
+        // SAFETY: `calloc` accepts any size.
+        unsafe { self.0(bytes, 1) }.expose_provenance()
+    }
+
+    #[inline]
+    fn free(&self, block: usize) {
+        // SAFETY: each block is freed once.
+        unsafe { self.1(std::ptr::with_exposed_provenance_mut(block)) }
     }
 }
 

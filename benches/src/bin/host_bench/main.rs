@@ -31,7 +31,7 @@ fn main() -> Result<(), String> {
 
 #[rustfmt::skip]
 fn print(results: &mut Results) {
-    let unaccounted = [("Vec", Shown), ("Arc<[u8]>", Shown), ("bytes", Shown)];
+    let unaccounted = [("mimalloc", Shown), ("jemalloc", Shown), ("Vec", Shown), ("Arc<[u8]>", Shown), ("bytes", Shown)];
     results.print_header();
     results.compare("Allocate and free 64 B", "64", &[&[
         ("calloc", AtMost(1.0)), ("malloc and memset", AtMost(3.0)), ("DataFusion", TimesFaster(2.0)),

@@ -43,6 +43,8 @@ pub(crate) struct Node {
     owner: Option<Owner>,
     /// The value of [`Node::alarms`] when a check last passed here.
     pub(crate) checked_at: Counter,
+    /// What the budget held when the process last looked for somebody to blame.
+    pub(crate) bytes_at_survey: Counter,
     /// How many callers wait for room for a charge here or below.
     pub(crate) waits_below: Counter,
 
@@ -158,6 +160,7 @@ impl Node {
             other_accounts: OnceLock::new(),
             owner,
             checked_at: Counter::default(),
+            bytes_at_survey: Counter::default(),
             waits_below: Counter::default(),
             children: Roster::new(),
             holders: Roster::new(),

@@ -38,6 +38,7 @@ pub(super) fn tree(snapshot: &Snapshot) -> Markup {
             .line.titles { span { "budget" } span {} span { "used" } span { "limit" } span { "peak" } span { "refused" } }
             (Tree { snapshot, children }.siblings(&tops, 0))
         }
+        @if snapshot.omitted_budgets > 0 { p.note { (number(snapshot.omitted_budgets)) " smaller budgets are left out." } }
     }
 }
 

@@ -27,6 +27,8 @@ fn main() {
     match std::env::args().nth(1).expect("the argument names a situation").as_str() {
         "fill" => fill_room(""),
         "threads" => small_blocks_on_many_threads(),
+        "idle threads" => beside_idle_threads(),
+        "tenants" => reports_of_many_tenants(),
         "shared" => beside_shared_memory(),
         "neighbour" => beside_another_process(),
         "hold" => hold_until_told(),
@@ -74,6 +76,28 @@ fn small_blocks_on_many_threads() {
     let threads: Vec<_> = (0..32).map(|_| std::thread::spawn(|| fill(5000))).collect();
     let blocks: Vec<_> = threads.into_iter().map(|thread| thread.join().unwrap()).collect();
     finish(blocks.iter().map(Vec::len).sum::<usize>() * 5000, room, "");
+}
+
+fn beside_idle_threads() {
+    (0..500).for_each(|_| drop(std::thread::spawn(|| std::thread::sleep(Duration::MAX))));
+    fill_room("");
+}
+
+fn reports_of_many_tenants() {
+    for number in 0..20_000 {
+        Budget::root().get_or_create(format!("tenant-{number}")).set_limit(Some(1 << 30));
+    }
+    let _entered = Budget::root().get_or_create("largest").enter();
+    let (room, blocks) = (cgroup::room(), fill(MIB));
+    let report = Report::take();
+    for text in [report.to_html(), report.to_json(), natptr::report::prometheus_text()] {
+        assert!(text.contains("process/largest"));
+    }
+    finish(
+        blocks.len() * MIB,
+        room,
+        &format!("{} budgets are left out", report.snapshot().omitted_budgets()),
+    );
 }
 
 fn beside_shared_memory() {

@@ -1,13 +1,14 @@
 //! Admitting an allocation under the physical limit.
 
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::allowance;
 use super::gauge::Gauge;
 use super::offenders::screen_pointer;
 use super::quota::{self, Admitted};
-use super::room::Need;
-use super::{blame, limit};
+use super::room::{Need, gauge_now};
+use super::{blame, limit, unwritten};
 use crate::base::error::Result;
 use crate::base::refusal::{MemoryKind, Refusal};
 use crate::budget::admission::charge::{charge, charge_claim};
@@ -18,6 +19,7 @@ use crate::budget::admission::shortage::{Denial, check_room};
 use crate::budget::admission::stacks;
 use crate::budget::ledger::receipt::Receipt;
 use crate::budget::ledger::tree::Node;
+use crate::os::written::unwritten_bytes;
 
 /// What a bystander may allocate past the limit before it asks again.
 const BYSTANDER_ALLOWANCE: u64 = 64 << 10;
@@ -41,6 +43,21 @@ pub(crate) fn admit_reserved(node: &Arc<Node>, bytes: u64) -> Result<Admitted> {
         .then(past_limit)
         .flatten()
         .map_or_else(|| admit(node, MemoryKind::Host, bytes), Ok)
+}
+
+/// The physical bytes that memory which exists already may yet add.
+pub(crate) fn still_to_write(block: NonNull<u8>, len: usize) -> u64 {
+    if len < unwritten::SMALLEST {
+        return 0;
+    }
+    // Asking the kernel takes time, so with plenty of room all pages are taken to be unwritten.
+    let is_plenty = |room: u64| (len as u64) < room / 4 && room != u64::MAX;
+    if is_plenty(quota::last_room()) {
+        return len as u64;
+    }
+    // The last reading is older than the pages that were written, so this takes a new one.
+    gauge_now();
+    unwritten_bytes(block.addr().get(), len)
 }
 
 /// Charges a request that adds `resident` physical bytes, and has `allocate` make its memory. The

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use super::gauge::Gauge;
-use super::pacing::Pacing;
+use super::suspects::heaviest;
 use crate::base::events;
 use crate::base::fork::Global;
 use crate::base::refusal::MemoryKind;
@@ -24,20 +24,26 @@ pub(crate) const CALM_SHARE: u64 = 8;
 pub(crate) const CRITICAL_SHARE: u64 = 16;
 /// Stopping a tenant that holds less would not help.
 const LEAST_OFFENDER_SHARE: u64 = 32;
+/// Nor would stopping one that holds less than this share of what belongs to no tenant.
+const LEAST_SHARE_OF_REST: u64 = 4;
 const GRACE_SHARE: u64 = 8;
 const LEAST_GRACE: u64 = 16 << 20;
 
 struct Blame {
     /// The blamed budgets, first one first, each with what it held at that moment.
     offenders: Vec<(Weak<Node>, u64)>,
-    /// What all other budgets held when the first was blamed, and when the last was.
+    /// What all other budgets held when the first was blamed.
     others_at_first: u64,
-    others_at_last: u64,
+    /// What all unblamed budgets held at the last survey of this shortage.
+    others_at_survey: Option<u64>,
 }
 
-static BLAME: Global<Blame> =
-    Global::new(Blame { offenders: Vec::new(), others_at_first: 0, others_at_last: 0 }, |_| {});
-static ANYBODY_IS_BLAMED: AtomicBool = AtomicBool::new(false);
+static BLAME: Global<Blame> = Global::new(
+    Blame { offenders: Vec::new(), others_at_first: 0, others_at_survey: None },
+    |_| {},
+);
+/// Whether a shortage has been surveyed, and has not ended since.
+static IS_SHORT: AtomicBool = AtomicBool::new(false);
 
 impl Blame {
     fn living(&self) -> impl Iterator<Item = Arc<Node>> {
@@ -56,35 +62,31 @@ impl Blame {
             .fold(node.bytes_in_ram(), u64::saturating_sub)
     }
 
-    /// Whether somebody should be blamed who is not yet. That takes another tenant only if the
-    /// bystanders have gone on to use up half of what they were left.
-    fn wants_an_offender(&self, gauge: Gauge) -> bool {
+    /// The first survey of a shortage looks for the largest tenant. Stopping that one does not help
+    /// if it is idle. So once the others have used up half of what they were left, a further survey
+    /// looks for the tenant that has grown the most.
+    fn survey(&mut self, gauge: Gauge) -> Option<Arc<Node>> {
+        let (root, size) = (Node::root(), |node: &Arc<Node>| self.unblamed_bytes(node));
         let left = if gauge.margin > 0 { gauge.margin } else { grace(gauge) };
-        let growth = || self.unblamed_bytes(Node::root()).saturating_sub(self.others_at_last);
-        self.offenders.is_empty() || (gauge.room() < 0 && growth() > left / 2)
-    }
-
-    /// The largest tenant. A budget that only groups tenants is passed through.
-    fn largest_tenant(&self) -> Option<(Arc<Node>, u64)> {
-        let (mut node, mut found) = (Arc::clone(Node::root()), None);
-        loop {
-            let children = node.children.members().into_iter();
-            let weighed: Vec<_> =
-                children.map(|child| (self.unblamed_bytes(&child), child)).collect();
-            let in_children = weighed.iter().map(|(bytes, _)| *bytes).fold(0, u64::saturating_add);
-            let own = self.unblamed_bytes(&node).saturating_sub(in_children);
-            let is_group = weighed.len() > 1 && !node.has(Flag::Tenant);
-            match weighed.into_iter().max_by_key(|(bytes, _)| *bytes) {
-                Some((bytes, child))
-                    if node.depth == 0
-                        || (bytes > own && (is_group || child.has(Flag::Tenant))) =>
-                {
-                    found = Some((Arc::clone(&child), bytes));
-                    node = child;
-                }
-                _ => return found,
+        let suspect = match self.others_at_survey {
+            None => {
+                let in_tenants =
+                    root.children.members().iter().map(size).fold(0, u64::saturating_add);
+                let rest = gauge.used.saturating_sub(in_tenants);
+                heaviest(
+                    &size,
+                    (gauge.limit.bytes / LEAST_OFFENDER_SHARE).max(rest / LEAST_SHARE_OF_REST),
+                )
             }
-        }
+            Some(then) if gauge.room() < 0 && size(root).saturating_sub(then) > left / 2 => {
+                heaviest(&|node| size(node).saturating_sub(node.bytes_at_survey.get()), left / 8)
+            }
+            Some(_) => return None,
+        };
+        root.subtree(|_| true).iter().for_each(|node| node.bytes_at_survey.set(size(node)));
+        self.others_at_survey = Some(root.bytes_at_survey.get());
+        IS_SHORT.store(true, Relaxed);
+        Some(suspect?.tenant)
     }
 }
 
@@ -96,14 +98,9 @@ fn is_at_or_below(node: &Arc<Node>, ancestor: &Arc<Node>) -> bool {
     node.lineage().any(|it| Arc::ptr_eq(it, ancestor))
 }
 
-/// The tenant that should be blamed now, if there is one that is not blamed yet.
+/// The tenant that should be blamed now, if there is one. The caller goes on to [`assign`].
 pub(crate) fn next_offender(gauge: Gauge) -> Option<Arc<Node>> {
-    static SEARCHES: Pacing = Pacing::new();
-    let blame = BLAME.lock();
-    let matters = |(_, bytes): &(_, u64)| *bytes > gauge.limit.bytes / LEAST_OFFENDER_SHARE;
-    let search =
-        || SEARCHES.run(gauge.used, || blame.largest_tenant().filter(matters).ok_or(gauge.used));
-    Some(blame.wants_an_offender(gauge).then(search)??.0)
+    BLAME.lock().survey(gauge)
 }
 
 pub(crate) fn assign(offender: &Arc<Node>) {
@@ -113,10 +110,13 @@ pub(crate) fn assign(offender: &Arc<Node>) {
     }
     offender.set(Flag::Blamed, true);
     uncharged(|| blame.offenders.push((Arc::downgrade(offender), held)));
-    blame.others_at_last = blame.unblamed_bytes(Node::root());
-    if !ANYBODY_IS_BLAMED.swap(true, Relaxed) {
-        blame.others_at_first = blame.others_at_last;
+    offender.lineage().for_each(|node| node.bytes_at_survey.set(blame.unblamed_bytes(node)));
+    let others = Node::root().bytes_at_survey.get();
+    blame.others_at_survey = Some(others);
+    if blame.offenders.len() == 1 {
+        blame.others_at_first = others;
     }
+    IS_SHORT.store(true, Relaxed);
     drop(blame);
     // Without credit and with a new alarm, the offender's next charge or check asks again.
     recall(&mut ledger(), offender.level(MemoryKind::Host));
@@ -126,11 +126,11 @@ pub(crate) fn assign(offender: &Arc<Node>) {
 
 /// Ends the blame of a budget that has halved, and all blame once the process has room again.
 pub(super) fn review(gauge: Gauge) {
-    let Some(mut blame) = ANYBODY_IS_BLAMED.load(Relaxed).then(|| BLAME.try_lock()).flatten()
-    else {
+    let Some(mut blame) = IS_SHORT.load(Relaxed).then(|| BLAME.try_lock()).flatten() else {
         return;
     };
-    let is_short = gauge.has_less_room_than_one_in(CALM_SHARE);
+    let (is_short, had_offenders) =
+        (gauge.has_less_room_than_one_in(CALM_SHARE), !blame.offenders.is_empty());
     blame.offenders.retain(|(offender, held)| {
         let Some(offender) = offender.upgrade() else { return false };
         let stays = is_short && offender.bytes_in_ram() > held / 2;
@@ -140,7 +140,10 @@ pub(super) fn review(gauge: Gauge) {
         }
         stays
     });
-    ANYBODY_IS_BLAMED.store(!blame.offenders.is_empty(), Relaxed);
+    if !is_short || (had_offenders && blame.offenders.is_empty()) {
+        blame.others_at_survey = None;
+        IS_SHORT.store(false, Relaxed);
+    }
 }
 
 /// The paths of the blamed budgets.
@@ -151,7 +154,7 @@ pub(crate) fn offenders() -> Vec<String> {
 /// Stops the blamed budgets while there is still room for the others, or lets them go on.
 #[cfg(feature = "governor")]
 pub(crate) fn set_stopped(is_stopped: bool) {
-    if ANYBODY_IS_BLAMED.load(Relaxed) {
+    if IS_SHORT.load(Relaxed) {
         BLAME.lock().living().for_each(|offender| offender.set(Flag::Stopped, is_stopped));
     }
 }

@@ -61,10 +61,11 @@ pub(crate) fn follow() {
     }
 }
 
-/// The limit that has the least room, and what counts against it. `own` is this process's part.
-pub(super) fn fullest(own: u64) -> Option<(Limit, u64)> {
+/// The limit that has the least room, and what counts against it. `own` is this process's part,
+/// and `in_kernel` an estimate of what the kernel holds for it.
+pub(super) fn fullest(own: u64, in_kernel: u64) -> Option<(Limit, u64)> {
     let [limit, others] = match CONTAINER.try_lock() {
-        Some(container) => container.fullest(own),
+        Some(container) => container.fullest(own, in_kernel),
         None => None,
     }
     .inspect(|figures| {
@@ -86,15 +87,18 @@ impl Container {
             Some(false) => self.cgroup = Cgroup::find(root).or(self.cgroup.take()),
             None => return,
         }
-        self.bounds = self.cgroup.as_ref().map(Cgroup::bounds).unwrap_or_default();
+        if let Some(Ok(bounds)) = self.cgroup.as_ref().map(Cgroup::bounds) {
+            self.bounds = bounds;
+        }
     }
 
     /// The limit with the least room, and what others hold under it. It is zeros without any limit,
     /// and `None` if nothing could be read.
-    fn fullest(&self, own: u64) -> Option<[u64; 2]> {
+    fn fullest(&self, own: u64, in_kernel: u64) -> Option<[u64; 2]> {
         // The kernel's sums lag, so they can be less than this process's own figure.
-        let figures =
-            |bound: &Bound| Some([bound.limit, bound.unreclaimable()?.saturating_sub(own)]);
+        let figures = |bound: &Bound| {
+            Some([bound.limit, bound.unreclaimable(in_kernel)?.saturating_sub(own)])
+        };
         let room = |&[limit, others]: &[u64; 2]| i128::from(limit) - i128::from(others);
         let fullest = self.bounds.iter().filter_map(figures).min_by_key(room);
         fullest.or(self.bounds.is_empty().then_some([0; 2]))
@@ -117,7 +121,7 @@ mod tests {
     fn fullest_in(root: &Path, own: u64) -> Option<[u64; 2]> {
         let mut container = Container { cgroup: None, bounds: Vec::new() };
         container.refresh(root);
-        container.fullest(own)
+        container.fullest(own, 0)
     }
 
     #[test]
@@ -151,6 +155,9 @@ mod tests {
         assert_eq!(limits_after("cg/a/memory.high", "128\n"), [128]);
         assert_eq!(limits_after("cg/a/memory.high", "max\n"), [256]);
         assert_eq!(limits_after("proc/self/cgroup", "0::/b\n"), [64]);
+        // A limit that cannot be read for the moment is not thereby lifted.
+        fs::remove_file(root.join("cg/b/memory.high")).unwrap();
+        assert_eq!(limits_after("cg/b/memory.high/in-the-way", ""), [64]);
         fs::remove_dir_all(root).unwrap();
     }
 }

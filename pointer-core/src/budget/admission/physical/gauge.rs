@@ -55,13 +55,13 @@ impl Reading {
             Err(_) if is_default => None,
             Err(error) => return Err(error.context("the physical limit cannot be checked")),
         };
-        let Resident { private, shared } = resident.unwrap_or_default();
+        let Resident { private, shared, in_kernel } = resident.unwrap_or_default();
         let own = private + shared;
         let unseen = unwritten.saturating_add(PINNED.load(SeqCst).saturating_sub(shared));
         let unseen = if resident.is_some() { unseen } else { 0 };
 
         let set = Gauge { limit, used: own.saturating_add(unseen), margin: 0 };
-        let container = container::fullest(own).map(|(limit, used)| Gauge {
+        let container = container::fullest(own, in_kernel).map(|(limit, used)| Gauge {
             limit,
             used: used.saturating_add(unseen),
             margin: limit.bytes / MARGIN_SHARE + LEAST_MARGIN,

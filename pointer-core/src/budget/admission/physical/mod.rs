@@ -1,7 +1,7 @@
 //! The limit on the process's physical memory, as admission control.
 //!
 //! ```text
-//! admit, offenders ─▶ room ─▶ blame
+//! admit, offenders ─▶ room ─▶ blame ─▶ suspects
 //!                       └───▶ quota ─▶ allowance, gauge ─▶ container, unwritten
 //! ```
 
@@ -15,7 +15,8 @@ mod offenders;
 mod pacing;
 pub(crate) mod quota;
 pub(crate) mod room;
+mod suspects;
 pub(crate) mod unwritten;
 
-pub(crate) use self::admit::{admit, admit_reserved, charge_admitted};
+pub(crate) use self::admit::{admit, admit_reserved, charge_admitted, still_to_write};
 pub(crate) use self::offenders::{screen_reservation, stop_offender};

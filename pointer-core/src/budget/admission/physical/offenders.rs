@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::blame::{self, CRITICAL_SHARE};
 use super::limit;
-use super::quota::Admitted;
+use super::quota::{Admitted, Fresh};
 use super::room::Need;
 use crate::base::refusal::MemoryKind;
 use crate::budget::admission::bookings::Claim;
@@ -44,13 +44,17 @@ pub(crate) fn stop_offender(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> R
             return Ok(());
         }
         // Without a reading there is nobody to blame. The next allocation reports the failure.
-        let short = need.measure().ok().filter(|fresh| !need.is_met_by(fresh));
-        short.and_then(|fresh| blame::next_offender(fresh.gauge())).iter().for_each(blame::assign);
+        let Some(fresh) = need.measure().ok().filter(|fresh| !need.is_met_by(fresh)) else {
+            return Ok(());
+        };
+        blame::next_offender(fresh.gauge()).iter().for_each(blame::assign);
+        if !node.is_under(Flag::Blamed) {
+            // On the brink of a kill, nobody's work goes on.
+            let is_safe = |fresh: &Fresh| (fresh.room_past_limit() >= 0).then_some(());
+            return is_safe(&fresh).map_or_else(|| with_relief(|| need.trim_until(is_safe)), Ok);
+        }
     }
     let offender = || node.lineage().find(|it| it.has(Flag::Blamed));
-    if offender().is_none() {
-        return Ok(());
-    }
     let need =
         Need { leaving_one_in: node.is_under(Flag::Stopped).then_some(CRITICAL_SHARE), ..need };
     // A reading can also end the blame.

@@ -138,6 +138,11 @@ impl Fresh {
         Admitted::within(self.gauge().room(), self.settled, bytes)
     }
 
+    /// What [`admit_past_limit`](Self::admit_past_limit) has room for.
+    pub(super) fn room_past_limit(&self) -> i128 {
+        self.reading.last_room
+    }
+
     /// Admits `bytes` past the limit that the user set, and into the container's margin.
     pub(super) fn admit_past_limit(&self, bytes: u64) -> Option<Admitted> {
         Admitted::within(self.reading.last_room, self.settled, bytes)

@@ -86,8 +86,16 @@ impl Need {
 
 /// The limit that has the least room now. Where the physical limit is lifted, that is the container's.
 pub(crate) fn gauge_now() -> Option<Gauge> {
-    let limit = limit::current().or_else(container::usable)?;
-    Some(Need::new(limit, MemoryKind::Host, 0).measure().ok()?.gauge())
+    Some(reading_now()?.gauge())
+}
+
+/// What the process can still take before it comes close to being killed.
+pub(crate) fn room_before_kill() -> Option<u64> {
+    Some(reading_now()?.room_past_limit().clamp(0, u64::MAX.into()) as u64)
+}
+
+fn reading_now() -> Option<Fresh> {
+    Need::new(limit::current().or_else(container::usable)?, MemoryKind::Host, 0).measure().ok()
 }
 
 /// A heap with many holes makes each of glibc's trims slow. So one that did not help is repeated

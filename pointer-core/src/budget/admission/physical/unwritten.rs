@@ -27,7 +27,7 @@ static BY_ADDRESS: Global<BTreeMap<usize, Entry>> = Global::new(BTreeMap::new(),
 static TOTAL: AtomicU64 = AtomicU64::new(0);
 
 /// At least the bytes that are still unwritten.
-pub(super) fn at_most() -> u64 {
+pub(crate) fn at_most() -> u64 {
     TOTAL.load(SeqCst)
 }
 

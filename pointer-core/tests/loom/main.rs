@@ -107,6 +107,8 @@ fn limited(parent: &Budget, limit: u64) -> Budget {
     budget
 }
 
+mod hot_blocks;
+
 mod state_word {
     use super::*;
 

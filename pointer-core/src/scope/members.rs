@@ -1,0 +1,131 @@
+//! The references that a scope holds, in the order in which it took them.
+
+use std::collections::BTreeSet;
+
+use crate::base::error::Error;
+use crate::block::Block;
+
+/// A list of up to this length is searched from end to end.
+const SHORT: usize = 32;
+
+/// One reference that a scope holds, and where the handle pointed that it came through.
+pub(crate) struct Member {
+    pub(crate) block: Block,
+    pub(crate) address: usize,
+    pub(crate) position: usize,
+}
+
+/// What two members can have in common: the block, then also the address, then also the position.
+type Likeness = (usize, Option<usize>, Option<usize>);
+
+impl Member {
+    /// The closest first.
+    fn likenesses(&self) -> [Likeness; 3] {
+        let (block, address) = (self.block.key(), Some(self.address));
+        [(block, address, Some(self.position)), (block, address, None), (block, None, None)]
+    }
+}
+
+/// A scope's list could not grow by this many bytes. Unlike an `Error`, it fits in registers.
+pub(crate) struct NoRoom(usize);
+
+impl From<NoRoom> for Error {
+    #[cold]
+    fn from(NoRoom(bytes): NoRoom) -> Self {
+        Self::allocator(bytes)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Members {
+    /// Oldest first. A member that is given up leaves a gap, so that no other has to move.
+    places: Vec<Option<Member>>,
+    /// Most scopes never give a member up, so this is made only when a long list has to be searched.
+    index: Option<Box<Index>>,
+}
+
+/// The first `covered` places, by each of their members' likenesses.
+#[derive(Default)]
+struct Index {
+    places: BTreeSet<(Likeness, usize)>,
+    covered: usize,
+}
+
+impl Members {
+    pub(super) fn is_empty(&self) -> bool {
+        self.places.is_empty()
+    }
+
+    /// Adds a member, which is made once there is room for it. The caller drops `stale`.
+    #[inline]
+    pub(super) fn add(
+        &mut self,
+        stale: &mut Vec<Member>,
+        member: impl FnOnce() -> Member,
+    ) -> Result<(), NoRoom> {
+        if self.places.len() == self.places.capacity() {
+            self.make_room(stale)?;
+        }
+        self.places.push(Some(member()));
+        Ok(())
+    }
+
+    /// Removes the newest of the members that are most like `wanted`, among those of its block.
+    pub(super) fn give_up(&mut self, wanted: &Member) -> Option<Member> {
+        let Self { places, index } = self;
+        let has = |place: &Option<Member>, likeness| {
+            place.as_ref().is_some_and(|it| it.likenesses().contains(&likeness))
+        };
+        let likenesses = wanted.likenesses();
+        if index.is_none() && has(places.last()?, likenesses[0]) {
+            return places.pop()?;
+        } else if index.is_none() && places.len() <= SHORT {
+            let found = likenesses
+                .into_iter()
+                .find_map(|likeness| places.iter().rposition(|it| has(it, likeness)));
+            return places.remove(found?);
+        }
+        let index = index.get_or_insert_default();
+        for (at, member) in
+            places.iter().enumerate().skip(std::mem::replace(&mut index.covered, places.len()))
+        {
+            index
+                .places
+                .extend(member.iter().flat_map(Member::likenesses).map(|likeness| (likeness, at)));
+        }
+        let newest =
+            |likeness| index.places.range((likeness, 0)..=(likeness, usize::MAX)).next_back();
+        let &(_, at) = likenesses.into_iter().find_map(newest)?;
+        places[at].take().inspect(|member| {
+            member.likenesses().into_iter().for_each(|it| _ = index.places.remove(&(it, at)))
+        })
+    }
+
+    pub(super) fn newest_first(self) -> impl Iterator<Item = Member> {
+        self.places.into_iter().rev().flatten()
+    }
+
+    /// Takes out the gaps and the released members before the list grows, so that a long-lived
+    /// scope stays as small as what is alive in it.
+    #[cold]
+    fn make_room(&mut self, stale: &mut Vec<Member>) -> Result<(), NoRoom> {
+        let places = &mut self.places;
+        let is_stale = |member: &Member| member.block.state().is_released();
+        let count = places.iter().flatten().filter(|member| is_stale(member)).count();
+        if count > 0 && stale.try_reserve_exact(count).is_ok() {
+            stale.extend(
+                places.iter_mut().filter_map(|place| place.take_if(|it| is_stale(it))).take(count),
+            );
+        }
+        if places.iter().any(Option::is_none) {
+            places.retain(Option::is_some);
+            places.shrink_to(4 * places.len() + SHORT);
+            self.index = None;
+        }
+        let more = places.len().max(SHORT);
+        match places.try_reserve(more) {
+            Err(_) if places.len() == places.capacity() => Err(NoRoom(more * size_of::<Member>())),
+            _ => Ok(()),
+        }
+    }
+}

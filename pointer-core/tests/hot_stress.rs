@@ -1,0 +1,75 @@
+//! Threads that keep a block hot, while another guards, copies and releases it.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use pointer_core::indexer::{Index, LongIndexer};
+use pointer_core::*;
+
+const ROUNDS: usize = 40;
+/// More calls than any block needs to turn hot.
+const CALLS_TO_HEAT: usize = 70_000;
+/// Only a write guard ever stores this, and takes it back before it ends.
+const HALF_DONE: i64 = -1;
+
+/// Counts in the thread's own element until the block is released, and returns the count.
+fn count_up(indexer: &LongIndexer, thread: usize, calls: &AtomicUsize) -> i64 {
+    let mut count = 0;
+    loop {
+        let seen = indexer.get([1, thread]).inspect(|&seen| assert_eq!(seen, count));
+        match seen.and_then(|_| indexer.put([1, thread], count + 1)) {
+            Ok(_) => count += 1,
+            Err(error) if error.kind() == ErrorKind::Released => return count,
+            Err(error) => assert_eq!(error.kind(), ErrorKind::Borrowed),
+        }
+        if count % 64 == 0 {
+            calls.fetch_add(128, Relaxed);
+        }
+    }
+}
+
+fn disturb(pointer: &LongPointer, round: usize) {
+    match round % 4 {
+        0 => {
+            let mut guard = pointer.write().unwrap();
+            let counts = guard.to_vec();
+            guard.fill(HALF_DONE);
+            thread::yield_now();
+            guard.copy_from_slice(&counts);
+        }
+        1 => {
+            let guard = pointer.read().unwrap();
+            let counts = guard.to_vec();
+            thread::yield_now();
+            assert_eq!(std::hint::black_box(&*guard), counts);
+        }
+        2 => _ = pointer.copy_from(pointer).unwrap(),
+        _ => assert!(pointer.shared().unwrap().get(0).is_ok()),
+    }
+}
+
+#[test]
+fn no_access_slips_past_a_guard_or_a_release() {
+    for round in 0..ROUNDS {
+        let (mut pointer, calls) = (LongPointer::new(2 * 512).unwrap(), AtomicUsize::new(0));
+        let indexer = LongIndexer::create_with(&pointer, Index::new(&[2, 512]).unwrap()).unwrap();
+        let wait_until_hot = || {
+            let until = calls.load(Relaxed) + CALLS_TO_HEAT;
+            while calls.load(Relaxed) < until {
+                thread::yield_now();
+            }
+        };
+        // Each round has new threads, which take over the slots of the last round's.
+        let counts = thread::scope(|threads| {
+            let (indexer, calls) = (&indexer, &calls);
+            let counters = [0, 1, 2].map(|at| threads.spawn(move || count_up(indexer, at, calls)));
+            wait_until_hot();
+            disturb(&pointer, round);
+            wait_until_hot();
+            pointer.deallocate();
+            assert_eq!(total_bytes(), 0);
+            counters.map(|counter| counter.join().unwrap())
+        });
+        assert!(counts.iter().sum::<i64>() > 0);
+    }
+}
