@@ -1,0 +1,103 @@
+//! Keeps a query's tasks in its budget, and stops the query when they overdraw it.
+
+use std::any::Any;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use datafusion_common::Result;
+use datafusion_common_runtime::JoinSetTracer;
+use futures::future::BoxFuture;
+use natptr::{FutureExt as _, in_current_budget};
+use tokio::sync::Notify;
+
+use crate::account::Account;
+
+tokio::task_local! {
+    static CURRENT: Arc<Query>;
+}
+
+#[derive(Debug)]
+pub(crate) struct Query {
+    account: Account,
+    /// A spawned task's output has a type that only DataFusion knows, so the task cannot end in our
+    /// error. It wakes the callers of [`Query::run`] instead, which drop the whole query.
+    overdrawn: Notify,
+}
+
+impl Query {
+    pub(crate) fn new(account: Account) -> Self {
+        Self { account, overdrawn: Notify::new() }
+    }
+
+    pub(crate) fn account(&self) -> &Account {
+        &self.account
+    }
+
+    pub(crate) async fn run<T>(
+        self: &Arc<Self>,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let mut work = pin!(work.in_budget(self.account.budget()));
+        let mut alarm = pin!(self.overdrawn.notified());
+        poll_fn(|context| {
+            // The alarm is armed before the checks, so that no later overdraft is missed.
+            while alarm.as_mut().poll(context).is_ready() {
+                alarm.set(self.overdrawn.notified());
+            }
+            self.account.check()?;
+            let polled = self.step(|| work.as_mut().poll(context));
+            // The error of `work` is the more exact one, since it names the operator.
+            if !matches!(polled, Poll::Ready(Err(_))) {
+                self.account.check()?;
+            }
+            polled
+        })
+        .await
+    }
+
+    /// Does a piece of the query's work, and then settles what that allocated and freed.
+    fn step<R>(self: &Arc<Self>, work: impl FnOnce() -> R) -> R {
+        let output = CURRENT.sync_scope(Arc::clone(self), work);
+        self.account.settle();
+        output
+    }
+
+    fn step_in_task<R>(self: &Arc<Self>, work: impl FnOnce() -> R) -> R {
+        let output = self.step(work);
+        if self.account.budget().check().is_err() {
+            self.overdrawn.notify_waiters();
+        }
+        output
+    }
+}
+
+/// Keeps each task that DataFusion spawns in the budget of the code that spawned it.
+///
+/// Install it once, with DataFusion's [`set_join_set_tracer`]. Without it, the heap of those tasks
+/// is charged to the root budget. A process has one tracer, so a program that has its own calls
+/// this one from there.
+///
+/// [`set_join_set_tracer`]: datafusion_common_runtime::set_join_set_tracer
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BudgetTracer;
+
+type Output = Box<dyn Any + Send>;
+
+impl JoinSetTracer for BudgetTracer {
+    fn trace_future(&self, task: BoxFuture<'static, Output>) -> BoxFuture<'static, Output> {
+        let mut task = Box::pin(task.in_current_budget());
+        let Ok(query) = CURRENT.try_with(Arc::clone) else { return task };
+        Box::pin(poll_fn(move |context| query.step_in_task(|| task.as_mut().poll(context))))
+    }
+
+    fn trace_block(
+        &self,
+        work: Box<dyn FnOnce() -> Output + Send>,
+    ) -> Box<dyn FnOnce() -> Output + Send> {
+        let work = in_current_budget(work);
+        let Ok(query) = CURRENT.try_with(Arc::clone) else { return Box::new(work) };
+        Box::new(move || query.step_in_task(work))
+    }
+}
