@@ -37,6 +37,8 @@ mod account;
 mod book;
 mod charges;
 mod consumer;
+#[cfg(feature = "plan")]
+mod plan;
 mod pool;
 mod stream;
 mod tasks;

@@ -195,6 +195,8 @@ fn racing_consumers_keep_the_figures_exact() {
     let kept = thread::scope(|scope| {
         [1, 2, 3, 4].map(|seed| scope.spawn(move || race(seed))).map(|it| it.join().unwrap())
     });
+    // A thread may have ended while it still owed bytes, which the next call reserves.
+    common.grow(0);
     assert_eq!((pool.reserved(), tenant.used_bytes()), (4000, 4000));
     drop(kept);
     assert_eq!(tenant.used_bytes(), 0);

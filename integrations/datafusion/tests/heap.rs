@@ -180,3 +180,41 @@ fn a_stream_charges_the_batches_that_its_reader_keeps() {
     });
     assert!(used(&tenant) < MIB / 4);
 }
+
+#[cfg(feature = "plan")]
+mod guarded {
+    use datafusion::arrow::array::{AsArray, RecordBatch};
+    use datafusion::arrow::datatypes::Int64Type;
+    use datafusion::common::Result;
+    use datafusion::physical_plan::collect;
+
+    use super::*;
+
+    fn run(pool: &BudgetPool, sql: &str) -> Result<Vec<RecordBatch>> {
+        block_on(async {
+            let session = session(pool);
+            let plan = session.sql(sql).await?.create_physical_plan().await?;
+            pool.run(collect(pool.guard(plan)?, session.task_ctx())).await
+        })
+    }
+
+    #[test]
+    fn a_window_that_declares_nothing_stops_within_a_few_batches() {
+        let (tenant, pool) = tenant_and_pool(8 * MIB);
+        // A batch has 1 MiB.
+        let rows = "SELECT rpad(CAST(value AS VARCHAR), 128) AS text FROM range(10000000)";
+        let outcome = run(&pool, &format!("SELECT text, count(*) OVER () FROM ({rows})"));
+        assert!(refusal(outcome).starts_with("the query was stopped"));
+        let peak = tenant.usage(MemoryKind::Host).peak_bytes() as usize;
+        assert!(peak < 16 * MIB, "the peak was {peak}");
+    }
+
+    #[test]
+    fn a_recursive_query_gives_the_same_answer() {
+        let (_tenant, pool) = tenant_and_pool(8 * MIB);
+        let numbers = "SELECT 1 AS n UNION ALL SELECT n + 1 FROM numbers WHERE n < 100";
+        let sql = format!("WITH RECURSIVE numbers AS ({numbers}) SELECT sum(n) FROM numbers");
+        let answer = run(&pool, &sql).unwrap();
+        assert_eq!(answer[0].column(0).as_primitive::<Int64Type>().values(), &[5050]);
+    }
+}

@@ -4,6 +4,7 @@ use datafusion::common::Result;
 use datafusion::execution::memory_pool::MemoryPool;
 use natptr::MemoryKind;
 use natptr::report::Snapshot;
+use natptr_datafusion::BudgetPool;
 
 use super::workload::{Kind, Workload};
 use super::{MIB, block_on, refusal, reserved, shared, tenant_and_pool};
@@ -46,4 +47,22 @@ fn a_hash_join_fails_and_names_the_cause() {
     let message = refusal(run(Kind::HashJoin));
     assert!(message.contains("budget \"process/tenant\""), "{message}");
     assert!(message.contains("by HashJoinInput"), "{message}");
+}
+
+#[test]
+fn a_hash_join_that_fits_is_not_refused() {
+    let (_tenant, pool) = tenant_and_pool(LIMIT);
+    // The join copies its table once. A third count of that table would not fit.
+    let workload = Workload::ten_times(LIMIT as u64 / 28, Kind::HashJoin, 128);
+    assert_eq!(block_on(pool.run(workload.run(shared(&pool)))).unwrap(), 0);
+}
+
+#[test]
+fn two_sorts_share_a_tenant() {
+    let (tenant, first) = tenant_and_pool(2 * LIMIT);
+    let second = BudgetPool::new(&tenant, "second");
+    let workload = Workload::ten_times(LIMIT as u64 / 2, Kind::Sort, 512);
+    let sort = async |pool: &BudgetPool| pool.run(workload.run(shared(pool))).await;
+    let spilled = block_on(async { tokio::try_join!(sort(&first), sort(&second)) }).unwrap();
+    assert!(spilled.0 > 0 && spilled.1 > 0);
 }
