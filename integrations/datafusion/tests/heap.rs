@@ -193,6 +193,8 @@ mod guarded {
     fn run(pool: &BudgetPool, sql: &str) -> Result<Vec<RecordBatch>> {
         block_on(async {
             let session = session(pool);
+            // An exchange between partitions would yield, and so check the budget by itself.
+            session.sql("SET datafusion.execution.target_partitions = 1").await?;
             let plan = session.sql(sql).await?.create_physical_plan().await?;
             pool.run(collect(pool.guard(plan)?, session.task_ctx())).await
         })
@@ -206,7 +208,7 @@ mod guarded {
         let outcome = run(&pool, &format!("SELECT text, count(*) OVER () FROM ({rows})"));
         assert!(refusal(outcome).starts_with("the query was stopped"));
         let peak = tenant.usage(MemoryKind::Host).peak_bytes() as usize;
-        assert!(peak < 16 * MIB, "the peak was {peak}");
+        assert!(peak < 12 * MIB, "the peak was {peak}");
     }
 
     #[test]
