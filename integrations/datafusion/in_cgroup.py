@@ -13,8 +13,8 @@ from pathlib import Path
 FOLDER = Path(__file__).resolve().parent
 sys.path.append(str(FOLDER.parents[1] / "tools/service"))
 
-from service import MIB, print_verdicts  # noqa: E402
-from survive import child_cgroup  # noqa: E402
+from service import MIB, print_verdicts
+from survive import child_cgroup
 
 BUDGET = 128 * MIB
 CONTAINER_LIMIT = 192 * MIB

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 FOLDER = Path(__file__).resolve().parent
 sys.path.append(str(FOLDER.parents[2] / "tools/service"))
 
-from service import MIB, print_verdicts  # noqa: E402
+from service import MIB, print_verdicts
 
 PROGRAM = str(FOLDER / "target/debug/cluster")
 HOST = "127.0.0.1"
