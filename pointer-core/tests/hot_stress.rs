@@ -3,11 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
+use pointer_core::__internal::{Loan, lend_const};
 use pointer_core::indexer::{Index, LongIndexer};
 use pointer_core::*;
 
 const ROUNDS: usize = 40;
-/// More calls than any block needs to turn hot.
+/// Enough calls to turn a block hot, unless many coolings have just been in vain.
 const CALLS_TO_HEAT: usize = 70_000;
 /// Only a write guard ever stores this, and takes it back before it ends.
 const HALF_DONE: i64 = -1;
@@ -25,6 +26,20 @@ fn count_up(indexer: &LongIndexer, thread: usize, calls: &AtomicUsize) -> i64 {
         if count % 64 == 0 {
             calls.fetch_add(128, Relaxed);
         }
+    }
+}
+
+/// Stands for a C function that is given the pointer again and again, and reads through it.
+#[allow(unsafe_code)]
+fn call_until_released(pointer: &LongPointer, calls: &AtomicUsize) {
+    for count in 1_usize.. {
+        let Ok(mut loan) = lend_const::<i64>(pointer, 8, "call") else { return };
+        if count % 1024 == 0 {
+            calls.fetch_add(1024, Relaxed);
+            thread::yield_now();
+        }
+        // SAFETY: the loan keeps the memory, and nobody writes it.
+        assert_eq!(unsafe { loan.address().cast::<i64>().read_volatile() }, 7);
     }
 }
 
@@ -50,8 +65,10 @@ fn disturb(pointer: &LongPointer, round: usize) {
 
 #[test]
 fn no_access_slips_past_a_guard_or_a_release() {
+    let budget = Budget::root().child("elements");
     for round in 0..ROUNDS {
-        let (mut pointer, calls) = (LongPointer::new(2 * 512).unwrap(), AtomicUsize::new(0));
+        let (mut pointer, calls) =
+            (LongPointer::new_in(2 * 512, &budget).unwrap(), AtomicUsize::new(0));
         let indexer = LongIndexer::create_with(&pointer, Index::new(&[2, 512]).unwrap()).unwrap();
         let wait_until_hot = || {
             let until = calls.load(Relaxed) + CALLS_TO_HEAT;
@@ -67,9 +84,26 @@ fn no_access_slips_past_a_guard_or_a_release() {
             disturb(&pointer, round);
             wait_until_hot();
             pointer.deallocate();
-            assert_eq!(total_bytes(), 0);
+            assert_eq!(budget.used_bytes(), 0);
             counters.map(|counter| counter.join().unwrap())
         });
         assert!(counts.iter().sum::<i64>() > 0);
+    }
+}
+
+#[test]
+fn a_release_frees_after_the_last_call_and_not_before() {
+    let budget = Budget::root().child("calls");
+    for _ in 0..ROUNDS / 4 {
+        let (pointer, calls) = (LongPointer::new_in(512, &budget).unwrap(), AtomicUsize::new(0));
+        pointer.put(0, 7).unwrap();
+        thread::scope(|threads| {
+            (0..3).for_each(|_| _ = threads.spawn(|| call_until_released(&pointer, &calls)));
+            while calls.load(Relaxed) < 2 * CALLS_TO_HEAT {
+                thread::yield_now();
+            }
+            pointer.clone().deallocate();
+        });
+        assert_eq!(budget.used_bytes(), 0);
     }
 }

@@ -8,7 +8,7 @@ use natptr::{ErrorKind, Result};
 
 use crate::process::{alone, in_forked_child};
 
-/// More calls than any block needs to turn hot.
+/// Enough calls to turn a block hot, unless many coolings have just been in vain.
 const MANY: usize = 70_000;
 
 fn heat<T: natptr::Element>(pointer: &Pointer<T>) {
@@ -93,7 +93,8 @@ fn no_value_is_torn_whatever_its_size_or_alignment() {
 #[test]
 fn neighbours_of_different_sizes_keep_their_values() {
     let longs = LongPointer::new(1).unwrap();
-    let (bytes, shorts, ints) = (longs.cast::<BytePointer>(), longs.cast::<ShortPointer>(), longs.cast::<IntPointer>());
+    let (bytes, shorts, ints) =
+        (longs.cast::<BytePointer>(), longs.cast::<ShortPointer>(), longs.cast::<IntPointer>());
     std::thread::scope(|threads| {
         threads.spawn(|| {
             (0..MANY).for_each(|_| _ = bytes.put(0, bytes.get(0).unwrap().wrapping_add(1)).unwrap())
@@ -126,7 +127,9 @@ fn a_forked_child_can_release_what_other_threads_were_reading() {
                 });
             }
             all_hot.wait();
-            (0..20).for_each(|_| in_forked_child(|| pointer.write().map(|_| pointer.clone().deallocate())));
+            (0..20).for_each(|_| {
+                in_forked_child(|| pointer.write().map(|_| pointer.clone().deallocate()))
+            });
             is_done.store(true, Relaxed);
         });
     });

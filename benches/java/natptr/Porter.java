@@ -13,7 +13,7 @@ public class Porter {
     static final String TEXT = "models/resnet-50/layer4.2.conv3.weight, float32, [2048, 512, 1, 1]";
 
     static final FloatIndexer IMAGE = FloatIndexer.create(new FloatPointer(SIDE * SIDE).zero(), new long[] {SIDE, SIDE});
-    static final FloatPointer A = new FloatPointer(4096).zero(), B = new FloatPointer(4096).zero(), C = new FloatPointer(1);
+    static final FloatPointer A = new FloatPointer(4096 + 16).zero(), B = new FloatPointer(4096).zero(), C = new FloatPointer(1);
     static final BytePointer STRING = new BytePointer(TEXT);
     static final PointerPointer<FloatPointer> TABLE = new PointerPointer<>(A, B, C);
     static final Peer.Link LAST = new Peer.Link(), MIDDLE = new Peer.Link().next(LAST), FIRST = new Peer.Link().next(MIDDLE);
@@ -29,14 +29,14 @@ public class Porter {
     static final Map<String, LongConsumer> WORKS = Map.ofEntries(
         Map.entry("put 16", count -> { for (long n = 0; n < count; n++) A.put(FEW); }),
         Map.entry("get 16", count -> { for (long n = 0; n < count; n++) A.get(FEW); }),
-        Map.entry("put 4096", count -> { for (long n = 0; n < count; n++) A.put(MANY); }),
-        Map.entry("get 4096", count -> { for (long n = 0; n < count; n++) A.get(MANY); }),
-        Map.entry("copy 4096", count -> { for (long n = 0; n < count; n++) A.put(B); }),
+        Map.entry("put 4096", count -> { for (long n = 0; n < count; n++) A.position(n & 15).put(MANY); }),
+        Map.entry("get 4096", count -> { for (long n = 0; n < count; n++) A.position(n & 15).get(MANY); }),
+        Map.entry("copy 4096", count -> { for (long n = 0; n < count; n++) A.position(n & 15).put(B); }),
         Map.entry("put string", count -> { for (long n = 0; n < count; n++) STRING.putString(TEXT); }),
         Map.entry("get string", count -> { for (long n = 0; n < count; n++) sink += STRING.getString().length(); }),
         Map.entry("chain", count -> { for (long n = 0; n < count; n++) sink += FIRST.next().next().value(); }),
         Map.entry("table get", count -> { for (long n = 0; n < count; n++) sink += TABLE.get(1).address(); }),
-        Map.entry("table put", count -> { for (long n = 0; n < count; n++) TABLE.put(1, B); }),
+        Map.entry("table put", count -> { for (long n = 0; n < count; n++) TABLE.put(1, (n & 1) == 0 ? B : C); }),
         Map.entry("call", count -> { for (long n = 0; n < count; n++) sink += Peer.peer_nothing(); }),
         Map.entry("call with pointers", count -> { for (long n = 0; n < count; n++) Peer.peer_add(A, B, C); }),
         Map.entry("callback", count -> sink += Peer.peer_repeat(STEP, (int) count)),

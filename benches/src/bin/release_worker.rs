@@ -46,6 +46,8 @@ fn main() {
     // glibc takes a shorter path in a process that never had a second thread.
     std::thread::spawn(|| ()).join().unwrap();
     let pointer = new();
+    // A thread that has used a hot block has a little more to check on all others.
+    calls_and_a_guard(&new(), 100_000);
     for line in std::io::stdin().lines() {
         let line = line.unwrap();
         let (work, count) = line.rsplit_once(' ').unwrap();

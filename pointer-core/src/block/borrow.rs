@@ -57,6 +57,15 @@ impl Latched<'_> {
     fn add_borrow(&mut self, access: Access, needs: Access) -> Result<(), Denied> {
         self.state.add_borrow(access, needs).map(|()| self.cool_for(access))
     }
+
+    /// Frees the payload if this was the last borrow of a released block.
+    #[inline(always)]
+    pub(super) fn end_borrow(mut self, access: Access) {
+        self.state.remove_borrow(access);
+        if self.state.is_finished() {
+            report(self.finish(true));
+        }
+    }
 }
 
 impl Borrowed<Block> {
@@ -119,11 +128,7 @@ impl<B: Borrow<Block>> WithDeallocator<B> {
 impl<B: Borrow<Block>> Drop for Borrowed<B> {
     #[inline]
     fn drop(&mut self) {
-        let mut latched = self.block.borrow().latch();
-        latched.state.remove_borrow(self.access);
-        if latched.state.is_finished() {
-            report(latched.finish(true));
-        }
+        self.block.borrow().latch().end_borrow(self.access);
     }
 }
 

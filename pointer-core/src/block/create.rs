@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::deallocator::{Disposer, Route, free_contained};
-use super::state::{Access, State};
+use super::state::State;
 use super::{Block, Extra, Header, Owned, cells, spare};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::faults::report;
@@ -105,7 +105,7 @@ impl Block {
     pub(crate) fn reallocate(&self, len: usize) -> Result<Self> {
         let room = cells::take()?;
         let mut latched = self.latch();
-        latched.cool_for(Access::Write);
+        latched.cool_for_release();
         let resized = match latched.state {
             state if !state.is_manual() => {
                 Err(Error::invalid("the memory did not come from malloc"))

@@ -14,7 +14,7 @@
 
 #![allow(unsafe_code)]
 
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use bytemuck::Pod;
 
@@ -26,6 +26,12 @@ use super::state::{Access, Denied};
 use crate::os::racy;
 
 impl Block {
+    /// A first look, which spares a cold block the stores to the slot. Those would delay the latch.
+    #[inline(always)]
+    fn has_mark(&self, mark: u64) -> bool {
+        self.header().marks.load(Relaxed) & mark != 0
+    }
+
     /// Runs `touch` if the block has `mark`. The mark's access stays allowed until `touch` returns.
     #[inline(always)]
     fn if_hot<R>(&self, mark: u64, touch: impl FnOnce() -> R) -> Option<R> {
@@ -69,7 +75,7 @@ impl Block {
     #[inline(always)]
     pub(crate) fn racy_place<V>(&self, offset: usize) -> Option<*mut u8> {
         let at = self.header().base.as_ptr().wrapping_add(offset);
-        let is_inside = offset <= self.len() && size_of::<V>() <= self.len() - offset;
+        let is_inside = offset.checked_add(size_of::<V>()).is_some_and(|end| end <= self.len());
         (is_inside && racy::suits::<V>(at.addr())).then_some(at)
     }
 
@@ -78,7 +84,9 @@ impl Block {
     pub(crate) fn load<V: Pod>(&self, offset: usize) -> Result<V, Denied> {
         let Some(at) = self.racy_place::<V>(offset) else { return self.latch().load(offset) };
         // SAFETY: `racy_place` has checked the address.
-        if let Some(value) = unsafe { self.load_if_hot(at) } {
+        if self.has_mark(HOT_READS)
+            && let Some(value) = unsafe { self.load_if_hot(at) }
+        {
             return Ok(value);
         }
         let value = self.latch().load(offset)?;
@@ -93,7 +101,7 @@ impl Block {
             return self.latch().store(offset, value);
         };
         // SAFETY: `racy_place` has checked the address.
-        if !unsafe { self.store_if_hot(at, value) } {
+        if !(self.has_mark(HOT_WRITES) && unsafe { self.store_if_hot(at, value) }) {
             self.latch().store(offset, value)?;
             self.count_latched_call();
         }

@@ -1,9 +1,8 @@
-//! Each thread's *slot*, in which the thread names the hot block that it is touching right now.
+//! Each thread's *slot*, in which the thread names the blocks that it uses without their latches.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::{Acquire, Release};
-
-use crossbeam_utils::CachePadded;
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::base::fork::Global;
 use crate::base::sync::{AtomicUsize, per_thread, process_wide, spin_until};
@@ -12,9 +11,26 @@ use crate::base::threads::ExitHook;
 use crate::budget::meter::uncharged;
 use crate::os::barrier;
 
-/// Holds a block's key, or 0.
+/// Each place holds a block's key, or 0. Only the slot's own thread writes to it.
 #[derive(Default)]
-pub(super) struct Slot(CachePadded<AtomicUsize>);
+#[repr(align(128))]
+pub(super) struct Slot {
+    /// The hot block whose element the thread is touching.
+    access: AtomicUsize,
+    /// The blocks that the thread's running C calls were given.
+    pins: [AtomicUsize; if cfg!(loom) { 1 } else { 15 }],
+}
+
+/// The place of one pin. It stays on its thread.
+pub(super) struct PinPlace(&'static AtomicUsize, PhantomData<*const ()>);
+
+impl PinPlace {
+    #[inline(always)]
+    pub(super) fn empty(&self) {
+        self.0.store(0, Release);
+        barrier::light();
+    }
+}
 
 process_wide! {
     static SLOTS: Table<Slot, { if cfg!(loom) { 4 } else { 32 } }, { if cfg!(loom) { 1 } else { 2048 } }> = Table::new();
@@ -65,28 +81,43 @@ impl Slot {
     #[inline(always)]
     pub(super) fn enter(&self, block: usize) {
         // Release, because a waiter may see this in place of the 0 that ended the last access.
-        self.0.store(block, Release);
+        self.access.store(block, Release);
         barrier::light();
     }
 
     #[inline(always)]
     pub(super) fn leave(&self) {
-        self.0.store(0, Release);
+        self.access.store(0, Release);
+    }
+
+    /// Names `block` as pinned, unless all places are taken.
+    #[inline(always)]
+    pub(super) fn pin(&'static self, block: usize) -> Option<PinPlace> {
+        let place = self.pins.iter().find(|place| place.load(Relaxed) == 0)?;
+        place.store(block, Release);
+        barrier::light();
+        Some(PinPlace(place, PhantomData))
     }
 }
 
-/// Waits for the accesses to `block` that are under way. The caller has marked the block as cold.
-///
-/// After the barrier, each other thread has either seen that mark, or shows the block in its slot.
-pub(super) fn wait_for_accesses(block: usize) {
+/// Afterwards each other thread has either seen the marks that the caller has just taken off a
+/// block, or its slot shows what it did before it looked at them.
+pub(super) fn see_all_slots() {
     #[cfg(loom)]
-    let has_barrier = !super::heat::modelled::OMITS_BARRIER.get();
-    #[cfg(not(loom))]
-    let has_barrier = true;
-    if has_barrier {
-        barrier::heavy();
+    if super::heat::modelled::OMITS_BARRIER.get() {
+        return;
     }
+    barrier::heavy();
+}
+
+/// Waits for the accesses to `block` that are under way. The caller has marked the block as cold.
+pub(super) fn wait_for_accesses(block: usize) {
+    see_all_slots();
     for slot in all_slots() {
-        spin_until(|| (slot.0.load(Acquire) != block).then_some(()));
+        spin_until(|| (slot.access.load(Acquire) != block).then_some(()));
     }
+}
+
+pub(super) fn is_pinned(block: usize) -> bool {
+    all_slots().flat_map(|slot| &slot.pins).any(|place| place.load(Acquire) == block)
 }

@@ -4,13 +4,13 @@
 //! latch](super::element). Whatever needs the bytes to itself (a guard, a copy, a release) first
 //! *cools* the block: it takes the mark off, and waits for the calls that are under way.
 //!
-//! Cooling interrupts the other cores and takes microseconds. So a block turns hot only after
-//! so many calls that the cooling adds a quarter of a nanosecond to each, at the worst.
+//! Cooling interrupts the other cores, which takes from one to fifty microseconds. So each time that
+//! a block was not hot for long enough to repay that, all blocks need twice as many calls to turn
+//! hot. That *reluctance* wears off again by one step a second.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::time::Instant;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::Block;
 use super::hazard::{self, Slot};
@@ -18,18 +18,23 @@ use super::latch::Latched;
 use super::marks::{HOT_READS, HOT_WRITES, ONE_WARMTH, WARMTH};
 use super::state::Access;
 use crate::os::barrier;
+use crate::os::clock::{coarse_millis, precise_nanos};
 
-/// A thread samples one call in this many. It is prime, so that a loop over several blocks samples each.
-const SAMPLE_PERIOD: u32 = 251;
-const CALLS_PER_COOLING_NANO: u64 = 4;
-const FEWEST_SAMPLES: u64 = 4;
-const MOST_SAMPLES: u64 = WARMTH / ONE_WARMTH;
+/// For each step of reluctance, a thread samples one call in this many. The numbers are prime, so
+/// that a loop over several blocks samples each of them.
+const SAMPLE_PERIODS: [u32; 8] = [509, 1021, 2039, 4093, 8191, 16_381, 32_749, 65_521];
+const SAMPLES_TO_HEAT: u64 = if cfg!(loom) { 0 } else { 16 };
+/// A call that had to wait for the latch counts as this many.
+const CONTENDED_CALL: u32 = 32;
+const RELUCTANCE_STEP_MILLIS: u64 = 1000;
 
-/// A running average of what a cooling takes.
-static COOLING_NANOS: AtomicU64 = AtomicU64::new(2000);
+static RELUCTANCE: AtomicUsize = AtomicUsize::new(0);
+static RELUCTANCE_CHANGED_AT_MILLIS: AtomicU64 = AtomicU64::new(0);
+/// When any block last turned hot.
+static HEATED_AT_NANOS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    static CALLS_TO_SAMPLE: Cell<u32> = const { Cell::new(SAMPLE_PERIOD) };
+    static CALLS_TO_SAMPLE: Cell<u32> = const { Cell::new(SAMPLE_PERIODS[0]) };
 }
 
 /// Switches for loom's models, which cannot make thousands of calls.
@@ -45,19 +50,24 @@ pub mod modelled {
     }
 }
 
-/// Makes this thread's next counted call a sample. A call that had to wait for the latch has cost
-/// as much as many others.
-pub(super) fn sample_next_call() {
-    CALLS_TO_SAMPLE.set(1);
+pub(super) fn count_contention() {
+    CALLS_TO_SAMPLE.set(CALLS_TO_SAMPLE.get().saturating_sub(CONTENDED_CALL).max(1));
 }
 
-fn samples_to_heat() -> u64 {
-    let calls = COOLING_NANOS.load(Relaxed) * CALLS_PER_COOLING_NANO;
-    if cfg!(loom) {
-        0
-    } else {
-        (calls / u64::from(SAMPLE_PERIOD)).clamp(FEWEST_SAMPLES, MOST_SAMPLES)
+fn set_reluctance(steps: usize) {
+    RELUCTANCE.store(steps.min(SAMPLE_PERIODS.len() - 1), Relaxed);
+    RELUCTANCE_CHANGED_AT_MILLIS.store(coarse_millis(), Relaxed);
+}
+
+fn sample_period() -> u32 {
+    let steps = RELUCTANCE.load(Relaxed);
+    if steps > 0 {
+        let calm_for = coarse_millis().saturating_sub(RELUCTANCE_CHANGED_AT_MILLIS.load(Relaxed));
+        if calm_for >= RELUCTANCE_STEP_MILLIS {
+            set_reluctance(steps.saturating_sub((calm_for / RELUCTANCE_STEP_MILLIS) as usize));
+        }
     }
+    SAMPLE_PERIODS[steps]
 }
 
 impl Block {
@@ -76,26 +86,26 @@ impl Block {
     #[inline(never)]
     fn sample(&self) {
         let marks = &self.header().marks;
-        let is_warm = |marks: u64| (marks & WARMTH) / ONE_WARMTH >= samples_to_heat();
-        // Both of these can take long, so they come before the latch.
-        let seen = marks.load(Relaxed);
-        let may_heat = (is_warm(seen) || seen & HOT_READS != 0) && barrier::is_allowed();
-        if may_heat {
+        let warm_up = |marks: u64| {
+            (marks & WARMTH != SAMPLES_TO_HEAT * ONE_WARMTH).then_some(marks + ONE_WARMTH)
+        };
+        let is_warm =
+            marks.fetch_update(Relaxed, Relaxed, warm_up).map_or(true, |old| old & HOT_READS != 0);
+        // Asking for the barrier and for a slot can take long, so both come before the latch.
+        if is_warm && barrier::is_allowed() {
             Slot::take();
-        }
-        let (latched, now) = (self.latch(), marks.load(Relaxed));
-        if !is_warm(now) {
-            marks.fetch_add(ONE_WARMTH, Relaxed);
-        } else if may_heat {
+            let (latched, now) = (self.latch(), marks.load(Relaxed));
             let mark_if =
                 |access, mark| if latched.state.allows_host(access).is_ok() { mark } else { 0 };
-            // Release shows what earlier holders of the latch wrote to the calls that skip the latch.
-            marks.fetch_or(
-                mark_if(Access::Read, HOT_READS) | mark_if(Access::Write, HOT_WRITES),
-                Release,
-            );
+            let new =
+                (mark_if(Access::Read, HOT_READS) | mark_if(Access::Write, HOT_WRITES)) & !now;
+            if new != 0 && warm_up(now).is_none() {
+                // Release shows what earlier holders of the latch wrote to the calls that skip the latch.
+                marks.fetch_or(new, Release);
+                HEATED_AT_NANOS.store(precise_nanos(), Relaxed);
+            }
         }
-        CALLS_TO_SAMPLE.set(SAMPLE_PERIOD);
+        CALLS_TO_SAMPLE.set(sample_period());
     }
 }
 
@@ -120,12 +130,12 @@ impl Block {
     fn cool(&self, conflicting: u64) {
         let before = self.header().marks.fetch_and(!conflicting, Relaxed);
         if before & conflicting & !WARMTH != 0 {
-            let start = Instant::now();
+            let start = precise_nanos();
             hazard::wait_for_accesses(self.key());
-            // One wait for a preempted thread must not keep all blocks cold for long.
-            let most = MOST_SAMPLES * u64::from(SAMPLE_PERIOD) / CALLS_PER_COOLING_NANO;
-            let nanos = (start.elapsed().as_nanos() as u64).min(most);
-            COOLING_NANOS.store((3 * COOLING_NANOS.load(Relaxed) + nanos) / 4, Relaxed);
+            let hot_for = start.saturating_sub(HEATED_AT_NANOS.load(Relaxed));
+            if hot_for < 2 * (precise_nanos() - start) {
+                set_reluctance(RELUCTANCE.load(Relaxed) + 1);
+            }
         }
     }
 }

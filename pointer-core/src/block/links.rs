@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Block;
 use super::latch::Latched;
 use super::state::Denied;
+use super::{Block, Owned};
 
 const FIELD_BYTES: usize = size_of::<usize>();
 
@@ -47,15 +47,6 @@ impl Links {
         Self(offsets.iter().filter_map(|offset| self.0.remove_entry(offset)).collect())
     }
 
-    /// Sets the field at `at`. Returns its old target, or else the fields that overlapped it.
-    fn set(&mut self, at: usize, target: Target) -> (Option<Target>, Self) {
-        if let Some(old) = self.0.get_mut(&at) {
-            return (Some(std::mem::replace(old, target)), Self::default());
-        }
-        let overlapped = self.remove(at..at + FIELD_BYTES);
-        (self.0.insert(at, target), overlapped)
-    }
-
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -70,6 +61,11 @@ impl Links {
 }
 
 impl Latched<'_> {
+    #[inline]
+    pub(super) fn has_links(&mut self) -> bool {
+        self.with_owned(|owned| owned.extra.as_ref().is_some_and(|extra| !extra.links.is_empty()))
+    }
+
     /// The fields that lie wholly in `from`, as they would be at `to` in `holder`.
     pub(super) fn copy_links(&mut self, from: Range<usize>, to: usize, holder: &Block) -> Links {
         let source = self.block();
@@ -106,17 +102,20 @@ impl Block {
         address: usize,
         target: Option<&Self>,
     ) -> Result<(), Denied> {
-        let (target, mut latched) = (target.map(|target| Target::new(target, self)), self.latch());
+        // `target` is declared first, so that it is dropped after the latch.
+        let mut target = target.map(|target| Target::new(target, self));
+        let mut latched = self.latch();
         latched.store(at, address)?;
-        let replaced = latched.with_owned(|owned| match (target, &mut owned.extra) {
-            (Some(target), extra) => extra.get_or_insert_default().links.set(at, target),
-            (None, extra) => (
-                None,
-                extra.as_mut().map(|it| it.links.remove(at..at + FIELD_BYTES)).unwrap_or_default(),
-            ),
-        });
-        drop(latched);
-        drop(replaced);
+        // Setting a field again is the usual case, and leaves the old target in `target`.
+        let swap = |owned: &mut Owned| {
+            let old = owned.extra.as_mut()?.links.0.get_mut(&at)?;
+            target.as_mut().map(|target| std::mem::swap(old, target))
+        };
+        if latched.with_owned(swap).is_none() {
+            let link = Links(target.take().map(|target| (at, target)).into_iter().collect());
+            let replaced = latched.replace_links(at..at + FIELD_BYTES, link);
+            drop((latched, replaced));
+        }
         Ok(())
     }
 

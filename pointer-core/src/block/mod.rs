@@ -25,6 +25,7 @@ mod extra;
 mod hazard;
 pub(crate) mod heat;
 mod latch;
+pub(crate) mod light_pins;
 mod links;
 mod marks;
 mod release;

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::deallocator::{DeallocatorKind, Disposer, NativeDeallocator, Route, free_contained};
 use super::latch::Latched;
 use super::links::Links;
-use super::state::{Access, State};
+use super::state::State;
 use super::{Block, Extra, Header, Owned, cells, spare};
 use crate::base::deferred::{can_defer, defer};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -87,7 +87,7 @@ impl Block {
 impl Latched<'_> {
     #[inline]
     fn release(mut self) -> Result<()> {
-        self.cool_for(Access::Write);
+        self.cool_for_release();
         self.state.0 |= State::RELEASED;
         if self.state.is_finished() {
             return self.finish(false);

@@ -11,6 +11,7 @@ use super::state::Denied;
 
 impl Block {
     /// Latches two different blocks in address order, so that opposite copies cannot deadlock.
+    #[inline(always)]
     fn latch_with<'a>(&'a self, other: &'a Self) -> (Latched<'a>, Latched<'a>) {
         if self.0 < other.0 {
             (self.latch(), other.latch())
@@ -83,21 +84,27 @@ impl Block {
 
     /// Copies `from` of `source` to `to`, with its pointer fields. The two may overlap.
     pub(crate) fn copy(&self, to: usize, source: &Self, from: Range<usize>) -> Result<(), Denied> {
-        let overwritten = to..to + from.len();
-        let (mut own, other, links);
-        if self == source {
-            (own, other) = (self.latch(), None);
-            own.bytes_mut()?.copy_within(from.clone(), to);
-            links = own.copy_links(from, to, self);
-        } else {
-            let mut read;
-            (own, read) = self.latch_with(source);
-            own.bytes_mut()?[overwritten.clone()].copy_from_slice(&read.bytes()?[from.clone()]);
-            (links, other) = (read.copy_links(from, to, self), Some(read));
+        let (len, overwritten) = (from.len(), to..to + from.len());
+        let (mut own, mut other) = match self == source {
+            true => (self.latch(), None),
+            false => {
+                let (own, other) = self.latch_with(source);
+                (own, Some(other))
+            }
+        };
+        match &other {
+            None => own.bytes_mut()?.copy_within(from.clone(), to),
+            Some(other) => {
+                own.bytes_mut()?[overwritten.clone()].copy_from_slice(&other.bytes()?[from.clone()])
+            }
         }
-        let forgotten = own.replace_links(overwritten.clone(), links);
-        own.end_call(overwritten.len());
-        other.into_iter().for_each(|other| other.end_call(overwritten.len()));
+        let forgotten =
+            (own.has_links() || other.as_mut().is_some_and(Latched::has_links)).then(|| {
+                let links = other.as_mut().unwrap_or(&mut own).copy_links(from, to, self);
+                own.replace_links(overwritten, links)
+            });
+        own.end_call(len);
+        other.into_iter().for_each(|other| other.end_call(len));
         drop(forgotten);
         Ok(())
     }

@@ -20,7 +20,7 @@ impl Block {
     #[cold]
     #[inline(never)]
     pub(super) fn wait_for_latch(&self) -> u64 {
-        heat::sample_next_call();
+        heat::count_contention();
         let (state, marks) = (&self.header().state, &self.header().marks);
         let is_free = || state.load(SeqCst) & State::LATCH == 0;
         let take = || is_free().then(|| self.try_latch()).flatten();

@@ -125,11 +125,17 @@ impl State {
     pub(super) fn add_borrow(&mut self, access: Access, needs: Access) -> Result<(), Denied> {
         self.allows(access).and(self.allows(needs))?;
         let (one, field) = Self::borrow_field(access);
-        if self.0 & field == field {
+        // The last pin is kept for `add_stand_in_pin`.
+        if self.0 & field >= field - if access == Access::Pin { PIN } else { 0 } {
             return Err(Denied::TooManyBorrows);
         }
         self.0 += one;
         Ok(())
+    }
+
+    /// Counts the one pin that stands for all [light pins](super::light_pins).
+    pub(super) fn add_stand_in_pin(&mut self) {
+        self.0 += PIN;
     }
 
     #[inline]

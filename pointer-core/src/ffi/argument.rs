@@ -7,6 +7,7 @@ use crate::base::element::{Address, Bool, Boolean, CLong, Element};
 use crate::base::error::{Error, Result};
 use crate::block::Block;
 use crate::block::borrow::Borrowed;
+use crate::block::light_pins::CallPin;
 use crate::block::state::Access;
 use crate::pointer::handle::Handle;
 use crate::pointer::{Pointer, PointerPointer, PointerType};
@@ -130,13 +131,13 @@ mod sealed {
 pub type Place = &'static str;
 
 /// Lends an argument for `const T*`.
-#[inline]
+#[inline(always)]
 pub fn lend_const<T>(argument: impl ConstPtr<T>, least: usize, place: Place) -> Result<impl Loan> {
     sealed::ConstPtr::lend(argument, least).map_err(|error| error.context(place))
 }
 
 /// Lends an argument for `T*`.
-#[inline]
+#[inline(always)]
 pub fn lend_mut<T>(argument: impl MutPtr<T>, least: usize, place: Place) -> Result<impl Loan> {
     sealed::MutPtr::lend(argument, least).map_err(|error| error.context(place))
 }
@@ -187,28 +188,42 @@ impl Loan for CString {
 /// A pin, and not a guard: one buffer may be passed twice, and a callback may use it.
 pub(super) struct Pinned<'a> {
     address: usize,
-    _pin: Option<Borrowed<&'a Block>>,
+    _pin: Option<CallPin<'a>>,
 }
 
 impl<'a> Pinned<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new<T: Element>(
         pointer: &'a Pointer<T>,
         least: usize,
         needs: Access,
     ) -> Result<Self> {
-        let (address, handle) = (pointer.current_address()?, &pointer.handle);
-        if address == 0 || handle.block.is_none() {
-            return Ok(Self { address, _pin: None });
+        if let Some((block, start)) = pointer.handle.locate(pointer.sizeof(), 0, least) {
+            return Ok(Self {
+                address: block.base() + start,
+                _pin: Some(block.pin_for_call(needs)?),
+            });
         }
-        let (block, _) = handle.span(pointer.sizeof(), 0, least)?;
-        Ok(Self { address, _pin: Some(Borrowed::new(block, Access::Pin, needs)?) })
+        Ok(Self {
+            address: unpinned_address(&pointer.handle, pointer.sizeof(), least)?,
+            _pin: None,
+        })
     }
 
     #[inline]
     fn table<T: Element>(table: &'a Pointer<T>) -> Result<Self> {
         Self::new(table, size_of::<Address>() * table.limit().min(1), Access::Write)
     }
+}
+
+/// A null pointer and a bare address pass as they are. For any other, this finds the error.
+#[inline(never)]
+fn unpinned_address(handle: &Handle, size: usize, least: usize) -> Result<usize> {
+    let address = handle.current_address(size)?;
+    if address != 0 && handle.block.is_some() {
+        handle.span(size, 0, least)?;
+    }
+    Ok(address)
 }
 
 impl Loan for Pinned<'_> {
@@ -274,7 +289,7 @@ macro_rules! lenders {
     )*) => {$($(lenders!(@one $kind $generics $argument, $this, $least, $loan);)+)*};
     (@one $kind:ident [$($generics:tt)*] $argument:ty, $this:ident, $least:pat_param, $loan:expr) => {
         impl<T, $($generics)*> sealed::$kind<T> for $argument {
-            #[inline]
+            #[inline(always)]
             fn lend(self, $least: usize) -> Result<impl Loan> {
                 let $this = self;
                 $loan

@@ -12,6 +12,12 @@ pub(crate) fn coarse_millis() -> u64 {
     now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
 }
 
+/// Nanoseconds since boot.
+pub(crate) fn precise_nanos() -> u64 {
+    let now = read(libc::CLOCK_MONOTONIC);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
 /// Runs `work`, and also returns the processor time that it took, which preemption does not add to.
 pub(crate) fn with_processor_time<R>(work: impl FnOnce() -> R) -> (R, Duration) {
     let spent = || {

@@ -40,10 +40,9 @@ impl<T: Element> Pointer<T> {
 
     /// A copy of the elements from the position to the limit.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let bytes = self.handle.window(Self::SIZE)?.1.len();
-        let mut values =
-            bytemuck::try_zeroed_vec(bytes / Self::SIZE).map_err(|()| Error::allocator(bytes))?;
-        self.get_slice(&mut values)?;
+        let (block, window) = self.handle.window(Self::SIZE)?;
+        let mut values = room_for(window.len())?;
+        block.read_range(window, |bytes| append(&mut values, bytes))?;
         Ok(values)
     }
 
@@ -94,5 +93,24 @@ impl<T: Element> Pointer<T> {
     pub(crate) fn write_slice_at<V: Pod>(&self, offset: i128, values: &[V]) -> Result<()> {
         let (block, span) = self.handle.span(Self::SIZE, offset, size_of_val(values))?;
         Ok(block.write_range(span, |bytes| bytes.copy_from_slice(bytemuck::cast_slice(values)))?)
+    }
+}
+
+/// An empty vector with room for `bytes` bytes.
+#[inline]
+pub(super) fn room_for<T>(bytes: usize) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(bytes / size_of::<T>()).map_err(|_| Error::allocator(bytes))?;
+    Ok(values)
+}
+
+/// Appends the elements that `bytes` holds, aligned or not.
+#[inline]
+pub(super) fn append<T: Pod>(values: &mut Vec<T>, bytes: &[u8]) {
+    match bytemuck::try_cast_slice(bytes) {
+        Ok(elements) => values.extend_from_slice(elements),
+        Err(_) => {
+            values.extend(bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>))
+        }
     }
 }

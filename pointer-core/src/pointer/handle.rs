@@ -80,16 +80,20 @@ impl Handle {
         offset: i128,
         len: usize,
     ) -> Result<(&Block, Range<usize>)> {
-        let from_address = self.position as i128 * size as i128 + offset;
-        if let Some(block) = self.block.as_ref().filter(|_| self.address != 0) {
-            let start = (self.address - block.base()) as i128 + from_address;
-            if let Some(start) = usize::try_from(start).ok().filter(|&start| start <= block.len())
-                && len <= block.len() - start
-            {
-                return Ok((block, start..start + len));
-            }
+        match self.locate(size, offset, len) {
+            Some((block, start)) => Ok((block, start..start + len)),
+            None => Err(self.unreachable(self.position as i128 * size as i128 + offset, len)),
         }
-        Err(self.unreachable(from_address, len))
+    }
+
+    /// Like [`span`](Self::span), with the start alone and without the error.
+    #[inline(always)]
+    pub(crate) fn locate(&self, size: usize, offset: i128, len: usize) -> Option<(&Block, usize)> {
+        let block = self.block.as_ref().filter(|_| self.address != 0)?;
+        let start =
+            (self.address - block.base()) as i128 + self.position as i128 * size as i128 + offset;
+        let start = usize::try_from(start).ok()?;
+        (start.checked_add(len)? <= block.len()).then_some((block, start))
     }
 
     /// The span from the position to the limit.

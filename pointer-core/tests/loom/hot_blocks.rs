@@ -2,6 +2,8 @@
 
 use pointer_core::__internal::modelled::{HEATS_AT_ONCE, OMITS_BARRIER};
 
+use pointer_core::__internal::{Loan, lend_const};
+
 use super::*;
 
 const FREED: i64 = -1;
@@ -18,9 +20,13 @@ fn race_on_hot(single_calls: fn(&LongPointer), other: fn(LongPointer)) {
         bare.with_deallocator(CustomDeallocator::new(move || freed.store(FREED, Relaxed)))
     }
     .unwrap();
-    let alias = pointer.clone();
+    // With this handle left over, only a release can free the word.
+    let (alias, mut kept) = (pointer.clone(), pointer.clone());
     race(move || (0..2).for_each(|_| single_calls(&alias)), || other(pointer));
-    assert_eq!(word.load(Relaxed), FREED, "a store came after the free");
+    if !kept.is_null() {
+        kept.deallocate();
+    }
+    assert_eq!(word.load(Relaxed), FREED, "the free is missing, or a store came after it");
 }
 
 fn get(pointer: &LongPointer) {
@@ -65,6 +71,38 @@ fn no_store_changes_what_a_read_guard_shows() {
             assert_eq!(read(), first);
         });
     });
+}
+
+/// Stands for a C function that is given the pointer, and reads through it.
+fn call(pointer: &LongPointer) {
+    if let Ok(mut loan) = lend_const::<i64>(pointer, 8, "call") {
+        thread::yield_now();
+        // SAFETY: the loan keeps the word.
+        assert_ne!(
+            unsafe { loan.address().cast::<i64>().read_volatile() },
+            FREED,
+            "a call lost its memory"
+        );
+    }
+}
+
+#[test]
+fn a_release_frees_once_the_last_call_has_ended() {
+    model(3, || race_on_hot(call, deallocate));
+    model(2, || {
+        race_on_hot(call, |pointer| {
+            call(&pointer);
+            let _loan = lend_const::<i64>(&pointer, 8, "call");
+            deallocate(pointer.clone());
+        });
+    });
+}
+
+#[test]
+#[should_panic(expected = "a call lost its memory")]
+fn a_release_without_its_barrier_is_caught() {
+    OMITS_BARRIER.set(true);
+    model(3, || race_on_hot(call, deallocate));
 }
 
 #[test]

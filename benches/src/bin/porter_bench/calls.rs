@@ -34,19 +34,24 @@ macro_rules! repeated {
     };
 }
 
+fn turn(pointer: &mut FloatPointer) -> &FloatPointer {
+    pointer.set_position((pointer.position() + 1) % 16)
+}
+
 #[rustfmt::skip]
 pub fn race(java: &Java, results: &mut Results) {
     let mut row = |title: &str, work: &str, case: &mut dyn FnMut(u64) -> Duration| {
         Race::default().add("row/natptr", case).add("row/JavaCPP", java.case(work)).run(results);
         results.compare(title, "row", &[("JavaCPP", AtMost(1.0))]);
     };
-    let [a, b, c] = [4096, 4096, 1].map(|len| FloatPointer::new(len).unwrap());
+    let [mut a, b, c] = [4096 + 16, 4096, 1].map(|len| FloatPointer::new(len).unwrap());
     let (mut few, mut many) = (vec![0.0; 16], vec![0.0; 4096]);
     row("16 floats from a slice", "put 16", repeated!(a.put_slice(black_box(&few)).unwrap()));
     row("16 floats to a slice", "get 16", repeated!(a.get_slice(black_box(&mut few)).unwrap()));
-    row("4,096 floats from a slice", "put 4096", repeated!(a.put_slice(black_box(&many)).unwrap()));
-    row("4,096 floats to a slice", "get 4096", repeated!(a.get_slice(black_box(&mut many)).unwrap()));
-    row("4,096 floats from another pointer", "copy 4096", repeated!(a.copy_from(black_box(&b)).unwrap()));
+    // How two buffers are aligned to each other changes a copy's time by a third, so all 16 ways take turns.
+    row("4,096 floats from a slice", "put 4096", repeated!(turn(&mut a).put_slice(black_box(&many)).unwrap().position()));
+    row("4,096 floats to a slice", "get 4096", repeated!(turn(&mut a).get_slice(black_box(&mut many)).unwrap().position()));
+    row("4,096 floats from another pointer", "copy 4096", repeated!(turn(&mut a).copy_from(black_box(&b)).unwrap().position()));
 
     let mut string = BytePointer::from_string(TEXT).unwrap();
     row("`put_string` of 66 characters", "put string", repeated!(string.put_string(black_box(TEXT)).unwrap().limit()));
@@ -59,7 +64,8 @@ pub fn race(java: &Java, results: &mut Results) {
     let table = PointerPointer::new(3).unwrap();
     table.put(0, &a).unwrap().put(1, &b).unwrap().put(2, &c).unwrap();
     row("A `PointerPointer`'s `get`", "table get", repeated!(black_box(&table).get(1).unwrap().address()));
-    row("Its `put`", "table put", repeated!(black_box(&table).put(1, &b).unwrap()));
+    let mut targets = [&b, &c].into_iter().cycle();
+    row("Its `put`", "table put", repeated!(black_box(&table).put(1, targets.next().unwrap()).unwrap()));
 
     let step = Step::new(0, |value| value + 1).unwrap();
     row("A C call", "call", repeated!(peer_nothing().unwrap()));

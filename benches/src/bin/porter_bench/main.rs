@@ -49,7 +49,7 @@ fn against_release(released: &str, results: &mut Results) {
     let own = std::env::current_exe().unwrap().with_file_name("release_worker");
     let mut workers =
         [Command::new(own), Command::new(released)].map(|mut it| Program::start(&mut it));
-    let turns = [100, 1100, 5000, 20_000, 70_000].map(|calls| {
+    let turns = [100, 5000, 10_000, 20_000, 70_000, 300_000].map(|calls| {
         (
             format!("{calls} single calls and a guard, beside a busy thread"),
             format!("turns of {calls}"),

@@ -13,6 +13,7 @@ pub use self::arrays::StringEntry;
 pub use self::charset::{Charset, CodeUnit};
 pub use self::stream::ByteCursor;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::pointer::access::{append, room_for};
 use crate::pointer::{BytePointer, CharPointer, IntPointer, Pointer};
 
 /// Strings: UTF-8 in a [`BytePointer`], UTF-16 in a [`CharPointer`], UTF-32 in an [`IntPointer`].
@@ -71,9 +72,8 @@ impl<T: CodeUnit> Pointer<T> {
         let (block, start) = self.handle.span(Self::SIZE, 0, 0)?;
         block.read(|bytes| {
             let text = before_zero::<T>(&bytes[start.start..], most)?;
-            let mut units = bytemuck::try_zeroed_vec(text.len() / Self::SIZE)
-                .map_err(|()| Error::allocator(text.len()))?;
-            bytemuck::cast_slice_mut(&mut units).copy_from_slice(text);
+            let mut units = room_for(text.len())?;
+            append(&mut units, text);
             Ok(units)
         })?
     }
