@@ -13,8 +13,7 @@ from pathlib import Path
 FOLDER = Path(__file__).resolve().parent
 sys.path.append(str(FOLDER.parents[1] / "tools/service"))
 
-from service import MIB, print_verdicts
-from survive import child_cgroup
+from service import MIB, child_cgroup, joining, print_verdicts
 
 BUDGET = 128 * MIB
 CONTAINER_LIMIT = 192 * MIB
@@ -25,8 +24,7 @@ MOST_LEFT = 128 << 10
 def run(kind: str, pool: str) -> subprocess.CompletedProcess[str]:
     program = FOLDER / "target/debug/examples/oversized"
     with child_cgroup(CONTAINER_LIMIT) as cgroup:
-        join = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', f"{cgroup}/cgroup.procs"]
-        command = [*join, str(program), kind, str(BUDGET // MIB), pool]
+        command = [*joining(cgroup), str(program), kind, str(BUDGET // MIB), pool]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=1800, check=False)
 
 

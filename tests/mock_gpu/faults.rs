@@ -46,13 +46,15 @@ fn graphs_and_monitoring() -> Result<()> {
     gpu.gpm_sample().and(gpu.processes()).map(drop)
 }
 
+/// Leaves out the files of `/proc`, which the runtime keeps open on purpose.
 fn open_descriptors() -> usize {
-    std::fs::read_dir("/proc/self/fd").unwrap().count()
+    let files = std::fs::read_dir("/proc/self/fd").unwrap();
+    files
+        .filter(|file| !file.as_ref().unwrap().path().read_link().unwrap().starts_with("/proc"))
+        .count()
 }
 
 fn fail_each_call_of(work: fn() -> Result<()>) -> Result<()> {
-    // Opens the kept descriptor, so that it is not taken for a leak.
-    natptr::physical_bytes()?;
     let (descriptors, mut failures) = (open_descriptors(), 0);
     for call in 1.. {
         let failing = mock::get("calls") + call;
