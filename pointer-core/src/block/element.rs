@@ -83,15 +83,15 @@ impl Block {
     #[inline(always)]
     pub(crate) fn load<V: Pod>(&self, offset: usize) -> Result<V, Denied> {
         let Some(at) = self.racy_place::<V>(offset) else { return self.latch().load(offset) };
-        // SAFETY: `racy_place` has checked the address.
-        if self.has_mark(HOT_READS)
-            && let Some(value) = unsafe { self.load_if_hot(at) }
-        {
-            return Ok(value);
+        if self.has_mark(HOT_READS) {
+            // SAFETY: `racy_place` has checked the address.
+            if let Some(value) = unsafe { self.load_if_hot(at) } {
+                return Ok(value);
+            }
         }
-        let value = self.latch().load(offset)?;
         self.count_latched_call();
-        Ok(value)
+        // SAFETY: as above.
+        unsafe { self.latch().load_from(at) }
     }
 
     /// Sets the `V` at `offset`, which lies in the payload, aligned or not.
@@ -101,22 +101,39 @@ impl Block {
             return self.latch().store(offset, value);
         };
         // SAFETY: `racy_place` has checked the address.
-        if !(self.has_mark(HOT_WRITES) && unsafe { self.store_if_hot(at, value) }) {
-            self.latch().store(offset, value)?;
-            self.count_latched_call();
+        if self.has_mark(HOT_WRITES) && unsafe { self.store_if_hot(at, value) } {
+            return Ok(());
         }
-        Ok(())
+        self.count_latched_call();
+        // SAFETY: as above.
+        unsafe { self.latch().store_to(at, value) }
     }
 }
 
 /// These leave a hot block hot wherever they can.
 impl Latched<'_> {
+    /// # Safety
+    /// `at` comes from this block's [`racy_place`](Block::racy_place) for a `V`.
+    #[inline(always)]
+    unsafe fn load_from<V: Pod>(&self, at: *mut u8) -> Result<V, Denied> {
+        // SAFETY: the payload lives on the host. No write guard is open, and the latch keeps
+        // out all other writers but `racy::store`.
+        self.state.allows_host(Access::Read).map(|()| unsafe { racy::load(at) })
+    }
+
+    /// # Safety
+    /// As for [`load_from`](Self::load_from).
+    #[inline(always)]
+    unsafe fn store_to<V: Pod>(&self, at: *mut u8, value: V) -> Result<(), Denied> {
+        // SAFETY: as in `load_from`, and no read guard is open either.
+        self.state.allows_host(Access::Write).map(|()| unsafe { racy::store(at, value) })
+    }
+
     #[inline(always)]
     pub(super) fn load<V: Pod>(&self, offset: usize) -> Result<V, Denied> {
         match self.block().racy_place::<V>(offset) {
-            // SAFETY: the payload lives on the host. No write guard is open, and the latch keeps
-            // out all other writers but `racy::store`.
-            Some(at) => self.state.allows_host(Access::Read).map(|()| unsafe { racy::load(at) }),
+            // SAFETY: `at` is this block's place for a `V`.
+            Some(at) => unsafe { self.load_from(at) },
             None => Ok(bytemuck::pod_read_unaligned(&self.bytes()?[offset..][..size_of::<V>()])),
         }
     }
@@ -124,12 +141,8 @@ impl Latched<'_> {
     #[inline(always)]
     pub(super) fn store<V: Pod>(&mut self, offset: usize, value: V) -> Result<(), Denied> {
         match self.block().racy_place::<V>(offset) {
-            Some(at) => {
-                self.state.allows_host(Access::Write)?;
-                // SAFETY: as in `load`, and no read guard is open either.
-                unsafe { racy::store(at, value) };
-                Ok(())
-            }
+            // SAFETY: `at` is this block's place for a `V`.
+            Some(at) => unsafe { self.store_to(at, value) },
             None => self.bytes_mut().map(|bytes| {
                 bytes[offset..][..size_of::<V>()].copy_from_slice(bytemuck::bytes_of(&value))
             }),

@@ -71,7 +71,7 @@ fn sample_period() -> u32 {
 }
 
 impl Block {
-    /// Counts a call for one element that took the latch. The caller has dropped the latch.
+    /// Counts a call for one element that is about to take the latch.
     #[inline(always)]
     pub(super) fn count_latched_call(&self) {
         #[cfg(loom)]

@@ -4,8 +4,9 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::marks::SLEEPER;
 use super::state::{Access, Denied, State};
-use super::{Block, Owned};
+use super::{Block, Header, Owned};
 
 /// A call on this many bytes takes longer than waking a thread.
 const LONG_CALL_BYTES: usize = 64 << 10;
@@ -13,6 +14,8 @@ const LONG_CALL_BYTES: usize = 64 << 10;
 /// Sole access to a block's state. Dropping it stores `state`.
 pub(super) struct Latched<'a> {
     block: &'a Block,
+    /// The block's header. Reading it from `block` again would have to wait for the latch's exchange.
+    header: &'a Header,
     pub(super) state: State,
 }
 
@@ -20,8 +23,8 @@ impl Drop for Latched<'_> {
     #[inline]
     fn drop(&mut self) {
         // Release publishes the payload and the owned fields to whoever latches next.
-        self.block.header().state.store(self.state.0, Release);
-        if self.block.has_sleeper() {
+        self.header.state.store(self.state.0, Release);
+        if !cfg!(loom) && self.header.marks.load(Relaxed) & SLEEPER != 0 {
             self.block.wake_sleeper();
         }
     }
@@ -53,7 +56,7 @@ impl<'a> Latched<'a> {
     #[inline]
     pub(super) fn with_owned<R>(&mut self, edit: impl FnOnce(&mut Owned) -> R) -> R {
         // SAFETY: the latch is held, and its guard is borrowed mutably.
-        self.block.header().owned.with_mut(|owned| edit(unsafe { &mut *owned }))
+        self.header.owned.with_mut(|owned| edit(unsafe { &mut *owned }))
     }
 
     #[inline]
@@ -83,6 +86,7 @@ impl Block {
     pub(super) fn latch(&self) -> Latched<'_> {
         Latched {
             block: self,
+            header: self.header(),
             state: State(self.try_latch().unwrap_or_else(|| self.wait_for_latch())),
         }
     }

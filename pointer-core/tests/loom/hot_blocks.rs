@@ -99,7 +99,7 @@ fn a_release_frees_once_the_last_call_has_ended() {
 }
 
 #[test]
-#[should_panic(expected = "a call lost its memory")]
+#[should_panic(expected = "the free is missing")]
 fn a_release_without_its_barrier_is_caught() {
     OMITS_BARRIER.set(true);
     model(3, || race_on_hot(call, deallocate));
