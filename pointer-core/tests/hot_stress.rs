@@ -98,11 +98,13 @@ fn a_release_frees_after_the_last_call_and_not_before() {
         let (pointer, calls) = (LongPointer::new_in(512, &budget).unwrap(), AtomicUsize::new(0));
         pointer.put(0, 7).unwrap();
         thread::scope(|threads| {
-            (0..3).for_each(|_| _ = threads.spawn(|| call_until_released(&pointer, &calls)));
+            let callers = [(); 3].map(|()| threads.spawn(|| call_until_released(&pointer, &calls)));
             while calls.load(Relaxed) < 2 * CALLS_TO_HEAT {
                 thread::yield_now();
             }
             pointer.clone().deallocate();
+            // ThreadSanitizer sees a join, but not the wait at the end of the scope.
+            callers.into_iter().for_each(|caller| caller.join().unwrap());
         });
         assert_eq!(budget.used_bytes(), 0);
     }

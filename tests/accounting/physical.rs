@@ -184,6 +184,7 @@ fn shared_memory_counts_and_physical_bytes_leaves_it_out() {
             (libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_POPULATE);
         // SAFETY: this makes a new mapping, at an address that the kernel chooses.
         assert_ne!(
+            // SAFETY: a new anonymous mapping touches no other memory.
             unsafe { libc::mmap(std::ptr::null_mut(), 30 << 20, access, flags, -1, 0) },
             libc::MAP_FAILED
         );
