@@ -132,7 +132,8 @@ impl Bound {
 
 /// Reads one of the kernel's small files, which come whole in a single call.
 fn read_small(file: &Path) -> io::Result<String> {
-    let mut text = vec![0; 8192];
+    // On the heap, each buffer would make another trimmed hole resident, and invite another trim.
+    let mut text = [0; 8192];
     let length = File::open(file)?.read(&mut text)?;
     Ok(String::from_utf8_lossy(&text[..length]).into_owned())
 }
