@@ -156,15 +156,19 @@ fn a_panic_ends_the_refusals() {
 fn a_damaged_tag_loses_its_refund_and_nothing_else() {
     let (budget, bystander) = (tenant(), tenant());
     let kept = inside(&bystander, || bytes(100));
+    // glibc may hand out more than was asked for, and all of a block is charged.
+    let mut charged = 0;
     for damage in [0, 1, 8, 0x4141_4141, u32::MAX] {
         // SAFETY: the four bytes after the usable ones belong to the same block of glibc's.
         unsafe {
             let block = inside(&budget, || libc::malloc(20));
-            block.byte_add(libc::malloc_usable_size(block)).cast::<u32>().write_volatile(damage);
+            let usable = libc::malloc_usable_size(block);
+            charged += usable as u64;
+            block.byte_add(usable).cast::<u32>().write_volatile(damage);
             libc::free(black_box(block));
         }
     }
-    assert_eq!((budget.used_bytes(), bystander.used_bytes()), (5 * 20, kept.len() as u64));
+    assert_eq!((budget.used_bytes(), bystander.used_bytes()), (charged, kept.len() as u64));
 }
 
 #[test]
