@@ -15,18 +15,21 @@ pub(super) const NOTABLE_CHANGE: u64 = 1 << 20;
 
 pub(super) struct Pacing {
     paused_until: AtomicU64,
-    used_at_pause: AtomicU64,
+    /// The fewest used bytes that were seen since the pause began.
+    least_used: AtomicU64,
 }
 
 impl Pacing {
     pub(super) const fn new() -> Self {
-        Self { paused_until: AtomicU64::new(0), used_at_pause: AtomicU64::new(0) }
+        Self { paused_until: AtomicU64::new(0), least_used: AtomicU64::new(0) }
     }
 
     /// Runs `work`, unless it is paused and the `used` bytes have not grown since. If `work` does
     /// not help, it fails with the bytes that are used after it.
     pub(super) fn run<R>(&self, used: u64, work: impl FnOnce() -> Result<R, u64>) -> Option<R> {
-        let has_grown = used.saturating_sub(self.used_at_pause.load(Relaxed)) > NOTABLE_CHANGE;
+        // Growth counts from the lowest figure, since freed memory may have been replaced by new.
+        let has_grown =
+            used.saturating_sub(self.least_used.fetch_min(used, Relaxed)) > NOTABLE_CHANGE;
         if coarse_millis() < self.paused_until.load(Relaxed) && !has_grown {
             return None;
         }
@@ -34,7 +37,7 @@ impl Pacing {
         match result {
             Err(used) if cost > CHEAP => {
                 let pause = (cost * PAUSE_FACTOR).min(LONGEST_PAUSE);
-                self.used_at_pause.store(used, Relaxed);
+                self.least_used.store(used, Relaxed);
                 self.paused_until.store(coarse_millis() + pause.as_millis() as u64, Relaxed);
             }
             _ => self.resume(),
@@ -44,5 +47,19 @@ impl Pacing {
 
     pub(super) fn resume(&self) {
         self.paused_until.store(0, Relaxed);
+    }
+}
+
+#[cfg(all(test, not(loom), not(miri)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_ends_when_memory_grows_back() {
+        let pacing = Pacing::new();
+        pacing.paused_until.store(u64::MAX, Relaxed);
+        pacing.least_used.store(90 << 20, Relaxed);
+        let runs = [90, 30, 90].map(|mib| pacing.run(mib << 20, || Ok(())).is_some());
+        assert_eq!(runs, [false, false, true]);
     }
 }

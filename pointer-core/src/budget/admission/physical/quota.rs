@@ -113,7 +113,10 @@ impl Fresh {
         let is_tight = Gauge { used: used.saturating_add(wanted), ..reading.gauge }
             .has_less_room_than_one_in(4);
         let recount = || if unwritten::recount() < unwritten { Ok(()) } else { Err(used) };
-        if unwritten > 0 && is_tight && RECOUNTS.run(used, recount).is_some() {
+        if unwritten == 0 || !is_tight {
+            // The next shortage may be about other blocks than the last recount saw.
+            RECOUNTS.resume();
+        } else if RECOUNTS.run(used, recount).is_some() {
             reading = Reading::take(limit)?;
         }
         // Half the room, so that readings come closer together as it shrinks.
