@@ -1,16 +1,22 @@
 #!/usr/bin/env bash
-# Part of the GPU bundle. Prints the GPU rows, with PyTorch's if it is installed, then the host rows.
+# Part of the GPU bundle. Replays the traces, or those given as arguments, beside PyTorch's allocator
+# if that is installed. Without arguments it goes on to the other GPU rows and the host rows.
 set -euo pipefail
-cd "$(dirname "$0")"
+here=$(dirname "$0")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-touch "$scratch/peers.csv"
 if torch=$(python3 -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])' 2>/dev/null); then
-  nvcc -O2 -std=c++17 -cudart shared -I"$torch/include" torch_allocator.cpp -o "$scratch/torch_allocator" \
-    -L"$torch/lib" -lc10 -lc10_cuda -Xlinker -rpath="$torch/lib"
-  "$scratch/torch_allocator" >"$scratch/peers.csv"
+  export TORCH_ALLOCATOR=$scratch/torch_allocator.so
+  nvcc -O2 -std=c++17 -shared -Xcompiler -fPIC -cudart shared -I"$torch/include" "$here/torch_allocator.cpp" \
+    -o "$TORCH_ALLOCATOR" -L"$torch/lib" -lc10 -lc10_cuda -Xlinker -rpath="$torch/lib"
 fi
-./gpu_bench "$scratch/peers.csv"
+if (($#)); then
+  "$here/trace_bench" "$@"
+  exit
+fi
+"$here/trace_bench" "$here"/traces/*.txt
+echo
+"$here/gpu_bench"
 printf '\n%s, %s threads per core\n\n' "$(lscpu | sed -n 's/^Model name: *//p')" "$(lscpu | sed -n 's/^Thread(s) per core: *//p')"
-./host_bench
+"$here/host_bench"

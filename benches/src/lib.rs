@@ -111,6 +111,11 @@ pub struct Results {
 }
 
 impl Results {
+    /// Adds more rounds of a case.
+    pub fn record(&mut self, case: &str, nanos: Vec<f64>) {
+        self.nanos.entry(case.into()).or_default().extend(nanos);
+    }
+
     /// Adds the `case,nanoseconds` lines of a peer that runs in a process of its own.
     pub fn record_file(&mut self, path: &str) -> Result<(), String> {
         let text = std::fs::read_to_string(path).map_err(|cause| format!("{path}: {cause}"))?;

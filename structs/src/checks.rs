@@ -15,12 +15,18 @@ pub(crate) fn about(name: &str) -> impl FnOnce(Error) -> Error {
     move |error| error.context(name)
 }
 
-/// Allocates what only a pointer field is to hold. In the caller's scope it would pile up, or be
-/// released before its struct.
-#[cfg(any(feature = "npp", feature = "nvml"))]
-pub(crate) fn unscoped<T>(allocate: impl FnOnce() -> T) -> T {
+/// For allocating what only a pointer field or a graph is to hold. In the caller's scope it would
+/// pile up, or be released before its holder.
+pub(crate) fn unscoped_from_here() -> pointer_core::PointerScope {
     let scope = pointer_core::PointerScope::open();
     scope.extend();
+    scope
+}
+
+/// Runs `allocate` under [`unscoped_from_here`].
+#[cfg(any(feature = "npp", feature = "nvml"))]
+pub(crate) fn unscoped<T>(allocate: impl FnOnce() -> T) -> T {
+    let _scope = unscoped_from_here();
     allocate()
 }
 

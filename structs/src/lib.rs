@@ -13,14 +13,6 @@ pub mod nvml;
 #[cfg(feature = "nvrtc")]
 pub mod nvrtc;
 
-#[cfg(feature = "cuda")]
-mod adapted;
 mod checks;
-#[rustfmt::skip]
-mod generated;
-mod dispatch;
 mod handle;
 mod loader;
-mod locations;
-mod status;
-mod version;

@@ -17,15 +17,17 @@ built() {
 }
 
 programs=$(built --features nppif,nppig --test gpu \
-  --example tour --example saxpy --example npp_pipeline --example gpu_monitor)
+  --example tour --example saxpy --example npp_pipeline --example gpu_monitor \
+  --example pytorch_allocator)
+programs+=$'\n'${CARGO_TARGET_DIR:-target}/release/examples/libpytorch_allocator.so
 if [ $# = 1 ]; then
-  programs+=$'\n'$(cd benches && built --features gpu --bins)
-  cp benches/gpu/* "$bundle"
+  programs+=$'\n'$(cd benches && built --features gpu --bin gpu_bench --bin trace_bench --bin host_bench)
+  cp -r benches/gpu/* "$bundle"
 fi
 while read -r program; do
   name=$(basename "$program")
   strip -o "$bundle/${name/#gpu-*/gpu_tests}" "$program"
 done <<<"$programs"
-cp tests/gpu/run.sh "$bundle"
+cp tests/gpu/run.sh examples/pytorch/{shim.cpp,train.py} "$bundle"
 git describe --always --dirty >"$bundle/commit" 2>/dev/null || echo unknown >"$bundle/commit"
 du -sh "$bundle"

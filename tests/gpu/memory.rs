@@ -4,9 +4,7 @@ use natptr::cuda::*;
 use natptr::prelude::*;
 use natptr::{ErrorKind, nvml};
 
-use crate::{MIB, on_gpu};
-
-type Bytes = DevicePointer<u8>;
+use crate::{Bytes, MIB, on_gpu};
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
@@ -73,13 +71,12 @@ fn the_report_agrees_with_nvml() {
         };
 
         let plain = Bytes::new(301 * MIB + 5, &device)?;
-        assert_growth(301 * MIB + 5, 2 * MIB);
+        assert_growth(302 * MIB, 0);
         drop(plain);
         natptr::deallocate_references();
-        // The driver's pool grows in larger steps.
         drop(Bytes::new_on(96 * MIB, &stream)?);
         stream.synchronize()?;
-        assert_growth(96 * MIB, 32 * MIB);
+        assert_growth(96 * MIB, 0);
         empty_cache();
         assert_growth(0, 0);
         Ok(())
@@ -109,7 +106,7 @@ fn memory_dropped_on_a_fresh_thread_is_freed_and_leaves_no_context() {
 fn no_budget_reads_what_another_left() {
     on_gpu(|device, budget| {
         let stream = Stream::new(&device)?;
-        // Once through natptr's cache, and once through the driver's pool.
+        // Once through the pool's pages, and once through segments.
         for limit in [cache_limit(), 0] {
             let previous = cache_limit();
             set_cache_limit(limit);
@@ -123,6 +120,85 @@ fn no_budget_reads_what_another_left() {
             set_cache_limit(previous);
         }
         Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn holes_count_against_the_roots_limit() {
+    on_gpu(|device, _| {
+        let (stream, limit) = (Stream::new(&device)?, 4096 * MIB as u64);
+        drop(Bytes::new_on(1, &stream)?);
+        empty_cache();
+        let free = || device.free_and_total_bytes().unwrap().0;
+        let (at_start, mut taken, mut large) = (free(), 0, Vec::new());
+        Budget::root().set_limit_for(device.memory_kind(), Some(limit));
+        let mut small: Vec<_> = std::iter::from_fn(|| Bytes::new_on(MIB, &stream).ok()).collect();
+        for round in 0..small.len() {
+            drop(small.swap_remove(round.wrapping_mul(2_654_435_761) % small.len()));
+            if round % 256 == 255 {
+                large.extend(std::iter::from_fn(|| Bytes::new_on(64 * MIB, &stream).ok()));
+                taken = taken.max(at_start - free());
+            }
+        }
+        Budget::root().set_limit_for(device.memory_kind(), None);
+        assert!(large.len() >= 63 && taken <= limit, "{} blocks, {taken} bytes", large.len());
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn idle_memory_goes_back_by_itself() {
+    on_gpu(|device, _| {
+        let stream = Stream::new(&device)?;
+        drop((Bytes::new_on(512 * MIB, &stream)?, device.pinned::<u8>(MIB)?));
+        let (free, start) = (device.free_and_total_bytes()?.0, std::time::Instant::now());
+        let is_cached = |kind| Budget::root().usage(kind).cached_bytes() > 0;
+        while is_cached(device.memory_kind()) || is_cached(MemoryKind::Pinned) {
+            assert!(start.elapsed().as_secs() < 120);
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+        println!("gone after {:.1?}", start.elapsed());
+        assert!(device.free_and_total_bytes()?.0 >= free + 512 * MIB as u64);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn tiny_blocks_are_bounded_when_overhead_counts() {
+    on_gpu(|device, budget| {
+        let stream = Stream::new(&device)?;
+        budget.set_count_overhead(true);
+        budget.set_limit_for(device.memory_kind(), Some(MIB as u64));
+        for len in [0, 1] {
+            let blocks = std::iter::from_fn(|| Bytes::new_unzeroed_on(len, &stream).ok());
+            assert_eq!(blocks.take(MIB).collect::<Vec<_>>().len(), MIB / 512);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn the_generated_functions_charge_the_budget() {
+    on_gpu(|device, budget| {
+        let (kind, mut pitch) = (device.memory_kind(), 0usize);
+        let [mut plain, mut pitched, mut host] = [(); 3].map(|()| BytePointer::null());
+        budget.set_limit_for(kind, Some(2 * MIB as u64));
+        set_charge_c_allocations(true);
+        let outcome = (|| unsafe {
+            cudaMalloc(&mut plain, MIB)?;
+            cudaMallocPitch(&mut pitched, &mut pitch, 600, 10)?;
+            cudaMallocHost(&mut host, 64)?;
+            let used = [kind, MemoryKind::Pinned].map(|kind| budget.usage(kind).used_bytes());
+            assert_eq!(used, [(MIB + 10 * pitch) as u64, 64]);
+            assert_eq!(cuMemAlloc(&mut 0u64, MIB).unwrap_err().kind(), ErrorKind::LimitExceeded);
+            cudaFree(&plain).and(cudaFree(&pitched)).and(cudaFreeHost(&host))
+        })();
+        set_charge_c_allocations(false);
+        outcome
     });
 }
 

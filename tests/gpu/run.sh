@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs what bundle.sh put beside it. It needs a GPU with its driver, CUDA's libraries (cudart, NVRTC,
-# NPP), compute-sanitizer and the Vulkan loader. `run.sh --no-bench` leaves the benchmarks out.
+# NPP), compute-sanitizer and the Vulkan loader. The benchmarks, which `run.sh --no-bench` leaves out,
+# also need nvcc, PyTorch and transformers.
 set -uo pipefail
 cd "$(dirname "$0")" || exit
 scratch=$(mktemp -d)
@@ -48,10 +49,14 @@ step "saxpy" ./saxpy
 step "npp_pipeline" "${pipeline[@]}"
 step "npp_pipeline over its budget" pipeline_is_refused
 step "gpu_monitor against nvidia-smi" monitor_agrees_with_smi
+# The tests provoke errors of the API on purpose, and one makes a kernel fault.
+step "GPU tests under compute-sanitizer" sanitized --report-api-errors no ./gpu_tests --ignored --test-threads 1 \
+  --skip after_a_fault
 step "saxpy under compute-sanitizer" sanitized ./saxpy
 step "npp_pipeline under compute-sanitizer" sanitized "${pipeline[@]}"
 step "gpu_monitor under compute-sanitizer" sanitized ./gpu_monitor
 if [ "${1:-}" != --no-bench ] && [ -x gpu_bench ]; then
+  step "GPT-2 on natptr's allocator" ./train.py ./libpytorch_allocator.so
   step "benchmarks" ./gpu_bench.sh
 fi
 

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use natptr::cuda::*;
@@ -6,7 +6,7 @@ use natptr::prelude::*;
 use natptr::{ErrorKind, Result, nvrtc};
 
 use crate::kernels::Kernels;
-use crate::{MIB, on_gpu};
+use crate::{Bytes, MIB, Sleeper, compiled, on_gpu};
 
 /// Writes a tag, dawdles, and counts the words that no longer hold it.
 const STAMP: &str = r#"
@@ -17,7 +17,7 @@ extern "C" __global__ void stamp(volatile unsigned* block, unsigned len, unsigne
 }"#;
 
 fn stamp_kernel(device: &Device) -> Result<Kernel> {
-    Library::load(device, &nvrtc::compile(STAMP, device, &[])?)?.kernel("stamp")
+    compiled(device, STAMP, "stamp")
 }
 
 #[test]
@@ -35,15 +35,16 @@ fn blocks_pass_between_two_busy_streams_uncorrupted() {
         let corrupted =
             || Ok::<_, natptr::Error>(counters[0].to_vec()?[0] + counters[1].to_vec()?[0]);
 
-        let (mut last_side, mut handovers) = (HashMap::new(), 0);
+        // Each block comes from one stream and is used on the other.
+        let mut addresses = HashSet::new();
         for tag in 0..4000u32 {
             let (side, len) = (tag as usize % 2, [64, 4096, 60_000][tag as usize % 3]);
-            let block = DevicePointer::<u32>::new_unzeroed_on(len, &streams[side])?;
+            let block = DevicePointer::<u32>::new_unzeroed_on(len, &streams[tag as usize / 2 % 2])?;
             launch(side, Arg::write(&block), len as u32, tag)?;
-            handovers += usize::from(last_side.insert(block.address(), side) == Some(1 - side));
+            addresses.insert(block.address());
         }
-        println!("{handovers} blocks changed streams");
-        assert!(handovers > 3900);
+        println!("4000 blocks had {} addresses", addresses.len());
+        assert!(addresses.len() < 3000, "memory was reused");
         assert_eq!(corrupted()?, 0);
 
         // The same launches do corrupt a block whose bare address hides it from the ordering.
@@ -134,21 +135,36 @@ fn bad_code_is_an_error_that_says_why() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn a_copy_and_another_streams_capture_leave_each_other_alone() {
+fn hundreds_of_pinned_copies_queue_up_behind_a_kernel() {
     on_gpu(|device, _| {
-        let (kernels, stream, captured) =
-            (Kernels::load(&device)?, Stream::new(&device)?, Stream::new(&device)?);
-        let (host, memory) = (device.pinned::<u8>(8)?, DevicePointer::<u8>::new_on(8, &stream)?);
-        stream.fill(&memory, 7)?;
-        kernels.spin(&stream, Duration::from_millis(300))?;
+        let (stream, target, source) =
+            (Stream::new(&device)?, Bytes::new(1, &device)?, device.pinned::<u8>(1)?);
+        let sleeper = Sleeper::load(&device)?;
+        sleeper.occupy(&stream, Duration::from_secs(2))?;
+        let kernels_end = stream.record()?;
+        (0..400).try_for_each(|_| stream.copy(&target, &source))?;
+        assert!(!kernels_end.is_done()?);
+        stream.synchronize()
+    });
+}
 
-        let (_entered, mut graph) = (device.enter()?, CUgraph::null());
-        unsafe { cuStreamBeginCapture(&captured.as_raw(), CU_STREAM_CAPTURE_MODE_GLOBAL)? };
-        stream.copy(&host, &memory)?;
-        assert!(!stream.is_idle()?);
-        assert_eq!(host.get(0).unwrap_err().kind(), ErrorKind::Borrowed);
-        stream.synchronize()?;
-        assert_eq!(host.get(0)?, 7);
-        unsafe { cuStreamEndCapture(&captured.as_raw(), &mut graph).and(cuGraphDestroy(&graph)) }
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_kernel_gets_more_than_48_kib_of_shared_memory() {
+    const SOURCE: &str = r#"extern "C" __global__ void last(char* out, int len) {
+        extern __shared__ volatile char room[];
+        room[len - 1] = 5;
+        *out = room[len - 1];
+    }"#;
+    on_gpu(|device, _| {
+        let (kernel, out) = (compiled(&device, SOURCE, "last")?, Bytes::new(1, &device)?);
+        let launch = |len: u32| unsafe {
+            let config = LaunchConfig::linear(1, 1).with_shared_bytes(len);
+            kernel.launch(device.default_stream(), config, &[Arg::write(&out), Arg::value(&len)])
+        };
+        launch(49 << 10)?;
+        assert_eq!(out.to_vec()?, [5]);
+        assert_eq!(launch(1 << 20).unwrap_err().kind(), ErrorKind::InvalidArgument);
+        Ok(())
     });
 }

@@ -23,7 +23,7 @@ fn sizes_and_ranges() {
         assert_fails(
             DevicePointer::<u8>::new_on(isize::MAX as usize, &stream),
             OutOfMemory,
-            "cuMemAllocAsync",
+            "cuMemAlloc",
         );
         assert_eq!(DevicePointer::<u8>::new(0, &device)?.zero()?.to_vec()?.len(), 0);
         assert_eq!(DevicePointer::<u8>::new_on(0, &stream)?.to_vec()?.len(), 0);

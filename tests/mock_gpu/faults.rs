@@ -7,7 +7,7 @@ use natptr::npp::NppStreamContext;
 use natptr::prelude::*;
 use natptr::{ErrorKind, Result, nvml};
 
-use crate::mock::{self, assert_nothing_is_left, with_mock};
+use crate::mock::{self, assert_nothing_is_left, eventually, with_mock};
 
 fn memory_and_kernels() -> Result<()> {
     let device = Device::new(1)?;
@@ -31,6 +31,21 @@ fn memory_and_kernels() -> Result<()> {
         cudaAccessPolicyWindow::try_default()?.set_base_ptr(&plain)?.set_num_bytes(64)?,
     )?;
     NppStreamContext::for_stream(&first).map(drop)
+}
+
+fn captures() -> Result<()> {
+    let device = Device::new(0)?;
+    let (host, stream) = (device.pinned::<u8>(64)?, Stream::new(&device)?);
+    let (graph, ()) = Graph::capture(&device, |stream| {
+        let scratch = DevicePointer::<u8>::new_on(64, stream)?;
+        stream.fill(&scratch, 3)?;
+        stream.copy(&host, &scratch)
+    })?;
+    graph.instantiate()?.launch(&stream)?;
+    stream.synchronize()?;
+    eventually(|| host.get(63).is_ok());
+    assert_eq!(host.get(63)?, 3);
+    Ok(())
 }
 
 fn graphs_and_monitoring() -> Result<()> {
@@ -83,6 +98,11 @@ fn fail_each_call_of(work: fn() -> Result<()>) -> Result<()> {
 #[test]
 fn memory_and_kernels_survive_each_failure() {
     with_mock(|_| fail_each_call_of(memory_and_kernels));
+}
+
+#[test]
+fn captures_survive_each_failure() {
+    with_mock(|_| fail_each_call_of(captures));
 }
 
 #[test]

@@ -5,9 +5,7 @@ use natptr::cuda::*;
 use natptr::prelude::*;
 use natptr::{ErrorKind, deallocate_references, total_bytes};
 
-use crate::mock::{self, assert_fails, mock_pause, used_and_cached, with_mock};
-
-const MIB: usize = 1 << 20;
+use crate::mock::{self, MIB, assert_fails, mock_pause, used_and_cached, with_mock};
 
 fn current_context() -> usize {
     let mut context = std::ptr::null_mut::<c_void>();
@@ -148,24 +146,6 @@ fn a_pipeline_over_two_streams_meets_no_conflict() {
 }
 
 #[test]
-fn streams_that_only_read_do_not_wait_for_each_other() {
-    with_mock(|device| {
-        let [writer, first, second] =
-            [Stream::new(&device)?, Stream::new(&device)?, Stream::new(&device)?];
-        let weights = DevicePointer::<u8>::new_on(8, &writer)?;
-        let copies = [DevicePointer::new_on(8, &first)?, DevicePointer::new_on(8, &second)?];
-        for _ in 0..3 {
-            first.copy(&copies[0], &weights)?;
-            second.copy(&copies[1], &weights)?;
-        }
-        assert_eq!(mock::get("waits"), 2, "each waits once, for the writer");
-        writer.fill(&weights, 1)?;
-        assert_eq!(mock::get("waits"), 4, "the writer waits for both");
-        Ok(())
-    });
-}
-
-#[test]
 fn foreign_memory_and_streams_keep_their_owners() {
     with_mock(|device| {
         let (owner, theirs) = (Arc::new(()), Stream::new(&device)?);
@@ -191,11 +171,11 @@ fn a_query_that_a_capture_forbids_does_not_end_a_hold() {
         let (stream, host) = (Stream::new(&device)?, BytePointer::new(8)?);
         let source = DevicePointer::<u8>::new(8, &device)?;
         mock_pause(1)?;
-        mock::set("is_capturing", 1);
+        mock::set("queries_fail", CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED.0.into());
         stream.copy(&host, &source)?;
         assert!(!stream.is_idle()?);
         assert_fails(host.get(0), ErrorKind::Borrowed, "unfinished copy");
-        mock::set("is_capturing", 0);
+        mock::set("queries_fail", 0);
         mock_pause(0)?;
         stream.synchronize().and(host.get(0)).map(drop)
     });

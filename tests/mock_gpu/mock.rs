@@ -1,10 +1,10 @@
-//! Builds `driver.c`, loads it in place of NVIDIA's libraries, and steers it.
+//! Builds the files in `driver`, loads it in place of NVIDIA's libraries, and steers it.
 
 use std::process::Command;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use natptr::cuda::{Device, LIBCUDA, empty_cache};
+use natptr::cuda::*;
 use natptr::nvml::LIBNVML;
 use natptr::prelude::*;
 use natptr::{Error, ErrorKind, Result, c_library};
@@ -14,18 +14,26 @@ use crate::process::isolated;
 c_library! {
     unsafe extern LIBCUDA {
         pub safe fn mock_pause(on: i32);
+        pub safe fn mock_open_gates();
     }
 }
+
+pub type Bytes = DevicePointer<u8>;
+
+pub const MIB: usize = 1 << 20;
 
 /// Runs `body` in a process of its own, and then checks that nothing was left behind.
 pub fn with_mock(body: impl FnOnce(Device) -> Result<()>) {
     isolated(|| {
         let file = format!("{}/mock-driver-{}.so", env!("CARGO_TARGET_TMPDIR"), std::process::id());
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mock_gpu/driver.c");
-        let built =
-            Command::new("cc").args(["-shared", "-fPIC", "-pthread", source, "-o", &file]).status();
-        assert!(built.unwrap().success());
-        unsafe { LIBCUDA.load_from(&file).and(LIBNVML.load_from(&file))? };
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mock_gpu/driver");
+        let sources = ["code.c", "contexts.c", "memory.c", "nvml.c", "streams.c"];
+        let mut compiler = Command::new("cc");
+        compiler.current_dir(folder).args(["-shared", "-fPIC", "-pthread", "-o", &file]);
+        assert!(compiler.args(sources).status().unwrap().success());
+        for library in [&LIBCUDA, &LIBCUDART, &LIBNVML] {
+            unsafe { library.load_from(&file)? };
+        }
         std::fs::remove_file(file).unwrap();
 
         body(Device::new(0)?)?;
@@ -72,6 +80,38 @@ pub fn set(name: &str, value: i64) {
 pub fn used_and_cached(kind: MemoryKind) -> (u64, u64) {
     let usage = Budget::root().usage(kind);
     (usage.used_bytes(), usage.cached_bytes())
+}
+
+pub fn in_budget<T>(budget: &Budget, allocate: impl FnOnce() -> T) -> T {
+    let _entered = budget.enter();
+    allocate()
+}
+
+/// Waits for something that another thread brings about. The test's alarm ends a wait in vain.
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    while !holds() {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// The mock's only kernel.
+pub struct Store(pub Kernel);
+
+impl Store {
+    pub fn load(device: &Device) -> Result<Self> {
+        Library::load(device, &Image::from_ptx("")?)?.kernel("store").map(Self)
+    }
+
+    /// Sets the first byte of `target`.
+    pub fn put(&self, stream: &Stream, target: &impl PointerType, byte: i32) -> Result<()> {
+        let arguments = [Arg::write(target), Arg::value(&byte)];
+        unsafe { self.0.launch(stream, LaunchConfig::linear(1, 1), &arguments) }
+    }
+
+    /// Keeps `stream` busy until `mock_open_gates`.
+    pub fn occupy(&self, stream: &Stream) -> Result<()> {
+        self.put(stream, &Bytes::null(), -1)
+    }
 }
 
 /// Checks the kind of an error, and that its message has `words`.

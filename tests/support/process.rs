@@ -29,7 +29,12 @@ pub fn alone_with(variables: &[(&str, &str)], body: impl FnOnce()) {
         return;
     }
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    command.args([
+        std::thread::current().name().unwrap(),
+        "--exact",
+        "--include-ignored",
+        "--nocapture",
+    ]);
     for name in ["NATPTR_MAX_BYTES", "NATPTR_MAX_PHYSICAL_BYTES", "NATPTR_MAX_RETRIES"] {
         command.env_remove(name);
     }
@@ -61,4 +66,10 @@ pub fn scratch_folder(name: &str) -> std::path::PathBuf {
     _ = std::fs::remove_dir_all(&folder);
     std::fs::create_dir(&folder).unwrap();
     folder.into()
+}
+
+/// Ends the process of [`alone`] at once, as a return from `main` does.
+pub fn pass_and_exit() -> ! {
+    println!("{CASE} passed");
+    std::process::exit(0)
 }

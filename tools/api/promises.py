@@ -25,7 +25,7 @@ _RESERVED = re.compile(r"(\w+_)?(reserved|nReserved)\d*(_\d+)?")
 
 
 def is_generated(item: Item) -> bool:
-    return "/src/generated/" in item.file
+    return "/src/generated/" in item.file or "/sys/" in item.file
 
 
 def is_reserved(owner: str, item: Item) -> bool:

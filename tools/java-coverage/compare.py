@@ -60,7 +60,7 @@ def members(body: str) -> Iterator[str]:
 
 def rust_names() -> Names:
     """Every name in the committed generated code."""
-    text = "".join(file.read_text() for file in (STRUCTS / "src/generated").rglob("*.rs"))
+    text = "".join(file.read_text() for file in STRUCTS.glob("src/*/sys/**/*.rs"))
     bodies = re.findall(
         r"^    pub (?:struct|union) (\w+)(?:;| \{\n(.*?)^    \})", text, re.MULTILINE | re.DOTALL
     )

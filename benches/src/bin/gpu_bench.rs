@@ -1,4 +1,4 @@
-//! The GPU rows. Each argument is a file of a peer's results; `gpu_bench.sh` passes PyTorch's.
+//! The GPU rows, apart from those of `trace_bench`.
 
 use std::error::Error;
 use std::ffi::c_void;
@@ -6,14 +6,12 @@ use std::hint::black_box;
 use std::ptr::null_mut;
 use std::time::Duration;
 
-use cudarc::driver::{CudaContext, sys};
-use natptr::Budget;
+use cudarc::driver::sys;
 use natptr::cuda::{Arg, Device, DevicePointer, Image, LaunchConfig, Library, Stream, empty_cache};
 use natptr_benches::Target::{AtMost, None as Shown, TimesFaster};
 use natptr_benches::{Race, Results, timed};
 
 const MIB: usize = 1 << 20;
-const SIZES: [(&str, usize); 3] = [("256 B", 256), ("1 MiB", MIB), ("64 MiB", 64 * MIB)];
 const PTX: &str = ".version 7.0\n.target sm_70\n.address_size 64\n\
     .visible .entry nothing(.param .u64 memory, .param .u32 len) { ret; }";
 
@@ -30,36 +28,6 @@ fn raw(stream: &Stream) -> sys::CUstream {
 fn drained(stream: &Stream, time: Duration) -> Duration {
     stream.synchronize().unwrap();
     time
-}
-
-fn device_allocation(stream: &Stream, results: &mut Results) -> Result<(), Box<dyn Error>> {
-    let (theirs, raw) = (CudaContext::new(0)?.new_stream()?, raw(stream));
-    for (size, bytes) in SIZES {
-        let name = |peer| format!("device {size}/{peer}");
-        let mut race = Race::default();
-        race.add(name("natptr"), |count| {
-            timed(count, || {
-                _ = black_box(
-                    &DevicePointer::<u8>::new_unzeroed_on(black_box(bytes), stream).unwrap(),
-                )
-            })
-        });
-        // Neither of these synchronises, since that would make the driver's pool give its memory up.
-        race.add(name("cuMemAllocAsync"), |count| {
-            let mut address = 0;
-            // SAFETY: the block is freed once, on its stream.
-            timed(count, || unsafe {
-                ok(sys::cuMemAllocAsync(&mut address, bytes, raw));
-                ok(sys::cuMemFreeAsync(address, raw));
-            })
-        });
-        // SAFETY: the memory is never read.
-        race.add(name("cudarc"), |count| {
-            timed(count, || drop(unsafe { theirs.alloc::<u8>(bytes) }.unwrap()))
-        });
-        race.run(results);
-    }
-    Ok(())
 }
 
 fn pinned_allocation(device: &Device, results: &mut Results) {
@@ -147,24 +115,13 @@ fn launches_and_copies(stream: &Stream, results: &mut Results) -> natptr::Result
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut results = Results::default();
-    std::env::args().skip(1).try_for_each(|path| results.record_file(&path))?;
     let device = Device::new(0)?;
     let (stream, _entered) = (Stream::new(&device)?, device.enter()?);
-    Budget::root().set_limit_for(device.memory_kind(), Some(1 << 30));
-    device_allocation(&stream, &mut results)?;
     pinned_allocation(&device, &mut results);
     launches_and_copies(&stream, &mut results)?;
     empty_cache();
 
     results.print_header();
-    for (size, _) in SIZES {
-        let peers = [("PyTorch", TimesFaster(4.0)), ("cuMemAllocAsync", Shown), ("cudarc", Shown)];
-        results.compare(
-            &format!("Device allocate and free, {size}"),
-            &format!("device {size}"),
-            &peers,
-        );
-    }
     results.compare(
         "Pinned allocate and free, 1 MiB",
         "pinned",

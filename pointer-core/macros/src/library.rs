@@ -58,6 +58,7 @@ fn library_static(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<TokenSt
 /// How one argument gets from the Rust caller to C and back.
 #[derive(Default)]
 struct Parameter {
+    name: TokenStream,
     declared: TokenStream,
     before: TokenStream,
     c_type: TokenStream,
@@ -74,6 +75,7 @@ fn function(rt: &TokenTree, library: &Path, input: ParseStream<'_>) -> syn::Resu
     let mut attributes = input.call(Attribute::parse_outer)?;
     let link_name = take_attributes(&mut attributes, "link_name").pop();
     let link_with = take_attributes(&mut attributes, "link_with").pop();
+    let hook = take_attributes(&mut attributes, "__hook").pop();
     let visibility: Visibility = input.parse()?;
     let is_safe = input.parse::<Option<safe>>()?.is_some();
     let unsafety = (!is_safe).then(|| input.parse::<Token![unsafe]>()).transpose();
@@ -113,6 +115,22 @@ fn function(rt: &TokenTree, library: &Path, input: ParseStream<'_>) -> syn::Resu
         (part(|p| &p.declared), part(|p| &p.before), part(|p| &p.after));
     let (c_types, passed) = (part(|p| &p.c_type), part(|p| &p.passed));
     let (address, value) = (local("address"), local("value"));
+    let function = quote!(::core::mem::transmute::<_, unsafe extern "C" fn(#(#c_types),*) -> #c_returned>(#address));
+    let call = match hook {
+        None => quote!(unsafe { #function(#(#passed),*) }),
+        // natptr's own bindings use this. The hook sees the arguments as C gets them, and may refuse the call.
+        Some(attribute) => {
+            let (hook, begun) = (&attribute.meta.require_list()?.tokens, local("begun"));
+            let names: Vec<_> = part(|p| &p.name).collect();
+            quote!(unsafe {
+                let (#(#names,)*) = (#(#passed,)*);
+                let #begun = #hook?;
+                let #value = #function(#(#names),*);
+                #begun.end(#value.0 == 0);
+                #value
+            })
+        }
+    };
     Ok(quote! {
         #attributes
         #safety
@@ -123,9 +141,7 @@ fn function(rt: &TokenTree, library: &Path, input: ParseStream<'_>) -> syn::Resu
             static SYMBOL: #rt::__internal::Symbol = #rt::__internal::Symbol::UNRESOLVED;
             #(#before)*
             let #address = SYMBOL.#resolve?;
-            let #value = unsafe {
-                ::core::mem::transmute::<_, unsafe extern "C" fn(#(#c_types),*) -> #c_returned>(#address)(#(#passed),*)
-            };
+            let #value = #call;
             #(#after)*
             #result
         }
@@ -160,15 +176,16 @@ fn parameter(
         before: quote!(let mut #held = #internal::#lend?;),
         c_type: quote!(*mut ::core::ffi::c_void),
         passed: quote!(#internal::Loan::address(&mut #held)),
-        after: quote!(),
+        ..Parameter::default()
     };
-    Ok(match &ctype {
+    let parameter = match &ctype {
         _ if is_out => Parameter {
             declared: quote!(#name: impl #rt::ffi::Out<#stored>),
             before: quote!(let mut #held = #internal::load(&#name, #place)?;),
             c_type: quote!(*mut #stored),
             passed: quote!(&raw mut #held),
             after: quote!(#internal::store(#name, #held, #place)?;),
+            ..Parameter::default()
         },
         CType::Value(_) | CType::Char => Parameter {
             declared: quote!(#name: #stored),
@@ -189,7 +206,7 @@ fn parameter(
                 before: quote!(let #held = #internal::by_value(#name, #place)?;),
                 c_type: quote!(::core::mem::MaybeUninit<#abi>),
                 passed: quote!(#internal::Aggregate::into_abi(#held)),
-                after: quote!(),
+                ..Parameter::default()
             }
         }
         CType::Function(alias) => lent(quote!(&#alias), quote!(lend_function(#name, #place))),
@@ -226,7 +243,8 @@ fn parameter(
         CType::Void | CType::Array { .. } => {
             return Err(syn::Error::new(span, "C takes this by pointer"));
         }
-    })
+    };
+    Ok(Parameter { name: quote!(#name), ..parameter })
 }
 
 /// The Rust return type, the C one, and the expression that makes the first of the second.

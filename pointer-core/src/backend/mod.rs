@@ -7,16 +7,20 @@
 //! | keep freed blocks for reuse, still under the root's limit | [`cache`] |
 //! | keep a block alive while a device uses it | [`Hold`] |
 //! | share a block with another runtime | [`Lease`] and [`Watch`] |
+//! | define a pointer type | [`SealedPointerType`] and [`describe`] |
+//! | read and write an out-parameter | [`load`] and [`store`] |
 //! | free off the calling thread | [`defer`] |
 //! | record a failure that has no caller | [`report`] |
 
 pub use crate::base::deferred::defer;
 pub use crate::base::faults::report;
-pub use crate::base::spin_lock::SpinLock;
 pub use crate::block::deallocator::{Disposer, Route};
 pub use crate::block::state::Access;
 pub use crate::budget::cache;
+pub use crate::ffi::argument::{load, store};
+pub use crate::pointer::SealedPointerType;
 pub use crate::pointer::allocate::bytes_of;
 pub use crate::pointer::foreign::adopt_charged;
 pub use crate::pointer::hold::Hold;
 pub use crate::pointer::lease::{Lease, Watch};
+pub use crate::pointer::view::describe;

@@ -8,8 +8,7 @@ use crate::base::sync::{AtomicBool, UnsafeCell, const_fn, spin_until};
 use crate::base::threads::is_single_threaded;
 
 /// A lock that costs one atomic exchange and one plain store, where a mutex costs two exchanges.
-#[allow(missing_debug_implementations)]
-pub struct SpinLock<T> {
+pub(crate) struct SpinLock<T> {
     locked: AtomicBool,
     value: UnsafeCell<T>,
 }
@@ -20,21 +19,14 @@ unsafe impl<T: Send> Sync for SpinLock<T> {}
 impl<T> SpinLock<T> {
     const_fn! {
         /// An unlocked lock.
-        pub fn new(value: T) -> Self {
+        pub(crate) fn new(value: T) -> Self {
             Self { locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
         }
     }
 
-    /// The value, which nobody else can reach.
-    #[inline]
-    pub fn get_mut(&mut self) -> &mut T {
-        // SAFETY: the lock is borrowed mutably for as long as the result lives.
-        self.value.with_mut(|value| unsafe { &mut *value })
-    }
-
     /// Spins, and then sleeps, until the lock is free.
     #[inline]
-    pub fn lock(&self) -> SpinGuard<'_, T> {
+    pub(crate) fn lock(&self) -> SpinGuard<'_, T> {
         let when_free = || if self.locked.load(Relaxed) { None } else { self.try_lock() };
         self.try_lock().unwrap_or_else(|| spin_until(when_free))
     }
@@ -54,13 +46,12 @@ impl<T> SpinLock<T> {
 }
 
 /// Holds a [`SpinLock`].
-#[allow(missing_debug_implementations)]
-pub struct SpinGuard<'a, T>(&'a SpinLock<T>);
+pub(crate) struct SpinGuard<'a, T>(&'a SpinLock<T>);
 
 impl<T> SpinGuard<'_, T> {
     /// Lends the value.
     #[inline]
-    pub fn with<R>(&mut self, use_value: impl FnOnce(&mut T) -> R) -> R {
+    pub(crate) fn with<R>(&mut self, use_value: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: this is the lock's only guard, and it is borrowed mutably for the call.
         self.0.value.with_mut(|value| use_value(unsafe { &mut *value }))
     }

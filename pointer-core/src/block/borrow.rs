@@ -45,7 +45,7 @@ impl<B: Borrow<Block>> Borrowed<B> {
         let mut latched = self.block.borrow().latch();
         let mut upgraded = latched.state;
         upgraded.remove_borrow(self.access);
-        upgraded.add_borrow(Access::Write, Access::Write)?;
+        upgraded.add_further_borrow(Access::Write)?;
         latched.cool_for(Access::Write);
         (latched.state, self.access) = (upgraded, Access::Write);
         Ok(())
@@ -104,6 +104,20 @@ impl<B: Borrow<Block>> WithDeallocator<B> {
         let deallocator = latched.with_owned(|owned| owned.deallocator().map(NonNull::from));
         drop(latched);
         Ok(Self { borrow: Borrowed { block, access }, deallocator })
+    }
+
+    /// Another borrow of the same block, which may have been released meanwhile.
+    pub(crate) fn again<C: Borrow<Block>>(
+        &self,
+        own: impl FnOnce(Block) -> C,
+        access: Access,
+    ) -> Result<WithDeallocator<C>, Denied> {
+        let mut latched = self.borrow.block().latch();
+        latched.state.add_further_borrow(access)?;
+        latched.cool_for(access);
+        drop(latched);
+        let borrow = Borrowed { block: own(self.borrow.block().clone()), access };
+        Ok(WithDeallocator { borrow, deallocator: self.deallocator })
     }
 
     #[inline]

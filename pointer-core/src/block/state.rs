@@ -133,6 +133,14 @@ impl State {
         Ok(())
     }
 
+    /// Like `add_borrow`, for a caller whose own borrow keeps the payload even after a release.
+    pub(super) fn add_further_borrow(&mut self, access: Access) -> Result<(), Denied> {
+        let mut unreleased = Self(self.0 & !Self::RELEASED);
+        unreleased.add_borrow(access, access)?;
+        self.0 = unreleased.0 | self.0 & Self::RELEASED;
+        Ok(())
+    }
+
     /// Counts the one pin that stands for all [light pins](super::light_pins).
     pub(super) fn add_stand_in_pin(&mut self) {
         self.0 += PIN;

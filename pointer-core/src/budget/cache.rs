@@ -6,10 +6,13 @@
 use std::panic::Location;
 
 use super::admission::charge::{charge_from_slot, describe, refund_pending, set_pending};
+use super::admission::current::{current_serial, with_current};
+pub use super::admission::free_blocks::{Drain, Patience, set_drain};
 pub use super::admission::guard::Served;
 use super::admission::guard::ledger;
 pub use super::admission::physical::gauge::PinnedBytes;
-use super::admission::request::Request;
+use super::admission::pressure::{refuse, with_relief};
+use super::admission::request::{Payer, Request};
 use super::admission::{bookings, physical, stacks};
 use super::credit::slots::{Lookup, Pool, give_back};
 use super::handle::Budget;
@@ -27,19 +30,15 @@ pub fn park(charge: Reservation) -> Result<Served, Reservation> {
     if give_back(Lookup::Holder(receipt.holder()), Pool::Parked, bytes, receipt.tally()).is_some() {
         return Ok(Served::default());
     }
-    park_through_ledger(receipt, bytes, false)
-        .ok_or_else(|| Reservation::from_parts(receipt, bytes))
+    park_through_ledger(receipt, bytes).ok_or_else(|| Reservation::from_parts(receipt, bytes))
 }
 
 #[cold]
 #[inline(never)]
-fn park_through_ledger(receipt: Receipt, bytes: u64, is_pending: bool) -> Option<Served> {
+fn park_through_ledger(receipt: Receipt, bytes: u64) -> Option<Served> {
     let mut ledger = ledger();
     let holder = Some(HolderRef::of(receipt)).filter(|holder| may_cache(holder.kind))?;
     bookings::park(&mut ledger, &holder, bytes, receipt.tally());
-    if is_pending {
-        bookings::set_pending(&mut ledger, &holder, bytes, false);
-    }
     Some(ledger.end())
 }
 
@@ -55,11 +54,9 @@ impl Pending {
         Self(receipt, bytes)
     }
 
-    /// Like [`park`].
-    pub fn park(self) -> Result<Served, Self> {
-        let Some(served) = park_through_ledger(self.0, self.1, true) else { return Err(self) };
-        std::mem::forget(self);
-        Ok(served)
+    /// The bytes charged.
+    pub fn bytes(&self) -> u64 {
+        self.1
     }
 
     /// Puts the allocation's name in front of the failure of its free.
@@ -74,11 +71,11 @@ impl Drop for Pending {
     }
 }
 
-/// Turns the cached bytes of a block into a charge, if that needs nothing freed. It runs no user
-/// code, so the cache can stay locked; waiters that it served are left in `served`.
+/// Turns the cached bytes of a block into a charge of the current budget, if that needs nothing
+/// freed. It runs no user code, so the cache can stay locked; waiters that it served are left in
+/// `served`.
 #[inline(always)]
 pub fn unpark(
-    budget: &Budget,
     kind: MemoryKind,
     bytes: u64,
     caller: &'static Location<'static>,
@@ -93,10 +90,50 @@ pub fn unpark(
         *served = ledger.end();
         charged?.ok()
     }
-    let request = Request::new(budget.payer(), kind, bytes, caller);
+    let request = Request::new(Payer::Current, kind, bytes, caller);
     let receipt =
         charge_from_slot(Pool::Parked, &request).or_else(|| through_ledger(request, served))?;
     Some(Reservation::from_parts(receipt, bytes))
+}
+
+/// What [`charge_unless_cached`] came to.
+#[derive(Debug)]
+pub enum Obtained<T> {
+    /// A block of the cache.
+    Cached(T),
+    /// A charge for a block that has yet to be made.
+    Charged(Reservation),
+}
+
+/// Charges the current budget, unless `from_cache` finds a block and [unparks](unpark) it. The
+/// cache is asked again after each step of relief, since what a reclaimer frees lands there.
+pub fn charge_unless_cached<T>(
+    kind: MemoryKind,
+    bytes: u64,
+    caller: &'static Location<'static>,
+    mut from_cache: impl FnMut() -> Option<T>,
+) -> Result<Obtained<T>> {
+    let (request, mut claim) = (Request::new(Payer::Current, kind, bytes, caller), None);
+    let outcome = with_relief(|| {
+        if let Some(block) = from_cache() {
+            return Ok(Obtained::Cached(block));
+        }
+        let claim = claim.get_or_insert_with(|| request.into_claim(stacks::take_due(&request)));
+        let receipt = bookings::charge(&mut ledger(), claim, Pool::Credit)?;
+        Ok(Obtained::Charged(Reservation::from_parts(receipt, bytes)))
+    });
+    outcome.map_err(|denial| refuse(&request.payer.node(), denial))
+}
+
+/// Whether the current budget pays for the rounding of its blocks.
+#[inline]
+pub fn counts_overhead() -> bool {
+    Payer::Current.counts_overhead()
+}
+
+/// Whether `budget` pays for the rounding of its blocks.
+pub fn counts_overhead_in(budget: &Budget) -> bool {
+    budget.payer().counts_overhead()
 }
 
 /// False while the root is over its limit or has waiters, and so needs blocks really freed.
@@ -109,31 +146,48 @@ pub fn add_cached(kind: MemoryKind, bytes: u64) -> bool {
     bytes == 0 || bookings::add_cached(&mut ledger(), kind, bytes)
 }
 
+/// Counts bytes as cached that a driver has handed out already, even beyond the limit.
+pub fn force_cached(kind: MemoryKind, bytes: u64) -> Served {
+    if bytes == 0 {
+        return Served::default();
+    }
+    let mut ledger = ledger();
+    bookings::force_cached(&mut ledger, kind, bytes);
+    ledger.end()
+}
+
 /// Counts cached bytes as freed.
 pub fn remove_cached(kind: MemoryKind, bytes: u64) {
-    bookings::remove_cached(&mut ledger(), kind, bytes);
+    if bytes > 0 {
+        bookings::remove_cached(&mut ledger(), kind, bytes);
+    }
 }
 
 /// Checks memory that a driver is about to pin against the physical limit. The bytes count there
 /// until the result is dropped.
-pub fn admit_pinned(budget: &Budget, bytes: u64) -> Result<PinnedBytes> {
+pub fn admit_pinned(bytes: u64) -> Result<PinnedBytes> {
+    let budget = with_current(Clone::clone);
     let _admitted = physical::admit(budget.node(), MemoryKind::Pinned, bytes)?;
     Ok(PinnedBytes::new(bytes))
 }
 
 /// Remembers which budget last used a block, without keeping that budget alive.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LastUser(Serial);
 
 impl LastUser {
-    /// Remembers `budget`.
-    pub fn new(budget: &Budget) -> Self {
-        Self(budget.0.serial())
+    /// Equals no budget.
+    pub const UNKNOWN: Self = Self(Serial::MAX);
+
+    /// A number that differs among budgets that were made one after the other.
+    #[inline]
+    pub fn number(self) -> usize {
+        self.0 as usize
     }
 
-    /// Whether it was `budget`.
+    /// The current budget.
     #[inline]
-    pub fn is(&self, budget: &Budget) -> bool {
-        self.0 == budget.0.serial()
+    pub fn current() -> Self {
+        Self(current_serial())
     }
 }

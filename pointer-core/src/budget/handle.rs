@@ -124,7 +124,8 @@ impl Budget {
     ///
     /// With it on, heap blocks and host pointers also pay for their headers and their rounding, as
     /// glibc's allocator has them. That can double the charge of data that is made of tiny blocks,
-    /// such as parsed JSON. It applies to new blocks, and each is refunded what it was charged.
+    /// such as parsed JSON. Device and pinned blocks pay for their rounding, so at least 512 bytes.
+    /// It applies to new blocks, and each is refunded what it was charged.
     pub fn set_count_overhead(&self, on: bool) {
         // The visit makes this thread's meter look at the budget again.
         let _ledger = ledger();

@@ -42,9 +42,9 @@ impl<'a> Hold<'a> {
         self.0.borrowed().access()
     }
 
-    /// Another hold on the same allocation, which borrows no handle.
+    /// Another hold on the same allocation, which borrows no handle. It works after a release too.
     pub fn again(&self, access: Access) -> Result<Hold<'static>> {
-        Ok(Hold(WithDeallocator::new(Cow::Owned(self.block().clone()), access)?))
+        Ok(Hold(self.0.again(Cow::Owned, access)?))
     }
 
     /// A number that no other allocation has while this hold lives.

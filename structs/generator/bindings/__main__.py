@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 from . import emit, layout, merge, parse, releases
 
-GENERATED = releases.GENERATOR.parent / "src" / "generated"
+SOURCE = releases.GENERATOR.parent / "src"
 
 
 def read_surfaces() -> dict[str, merge.Surface]:
@@ -24,16 +24,17 @@ def read_surfaces() -> dict[str, merge.Surface]:
 
 
 def write(files: dict[str, str]) -> None:
-    shutil.rmtree(GENERATED, ignore_errors=True)
+    for folder in SOURCE.glob("*/sys"):
+        shutil.rmtree(folder)
     for name, text in files.items():
-        (GENERATED / name).parent.mkdir(parents=True, exist_ok=True)
-        (GENERATED / name).write_text(text)
+        (SOURCE / name).parent.mkdir(parents=True, exist_ok=True)
+        (SOURCE / name).write_text(text)
 
 
 def stale(files: dict[str, str]) -> list[str]:
     """The files that regenerating would add, change or remove."""
-    paths = (path for path in GENERATED.rglob("*") if path.is_file())
-    present = {str(path.relative_to(GENERATED)): path.read_text() for path in paths}
+    paths = (path for path in SOURCE.glob("*/sys/**/*") if path.is_file())
+    present = {str(path.relative_to(SOURCE)): path.read_text() for path in paths}
     return [name for name in sorted({*files, *present}) if files.get(name) != present.get(name)]
 
 
@@ -47,7 +48,7 @@ def main() -> int:
         write(files)
         print(f"wrote {len(files)} files")
         return 0
-    problems = [f"regenerating would change src/generated/{name}" for name in stale(files)]
+    problems = [f"regenerating would change src/{name}" for name in stale(files)]
     if not problems:
         print(f"regenerating changes none of {len(files)} files")
         problems = layout.disagreements(surfaces)

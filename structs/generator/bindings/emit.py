@@ -1,4 +1,4 @@
-"""Deals a surface's declarations out into the files of `src/generated`."""
+"""Deals a surface's declarations out into the files of each library's `sys` folder."""
 
 import itertools
 import re
@@ -24,11 +24,9 @@ use std::ptr::without_provenance_mut;
 
 use pointer_core::{c_library, c_struct};
 
-use crate::loader::*;
-#[cfg(feature = "npp")]
-use crate::loader::primitives::*;
-use crate::version::Binding::{Symbol, Use};
-use crate::version::{Api, Version, v};
+use super::files::*;
+use crate::loader::version::Binding::{Symbol, Use};
+use crate::loader::version::{Version, v};
 """
 
 
@@ -93,7 +91,7 @@ def _type_files(api: str, surface: Surface, syntax: Syntax) -> Iterator[tuple[st
     for name, item in sorted(model.types.items()):
         part = _part(api, item.header)
         if not item.header:
-            plain[f"{part}/aliases"].append(f"pub(crate) use crate::generated::cuda::{name};")
+            plain[f"{part}/aliases"].append(f"pub(crate) use crate::cuda::{name};")
         elif isinstance(item, Enum):
             declared[f"{part}/enums"].append(syntax.enum(name, item))
         elif isinstance(item, Callback):
@@ -117,19 +115,17 @@ def _type_files(api: str, surface: Surface, syntax: Syntax) -> Iterator[tuple[st
 
 
 def _module(folder: str, children: list[str]) -> str:
-    lines = _ROOT.splitlines() if not folder else ["use super::*;"]
+    lines = ["use super::*;"] if "/" in folder else _ROOT.splitlines()
+    lines += ["use super::c_allocations::hooks as charge;"] * (folder == "cuda")
     for child in children:
-        if not folder:
-            lines += ["", f'#[cfg(feature = "{child}")]', f"pub(crate) mod {child};"]
-        else:
-            optional = folder == "npp" and child.startswith("npp") and child != "nppc"
-            gate = [f'#[cfg(feature = "{child}")]'] * optional
-            lines += ["", *gate, f"mod {child};", *gate, f"pub use {child}::*;"]
+        optional = folder == "npp" and child.startswith("npp") and child != "nppc"
+        gate = [f'#[cfg(feature = "{child}")]'] * optional
+        lines += ["", *gate, f"mod {child};", *gate, f"pub use {child}::*;"]
     return BANNER + "\n".join(lines) + "\n"
 
 
 def files(surfaces: dict[str, Surface]) -> dict[str, str]:
-    """The text of every generated file, by its path below `src/generated`."""
+    """The text of every generated file, by its path below `src`."""
     bodies: dict[str, list[str]] = {}
     for api, surface in surfaces.items():
         syntax = Syntax(surface)
@@ -142,12 +138,12 @@ def files(surfaces: dict[str, Surface]) -> dict[str, str]:
     children = defaultdict(set)
     for path in bodies:
         parts = path.split("/")
-        for depth, part in enumerate(parts):
+        for depth, part in enumerate(parts[1:], 1):
             children["/".join(parts[:depth])].add(part)
     texts = {
         f"{path}.rs": BANNER + "use super::*;\n\n" + "\n".join(lines) + "\n"
         for path, lines in bodies.items()
     }
     for folder, names in children.items():
-        texts[f"{folder}/mod.rs".lstrip("/")] = _module(folder, sorted(names))
-    return texts
+        texts[f"{folder}/mod.rs"] = _module(folder, sorted(names))
+    return {path.replace("/", "/sys/", 1): text for path, text in texts.items()}

@@ -41,6 +41,50 @@ NEVER_IN_ARRAYS = frozenset(
     }
 )
 
+# What each call that allocates or frees tells the accounts, as a call into `cuda/c_allocations`.
+CHARGES = {
+    "cuArray3DCreate": "driver_array(pHandle, pAllocateArray, 1)",
+    "cuArrayCreate": "flat_driver_array(pHandle, pAllocateArray)",
+    "cuArrayDestroy": "free(hArray.addr())",
+    "cuCtxDestroy": "destroy_context(ctx)",
+    "cuDevicePrimaryCtxReset": "reset(Some(dev))",
+    "cuMemAlloc": "on_device(dptr, bytesize)",
+    "cuMemAllocAsync": "on_device(dptr, bytesize)",
+    "cuMemAllocFromPoolAsync": "on_device(dptr, bytesize)",
+    "cuMemAllocHost": "pinned(pp, bytesize)",
+    "cuMemAllocManaged": "on_device(dptr, bytesize)",
+    "cuMemAllocPitch": "pitched(dptr, WidthInBytes, Height)",
+    "cuMemCreate": "physical(handle, size, prop)",
+    "cuMemFree": "free(dptr as usize)",
+    "cuMemFreeAsync": "free(dptr as usize)",
+    "cuMemFreeHost": "free(p.addr())",
+    "cuMemHostAlloc": "pinned(pp, bytesize)",
+    "cuMemMap": "map(ptr, handle)",
+    "cuMemRelease": "release(handle)",
+    "cuMemUnmap": "unmap(ptr, size)",
+    "cuMipmappedArrayCreate": "driver_array(pHandle, pMipmappedArrayDesc, numMipmapLevels)",
+    "cuMipmappedArrayDestroy": "free(hMipmappedArray.addr())",
+    "cudaDeviceReset": "reset(None)",
+    "cudaFree": "free(devPtr.addr())",
+    "cudaFreeArray": "free(array.addr())",
+    "cudaFreeAsync": "free(devPtr.addr())",
+    "cudaFreeHost": "free(ptr.addr())",
+    "cudaFreeMipmappedArray": "free(mipmappedArray.addr())",
+    "cudaHostAlloc": "pinned(pHost, size)",
+    "cudaMalloc": "on_device(devPtr, size)",
+    "cudaMalloc3D": "volume(pitchedDevPtr, charge::sides(extent))",
+    "cudaMalloc3DArray": "array(array, desc, charge::sides(extent), 1, flags)",
+    "cudaMallocArray": "array(array, desc, [width, height, 0], 1, flags)",
+    "cudaMallocAsync": "on_device(devPtr, size)",
+    "cudaMallocFromPoolAsync": "on_device(ptr, size)",
+    "cudaMallocHost": "pinned(ptr, size)",
+    "cudaMallocManaged": "on_device(devPtr, size)",
+    "cudaMallocMipmappedArray": (
+        "array(mipmappedArray, desc, charge::sides(extent), numLevels, flags)"
+    ),
+    "cudaMallocPitch": "pitched(devPtr, width, height)",
+}
+
 
 def is_spare(path: str) -> bool:
     """Whether a member only holds room, which a later release may give a meaning."""

@@ -26,7 +26,7 @@ WIDTH = 96
 _KEYWORDS = frozenset(
     {"as", "box", "fn", "gen", "in", "loop", "match", "mod", "ref", "type", "use"}
 )
-_APIS = {"cuda": "Driver", "cudart": "Runtime", "nvml": "Nvml", "nvrtc": "Nvrtc"}
+_APIS = {"cuda": "DRIVER", "cudart": "RUNTIME", "nvml": "NVML", "nvrtc": "NVRTC"}
 
 
 def indent(lines: Iterable[str]) -> list[str]:
@@ -197,8 +197,8 @@ class Syntax:
         (_, first), *later = binding.steps
         if not later:
             return [] if first == name else [f'#[link_name = "{first}"]']
-        api = f"Api::{_APIS.get(binding.library, 'Npp')}"
-        if first is None and [symbol for _, symbol in later] == [name] and api == "Api::Npp":
+        api = _APIS.get(binding.library, "NPP")
+        if first is None and [symbol for _, symbol in later] == [name] and api == "NPP":
             return [f'#[link_with({api}.since("{name}", {_version(later[0][0])}))]']
         other = unversioned(name) + LEGACY * (name == unversioned(name))
         steps = []
@@ -227,6 +227,8 @@ class Syntax:
         if name.endswith(LEGACY):
             yield f"/// `{name.removesuffix(LEGACY)}` as CUDA 12 declares it."
         yield from self.link(name, binding)
+        if hook := policy.CHARGES.get(unversioned(name)):
+            yield f"#[__hook(charge::{hook})]"
         signature, safe = binding.function.signature, self.is_safe(name, binding)
         result = signature.result
         if name in policy.STATIC_TEXT:

@@ -4,32 +4,34 @@
 //! The safe layer starts at [`Device`], [`Stream`] and [`DevicePointer`]. Each of its types has an
 //! `as_raw` that the C functions take.
 
-mod access_policy;
-mod allocate;
-mod allocation;
-mod cache;
-mod device;
-mod device_pointer;
-mod event;
-mod graph;
-mod in_flight;
-mod kernel;
-mod library;
-mod ordering;
-mod queue;
-mod semaphore;
-mod stream;
+// Each module uses only those to its left:
+// trouble < c_allocations < sys < context < ordering < memory < stream < launch, graph
 
-pub use self::cache::{cache_limit, empty_cache, set_cache_limit};
-pub use self::device::{Device, EnteredDevice};
-pub use self::device_pointer::DevicePointer;
-pub use self::event::Event;
-pub use self::graph::{Graph, GraphExec, GraphNode};
-pub use self::kernel::{Arg, Kernel, LaunchConfig};
-pub use self::library::{Image, Library};
+mod c_allocations;
+mod context;
+pub(crate) mod files;
+mod graph;
+mod launch;
+mod memory;
+mod ordering;
+mod properties;
+mod status;
+mod stream;
+pub(crate) mod sys;
+mod trouble;
+
+pub use self::c_allocations::{charges_c_allocations, set_charge_c_allocations};
+pub use self::context::device::{Device, EnteredDevice};
+pub use self::files::{LIBCUDA, LIBCUDART};
+pub use self::graph::nodes::{Graph, GraphExec, GraphNode};
+pub use self::launch::kernel::{Arg, Kernel, LaunchConfig};
+pub use self::launch::library::{Image, Library};
+pub use self::memory::device_pointer::DevicePointer;
 #[cfg(feature = "npp")]
-pub(crate) use self::stream::Operand;
-pub use self::stream::Stream;
-pub use crate::adapted::cudaGetDeviceProperties;
-pub use crate::generated::cuda::*;
-pub use crate::loader::{LIBCUDA, LIBCUDART};
+pub(crate) use self::memory::operand::Operand;
+pub use self::memory::pools::{cache_limit, empty_cache, set_cache_limit};
+pub use self::properties::cudaGetDeviceProperties;
+pub use self::stream::enqueue::Use;
+pub use self::stream::event::Event;
+pub use self::stream::handle::Stream;
+pub use self::sys::*;

@@ -6,9 +6,9 @@ use bytemuck::Zeroable;
 use pointer_core::backend::{Access, Hold};
 use pointer_core::{Address, Deallocator, Pointer, PointerType, Result};
 
+use super::sys::*;
 use crate::checks::{about, invalid, unscoped};
 use crate::cuda::*;
-use crate::generated::npp::*;
 
 /// Marks a stream handle as live, by keeping the stream.
 struct KeptStream(Stream);
@@ -60,7 +60,7 @@ impl NppStreamContext {
         else {
             return Ok((stream, right));
         };
-        let fields = <Self as pointer_core::__internal::SealedPointerType>::FIELDS;
+        let fields = <Self as pointer_core::backend::SealedPointerType>::FIELDS;
         let field = fields
             .iter()
             .rfind(|&&(_, offset)| offset <= wrong)
@@ -89,7 +89,7 @@ fn describing(stream: &Stream) -> Result<NppStreamContext_raw> {
     // SAFETY: the stream is live, and the out-parameter is valid.
     unsafe { cuStreamGetFlags(stream.raw(), &mut flags)? };
     Ok(NppStreamContext_raw {
-        hStream: Address(stream.raw().expose_provenance()),
+        hStream: Address(stream.as_raw().address()),
         nCudaDeviceId: device.ordinal().into(),
         nMultiProcessorCount: device.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         nMaxThreadsPerMultiProcessor: device

@@ -2,9 +2,13 @@
 //! Each library of primitives has a feature of its name.
 
 mod context;
+mod files;
 mod primitives;
+mod status;
+#[rustfmt::skip]
+mod sys;
+mod version;
 
-pub use crate::adapted::nppGetLibVersion;
-pub use crate::generated::npp::*;
-pub use crate::loader::LIBNPPC;
-pub use crate::loader::primitives::*;
+pub use self::files::*;
+pub use self::sys::*;
+pub use self::version::nppGetLibVersion;

@@ -6,10 +6,10 @@ use std::ffi::c_void;
 
 use pointer_core::Result;
 
+use super::files::{LIBNPPIF, LIBNPPS};
+use super::sys::*;
 use crate::checks::{about, invalid};
 use crate::cuda::{DevicePointer, Operand};
-use crate::generated::npp::*;
-use crate::loader::primitives::{LIBNPPIF, LIBNPPS};
 
 // The generated twins are behind features that take long to build. The structs are passed as the
 // checked copies, not as views that another thread could change.
@@ -81,7 +81,7 @@ impl NppStreamContext {
         }
         let [first, second, sum] = operands.each_ref().map(device_address);
         // SAFETY: the three ranges and the context were checked.
-        stream.enqueue(&mut operands, || unsafe {
+        stream.submit(&mut operands, || unsafe {
             nppsAdd_32f_Ctx(first, second, sum, len, context).map(drop)
         })
     }
@@ -122,7 +122,7 @@ impl NppStreamContext {
             (device_address(&target), NppiPoint_raw { x: mask / 2, y: mask / 2 });
         let mask = NppiSize_raw { width: mask, height: mask };
         // SAFETY: every square around a pixel of the region lies in the checked source.
-        stream.enqueue(&mut [source, target], || unsafe {
+        stream.submit(&mut [source, target], || unsafe {
             nppiFilterBox_8u_C1R_Ctx(
                 first_centre,
                 columns,

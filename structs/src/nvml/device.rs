@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Acquire, Ordering::Release};
 use bytemuck::Zeroable;
 use pointer_core::{PointerType, Result};
 
+use super::sys::*;
 use crate::checks::{invalid, text_from};
-use crate::generated::nvml::*;
 use crate::handle::RawHandle;
 
 /// A GPU as NVML sees it. NVML starts at the first use, and is never shut down.

@@ -10,9 +10,9 @@ use pointer_core::backend::report;
 use pointer_core::ffi::Status;
 use pointer_core::{Address, BytePointer, Error, ErrorKind, Result};
 
-use super::Device;
+use super::device::Device;
+use super::sys::*;
 use crate::checks::{invalid, unscoped};
-use crate::generated::nvml::*;
 use crate::handle::RawHandle;
 
 /// The most metrics that every driver with GPM takes in one call.

@@ -2,7 +2,7 @@
 
 use pointer_core::report::Report;
 
-use super::Device;
+use super::device::Device;
 use crate::cuda;
 
 /// [`Report::take`], with NVML's figure for this process on each device that has been opened. A

@@ -8,9 +8,9 @@ use pointer_core::Result;
 use pointer_core::backend::report;
 use pointer_core::ffi::NULL;
 
+use super::sys::*;
 use crate::checks::{invalid, text_from};
 use crate::cuda::{Device, Image};
-use crate::generated::nvrtc::*;
 use crate::handle::RawHandle;
 
 struct Program(RawHandle);

@@ -2,7 +2,11 @@
 //! under its C names.
 
 mod compile;
+mod files;
+mod status;
+#[rustfmt::skip]
+mod sys;
 
 pub use self::compile::compile;
-pub use crate::generated::nvrtc::*;
-pub use crate::loader::LIBNVRTC;
+pub use self::files::LIBNVRTC;
+pub use self::sys::*;

@@ -107,7 +107,7 @@ pub(crate) fn may_cache(kind: MemoryKind) -> bool {
 
 /// Turns a charge into cached bytes.
 ///
-/// The root's totals and its cached bytes cannot change in one step. So here and in the next three
+/// The root's totals and its cached bytes cannot change in one step. So here and in the next four
 /// functions a loan is open meanwhile, which tells readers that the figures are not yet exact.
 pub(crate) fn park(visit: &mut Visit, holder: &HolderRef, bytes: u64, tally: Tally) {
     let (node, root) = (&holder.node, Node::root().level(holder.kind));
@@ -131,6 +131,17 @@ pub(crate) fn add_cached(visit: &mut Visit, kind: MemoryKind, bytes: u64) -> boo
         root.account.subtract(Amount::ONE_LOAN);
     }
     fits
+}
+
+/// Counts bytes as cached that are taken already, whatever the limit is.
+pub(crate) fn force_cached(visit: &mut Visit, kind: MemoryKind, bytes: u64) {
+    let root = Node::root().level(kind);
+    root.account.add(Amount { bytes, ..Amount::ONE_LOAN });
+    root.account.cached.add(bytes);
+    root.account.subtract(Amount::ONE_LOAN);
+    if !root.is_calm() {
+        apply_new_limit(visit, root);
+    }
 }
 
 pub(crate) fn remove_cached(visit: &mut Visit, kind: MemoryKind, bytes: u64) {

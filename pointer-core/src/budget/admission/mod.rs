@@ -2,13 +2,14 @@
 //!
 //! ```text
 //! physical ─▶ charge ─▶ this thread's credit
-//!               └─▶ pressure (deferred frees, reclaimers, the refusal)
+//!               └─▶ pressure (deferred frees, free blocks, reclaimers, the refusal)
 //!                     └─▶ guard ─▶ bookings, waiters ─▶ shortage ─▶ the ledger
 //! ```
 
 pub(crate) mod bookings;
 pub(crate) mod charge;
 pub(crate) mod current;
+pub(crate) mod free_blocks;
 pub(crate) mod guard;
 pub(crate) mod handle;
 pub(crate) mod heap_watch;

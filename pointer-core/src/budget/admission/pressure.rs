@@ -1,9 +1,10 @@
-//! What is tried before a refusal (deferred frees, then reclaimers), and the refusal itself.
+//! What is tried before a refusal (deferred frees, cached blocks, then reclaimers), and the refusal itself.
 
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::free_blocks::{Patience, drain_for};
 use super::guard::ledger;
 use super::ranking::largest_users;
 use super::recent;
@@ -43,15 +44,47 @@ thread_local! {
     static RECLAIMING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Calls `attempt` until it succeeds or nothing more can be freed for it. Never sleeps.
+/// Calls `attempt` until it succeeds or nothing more can be freed for it. It never waits for
+/// memory that is still in use.
 pub(crate) fn with_relief<T>(mut attempt: impl FnMut() -> Result<T, Denial>) -> Result<T, Denial> {
-    let mut attempt = || match attempt() {
+    let mut after_deferred_frees = || match attempt() {
         Err(Denial::Short(shortage)) if shortage.has_pending && !shortage.is_hopeless() => {
             deallocate_references();
             attempt()
         }
         outcome => outcome,
     };
+    let outcome = with_reclaimers(|| {
+        let outcome = after_deferred_frees();
+        with_drains(outcome, Patience::Brief, &mut after_deferred_frees)
+    });
+    with_drains(outcome, Patience::Unlimited, &mut after_deferred_frees)
+}
+
+/// Repeats a failed attempt while the cache of free blocks makes room for it.
+fn with_drains<T>(
+    mut outcome: Result<T, Denial>,
+    patience: Patience,
+    attempt: &mut impl FnMut() -> Result<T, Denial>,
+) -> Result<T, Denial> {
+    // Other threads can take the room first, again and again.
+    const MOST_DRAINS: usize = 16;
+    for _ in 0..MOST_DRAINS {
+        let Some(shortage) = relievable(&outcome) else { break };
+        let Some(freed) = drain_for(shortage, patience) else { break };
+        // Another thread's drain may have made the room, but measuring the process is too slow
+        // to repeat on that chance.
+        if freed > 0 || !shortage.figures.physical {
+            outcome = attempt();
+        }
+        if freed == 0 {
+            break;
+        }
+    }
+    outcome
+}
+
+fn with_reclaimers<T>(mut attempt: impl FnMut() -> Result<T, Denial>) -> Result<T, Denial> {
     let mut outcome = attempt();
     // A reclaimer's own allocations must not start the reclaimers again.
     let most_calls = if is_reclaiming() { 0 } else { max_retries() };

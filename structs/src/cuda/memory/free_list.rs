@@ -1,0 +1,268 @@
+//! The free memory of one stream.
+//!
+//! No `Work`, `Users` or `Served` may be dropped under a list's lock, because that can run a user's
+//! code. Charges are parked and unparked under it, so that a drain finds every cached byte.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::panic::Location;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use pointer_core::backend::cache::{LastUser, Served, unpark};
+use pointer_core::{MemoryKind, Reservation};
+
+use super::driver::segment_len;
+use super::ranges::{Found, Ranges, Ticket};
+use super::span::{Span, shelf_of};
+use crate::cuda::ordering::queue::{Epoch, Queue};
+use crate::cuda::ordering::users::{Users, Work};
+
+/// A request for a block.
+pub(super) struct Wanted {
+    pub(super) kind: MemoryKind,
+    pub(super) len: usize,
+    /// What the current budget pays, which is `len` at most.
+    pub(super) charged: u64,
+    pub(super) user: LastUser,
+    /// How many more bytes to take along if the block has to be zeroed.
+    pub(super) lookahead: usize,
+    pub(super) caller: &'static Location<'static>,
+}
+
+/// A block, and its place in the list that it was cut from.
+#[derive(Clone, Copy)]
+pub(in crate::cuda) struct Lent {
+    pub(super) span: Span,
+    pub(super) ticket: Ticket,
+}
+
+/// A block with its charge, and the bytes after it that are to be zeroed along with it.
+pub(super) struct Taken {
+    pub(super) block: Lent,
+    pub(super) lookahead: Option<Lent>,
+    pub(super) charge: Reservation,
+}
+
+pub(super) enum Missed {
+    NoFit,
+    Unpaid,
+}
+
+/// A freed block that other streams may still use.
+pub(super) struct Retired {
+    pub(super) span: Span,
+    pub(super) work: Vec<Work>,
+}
+
+/// Its own cache lines keep one stream's allocations from slowing another's.
+#[derive(Default)]
+#[repr(align(128))]
+pub(super) struct FreeList {
+    pub(super) number: usize,
+    stock: Mutex<Stock>,
+}
+
+#[derive(Default)]
+pub(super) struct Stock {
+    /// The stream that can use `free` at once. Without one, no work uses `free`.
+    pub(super) queue: Option<Arc<Queue>>,
+    /// Counts the streams that have had this list.
+    pub(super) lease: u64,
+    pub(super) free: Ranges,
+    /// No span of `free` has a later epoch.
+    pub(super) newest: Epoch,
+    /// What `newest` was at the last sweep.
+    pub(super) swept: Epoch,
+    /// The records of freed blocks, which the next blocks reuse.
+    pub(super) records: Vec<Box<dyn Any + Send>>,
+    retired: VecDeque<Retired>,
+    retired_bytes: usize,
+}
+
+impl Wanted {
+    #[inline(always)]
+    pub(super) fn pay(&self, woken_after_the_lock: &mut Served) -> Option<Reservation> {
+        unpark(self.kind, self.charged, self.caller, woken_after_the_lock)
+    }
+}
+
+impl FreeList {
+    pub(super) fn new(number: usize) -> Self {
+        Self { number, stock: Mutex::default() }
+    }
+
+    #[inline]
+    pub(super) fn lock(&self) -> MutexGuard<'_, Stock> {
+        self.stock.lock()
+    }
+
+    pub(super) fn take(&self, wanted: &Wanted) -> Result<Taken, Missed> {
+        let mut woken_after_the_lock = Served::default();
+        let mut stock = self.lock();
+        let found = stock.fit(wanted).ok_or(Missed::NoFit)?;
+        let charge = wanted.pay(&mut woken_after_the_lock).ok_or(Missed::Unpaid)?;
+        Ok(stock.lend(found, wanted, charge))
+    }
+
+    /// Adds a span that has been paid for, and cuts the block from it.
+    pub(super) fn take_from(&self, span: Span, wanted: &Wanted, charge: Reservation) -> Taken {
+        let (mut stock, span) = (self.lock(), span.passed_to(wanted.user));
+        let ticket = stock.free.adopt(span);
+        let found = stock.take_back(Lent { span, ticket });
+        stock.lend(found, wanted, charge)
+    }
+
+    /// Frees those of the first `most` retired blocks whose work is over. The others move to the
+    /// back, so that one slow stream does not hide the blocks behind its own.
+    pub(super) fn settle(&self, most: usize) {
+        let mut awaited = Vec::new();
+        self.lock().add_awaited(most, &mut awaited);
+        if awaited.is_empty() {
+            return;
+        }
+        awaited.iter().for_each(|work| _ = work.is_running());
+        let mut dropped_after_the_lock = Vec::new();
+        let mut stock = self.lock();
+        for _ in 0..most.min(stock.retired.len()) {
+            let Some(retired) = stock.take_oldest_retired() else { break };
+            if retired.work.iter().all(Work::is_known_done) {
+                stock.insert(retired.span);
+                dropped_after_the_lock.push(retired.work);
+            } else {
+                stock.keep(retired.span, retired.work);
+            }
+        }
+    }
+}
+
+impl Stock {
+    /// The bytes of free and of retired blocks.
+    pub(super) fn bytes(&self) -> usize {
+        self.free.bytes() + self.retired_bytes
+    }
+
+    /// The number of retired blocks, and their bytes.
+    pub(super) fn backlog(&self) -> (usize, usize) {
+        (self.retired.len(), self.retired_bytes)
+    }
+
+    /// The budget's own best fit, or else anyone's.
+    pub(super) fn fit(&mut self, wanted: &Wanted) -> Option<Found> {
+        let Wanted { kind, len, user, .. } = *wanted;
+        let most = segment_len(kind, len).max(len + len / 8);
+        let best = |free: &Ranges| {
+            let serves =
+                |found: &Found| !free.get(*found).is_whole() || free.get(*found).len <= most;
+            let own = free.best_fit_on(shelf_of(user), len).filter(serves);
+            own.or_else(|| free.best_fit(len).filter(serves))
+        };
+        best(&self.free).or_else(|| {
+            self.free.close_seams();
+            best(&self.free)
+        })
+    }
+
+    /// A fit that can be cut and handed out as it is.
+    #[inline(always)]
+    pub(super) fn clean_fit(&self, wanted: &Wanted) -> Option<Found> {
+        self.free.best_fit_on(shelf_of(wanted.user), wanted.len).filter(|&found| {
+            let span = self.free.get(found);
+            span.clean_for(wanted.user) >= wanted.len && !span.is_whole()
+        })
+    }
+
+    fn lend(&mut self, found: Found, wanted: &Wanted, charge: Reservation) -> Taken {
+        let span = *self.free.get(found);
+        let len = if span.is_whole() { span.len } else { wanted.len };
+        let looks_ahead =
+            wanted.lookahead > 0 && span.len > len && span.clean_for(wanted.user) < len;
+        let (span, ticket) = self.free.lend(found, len);
+        let rest = self.free.after(ticket).filter(|_| looks_ahead);
+        let lookahead = rest.map(|rest| self.free.lend(rest, wanted.lookahead));
+        Taken {
+            block: Lent { span, ticket },
+            lookahead: lookahead.map(|(span, ticket)| Lent { span, ticket }),
+            charge,
+        }
+    }
+
+    pub(super) fn insert(&mut self, span: Span) {
+        self.newest = self.newest.max(span.epoch);
+        self.free.insert(span);
+    }
+
+    #[inline(always)]
+    pub(super) fn take_back(&mut self, Lent { span, ticket }: Lent) -> Found {
+        self.newest = self.newest.max(span.epoch);
+        self.free.take_back(ticket, span)
+    }
+
+    /// Takes in a block that is not in `free`, and that `users` have finished giving work for.
+    pub(super) fn keep_after(&mut self, span: Span, users: &Users) {
+        let (epoch, others) = users.unfinished(self.queue.as_deref());
+        self.keep(Span { epoch, ..span }, others);
+    }
+
+    pub(super) fn keep(&mut self, span: Span, work: Vec<Work>) {
+        if work.is_empty() {
+            return self.insert(span);
+        }
+        self.retired_bytes += span.len;
+        self.retired.push_back(Retired { span, work });
+    }
+
+    pub(super) fn take_oldest_retired(&mut self) -> Option<Retired> {
+        self.retired.pop_front().inspect(|retired| self.retired_bytes -= retired.span.len)
+    }
+
+    /// The stream's work on `free`, unless that is known to be over.
+    pub(super) fn own_work(&self) -> Option<Work> {
+        let is_pending = |queue: &&Arc<Queue>| !self.free.is_empty() && queue.done() < self.newest;
+        let queue = Arc::clone(self.queue.as_ref().filter(is_pending)?);
+        Some(Work { queue, epoch: self.newest })
+    }
+
+    /// Adds what the first `most` retired blocks wait for.
+    pub(super) fn add_awaited(&self, most: usize, awaited: &mut Vec<Work>) {
+        let work = self.retired.iter().take(most).flat_map(|retired| &retired.work);
+        work.for_each(|work| work.merge_into(awaited));
+    }
+
+    /// Moves the spans that the stream has finished with to `common`.
+    pub(super) fn give_finished(&mut self, common: &mut Self) {
+        let done = self.done();
+        let spans = self.free.take_all(|span| span.epoch <= done);
+        spans.into_iter().for_each(|span| common.insert(Span { epoch: 0, ..span }));
+    }
+
+    /// Moves everything to `common`, which keeps it retired until the stream's work is over.
+    pub(super) fn give_all(&mut self, common: &mut Self) {
+        self.give_finished(common);
+        let free = self.free.take_all(|_| true);
+        let free = free.into_iter().map(|span| Retired { span, work: Vec::new() });
+        self.retired_bytes = 0;
+        for Retired { span, mut work } in std::mem::take(&mut self.retired).into_iter().chain(free)
+        {
+            work.extend(self.queue.clone().map(|queue| Work { queue, epoch: span.epoch }));
+            common.keep(Span { epoch: 0, ..span }, work);
+        }
+    }
+
+    /// Moves what has been free since the last sweep to `common`, and starts the next period.
+    pub(super) fn give_cold(&mut self, common: &mut Self) {
+        let (done, swept) = (self.done(), self.swept);
+        let has_cold_end = |span: &Span| span.warm < span.len && span.epoch.min(swept) <= done;
+        for mut span in self.free.take_all(has_cold_end) {
+            self.free.insert(span.cut_front(span.warm));
+            common.insert(Span { epoch: 0, ..span });
+        }
+        self.free.cool();
+        self.records = Vec::new();
+        self.swept = self.newest;
+    }
+
+    fn done(&self) -> Epoch {
+        self.queue.as_ref().map_or(Epoch::MAX, |queue| queue.done())
+    }
+}

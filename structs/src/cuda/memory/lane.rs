@@ -1,0 +1,191 @@
+//! Taking blocks from a pool, and giving them back.
+
+#![allow(unsafe_code)]
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use pointer_core::backend::cache::{
+    LastUser, Obtained, Patience, Pending, charge_unless_cached, counts_overhead, may_cache, park,
+};
+use pointer_core::backend::defer;
+use pointer_core::{Reservation, Result};
+
+use super::free_list::{FreeList, Lent, Taken, Wanted};
+use super::pool::Pool;
+use super::span::{PAGE, Span, rounded};
+use super::{pools, trimmer};
+use crate::cuda::context::device::Device;
+use crate::cuda::ordering::queue::Queue;
+use crate::cuda::ordering::users::Users;
+use crate::cuda::sys::cuMemsetD8Async;
+
+/// What a new block may contain.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::cuda) enum Contents {
+    Zeros,
+    /// Zeros, or what the same budget left there.
+    OwnLeftovers,
+}
+
+/// The list that a block came from, and goes back to.
+#[derive(Clone, Copy)]
+pub(in crate::cuda) struct Home {
+    pub(super) pool: &'static Pool,
+    pub(super) list: &'static FreeList,
+    pub(super) lease: u64,
+}
+
+/// A stream, with its list of free memory.
+pub(in crate::cuda) struct Lane {
+    pub(in crate::cuda) queue: Arc<Queue>,
+    pub(super) home: Home,
+}
+
+impl Lane {
+    pub(in crate::cuda) fn new(queue: Queue) -> Self {
+        let (pool, queue) = (pools::on_device(queue.device), Arc::new(queue));
+        let (list, lease) = pool.lease(&queue);
+        Self { queue, home: Home { pool, list, lease } }
+    }
+
+    /// A block that the stream can use at once.
+    pub(super) fn take(&self, wanted: Wanted, contents: Contents) -> Result<(Lent, Reservation)> {
+        // One fill costs as much as ten allocations, so it also prepares the next small blocks.
+        let lookahead = if contents == Contents::OwnLeftovers { PAGE } else { 0 };
+        let zero = |start: usize, len: usize| {
+            let _entered = self.queue.device.enter()?;
+            // SAFETY: the bytes are free, and earlier work on them is this stream's or is over.
+            unsafe { cuMemsetD8Async(start as u64, 0, len, self.queue.raw.get()) }
+        };
+        self.home.take(&Wanted { lookahead, ..wanted }, contents, zero, Some(&self.queue))
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        self.home.pool.vacate(self.home.list);
+    }
+}
+
+impl Home {
+    pub(super) fn pinned(device: Device) -> Self {
+        let pool = pools::pinned(device);
+        Self { pool, list: &pool.common, lease: 0 }
+    }
+
+    /// A request of the current budget for `bytes`.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn wanted(&self, bytes: u64) -> Wanted {
+        let (kind, len) = (self.pool.kind, rounded(bytes as usize));
+        let charged = if counts_overhead() { len as u64 } else { bytes };
+        Wanted {
+            kind,
+            len,
+            charged,
+            user: LastUser::current(),
+            lookahead: 0,
+            caller: Location::caller(),
+        }
+    }
+
+    /// A block of pinned memory whose bytes are initialised.
+    pub(super) fn take_pinned(
+        &self,
+        wanted: Wanted,
+        contents: Contents,
+    ) -> Result<(Lent, Reservation)> {
+        let zero = |start: usize, len: usize| {
+            // SAFETY: the bytes are host memory that nothing else uses.
+            unsafe { std::ptr::with_exposed_provenance_mut::<u8>(start).write_bytes(0, len) };
+            Ok(())
+        };
+        self.take(&wanted, contents, zero, None)
+    }
+
+    /// Whether the kernels of `device` can reach the pool's memory.
+    pub(super) fn is_shared_with(&self, device: Device) -> bool {
+        self.pool.shared.lock().layout.peers.contains(&device)
+    }
+
+    /// `zero` clears some bytes at an address, on `queue` if there is one.
+    fn take(
+        &self,
+        wanted: &Wanted,
+        contents: Contents,
+        zero: impl FnOnce(usize, usize) -> Result<()>,
+        queue: Option<&Arc<Queue>>,
+    ) -> Result<(Lent, Reservation)> {
+        let Taken { mut block, mut lookahead, charge } =
+            self.list.take(wanted).or_else(|_| self.take_slowly(wanted))?;
+        let clean = if contents == Contents::Zeros { 0 } else { block.span.clean_for(wanted.user) };
+        if clean == block.span.len {
+            return Ok((block, charge));
+        }
+        let (start, end) = (block.span.start + clean, lookahead.unwrap_or(block).span.end());
+        let zeroed = zero(start, end - start);
+        for Lent { span, .. } in [&mut block].into_iter().chain(&mut lookahead) {
+            let (clean, epoch) =
+                (if zeroed.is_ok() { span.len } else { 0 }, queue.map_or(0, |it| it.now()));
+            *span = Span { owner: wanted.user, clean, warm: span.len, epoch, ..*span };
+        }
+        lookahead.inspect(|&lookahead| _ = self.list.lock().take_back(lookahead));
+        if let Err(error) = zeroed {
+            let users = queue.map(|queue| Users::starting_with(queue, block.span.epoch));
+            self.recycle(block, &users.unwrap_or_default(), Some(charge));
+            return Err(error);
+        }
+        Ok((block, charge))
+    }
+
+    #[cold]
+    fn take_slowly(&self, wanted: &Wanted) -> Result<Taken> {
+        let Self { pool, list, .. } = *self;
+        let search = || pool.search(list, wanted);
+        let obtained = charge_unless_cached(pool.kind, wanted.charged, wanted.caller, search);
+        if obtained.is_err() && !may_cache(pool.kind) {
+            // A request that can never fit frees nothing, though the root may be over its limit.
+            pool.drain(u64::MAX, Patience::Brief);
+        }
+        match obtained? {
+            Obtained::Cached(taken) => Ok(taken),
+            Obtained::Charged(charge) => {
+                let span = pools::with_driver_relief(pool.kind, || pool.grow(list, wanted))?;
+                trimmer::wake();
+                Ok(list.take_from(span, wanted, charge))
+            }
+        }
+    }
+
+    /// Takes back a block. What would have to wait for the device goes to the deallocator thread.
+    pub(super) fn recycle(
+        &self,
+        Lent { span, ticket }: Lent,
+        users: &Users,
+        charge: Option<Reservation>,
+    ) {
+        let (pool, span) = (self.pool, Span { warm: span.len, ..span });
+        let shared = pool.is_larger_than_cache_limit().then(|| pool.shared.lock());
+        let has_room =
+            shared.as_ref().is_none_or(|shared| pool.over_cache_limit(shared, span.len) == 0);
+        let mut stock = self.list.lock();
+        if stock.lease == self.lease {
+            stock.free.forget(ticket);
+        } else {
+            drop(stock);
+            stock = pool.common.lock();
+        }
+        // The limit was lowered in the meantime, if the free bytes were not counted and should be.
+        let has_room = has_room && (shared.is_some() || !pool.is_larger_than_cache_limit());
+        let parked = charge.map(|charge| if has_room { park(charge) } else { Err(charge) });
+        if matches!(parked, Some(Ok(_))) {
+            stock.keep_after(span, users);
+            return drop((stock, shared));
+        }
+        drop((stock, shared));
+        let (charge, (_, work)) =
+            (parked.and_then(Result::err).map(Pending::new), users.unfinished(None));
+        defer(move || pool.release_block(span, work, charge));
+    }
+}

@@ -1,0 +1,113 @@
+//! All free memory of one kind on one device.
+//!
+//! The order of the locks is `releasing`, `shared`, a stream's list, and the common list.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use parking_lot::{Mutex, ReentrantMutex};
+use pointer_core::MemoryKind;
+
+use super::free_list::{FreeList, Stock};
+use super::layout::Layout;
+use crate::cuda::context::device::Device;
+use crate::cuda::ordering::queue::Queue;
+use crate::cuda::ordering::users::Work;
+
+/// The most free bytes of each pool.
+pub(super) static CACHE_LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
+
+pub(super) struct Pool {
+    pub(super) device: Device,
+    pub(super) kind: MemoryKind,
+    /// What belongs to no stream. All pinned memory does.
+    pub(super) common: FreeList,
+    pub(super) shared: Mutex<Shared>,
+    /// The bytes that the driver has handed out, free or not.
+    pub(super) held: AtomicU64,
+    /// Held while pieces have left the lists and still count as cached, so that a drain waits.
+    pub(super) releasing: ReentrantMutex<()>,
+    /// The pool that knows the device's streams, if this one has pinned memory.
+    device_pool: Option<&'static Self>,
+}
+
+#[derive(Default)]
+pub(super) struct Shared {
+    pub(super) layout: Layout,
+    /// Blocks point to their lists, so a list is never freed. The next stream takes it over.
+    lists: Vec<&'static FreeList>,
+    vacant: Vec<&'static FreeList>,
+}
+
+impl Pool {
+    pub(super) fn new(
+        device: Device,
+        kind: MemoryKind,
+        device_pool: Option<&'static Self>,
+    ) -> Self {
+        let (common, shared, held, releasing) = Default::default();
+        Self { device, kind, common, shared, held, releasing, device_pool }
+    }
+
+    /// Gives `queue` a list, and returns the number of that lease too.
+    pub(super) fn lease(&self, queue: &Arc<Queue>) -> (&'static FreeList, u64) {
+        let mut shared = self.shared.lock();
+        let list = shared.vacant.pop().unwrap_or_else(|| {
+            let list = &*Box::leak(Box::new(FreeList::new(shared.lists.len())));
+            shared.lists.push(list);
+            list
+        });
+        let mut stock = list.lock();
+        stock.queue = Some(Arc::clone(queue));
+        (list, stock.lease)
+    }
+
+    /// Ends a lease. The caller still has the queue.
+    pub(super) fn vacate(&self, list: &'static FreeList) {
+        let (mut shared, mut stock) = (self.shared.lock(), list.lock());
+        let unfinished = stock.own_work();
+        stock.give_all(&mut self.common.lock());
+        let lease = stock.lease + 1;
+        *stock = Stock::default();
+        stock.lease = lease;
+        shared.vacant.push(list);
+        drop((stock, shared));
+        // The event tells the next search that the memory is free.
+        unfinished.as_ref().map(Work::is_running);
+    }
+
+    /// The streams' lists.
+    pub(super) fn lists(&self) -> Vec<&'static FreeList> {
+        self.shared.lock().lists.clone()
+    }
+
+    /// natptr's streams on the device.
+    pub(super) fn queues(&self) -> Vec<Arc<Queue>> {
+        let lists = self.device_pool.unwrap_or(self).lists();
+        lists.iter().filter_map(|list| list.lock().queue.clone()).collect()
+    }
+
+    /// What the free memory waits for, with one entry for each stream.
+    pub(super) fn awaited(&self) -> Vec<Work> {
+        let mut awaited = Vec::new();
+        for list in self.lists().into_iter().chain([&self.common]) {
+            let stock = list.lock();
+            stock.add_awaited(usize::MAX, &mut awaited);
+            stock.own_work().inspect(|work| work.merge_into(&mut awaited));
+        }
+        awaited
+    }
+
+    /// Whether the free bytes could pass the cache limit, and so have to be counted.
+    #[inline]
+    pub(super) fn is_larger_than_cache_limit(&self) -> bool {
+        self.held.load(SeqCst) > CACHE_LIMIT.load(SeqCst)
+    }
+
+    /// How far the free bytes, and `more`, are over the cache limit.
+    pub(super) fn over_cache_limit(&self, shared: &Shared, more: usize) -> u64 {
+        let lists = shared.lists.iter().copied().chain([&self.common]);
+        let free: usize = lists.map(|list| list.lock().bytes()).sum();
+        ((free + more) as u64).saturating_sub(CACHE_LIMIT.load(SeqCst))
+    }
+}

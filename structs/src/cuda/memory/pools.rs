@@ -1,0 +1,122 @@
+//! The pools of all devices, and their settings.
+
+#![allow(unsafe_code)]
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use pointer_core::backend::cache::{Patience, set_drain};
+use pointer_core::{ErrorKind, MemoryKind, Result, deallocate_references};
+
+use super::pool::{CACHE_LIMIT, Pool};
+use crate::checks::invalid;
+use crate::cuda::context::device::Device;
+use crate::cuda::context::per_device::PerDevice;
+use crate::cuda::ordering::in_flight;
+use crate::cuda::sys::*;
+
+static ON_DEVICE: PerDevice<Pool> = PerDevice::new();
+static PINNED: PerDevice<Pool> = PerDevice::new();
+
+pub(super) fn on_device(device: Device) -> &'static Pool {
+    ON_DEVICE.get_or(device, || {
+        set_drain(drain);
+        Pool::new(device, device.memory_kind(), None)
+    })
+}
+
+pub(super) fn pinned(device: Device) -> &'static Pool {
+    PINNED.get_or(device, || Pool::new(device, MemoryKind::Pinned, Some(on_device(device))))
+}
+
+pub(super) fn all() -> impl Iterator<Item = &'static Pool> {
+    ON_DEVICE.all().into_iter().chain(PINNED.all())
+}
+
+fn drain(kind: MemoryKind, needed: u64, patience: Patience) -> u64 {
+    all().filter(|pool| pool.kind == kind).fold(0, |freed, pool| {
+        freed + if freed < needed { pool.drain(needed - freed, patience) } else { 0 }
+    })
+}
+
+/// When the driver is out of memory, gives it back what is free and asks again: first what needs no
+/// waiting, and then all.
+pub(in crate::cuda) fn with_driver_relief<T>(
+    kind: MemoryKind,
+    mut allocate: impl FnMut() -> Result<T>,
+) -> Result<T> {
+    let mut outcome = allocate();
+    for patience in [Patience::Brief, Patience::Unlimited] {
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory) {
+            deallocate_references();
+            if drain(kind, u64::MAX, patience) > 0 || patience == Patience::Brief {
+                outcome = allocate();
+            }
+        }
+    }
+    outcome
+}
+
+/// The most free bytes that are kept for each device, and as many of its pinned memory. It starts
+/// at `u64::MAX`.
+pub fn cache_limit() -> u64 {
+    CACHE_LIMIT.load(SeqCst)
+}
+
+/// Changes [`cache_limit`], and frees what is over it. 0 turns the caches off.
+///
+/// Most programs need no limit, because idle memory goes back to the driver within seconds. Once a
+/// pool is larger than the limit, each further block is a segment of its own, which is slower.
+/// Set the limit before allocating: free bytes that share a page with an older block stay until
+/// that block is freed.
+pub fn set_cache_limit(bytes: u64) {
+    CACHE_LIMIT.store(bytes, SeqCst);
+    all().for_each(Pool::shrink_to_cache_limit);
+}
+
+/// Finishes the deferred frees, and gives the driver back all pages that no live block lies in. It
+/// waits for the streams that used them.
+pub fn empty_cache() {
+    in_flight::settle_all();
+    deallocate_references();
+    for pool in all() {
+        pool.drain(u64::MAX, Patience::Unlimited);
+        // A leak checker would also find the events that nobody has looked at since they passed.
+        pool.queues().iter().for_each(|queue| _ = queue.poll());
+    }
+}
+
+impl Device {
+    /// Waits for all work on the device, and ends the holds of the copies that it finished.
+    ///
+    /// # Errors
+    /// Also inside [`Graph::capture`](crate::cuda::Graph::capture). Other threads' captures are
+    /// waited for.
+    pub fn synchronize(&self) -> Result<()> {
+        let queues = on_device(*self).queues();
+        let epochs: Vec<_> = queues.iter().map(|queue| queue.close_epoch()).collect();
+        let waited = self.wait_idle();
+        if waited.is_ok() {
+            queues.iter().zip(epochs).for_each(|(queue, epoch)| queue.note_done(epoch));
+        }
+        in_flight::settle_all();
+        waited
+    }
+
+    /// Lets this device's kernels use the memory of `owner`. Copies work without it.
+    ///
+    /// The generated `cuCtxEnablePeerAccess` does not reach memory from
+    /// [`new_on`](crate::cuda::DevicePointer::new_on), which needs a grant for its pages too.
+    #[doc(alias = "cuCtxEnablePeerAccess", alias = "cudaDeviceEnablePeerAccess")]
+    pub fn enable_peer_access(&self, owner: &Self) -> Result<()> {
+        if self == owner {
+            return Err(invalid(format!("{self:?} is not its own peer")));
+        }
+        owner.check()?;
+        let (_entered, again) = (self.enter()?, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED.0.into());
+        // SAFETY: the context is live.
+        match unsafe { cuCtxEnablePeerAccess(&owner.raw_context(), 0) } {
+            Err(error) if error.status_code() != Some(again) => Err(error),
+            _ => on_device(*owner).shared.lock().layout.add_peer(*self),
+        }
+    }
+}

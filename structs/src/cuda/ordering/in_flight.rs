@@ -1,0 +1,166 @@
+//! Host memory that asynchronous work still uses.
+//!
+//! All unfinished work on one allocation shares one hold, which keeps guards away and puts off the
+//! free. The hold ends when the last work is seen to be over: by a call that synchronises, or else
+//! by a thread that looks every millisecond while there are any.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::thread::{self, Thread};
+
+use parking_lot::{Mutex, MutexGuard};
+use pointer_core::Result;
+use pointer_core::backend::{Access, Hold};
+
+use super::marker::POLL_INTERVAL;
+use super::queue::Queue;
+use super::users::Work;
+
+static FLIGHTS: Mutex<BTreeMap<usize, Weak<Flight>>> = Mutex::new(BTreeMap::new());
+
+pub(in crate::cuda) struct Flight {
+    key: usize,
+    state: Mutex<FlightState>,
+    /// A copy of pageable memory can block its thread, and so this lock, for long.
+    is_claimed: AtomicBool,
+}
+
+/// A flight that is locked while work on it is being queued.
+pub(in crate::cuda) struct Claimed<'a> {
+    flight: &'a Arc<Flight>,
+    state: MutexGuard<'a, FlightState>,
+    writes: bool,
+}
+
+#[derive(Default)]
+struct FlightState {
+    /// The second hold is a pin, so that dropping the first under the lock never runs a deallocator.
+    holds: Option<(Hold<'static>, Hold<'static>)>,
+    uses: Vec<Use>,
+    /// Keeps the flight itself, for as long as it has uses.
+    keep: Option<Arc<Flight>>,
+}
+
+struct Use {
+    work: Work,
+    wrote: bool,
+}
+
+impl FlightState {
+    fn conflicts<'a>(&'a self, queue: &'a Queue, writes: bool) -> impl Iterator<Item = &'a Work> {
+        let in_the_way = self.uses.iter().filter(move |it| writes || it.wrote).map(|it| &it.work);
+        in_the_way.filter(move |work| !std::ptr::eq(&*work.queue, queue))
+    }
+}
+
+impl Flight {
+    /// The work of other streams that a use on `queue` conflicts with.
+    pub(in crate::cuda) fn conflicts(&self, queue: &Queue, writes: bool) -> Vec<Work> {
+        self.state.lock().conflicts(queue, writes).cloned().collect()
+    }
+
+    pub(in crate::cuda) fn of(pin: &Hold<'_>) -> Arc<Self> {
+        let mut flights = FLIGHTS.lock();
+        flights.get(&pin.key()).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let flight = Arc::new(Self {
+                key: pin.key(),
+                state: Mutex::default(),
+                is_claimed: AtomicBool::new(false),
+            });
+            flights.insert(pin.key(), Arc::downgrade(&flight));
+            flight
+        })
+    }
+
+    /// Holds the memory for work that `queue` is about to get, after the work that it conflicts with.
+    pub(in crate::cuda) fn claim(
+        self: &Arc<Self>,
+        pin: &Hold<'_>,
+        queue: &Queue,
+        writes: bool,
+    ) -> Result<Claimed<'_>> {
+        let mut claimed = Claimed { flight: self, state: self.state.lock(), writes };
+        self.is_claimed.store(true, Relaxed);
+        match &mut claimed.state.holds {
+            Some((hold, _)) if writes && hold.access() == Access::Read => hold.upgrade()?,
+            Some(_) => {}
+            none => {
+                let access = if writes { Access::Write } else { Access::Read };
+                *none = Some((pin.again(access)?, pin.again(Access::Pin)?));
+            }
+        }
+        claimed.state.conflicts(queue, writes).try_for_each(|work| work.precede(queue))?;
+        Ok(claimed)
+    }
+
+    /// Forgets the work that is done, and ends the hold if none is left.
+    pub(in crate::cuda) fn settle(&self) {
+        let mut state = self.state.lock();
+        let is_over = |Use { work, .. }: &mut Use| work.queue.has_passed(work.epoch) == Some(true);
+        let done: Vec<Use> = state.uses.extract_if(.., is_over).collect();
+        let is_idle = state.uses.is_empty();
+        let pin = state.holds.take_if(|_| is_idle).map(|(_access, pin)| pin);
+        let keep = state.keep.take_if(|_| is_idle);
+        drop(state);
+        drop((pin, done, keep));
+    }
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        let mut flights = FLIGHTS.lock();
+        if flights.get(&self.key).is_some_and(|flight| flight.strong_count() == 0) {
+            flights.remove(&self.key);
+        }
+    }
+}
+
+impl Claimed<'_> {
+    /// Notes that the claimed work is part of `work`.
+    pub(in crate::cuda) fn lasts_until(mut self, work: &Work) {
+        let (uses, wrote) = (&mut self.state.uses, self.writes);
+        match uses.iter_mut().find(|known| Arc::ptr_eq(&known.work.queue, &work.queue)) {
+            Some(known) => (known.work.epoch, known.wrote) = (work.epoch, known.wrote || wrote),
+            None => uses.push(Use { work: work.clone(), wrote }),
+        }
+        self.state.keep = Some(Arc::clone(self.flight));
+    }
+}
+
+impl Drop for Claimed<'_> {
+    fn drop(&mut self) {
+        self.flight.is_claimed.store(false, Relaxed);
+    }
+}
+
+/// Ends every hold whose work is done, and says whether there were any to look at.
+pub(in crate::cuda) fn settle_all() -> bool {
+    let flights: Vec<Arc<Flight>> = FLIGHTS.lock().values().filter_map(Weak::upgrade).collect();
+    // One that is being given more work stays held in any case.
+    flights
+        .iter()
+        .filter(|flight| !flight.is_claimed.load(Relaxed))
+        .for_each(|flight| flight.settle());
+    !flights.is_empty()
+}
+
+/// Has the holds ended even if nobody synchronises. False if there is no thread to do that.
+pub(in crate::cuda) fn watch() -> bool {
+    static WATCHER: Mutex<Option<Thread>> = Mutex::new(None);
+    let look = || {
+        loop {
+            thread::park();
+            thread::sleep(POLL_INTERVAL);
+            while settle_all() {
+                thread::sleep(POLL_INTERVAL);
+            }
+        }
+    };
+    let mut watcher = WATCHER.lock();
+    if watcher.is_none() {
+        let started = thread::Builder::new().name("natptr-copies".into()).spawn(look);
+        *watcher = started.ok().map(|handle| handle.thread().clone());
+    }
+    watcher.as_ref().map(Thread::unpark).is_some()
+}

@@ -1,0 +1,43 @@
+//! NVRTC's files, and its version.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::ptr::NonNull;
+
+use pointer_core::Result;
+use pointer_core::ffi::Library;
+
+use crate::loader::version::{Api, Version, v};
+use crate::loader::{locations, toolkit};
+
+/// NVRTC, `libnvrtc.so.13` or `.12`. `NATPTR_NVRTC_LIBRARY` can give its path.
+pub static LIBNVRTC: Library = toolkit!("libnvrtc", "NATPTR_NVRTC_LIBRARY")
+    .search_in(|| locations::toolkit("cuda_nvrtc"))
+    .accept_if(|library| NVRTC.check_major(library).and_then(|()| load_builtins(library)));
+
+/// NVRTC opens its built-ins by bare name, which from a wheel's folder works only once they are
+/// loaded. If they are not there, NVRTC may find them elsewhere, or says so in its log.
+fn load_builtins(nvrtc: &Library) -> Result<()> {
+    let Version { major, minor, .. } = NVRTC.version_of(nvrtc)?;
+    let file = nvrtc.load()?.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}"));
+    // SAFETY: the file is a part of the NVRTC that has just been loaded.
+    let _ = unsafe { Library::new("libnvrtc-builtins", &[]).load_from(file) };
+    Ok(())
+}
+
+pub(crate) static NVRTC: Api =
+    Api { name: "NVRTC", library: &LIBNVRTC, query: "nvrtcVersion", ask };
+
+/// # Safety
+/// `function` is `nvrtcVersion`.
+unsafe fn ask(function: NonNull<c_void>) -> Result<Version, c_int> {
+    // SAFETY: the query has had this signature in every version.
+    let query: extern "C" fn(&mut c_int, &mut c_int) -> c_int =
+        unsafe { std::mem::transmute(function) };
+    let (mut major, mut minor) = (0, 0);
+    match query(&mut major, &mut minor) {
+        0 => Ok(v(major, minor, 0)),
+        status => Err(status),
+    }
+}
