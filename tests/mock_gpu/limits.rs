@@ -50,6 +50,35 @@ fn tiny_blocks_pay_for_their_rounding_when_overhead_counts() {
 }
 
 #[test]
+fn an_untracked_block_counts_again_when_it_comes_back() {
+    with_mock(|device| {
+        let block = device.pinned::<u8>(2 * MIB)?;
+        block.untrack();
+        block.close();
+        assert_eq!(used_and_cached(MemoryKind::Pinned), (0, 2 * MIB as u64));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_waiter_neither_blocks_on_a_busy_stream_nor_is_left_behind_it() {
+    with_mock(|device| {
+        let (busy, store, kind) =
+            (Stream::new(&device)?, Store::load(&device)?, device.memory_kind());
+        Budget::root().set_limit_for(kind, Some(2 * MIB as u64));
+        store.occupy(&busy)?;
+        drop(Bytes::new_on(2 * MIB, &busy)?);
+        let wait =
+            move |millis| Budget::root().reserve_timeout(kind, 1, Duration::from_millis(millis));
+        assert_fails(wait(10), ErrorKind::TimedOut, "");
+        let waiter = std::thread::spawn(move || wait(60_000));
+        eventually(|| Budget::root().usage(kind).waiters() > 0);
+        mock_open_gates()?;
+        waiter.join().unwrap().map(drop)
+    });
+}
+
+#[test]
 fn a_plain_blocks_pages_count_against_the_roots_limit() {
     with_mock(|device| {
         Budget::root().set_limit_for(device.memory_kind(), Some(20 * MIB as u64));

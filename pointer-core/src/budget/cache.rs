@@ -157,10 +157,13 @@ pub fn force_cached(kind: MemoryKind, bytes: u64) -> Served {
 }
 
 /// Counts cached bytes as freed.
-pub fn remove_cached(kind: MemoryKind, bytes: u64) {
-    if bytes > 0 {
-        bookings::remove_cached(&mut ledger(), kind, bytes);
+pub fn remove_cached(kind: MemoryKind, bytes: u64) -> Served {
+    if bytes == 0 {
+        return Served::default();
     }
+    let mut ledger = ledger();
+    bookings::remove_cached(&mut ledger, kind, bytes);
+    ledger.end()
 }
 
 /// Checks memory that a driver is about to pin against the physical limit. The bytes count there

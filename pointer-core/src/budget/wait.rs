@@ -10,8 +10,9 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::admission::bookings::{self, Claim};
+use super::admission::free_blocks::Patience;
 use super::admission::guard::ledger;
-use super::admission::pressure::{refuse_quietly, with_relief};
+use super::admission::pressure::{refuse_quietly, with_relief_up_to};
 use super::admission::request::Request;
 use super::admission::shortage::{Denial, Reading, Shortage, check_room};
 use super::admission::waiters::{self, Outcome, Ticket};
@@ -119,7 +120,9 @@ impl Reserve {
         if need_not_wait && let Err(denial) = physical::stop_offender(node, *kind, *bytes) {
             return Poll::Ready(Err(denial.into_error(node)));
         }
-        match with_relief(|| bookings::charge(&mut ledger(), &self.claim, Pool::Credit)) {
+        match with_relief_up_to(Patience::Brief, || {
+            bookings::charge(&mut ledger(), &self.claim, Pool::Credit)
+        }) {
             Ok(receipt) => Poll::Ready(Ok(receipt)),
             Err(Denial::Final(error)) => Poll::Ready(Err(error)),
             Err(Denial::Short(_)) => {
@@ -145,7 +148,7 @@ impl Reserve {
         let outcome = waiters::poll(&mut ledger(), ticket, &mut waker);
         if outcome.is_pending() {
             // If this makes room, the waker that was just left is woken.
-            let _ = with_relief(|| self.check_not_behind_cache(ticket));
+            let _ = with_relief_up_to(Patience::Brief, || self.check_not_behind_cache(ticket));
         }
         outcome.map(|outcome| self.accept(outcome))
     }

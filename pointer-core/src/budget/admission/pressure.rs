@@ -46,7 +46,15 @@ thread_local! {
 
 /// Calls `attempt` until it succeeds or nothing more can be freed for it. It never waits for
 /// memory that is still in use.
-pub(crate) fn with_relief<T>(mut attempt: impl FnMut() -> Result<T, Denial>) -> Result<T, Denial> {
+pub(crate) fn with_relief<T>(attempt: impl FnMut() -> Result<T, Denial>) -> Result<T, Denial> {
+    with_relief_up_to(Patience::Unlimited, attempt)
+}
+
+/// Like [`with_relief`]. A caller that queues when it fails has no need to wait for a device.
+pub(crate) fn with_relief_up_to<T>(
+    patience: Patience,
+    mut attempt: impl FnMut() -> Result<T, Denial>,
+) -> Result<T, Denial> {
     let mut after_deferred_frees = || match attempt() {
         Err(Denial::Short(shortage)) if shortage.has_pending && !shortage.is_hopeless() => {
             deallocate_references();
@@ -58,7 +66,10 @@ pub(crate) fn with_relief<T>(mut attempt: impl FnMut() -> Result<T, Denial>) -> 
         let outcome = after_deferred_frees();
         with_drains(outcome, Patience::Brief, &mut after_deferred_frees)
     });
-    with_drains(outcome, Patience::Unlimited, &mut after_deferred_frees)
+    match patience {
+        Patience::Brief => outcome,
+        Patience::Unlimited => with_drains(outcome, patience, &mut after_deferred_frees),
+    }
 }
 
 /// Repeats a failed attempt while the cache of free blocks makes room for it.

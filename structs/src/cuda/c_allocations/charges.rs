@@ -39,6 +39,8 @@ thread_local! {
 pub(in crate::cuda) enum Key {
     /// An address, or the handle of an array.
     Block(usize),
+    /// An address in one of the driver's pools, which outlive contexts.
+    Pooled(usize),
     /// The handle of physical pages. They are freed when it and all their mappings are gone.
     Pages(usize),
     Mapping(usize),
@@ -83,7 +85,11 @@ pub(in crate::cuda) fn uncharged<R>(call: impl FnOnce() -> R) -> R {
 
 /// Refunds a block that is about to be charged in another way.
 pub(in crate::cuda) fn forget(address: usize) {
-    drop(take(Key::Block(address)..=Key::Block(address)));
+    drop(take_block(address));
+}
+
+pub(super) fn take_block(name: usize) -> Vec<(Key, Entry)> {
+    [Key::Block(name), Key::Pooled(name)].into_iter().flat_map(|key| take(key..=key)).collect()
 }
 
 pub(super) fn is_charging() -> bool {

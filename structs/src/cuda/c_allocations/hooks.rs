@@ -91,6 +91,14 @@ pub(in crate::cuda) unsafe fn on_device<T>(out: *mut T, bytes: usize) -> Result<
 }
 
 #[track_caller]
+pub(in crate::cuda) unsafe fn pooled<T>(out: *mut T, bytes: usize) -> Result<Begun> {
+    if !is_charging() {
+        return Ok(Begun::Nothing);
+    }
+    Ok(Begun::Allocation(Entry::charge(current_kind(), bytes as u64)?, Key::Pooled, out.cast()))
+}
+
+#[track_caller]
 pub(in crate::cuda) unsafe fn pinned<T>(out: *mut T, bytes: usize) -> Result<Begun> {
     // SAFETY: the caller's promise.
     unsafe { block(out, || MemoryKind::Pinned, Some(bytes as u64)) }
@@ -196,7 +204,7 @@ pub(in crate::cuda) fn release(pages: u64) -> Result<Begun> {
 }
 
 pub(in crate::cuda) fn free(name: usize) -> Result<Begun> {
-    Ok(Begun::Free(charges::take(Key::Block(name)..=Key::Block(name))))
+    Ok(Begun::Free(charges::take_block(name)))
 }
 
 /// `None` is the runtime's current device.

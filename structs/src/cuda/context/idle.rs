@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use pointer_core::Result;
 use pointer_core::backend::{defer, report};
 
@@ -17,12 +17,19 @@ const LONGEST_CAPTURE: Duration = Duration::from_secs(30);
 
 type Job = Box<dyn FnOnce() -> Result<()> + Send>;
 
+/// Captures and waits take turns, with any number of one kind at a time.
 #[derive(Default)]
 struct Turns {
-    /// Captures are the readers, and a wait for the device is the writer.
-    device: RwLock<()>,
-    /// What found a capture open. The end of each capture tries these again.
-    postponed: Mutex<Vec<Job>>,
+    state: Mutex<Open>,
+    has_ended: Condvar,
+}
+
+#[derive(Default)]
+struct Open {
+    captures: usize,
+    waits: usize,
+    /// What found a capture open. The end of the last capture tries these again.
+    postponed: Vec<Job>,
 }
 
 static TURNS: PerDevice<Turns> = PerDevice::new();
@@ -31,8 +38,23 @@ thread_local! {
     static OWN_CAPTURES: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Keeps natptr from waiting for a device.
-pub(in crate::cuda) struct OpenCapture(Device, Option<RwLockReadGuard<'static, ()>>);
+/// Keeps natptr from waiting for a device. It stays on the thread that opened it.
+pub(in crate::cuda) struct OpenCapture(Device);
+
+impl Turns {
+    /// Runs `wait`. No capture is open in `state`, and none starts meanwhile.
+    fn as_waiter(
+        &self,
+        mut state: MutexGuard<'_, Open>,
+        wait: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        state.waits += 1;
+        let waited = MutexGuard::unlocked(&mut state, wait);
+        state.waits -= 1;
+        self.has_ended.notify_all();
+        waited
+    }
+}
 
 impl Device {
     fn turns(&self) -> &'static Turns {
@@ -40,23 +62,23 @@ impl Device {
     }
 
     pub(in crate::cuda) fn open_capture(&self) -> OpenCapture {
+        let mut state = self.turns().state.lock();
+        self.turns().has_ended.wait_while(&mut state, |open| open.waits > 0);
+        state.captures += 1;
         OWN_CAPTURES.set(OWN_CAPTURES.get() + 1);
-        OpenCapture(*self, Some(self.turns().device.read_recursive()))
+        OpenCapture(*self)
     }
 
     /// Waits for the open captures, and then for all work on the device.
     pub(in crate::cuda) fn wait_idle(&self) -> Result<()> {
         let patience = if OWN_CAPTURES.get() > 0 { Duration::ZERO } else { LONGEST_CAPTURE };
-        let turn = self.turns().device.try_write_for(patience);
-        let capturing =
-            || invalid("a device cannot be synchronised while a graph is captured on it");
-        let waited = turn.ok_or_else(capturing).and_then(|turn| {
-            // Other waits for the device may go on meanwhile, but no capture may start.
-            let (_turn, _entered) = (turn, self.enter()?);
-            cuCtxSynchronize()
-        });
-        self.resume_postponed();
-        waited
+        let (_entered, turns) = (self.enter()?, self.turns());
+        let mut state = turns.state.lock();
+        turns.has_ended.wait_while_for(&mut state, |open| open.captures > 0, patience);
+        if state.captures > 0 {
+            return Err(invalid("a device cannot be synchronised while a graph is captured on it"));
+        }
+        turns.as_waiter(state, cuCtxSynchronize)
     }
 
     /// Waits for all work on the device and runs `job`, now or after the captures that are open.
@@ -64,29 +86,26 @@ impl Device {
         &self,
         job: impl FnOnce() -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        let turns = self.turns();
-        let mut postponed = turns.postponed.lock();
-        let Some(turn) = turns.device.try_write() else {
-            postponed.push(Box::new(job));
+        let mut state = self.turns().state.lock();
+        if state.captures > 0 {
+            state.postponed.push(Box::new(job));
             return Ok(());
-        };
-        drop(postponed);
-        let waited = self.clean_up(cuCtxSynchronize);
-        drop(turn);
-        self.resume_postponed();
+        }
+        let waited = self.turns().as_waiter(state, || self.clean_up(cuCtxSynchronize));
         job().and(waited)
-    }
-
-    fn resume_postponed(&self) {
-        let (device, jobs) = (*self, std::mem::take(&mut *self.turns().postponed.lock()));
-        jobs.into_iter().for_each(|job| defer(move || report(device.when_idle(job))));
     }
 }
 
 impl Drop for OpenCapture {
     fn drop(&mut self) {
+        let (device, turns) = (self.0, self.0.turns());
         OWN_CAPTURES.set(OWN_CAPTURES.get() - 1);
-        self.1 = None;
-        self.0.resume_postponed();
+        let mut state = turns.state.lock();
+        state.captures -= 1;
+        let jobs =
+            if state.captures == 0 { std::mem::take(&mut state.postponed) } else { Vec::new() };
+        drop(state);
+        turns.has_ended.notify_all();
+        jobs.into_iter().for_each(|job| defer(move || report(device.when_idle(job))));
     }
 }

@@ -7,8 +7,8 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use pointer_core::backend::cache::{Served, park, remove_cached};
-use pointer_core::backend::{Disposer, Hold, Route, adopt_charged};
+use pointer_core::backend::cache::{Served, force_cached, park, remove_cached};
+use pointer_core::backend::{Disposer, Hold, Route, adopt_charged, report};
 use pointer_core::{Error, ErrorKind, PointerType, Reservation, Result};
 
 use super::arena::Part;
@@ -89,7 +89,7 @@ impl Allocation {
         let Source::Carved(_, lent) = &mut block.source else { return None };
         let charge = wanted.pay(&mut woken_after_the_lock)?;
         let (span, ticket) = stock.free.lend(found, wanted.len);
-        *lent = Lent { span, ticket };
+        *lent = Lent { span, ticket, charged: wanted.charged };
         block.users.get_mut().restart(span.epoch);
         Some((block, span.start, charge))
     }
@@ -196,8 +196,9 @@ impl Disposer for Allocation {
         let Self { source, users, .. } = *self;
         let users = users.into_inner();
         match source {
-            Source::Carved(home, Lent { span, ticket }) => {
-                home.recycle(Lent { span: Span { clean: 0, ..span }, ticket }, &users, None)
+            Source::Carved(home, lent) => {
+                drop(force_cached(home.pool.kind, lent.charged));
+                home.recycle(Lent { span: Span { clean: 0, ..lent.span }, ..lent }, &users, None);
             }
             Source::Part(_) => {}
             // Leaking the memory is the only safe course while work may still use it.
@@ -218,7 +219,9 @@ impl Disposer for Allocation {
     }
 
     fn recycle(mut self: Box<Self>, mut charge: Option<Reservation>, was_moved: bool) {
-        let (home, Lent { span, ticket }) = match self.source {
+        let (home, lent @ Lent { span, .. }) = match self.source {
+            // `untrack` has refunded the block, which is the pool's all the same.
+            Source::Carved(..) if charge.is_none() => return report(self.free()),
             Source::Carved(home, lent) => (home, lent),
             Source::Part(ref part) if !was_moved => return part.recycle(),
             _ => return,
@@ -233,7 +236,7 @@ impl Disposer for Allocation {
         {
             match park(paid) {
                 Ok(_woken_after_the_lock) => {
-                    stock.take_back(Lent { span: Span { epoch, ..span }, ticket });
+                    stock.take_back(Lent { span: Span { epoch, ..span }, ..lent });
                     if stock.records.len() < MOST_RECORDS {
                         stock.records.push(self);
                     }
@@ -243,6 +246,6 @@ impl Disposer for Allocation {
             }
         }
         drop(stock);
-        home.recycle(Lent { span, ticket }, self.users.get_mut(), charge);
+        home.recycle(Lent { span, ..lent }, self.users.get_mut(), charge);
     }
 }

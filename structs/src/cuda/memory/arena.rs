@@ -18,7 +18,8 @@ use super::span::{Span, rounded};
 pub(in crate::cuda) struct Arena {
     /// A span's region is its place here.
     backings: Vec<Arc<Hold<'static>>>,
-    bytes: usize,
+    /// The bytes of each budget's backings.
+    bytes: BTreeMap<LastUser, usize>,
     /// Each budget has backings of its own, so that none reads or pays for another's.
     spare: BTreeMap<LastUser, Arc<Mutex<Ranges>>>,
 }
@@ -45,7 +46,7 @@ impl Arena {
 
     /// The size for the next backing. Parts join only within one, so they grow with the graph.
     pub(in crate::cuda) fn next_backing_len(&self, bytes: usize) -> usize {
-        rounded(bytes.max(self.bytes / 4))
+        rounded(bytes.max(self.bytes.get(&LastUser::current()).map_or(0, |own| own / 4)))
     }
 
     /// Adds a zeroed block that the current budget pays for.
@@ -53,7 +54,7 @@ impl Arena {
         let span = Span::unknown(start, len, self.backings.len());
         self.spare.entry(LastUser::current()).or_default().lock().insert(span);
         self.backings.push(Arc::new(backing));
-        self.bytes += len;
+        *self.bytes.entry(LastUser::current()).or_default() += len;
     }
 }
 

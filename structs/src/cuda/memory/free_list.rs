@@ -35,6 +35,8 @@ pub(super) struct Wanted {
 pub(in crate::cuda) struct Lent {
     pub(super) span: Span,
     pub(super) ticket: Ticket,
+    /// The bytes that do not count as cached.
+    pub(super) charged: u64,
 }
 
 /// A block with its charge, and the bytes after it that are to be zeroed along with it.
@@ -109,7 +111,7 @@ impl FreeList {
     pub(super) fn take_from(&self, span: Span, wanted: &Wanted, charge: Reservation) -> Taken {
         let (mut stock, span) = (self.lock(), span.passed_to(wanted.user));
         let ticket = stock.free.adopt(span);
-        let found = stock.take_back(Lent { span, ticket });
+        let found = stock.take_back(Lent { span, ticket, charged: 0 });
         stock.lend(found, wanted, charge)
     }
 
@@ -181,8 +183,8 @@ impl Stock {
         let rest = self.free.after(ticket).filter(|_| looks_ahead);
         let lookahead = rest.map(|rest| self.free.lend(rest, wanted.lookahead));
         Taken {
-            block: Lent { span, ticket },
-            lookahead: lookahead.map(|(span, ticket)| Lent { span, ticket }),
+            block: Lent { span, ticket, charged: wanted.charged },
+            lookahead: lookahead.map(|(span, ticket)| Lent { span, ticket, charged: 0 }),
             charge,
         }
     }
@@ -193,7 +195,7 @@ impl Stock {
     }
 
     #[inline(always)]
-    pub(super) fn take_back(&mut self, Lent { span, ticket }: Lent) -> Found {
+    pub(super) fn take_back(&mut self, Lent { span, ticket, .. }: Lent) -> Found {
         self.newest = self.newest.max(span.epoch);
         self.free.take_back(ticket, span)
     }

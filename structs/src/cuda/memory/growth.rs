@@ -141,7 +141,7 @@ impl Pool {
             drop(force_cached(self.kind, spare_of(len)));
         }
         let piece = Piece::segment(self.device, self.kind, len)
-            .inspect_err(|_| remove_cached(self.kind, spare_of(len)))?;
+            .inspect_err(|_| _ = remove_cached(self.kind, spare_of(len)))?;
         let span = Span::unknown(piece.start, len, piece.start | WHOLE);
         self.held.fetch_add(len as u64, SeqCst);
         report(self.shared.lock().layout.add(vec![piece], span.region));

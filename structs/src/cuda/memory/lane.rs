@@ -6,7 +6,8 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use pointer_core::backend::cache::{
-    LastUser, Obtained, Patience, Pending, charge_unless_cached, counts_overhead, may_cache, park,
+    LastUser, Obtained, Patience, Pending, Served, charge_unless_cached, counts_overhead,
+    force_cached, may_cache, park,
 };
 use pointer_core::backend::defer;
 use pointer_core::{Reservation, Result};
@@ -64,6 +65,7 @@ impl Lane {
 
 impl Drop for Lane {
     fn drop(&mut self) {
+        self.queue.lose_handle();
         self.home.pool.vacate(self.home.list);
     }
 }
@@ -158,10 +160,10 @@ impl Home {
         }
     }
 
-    /// Takes back a block. What would have to wait for the device goes to the deallocator thread.
+    /// Takes back a block. Without a charge, all its bytes count as cached already.
     pub(super) fn recycle(
         &self,
-        Lent { span, ticket }: Lent,
+        Lent { span, ticket, .. }: Lent,
         users: &Users,
         charge: Option<Reservation>,
     ) {
@@ -178,14 +180,21 @@ impl Home {
         }
         // The limit was lowered in the meantime, if the free bytes were not counted and should be.
         let has_room = has_room && (shared.is_some() || !pool.is_larger_than_cache_limit());
-        let parked = charge.map(|charge| if has_room { park(charge) } else { Err(charge) });
-        if matches!(parked, Some(Ok(_))) {
-            stock.keep_after(span, users);
-            return drop((stock, shared));
+        if !has_room {
+            drop((stock, shared));
+            let (charge, (_, work)) = (charge.map(Pending::new), users.unfinished(None));
+            return defer(move || pool.release_block(span, work, charge));
         }
-        drop((stock, shared));
-        let (charge, (_, work)) =
-            (parked.and_then(Result::err).map(Pending::new), users.unfinished(None));
-        defer(move || pool.release_block(span, work, charge));
+        // Under pressure the root cannot take the charge over in one step, so it counts both for now.
+        let (served, unparked) = match charge.map_or_else(|| Ok(Served::default()), park) {
+            Ok(served) => (served, None),
+            Err(charge) => (force_cached(pool.kind, charge.bytes()), Some(charge)),
+        };
+        stock.keep_after(span, users);
+        drop((stock, shared, served));
+        if let Some(charge) = unparked {
+            drop(charge);
+            trimmer::hurry();
+        }
     }
 }

@@ -4,7 +4,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use pointer_core::backend::cache::{Patience, set_drain};
+use pointer_core::backend::cache::Patience;
 use pointer_core::{ErrorKind, MemoryKind, Result, deallocate_references};
 
 use super::pool::{CACHE_LIMIT, Pool};
@@ -18,10 +18,7 @@ static ON_DEVICE: PerDevice<Pool> = PerDevice::new();
 static PINNED: PerDevice<Pool> = PerDevice::new();
 
 pub(super) fn on_device(device: Device) -> &'static Pool {
-    ON_DEVICE.get_or(device, || {
-        set_drain(drain);
-        Pool::new(device, device.memory_kind(), None)
-    })
+    ON_DEVICE.get_or(device, || Pool::new(device, device.memory_kind(), None))
 }
 
 pub(super) fn pinned(device: Device) -> &'static Pool {
@@ -32,7 +29,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Pool> {
     ON_DEVICE.all().into_iter().chain(PINNED.all())
 }
 
-fn drain(kind: MemoryKind, needed: u64, patience: Patience) -> u64 {
+pub(super) fn drain(kind: MemoryKind, needed: u64, patience: Patience) -> u64 {
     all().filter(|pool| pool.kind == kind).fold(0, |freed, pool| {
         freed + if freed < needed { pool.drain(needed - freed, patience) } else { 0 }
     })

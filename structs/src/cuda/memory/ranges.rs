@@ -18,6 +18,8 @@ use super::span::{SHELVES, Span};
 
 /// How many spans of a bin are compared. Beyond that, a fit is at most a sixteenth from the best.
 const CANDIDATES: usize = 4;
+/// The same, where the alternative is to grow or to refuse.
+const LAST_CANDIDATES: usize = 256;
 
 /// Names a free span until the set is next changed.
 #[derive(Clone, Copy)]
@@ -84,11 +86,16 @@ impl Ranges {
     /// The smallest span of a shelf with at least `len` bytes, and among equals the lowest.
     #[inline(always)]
     pub(super) fn best_fit_on(&self, shelf: usize, len: usize) -> Option<Found> {
+        self.best_among(CANDIDATES, shelf, len)
+    }
+
+    #[inline(always)]
+    fn best_among(&self, candidates: usize, shelf: usize, len: usize) -> Option<Found> {
         let mut bin = bin_of(len);
         loop {
             bin = self.bins.stocked_from(shelf, bin)?;
             let mut best = ((usize::MAX, usize::MAX), None);
-            for id in self.bins.members(shelf, bin).take(CANDIDATES) {
+            for id in self.bins.members(shelf, bin).take(candidates) {
                 let span = &self.node(id).span;
                 if span.len >= len && (span.len, span.start) < best.0 {
                     best = ((span.len, span.start), Some(Found(id)));
@@ -103,7 +110,9 @@ impl Ranges {
 
     /// The best fit of all shelves.
     pub(super) fn best_fit(&self, len: usize) -> Option<Found> {
-        let fits = (0..SHELVES).filter_map(|shelf| self.best_fit_on(shelf, len));
+        let fits = (0..SHELVES).filter_map(|shelf| {
+            self.best_fit_on(shelf, len).or_else(|| self.best_among(LAST_CANDIDATES, shelf, len))
+        });
         fits.min_by_key(|&found| self.get(found).len)
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use pointer_core::Result;
-use pointer_core::backend::cache::{Patience, Pending, force_cached, may_cache, remove_cached};
+use pointer_core::backend::cache::{Patience, Pending, force_cached, remove_cached};
 use pointer_core::backend::report;
 
 use super::driver::Piece;
@@ -115,35 +115,31 @@ impl Pool {
         }
     }
 
-    /// Waits for a block that could not be cached, and frees the pieces that it leaves empty.
+    /// Waits for a block that is over the cache limit, and frees it or other memory in its place.
     pub(super) fn release_block(&self, span: Span, mut work: Vec<Work>, charge: Option<Pending>) {
         work.retain(|work| !work.wait());
         if span.is_whole() {
             self.wait_for_streams(Duration::MAX);
         }
-        let turn = self.releasing.lock();
-        let (mut shared, mut common) = (self.shared.lock(), self.common.lock());
+        let (turn, charged) = (self.releasing.lock(), charge.as_ref().map_or(0, Pending::bytes));
+        let mut shared = self.shared.lock();
         let piece = (span.is_whole() && work.is_empty()).then(|| shared.layout.remove(span.start));
-        let piece = piece.flatten();
-        if piece.is_none() {
-            common.keep(Span { epoch: 0, ..span }, work);
-        }
-        drop((common, shared));
-        let charged = charge.as_ref().map_or(0, Pending::bytes);
-        match piece {
+        let served = match piece.flatten() {
             Some((piece, region)) => {
-                let freed = self.free(piece, region);
-                report(
-                    freed.map_err(|error| charge.iter().fold(error, |error, it| it.blame(error))),
-                );
-                remove_cached(self.kind, span.len as u64 - charged);
+                drop(shared);
+                let blame = |error| charge.iter().fold(error, |error, it| it.blame(error));
+                report(self.free(piece, region).map_err(blame));
+                remove_cached(self.kind, span.len as u64 - charged)
             }
-            None => drop(force_cached(self.kind, charged)),
-        }
-        drop((charge, turn));
-        if !may_cache(self.kind) {
-            self.drain(span.len as u64, Patience::Brief);
-        }
+            None => {
+                let mut common = self.common.lock();
+                common.keep(Span { epoch: 0, ..span }, work);
+                let served = force_cached(self.kind, charged);
+                drop((common, shared));
+                served
+            }
+        };
+        drop((turn, served, charge));
         self.shrink_to_cache_limit();
     }
 
@@ -173,7 +169,7 @@ impl Pool {
     }
 
     fn release_chosen(&self, choice: Choice) -> u64 {
-        let _turn = self.releasing.lock();
+        let turn = self.releasing.lock();
         let pieces = choice.take(&mut self.shared.lock().layout, &mut self.common.lock().free);
         let bytes = pieces.iter().map(|(piece, _)| piece.len as u64).sum();
         for (piece, region) in pieces {
@@ -183,7 +179,8 @@ impl Pool {
             );
             report(self.free(piece, region).map_err(|error| error.context(name)));
         }
-        remove_cached(self.kind, bytes);
+        let woken_after_the_lock = remove_cached(self.kind, bytes);
+        drop((turn, woken_after_the_lock));
         bytes
     }
 

@@ -5,6 +5,9 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use pointer_core::MemoryKind;
+use pointer_core::backend::cache::{Patience, may_cache, set_drain};
+use pointer_core::backend::defer;
 
 use super::pool::Pool;
 use super::pools;
@@ -12,12 +15,15 @@ use crate::cuda::context::exit::before_exit;
 
 /// Memory goes back at the second sweep after its last use.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
+/// While somebody waits for the root, free memory is looked at this often.
+const PRESSURE_INTERVAL: Duration = Duration::from_millis(5);
 
 static TRIMMER: Mutex<Option<Thread>> = Mutex::new(None);
 
 /// Call this after a pool grew. The thread also records the events that let the next search find
 /// other streams' free memory, because a search must not touch those streams itself.
 pub(super) fn wake() {
+    set_drain(drain);
     let mut trimmer = TRIMMER.lock();
     match &*trimmer {
         Some(thread) => thread.unpark(),
@@ -27,6 +33,27 @@ pub(super) fn wake() {
             *trimmer = started.ok().map(|handle| handle.thread().clone());
         }
     }
+}
+
+/// Call this when memory was freed under pressure.
+pub(super) fn hurry() {
+    defer(|| _ = before_exit(relieve));
+    wake();
+}
+
+/// The caller may go on to wait in line, and then depends on the thread.
+fn drain(kind: MemoryKind, needed: u64, patience: Patience) -> u64 {
+    let freed = pools::drain(kind, needed, patience);
+    if freed < needed {
+        wake();
+    }
+    freed
+}
+
+/// Frees what it can of the pools that are under pressure, and says whether there are any.
+fn relieve() -> bool {
+    let pressed = pools::all().filter(|pool| pool.held.load(SeqCst) > 0 && !may_cache(pool.kind));
+    pressed.map(|pool| pool.drain(u64::MAX, Patience::Brief)).count() > 0
 }
 
 fn run() {
@@ -44,6 +71,8 @@ fn run() {
                 return;
             }
         }
-        thread::park_timeout(SWEEP_INTERVAL.saturating_sub(last_sweep.elapsed()));
+        let until_sweep = SWEEP_INTERVAL.saturating_sub(last_sweep.elapsed());
+        let is_pressed = before_exit(relieve) == Some(true);
+        thread::park_timeout(if is_pressed { PRESSURE_INTERVAL } else { until_sweep });
     }
 }

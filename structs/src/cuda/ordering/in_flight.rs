@@ -96,7 +96,15 @@ impl Flight {
 
     /// Forgets the work that is done, and ends the hold if none is left.
     pub(in crate::cuda) fn settle(&self) {
-        let mut state = self.state.lock();
+        // A flight that is being given more work stays held in any case, and the thread that has
+        // claimed it may be waiting for a flight that this thread has claimed.
+        let mut state = loop {
+            if self.is_claimed.load(Relaxed) {
+                return;
+            } else if let Some(state) = self.state.try_lock_for(POLL_INTERVAL) {
+                break state;
+            }
+        };
         let is_over = |Use { work, .. }: &mut Use| work.queue.has_passed(work.epoch) == Some(true);
         let done: Vec<Use> = state.uses.extract_if(.., is_over).collect();
         let is_idle = state.uses.is_empty();
@@ -137,11 +145,7 @@ impl Drop for Claimed<'_> {
 /// Ends every hold whose work is done, and says whether there were any to look at.
 pub(in crate::cuda) fn settle_all() -> bool {
     let flights: Vec<Arc<Flight>> = FLIGHTS.lock().values().filter_map(Weak::upgrade).collect();
-    // One that is being given more work stays held in any case.
-    flights
-        .iter()
-        .filter(|flight| !flight.is_claimed.load(Relaxed))
-        .for_each(|flight| flight.settle());
+    flights.iter().for_each(|flight| flight.settle());
     !flights.is_empty()
 }
 

@@ -41,6 +41,8 @@ pub(in crate::cuda) struct Queue {
     lender: Option<Box<dyn Any + Send + Sync>>,
     /// Other code has the handle. It may queue work that natptr never sees, or begin a capture.
     is_exposed: AtomicBool,
+    /// A `Stream` of this queue is left, so it can be given more work.
+    has_handle: AtomicBool,
     open: AtomicU64,
     done: AtomicU64,
     /// The events that have not been seen to pass, by the epoch that each closed.
@@ -74,7 +76,16 @@ impl Queue {
         lender: Option<Box<dyn Any + Send + Sync>>,
     ) -> Self {
         let (is_exposed, marks) = (lender.is_some().into(), Mutex::default());
-        Self { device, raw, lender, is_exposed, open: 1.into(), done: 0.into(), marks }
+        Self {
+            device,
+            raw,
+            lender,
+            is_exposed,
+            has_handle: true.into(),
+            open: 1.into(),
+            done: 0.into(),
+            marks,
+        }
     }
 
     #[inline]
@@ -87,6 +98,14 @@ impl Queue {
         if !self.is_exposed() {
             self.is_exposed.store(true, SeqCst);
         }
+    }
+
+    pub(in crate::cuda) fn has_handle(&self) -> bool {
+        self.has_handle.load(SeqCst)
+    }
+
+    pub(in crate::cuda) fn lose_handle(&self) {
+        self.has_handle.store(false, SeqCst);
     }
 
     /// An epoch that covers all work given so far.

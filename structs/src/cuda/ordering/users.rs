@@ -176,6 +176,9 @@ impl Users {
     #[cold]
     fn forget_finished(&mut self) {
         self.0.retain(|user| {
+            if user.is_open_ended && user.seen.queue.is_exposed() && user.seen.queue.has_handle() {
+                return true;
+            }
             // Without an end, a use could never be found finished.
             (user.seen.epoch, user.is_open_ended) = (user.last_epoch(), false);
             user.seen.queue.has_passed(user.seen.epoch) != Some(true)

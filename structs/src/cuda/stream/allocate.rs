@@ -159,18 +159,21 @@ impl<T: Element> DevicePointer<T> {
 #[track_caller]
 fn add_backing(captured: &Queue, graph: &OpenRecording<'_>, bytes: usize) -> Result<()> {
     let lane = Lane::new(Queue::new(captured.device)?);
-    let mut len = graph.with_arena(|arena| arena.next_backing_len(bytes));
-    let _scope = unscoped_from_here();
-    // SAFETY: these are device pointers.
-    let backing: DevicePointer<u8> = unsafe {
-        match Allocation::on_lane(&lane, (len, len as u64), Contents::Zeros, true) {
-            Err(_) if len > rounded(bytes) => {
-                len = rounded(bytes);
-                Allocation::on_lane(&lane, (len, len as u64), Contents::Zeros, true)?
-            }
-            outcome => outcome?,
-        }
+    let (roomy, kind) =
+        (graph.with_arena(|arena| arena.next_backing_len(bytes)), captured.device.memory_kind());
+    // Room to spare is not worth a refusal, or a reclaimer's work.
+    let has_room = |budget: Budget| {
+        let usage = budget.usage(kind);
+        usage.limit().is_none_or(|limit| {
+            usage.used_bytes() + usage.cached_bytes() + 2 * roomy as u64 <= limit
+        })
     };
+    let is_affordable =
+        std::iter::successors(Some(Budget::current()), Budget::parent).all(has_room);
+    let (len, _scope) = (if is_affordable { roomy } else { rounded(bytes) }, unscoped_from_here());
+    // SAFETY: this is a device pointer.
+    let backing: DevicePointer<u8> =
+        unsafe { Allocation::on_lane(&lane, (len, len as u64), Contents::Zeros, true)? };
     let whole = [Operand::new(&backing, len, true)?];
     graph.keep(captured, &whole)?;
     let pin = whole[0].lasting_pin()?;

@@ -3,13 +3,13 @@ use super::*;
 
 c_library! {
     unsafe extern LIBCUDA {
-        #[__hook(charge::on_device(dptr, bytesize))]
+        #[__hook(charge::pooled(dptr, bytesize))]
         pub unsafe fn cuMemAllocAsync(
             dptr: *mut CUdeviceptr,
             bytesize: usize,
             hStream: *mut struct CUstream_st,
         ) -> status CUresult;
-        #[__hook(charge::on_device(dptr, bytesize))]
+        #[__hook(charge::pooled(dptr, bytesize))]
         pub unsafe fn cuMemAllocFromPoolAsync(
             dptr: *mut CUdeviceptr,
             bytesize: usize,

@@ -8,13 +8,13 @@ c_library! {
             devPtr: *mut c_void,
             hStream: *mut struct CUstream_st,
         ) -> status cudaError;
-        #[__hook(charge::on_device(devPtr, size))]
+        #[__hook(charge::pooled(devPtr, size))]
         pub unsafe fn cudaMallocAsync(
             devPtr: *mut *mut c_void,
             size: usize,
             hStream: *mut struct CUstream_st,
         ) -> status cudaError;
-        #[__hook(charge::on_device(ptr, size))]
+        #[__hook(charge::pooled(ptr, size))]
         pub unsafe fn cudaMallocFromPoolAsync(
             ptr: *mut *mut c_void,
             size: usize,
