@@ -31,7 +31,8 @@ fn after_a_reset_old_handles_fail_and_a_new_device_works() {
         let held = (Bytes::new_on(64 * MIB, &stream)?, Bytes::new(8, &device)?);
         drop(device.pinned::<u8>(8)?);
         stream.synchronize()?;
-        unsafe { cudaDeviceReset()? };
+        // The runtime resets only a context that it has used.
+        unsafe { cudaFree(natptr::ffi::NULL).and_then(|()| cudaDeviceReset())? };
         assert_eq!(device.pinned::<u8>(8).unwrap_err().kind(), ErrorKind::Released);
         assert_eq!(held.0.to_vec().unwrap_err().kind(), ErrorKind::Released);
 

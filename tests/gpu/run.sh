@@ -49,9 +49,9 @@ step "saxpy" ./saxpy
 step "npp_pipeline" "${pipeline[@]}"
 step "npp_pipeline over its budget" pipeline_is_refused
 step "gpu_monitor against nvidia-smi" monitor_agrees_with_smi
-# The tests provoke errors of the API on purpose, and one makes a kernel fault.
+# The tests provoke errors of the API on purpose, and those of dead contexts fault and leak.
 step "GPU tests under compute-sanitizer" sanitized --report-api-errors no ./gpu_tests --ignored --test-threads 1 \
-  --skip after_a_fault
+  --skip dead_contexts
 step "saxpy under compute-sanitizer" sanitized ./saxpy
 step "npp_pipeline under compute-sanitizer" sanitized "${pipeline[@]}"
 step "gpu_monitor under compute-sanitizer" sanitized ./gpu_monitor
