@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use cudarc::driver::sys;
 use natptr::cuda::{Arg, Device, DevicePointer, Image, LaunchConfig, Library, Stream, empty_cache};
-use natptr_benches::Target::{AtMost, None as Shown, TimesFaster};
+use natptr_benches::Target::{AtMost, TimesFaster};
 use natptr_benches::{Race, Results, timed};
 
 const MIB: usize = 1 << 20;
@@ -44,11 +44,6 @@ fn pinned_allocation(device: &Device, results: &mut Results) {
     race.add("pinned/natptr", |count| {
         ours();
         timed(count, ours)
-    });
-    // The driver carves small blocks out of 2 MiB, which the cached block keeps from being unpinned.
-    race.add("pinned/cuMemAllocHost, beside a live block", |count| {
-        ours();
-        timed(count, theirs)
     });
     race.add("pinned/cuMemAllocHost", |count| {
         empty_cache();
@@ -125,7 +120,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     results.compare(
         "Pinned allocate and free, 1 MiB",
         "pinned",
-        &[("cuMemAllocHost", TimesFaster(1000.0)), ("cuMemAllocHost, beside a live block", Shown)],
+        &[("cuMemAllocHost", TimesFaster(1000.0))],
     );
     results.compare("Kernel launch", "launch", &[("cuLaunchKernel", AtMost(1.05))]);
     results.compare("256 MiB pinned copy", "copy", &[("cuMemcpyHtoDAsync", AtMost(1.02))]);
