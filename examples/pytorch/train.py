@@ -141,7 +141,8 @@ def compare(library: Path) -> bool:
     for check, holds in checks.items():
         print(f"{'ok    ' if holds else 'FAILED'} {check}")
     ratio = ours["step"] / native["step"]
-    print(f"Step time: {ratio:.3f}x, for ≤ {MOST_TIME}x: {'met' if ratio <= MOST_TIME else 'missed'}")
+    verdict = "met" if ratio <= MOST_TIME else "missed"
+    print(f"Step time: {ratio:.3f}x, for ≤ {MOST_TIME}x: {verdict}")
     return all(checks.values())
 
 

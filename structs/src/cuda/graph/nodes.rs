@@ -137,8 +137,8 @@ impl Graph {
     #[doc(alias = "cuGraphInstantiate")]
     pub fn instantiate(&self) -> Result<GraphExec> {
         let (_entered, nodes) = (self.0.device.enter()?, self.0.nodes.lock());
-        // SAFETY: the graph is live and locked, and the out-parameter is valid.
         let raw = RawHandle::created(|raw| {
+            // SAFETY: the graph is live and locked, and the out-parameter is valid.
             beside_captures(|| unsafe { cuGraphInstantiateWithFlags(raw, self.0.raw.get(), 0) })
         })?;
         Ok(GraphExec { graph: Arc::clone(&self.0), raw, nodes: nodes.clone() })

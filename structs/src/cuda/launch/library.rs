@@ -126,9 +126,9 @@ impl Library {
             (CU_LIBRARY_HOST_UNIVERSAL_FUNCTION_AND_DATA_TABLE, table.is_some().into());
         let mut value: *mut c_void =
             table.as_mut().map_or(std::ptr::null_mut(), |table| std::ptr::from_mut(table).cast());
-        // SAFETY: an `Image` is well formed, and the driver copies it. The one option, if it is
-        // counted, has a table that is not null and whose windows are held.
         let raw = RawHandle::created(|raw| {
+            // SAFETY: an `Image` is well formed, and the driver copies it. The one option, if it is
+            // counted, has a table that is not null and whose windows are held.
             beside_captures(|| unsafe {
                 cuLibraryLoadData(raw, &*image.0, NULL, NULL, 0, &mut option, &mut value, count)
             })

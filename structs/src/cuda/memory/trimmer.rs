@@ -53,7 +53,9 @@ fn drain(kind: MemoryKind, needed: u64, patience: Patience) -> u64 {
 /// Frees what it can of the pools that are under pressure, and says whether there are any.
 fn relieve() -> bool {
     let pressed = pools::all().filter(|pool| pool.held.load(SeqCst) > 0 && !may_cache(pool.kind));
-    pressed.map(|pool| pool.drain(u64::MAX, Patience::Brief)).count() > 0
+    let pressed: Vec<&Pool> = pressed.collect();
+    pressed.iter().for_each(|pool| _ = pool.drain(u64::MAX, Patience::Brief));
+    !pressed.is_empty()
 }
 
 fn run() {
