@@ -17,6 +17,7 @@ mod ordering;
 mod properties;
 mod status;
 mod stream;
+#[rustfmt::skip]
 pub(crate) mod sys;
 mod trouble;
 

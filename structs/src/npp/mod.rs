@@ -6,6 +6,7 @@ mod files;
 mod primitives;
 mod status;
 #[rustfmt::skip]
+#[rustfmt::skip]
 mod sys;
 mod version;
 

@@ -8,6 +8,7 @@ mod gpm;
 mod report;
 mod status;
 #[rustfmt::skip]
+#[rustfmt::skip]
 mod sys;
 
 pub use self::device::{Device, Memory, Process, Utilization};

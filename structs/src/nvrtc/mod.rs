@@ -5,6 +5,7 @@ mod compile;
 mod files;
 mod status;
 #[rustfmt::skip]
+#[rustfmt::skip]
 mod sys;
 
 pub use self::compile::compile;

@@ -9,10 +9,10 @@ use std::ptr::without_provenance_mut;
 
 use pointer_core::{c_library, c_struct};
 
-use super::c_allocations::hooks as charge;
 use super::files::*;
 use crate::loader::version::Binding::{Symbol, Use};
 use crate::loader::version::{Version, v};
+use super::c_allocations::hooks as charge;
 
 mod driver;
 pub use driver::*;

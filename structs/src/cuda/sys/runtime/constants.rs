@@ -54,20 +54,15 @@ pub const cudaHostRegisterReadOnly: u32 = 8;
 pub const cudaInitDeviceFlagsAreValid: u32 = 1;
 pub const cudaInvalidDeviceId: i32 = -2;
 pub const cudaIpcMemLazyEnablePeerAccess: u32 = 1;
-pub const cudaKernelNodeAttributeAccessPolicyWindow: cudaLaunchAttributeID =
-    cudaLaunchAttributeID(1);
+pub const cudaKernelNodeAttributeAccessPolicyWindow: cudaLaunchAttributeID = cudaLaunchAttributeID(1);
 pub const cudaKernelNodeAttributeClusterDimension: cudaLaunchAttributeID = cudaLaunchAttributeID(4);
-pub const cudaKernelNodeAttributeClusterSchedulingPolicyPreference: cudaLaunchAttributeID =
-    cudaLaunchAttributeID(5);
+pub const cudaKernelNodeAttributeClusterSchedulingPolicyPreference: cudaLaunchAttributeID = cudaLaunchAttributeID(5);
 pub const cudaKernelNodeAttributeCooperative: cudaLaunchAttributeID = cudaLaunchAttributeID(2);
-pub const cudaKernelNodeAttributeDeviceUpdatableKernelNode: cudaLaunchAttributeID =
-    cudaLaunchAttributeID(13);
+pub const cudaKernelNodeAttributeDeviceUpdatableKernelNode: cudaLaunchAttributeID = cudaLaunchAttributeID(13);
 pub const cudaKernelNodeAttributeMemSyncDomain: cudaLaunchAttributeID = cudaLaunchAttributeID(10);
 pub const cudaKernelNodeAttributeMemSyncDomainMap: cudaLaunchAttributeID = cudaLaunchAttributeID(9);
-pub const cudaKernelNodeAttributeNvlinkUtilCentricScheduling: cudaLaunchAttributeID =
-    cudaLaunchAttributeID(16);
-pub const cudaKernelNodeAttributePreferredSharedMemoryCarveout: cudaLaunchAttributeID =
-    cudaLaunchAttributeID(14);
+pub const cudaKernelNodeAttributeNvlinkUtilCentricScheduling: cudaLaunchAttributeID = cudaLaunchAttributeID(16);
+pub const cudaKernelNodeAttributePreferredSharedMemoryCarveout: cudaLaunchAttributeID = cudaLaunchAttributeID(14);
 pub const cudaKernelNodeAttributePriority: cudaLaunchAttributeID = cudaLaunchAttributeID(8);
 pub const cudaMemAttachGlobal: u32 = 1;
 pub const cudaMemAttachHost: u32 = 2;
@@ -82,8 +77,7 @@ pub const cudaStreamAttributeAccessPolicyWindow: cudaLaunchAttributeID = cudaLau
 pub const cudaStreamAttributeMemSyncDomain: cudaLaunchAttributeID = cudaLaunchAttributeID(10);
 pub const cudaStreamAttributeMemSyncDomainMap: cudaLaunchAttributeID = cudaLaunchAttributeID(9);
 pub const cudaStreamAttributePriority: cudaLaunchAttributeID = cudaLaunchAttributeID(8);
-pub const cudaStreamAttributeSynchronizationPolicy: cudaLaunchAttributeID =
-    cudaLaunchAttributeID(3);
+pub const cudaStreamAttributeSynchronizationPolicy: cudaLaunchAttributeID = cudaLaunchAttributeID(3);
 pub const cudaStreamDefault: u32 = 0;
 pub const cudaStreamLegacy: *mut CUstream_st_raw = without_provenance_mut(1);
 pub const cudaStreamNonBlocking: u32 = 1;
