@@ -6,7 +6,6 @@ mod files;
 mod primitives;
 mod status;
 #[rustfmt::skip]
-#[rustfmt::skip]
 mod sys;
 mod version;
 

@@ -8,7 +8,6 @@ mod gpm;
 mod report;
 mod status;
 #[rustfmt::skip]
-#[rustfmt::skip]
 mod sys;
 
 pub use self::device::{Device, Memory, Process, Utilization};

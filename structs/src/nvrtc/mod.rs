@@ -5,7 +5,6 @@ mod compile;
 mod files;
 mod status;
 #[rustfmt::skip]
-#[rustfmt::skip]
 mod sys;
 
 pub use self::compile::compile;
