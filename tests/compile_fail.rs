@@ -68,7 +68,7 @@ const CASES: &[(&str, &str, &str)] = cases! {
         FunctionPointer::<unsafe extern "C" fn()>::new((), move || cell.set(1))?;
     }
 
-    padding_between_fields: "`S` has implicit padding" => {
+    padding_between_fields: "`S` has implicit padding: 3 bytes at offset 1" => {
         c_struct! { struct S { a: u8, b: u32 } }
     }
     padding_at_the_end: "`S` has implicit padding" => {
@@ -80,7 +80,7 @@ const CASES: &[(&str, &str, &str)] = cases! {
     padding_in_an_inline_struct: "`S` has implicit padding" => {
         c_struct! { union S { inner: struct { a: u8, b: u32 }, whole: u64 } }
     }
-    padding_that_c_lacks: "the padding before `b` in `S` is not what C inserts" => {
+    padding_that_c_lacks: "`S` is not what C" => {
         c_struct! { struct S { a: u32, _: [u8; 4], b: u32 } }
     }
     padding_in_a_union: "a union has no padding" => {
@@ -104,16 +104,50 @@ const CASES: &[(&str, &str, &str)] = cases! {
         let _: bool = pointer.cast::<S>().get(0)?.0;
     }
     field_that_is_not_pod: "[E0277]" => {
-        c_struct! { struct S { a: bool } }
+        c_struct! { struct S { a: char } }
     }
     padding_that_is_not_pod: "[E0277]" => {
-        c_struct! { struct S { a: u8, _: [bool; 1], b: u16 } }
+        c_struct! { struct S { a: u8, _: [std::num::NonZeroU8; 1], b: u16 } }
     }
     union_member_that_is_not_pod: "[E0277]" => {
         c_struct! { union S { a: u32, b: char } }
     }
     enum_that_is_not_pod: "[E0277]" => {
         c_struct! { enum E: bool { NO = false } }
+    }
+    enum_swapped_for_a_padded_type: "error" => {
+        #[derive(Clone, Copy, PartialEq)]
+        #[repr(C, align(8))]
+        struct E(u32);
+        c_struct! { #[cfg_attr(all(), cfg(any()))] enum E: u32 {} }
+    }
+    runtime_without_its_checks: "`S` has implicit padding" => {
+        mod false_runtime {
+            pub use natptr::*;
+            pub mod __internal {
+                pub use natptr::__internal::*;
+                pub const fn assert_element<T>() {}
+                pub const fn check_no_padding(_: &str, _: &[(usize, usize)], _: usize) {}
+            }
+        }
+        natptr::__internal::c_struct! { false_runtime struct S { a: u8, b: u32 } }
+    }
+    layout_that_differs: "`S` does not have the size 8" => {
+        c_struct! { #[layout(size = 8, align = 4)] struct S { a: u32 } }
+    }
+    placed_field_past_the_end: "`a` does not fit in `S`" => {
+        c_struct! { #[layout(size = 4, align = 1)] struct S { #[offset(1)] a: u32 } }
+    }
+    library_where_unsafe_is_forbidden: "`unsafe extern` block" => {
+        #[forbid(unsafe_code)]
+        mod strict { natptr::c_library! { static C = ["c"]; unsafe extern C { safe fn abort(); } } }
+    }
+    wrong_argument: "is no argument for this C parameter" => {
+        c_library! { static C = ["c"]; unsafe extern C { unsafe fn free(block: *mut c_void); } }
+        unsafe { free(pointer)? };
+    }
+    trusted_without_unsafe: "[E0133]" => {
+        IntPointer::from_c(&1)?;
     }
     field_set_to_another_type: "[E0277]" => {
         c_struct! { struct S { a: *mut f64 } }

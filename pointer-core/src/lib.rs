@@ -78,16 +78,23 @@ pub mod __internal {
     #[cfg(loom)]
     pub use crate::block::heat::modelled;
     pub use crate::ffi::argument::{
-        IntoValue, Loan, by_value, lend_const, lend_function, lend_mut, lend_table, load, store,
+        IntoValue, Mutable, Place, by_value, lend_const, lend_function, lend_mut,
+        lend_optional_function, lend_table, load, store,
     };
+    pub use crate::ffi::layout::{AlignedAs, check_no_padding};
     pub use crate::ffi::library::Symbol;
+    pub use crate::ffi::loan::Loan;
     pub use crate::ffi::macros::name_of;
     pub use crate::ffi::value::{Aggregate, returned_struct, returned_text};
+    pub use crate::ffi::variadic::{Promoted, lend_rest};
     #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
     pub use crate::heap::malloc::functions as charged;
     pub use crate::pointer::SealedPointerType;
     pub use crate::pointer::fields::{
         get_member, get_target, get_value, set_array, set_member, set_target, set_value,
     };
-    pub use crate::pointer::view::describe;
+    pub use crate::pointer::members::{
+        element_at, get_bits, length, set_bits, with_defaults, with_length, write_default,
+    };
+    pub use crate::pointer::view::{BitField, describe};
 }

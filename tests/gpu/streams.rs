@@ -135,6 +135,18 @@ fn bad_code_is_an_error_that_says_why() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
+fn deeply_nested_source_compiles_on_a_small_stack() {
+    on_gpu(|device, _| {
+        let branches: String =
+            (0..2000).map(|n| format!("if (*x == {n}) *x = {}; else ", n * 7)).collect();
+        let source = format!(r#"extern "C" __global__ void pick(int* x) {{ {branches} *x = 0; }}"#);
+        let thread = std::thread::Builder::new().stack_size(256 << 10);
+        thread.spawn(move || compiled(&device, &source, "pick").map(drop)).unwrap().join().unwrap()
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
 fn hundreds_of_pinned_copies_queue_up_behind_a_kernel() {
     on_gpu(|device, _| {
         let (stream, target, source) =

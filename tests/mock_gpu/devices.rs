@@ -85,3 +85,10 @@ fn nothing_calls_the_driver_once_the_process_ends() {
         crate::process::pass_and_exit()
     });
 }
+
+#[test]
+fn a_device_that_is_newer_than_nvrtc_gets_ptx() {
+    with_mock(|device| {
+        Library::load(&device, &natptr::nvrtc::compile("", &device, &[])?).map(drop)
+    });
+}

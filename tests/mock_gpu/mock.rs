@@ -27,11 +27,11 @@ pub fn with_mock(body: impl FnOnce(Device) -> Result<()>) {
     isolated(|| {
         let file = format!("{}/mock-driver-{}.so", env!("CARGO_TARGET_TMPDIR"), std::process::id());
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mock_gpu/driver");
-        let sources = ["code.c", "contexts.c", "memory.c", "nvml.c", "streams.c"];
+        let sources = ["code.c", "contexts.c", "memory.c", "nvml.c", "nvrtc.c", "streams.c"];
         let mut compiler = Command::new("cc");
         compiler.current_dir(folder).args(["-shared", "-fPIC", "-pthread", "-o", &file]);
         assert!(compiler.args(sources).status().unwrap().success());
-        for library in [&LIBCUDA, &LIBCUDART, &LIBNVML] {
+        for library in [&LIBCUDA, &LIBCUDART, &LIBNVML, &natptr::nvrtc::LIBNVRTC] {
             unsafe { library.load_from(&file)? };
         }
         std::fs::remove_file(file).unwrap();

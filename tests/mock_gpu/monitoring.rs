@@ -59,6 +59,12 @@ fn a_process_that_nvml_does_not_list_has_unknown_memory() {
             (report.device_bytes(0), report.unexplained_device_bytes(0)),
             (Some(4596), Some(500))
         );
+
+        // Another listed process does not exist here, so in a container the ids are the host's.
+        mock::set("other_pid", i32::MAX.into());
+        let is_on_host =
+            std::fs::read_link("/proc/self/ns/pid").unwrap().ends_with("pid:[4026531836]");
+        assert_eq!(gpu.own_bytes()?.is_some(), is_on_host);
         Ok(())
     });
 }

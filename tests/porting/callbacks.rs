@@ -1,4 +1,4 @@
-//! Callbacks that panic, run out, or are released under C's feet; and the zlib example.
+//! Callbacks that panic or are released under C's feet; and the zlib example.
 
 #[path = "../../examples/zlib.rs"]
 #[allow(dead_code, reason = "its `main` reads the totals of the whole process")]
@@ -7,10 +7,10 @@ mod zlib;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use natptr::prelude::*;
-use natptr::{ErrorKind, Result, c_library, c_struct};
+use natptr::{Result, c_library, c_struct};
 
 use self::zlib::{Direction, transcode};
-use crate::{failure, own_budget};
+use crate::own_budget;
 
 c_struct! {
     pub type Constant = fn() -> usize;
@@ -26,7 +26,7 @@ c_library! {
     }
 }
 
-/// The pool of trampolines and the list of faults belong to the process.
+/// The list of faults belongs to the process.
 fn alone() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
@@ -49,24 +49,33 @@ fn a_panic_gives_c_the_fallback() -> Result<()> {
 }
 
 #[test]
-fn an_exhausted_pool_is_an_error_until_a_callback_is_released() -> Result<()> {
+fn a_released_callbacks_address_never_leads_to_another_closure() -> Result<()> {
+    type Busy =
+        FunctionPointer<unsafe extern "C" fn(f64, i64, i64, i64, i64, i64, i64, i64, f32) -> f64>;
     let _alone = alone();
     let (budget, _entered) = own_budget();
-    let pool: Vec<_> = (0..128).map(|n| Constant::new(0, move || n)).collect::<Result<_>>()?;
-    for (n, callback) in pool.iter().enumerate() {
-        assert_eq!(unsafe { callback.call()? }, n);
+    let call = |function: &Busy| unsafe { function.call(0.5, 1, 2, 3, 4, 5, 6, 7, 0.25) };
+    let mut kept_by_c = Vec::new();
+    for round in 0..3000 {
+        let sum = move |x, a, b, c, d, e, f, g, y| {
+            f64::from(round) + x + (a + b + c + d + e + f + g) as f64 + f64::from(y)
+        };
+        let callback = Busy::new(f64::from(-round % 3), sum)?;
+        assert_eq!(call(&callback)?, f64::from(round) + 28.75);
+        kept_by_c.push(Busy::from_address(callback.address()));
     }
-    let captured = Arc::new(5);
-    let refused = Arc::clone(&captured);
-    assert_eq!(failure(Constant::new(0, move || *refused)), ErrorKind::OutOfMemory);
-    assert_eq!(Arc::strong_count(&captured), 1);
+    let _newer = Busy::new(9.0, |_, _, _, _, _, _, _, _, _| 9.0)?;
+    for round in [1, 127, 128, 2999] {
+        assert_eq!(call(&kept_by_c[round as usize])?, f64::from(-round % 3));
+        assert_eq!(faults(), ["C called a callback that was released"]);
+    }
 
-    let unlimited = Lookup::with_user_data::<0>(0, |_| 6)?;
-    assert_eq!(unsafe { unlimited.call(unlimited.user_data()?.as_ptr()?.cast())? }, 6);
-    pool[40].close();
-    assert_eq!(unsafe { Constant::new(0, || 7)?.call()? }, 7);
-    assert_eq!(failure(unsafe { pool[40].call() }), ErrorKind::Released);
-    drop((pool, unlimited));
+    let with_data = Lookup::with_user_data::<0>(4, |_| 6)?;
+    let (stale, token) =
+        (Lookup::from_address(with_data.address()), with_data.user_data()?.as_ptr()?.cast());
+    assert_eq!(unsafe { stale.call(token)? }, 6);
+    drop((with_data, _newer));
+    assert_eq!((unsafe { stale.call(token)? }, faults().len()), (4, 1));
     budget.check_leaks()
 }
 
@@ -77,7 +86,7 @@ fn a_call_after_the_release_finds_nothing() -> Result<()> {
     let kept_by_c = Constant::from_address(Constant::new(9, || 1)?.address());
     assert_eq!(unsafe { kept_by_c.call()? }, 1);
     drop(scope);
-    assert_eq!(unsafe { kept_by_c.call()? }, 0);
+    assert_eq!(unsafe { kept_by_c.call()? }, 9);
     assert_eq!(faults(), ["C called a callback that was released"]);
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, missing_docs)]
 
+mod c_memory;
 mod callbacks;
 mod hazards;
 mod indexers;

@@ -1,103 +1,20 @@
-//! `c_struct!`: the output for structs and unions.
+//! `c_struct!`: the types that stand for a struct or union.
 
-use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
+use syn::Attribute;
 use syn::ext::IdentExt;
-use syn::parse::ParseStream;
-use syn::{Attribute, Expr, ExprLit, Lit, Token, braced, token};
 
-use crate::ctype::CType;
-use crate::items::{Head, documented, pod, take_attributes, view};
-use crate::names::{accessor_names, snake_case};
-
-pub(crate) struct Group {
-    is_union: bool,
-    fields: Vec<Field>,
-}
-
-struct Field {
-    attributes: Vec<Attribute>,
-    /// `None` for padding and for an anonymous group.
-    name: Option<Ident>,
-    span: Span,
-    accessor: Option<String>,
-    content: Content,
-}
-
-enum Content {
-    Typed(CType),
-    Inline(Group),
-}
-
-impl Group {
-    pub(crate) fn parse(input: ParseStream<'_>, is_union: bool) -> syn::Result<Self> {
-        let body;
-        braced!(body in input);
-        let fields: Vec<Field> =
-            body.parse_terminated(Field::parse, Token![,])?.into_iter().collect();
-        if let Some(padding) = fields.iter().find(|field| is_union && field.is_padding()) {
-            return Err(syn::Error::new(padding.span, "a union has no padding; name this member"));
-        }
-        match fields.is_empty() {
-            true => Err(body.error("without fields, declare an opaque type: `struct Name;`")),
-            false => Ok(Self { is_union, fields }),
-        }
-    }
-}
-
-impl Field {
-    fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
-        let mut attributes = input.call(Attribute::parse_outer)?;
-        if let Some(condition) = take_attributes(&mut attributes, "cfg").pop() {
-            let message = "a field cannot have `#[cfg]`; put it on the whole struct";
-            return Err(syn::Error::new_spanned(condition, message));
-        }
-        let accessor = take_attributes(&mut attributes, "name").pop();
-        let accessor =
-            accessor.map(|attribute| match &attribute.meta.require_name_value()?.value {
-                Expr::Lit(ExprLit { lit: Lit::Str(name), .. }) => {
-                    name.parse::<Ident>().map(|name| name.to_string())
-                }
-                other => Err(syn::Error::new_spanned(other, "expected a string")),
-            });
-        let name = input.call(Ident::parse_any)?;
-        input.parse::<Token![:]>()?;
-        let content = if input.peek2(token::Brace) {
-            let is_union = input.parse::<Option<Token![union]>>()?.is_some();
-            if !is_union {
-                input.parse::<Token![struct]>()?;
-            }
-            Content::Inline(Group::parse(input, is_union)?)
-        } else {
-            Content::Typed(input.parse()?)
-        };
-        let (span, accessor) = (name.span(), accessor.transpose()?);
-        Ok(Self { attributes, name: (name != "_").then_some(name), span, accessor, content })
-    }
-
-    fn is_padding(&self) -> bool {
-        self.name.is_none() && matches!(self.content, Content::Typed(_))
-    }
-
-    /// Its name in the raw struct.
-    fn member(&self, index: usize) -> Ident {
-        match self.name.as_ref().map(|name| name.unraw().to_string()) {
-            None => format_ident!("_{index}"),
-            Some(name) if syn::parse_str::<Ident>(&name).is_err() || name == "gen" => {
-                format_ident!("{name}_")
-            }
-            Some(name) => Ident::new(&name, self.span),
-        }
-    }
-}
+use crate::accessors::{self, Leaf};
+use crate::fields::{Content, Field, Group, Layout, Placement};
+use crate::items::{Head, view};
 
 /// Collects the output for one struct or union and its inline groups.
 struct Output<'a> {
     rt: &'a TokenTree,
     head: &'a Head,
     types: TokenStream,
-    accessors: TokenStream,
-    offsets: Vec<TokenStream>,
+    leaves: Vec<Leaf<'a>>,
 }
 
 /// Where a group lies in the outermost struct.
@@ -108,42 +25,100 @@ struct Place {
     is_unnamed: bool,
 }
 
-pub(crate) fn expand(rt: &TokenTree, head: &Head, group: &Group) -> TokenStream {
-    let name = &head.name;
-    let raw = format_ident!("{name}_raw");
-    let mut output =
-        Output { rt, head, types: view(rt, head, &raw), accessors: quote!(), offsets: Vec::new() };
-    let abi = output.group(
-        group,
-        &raw,
-        &head.reprs,
-        &Place { prefix: String::new(), offset: quote!(0), is_unnamed: false },
-    );
-    let Output { types, accessors, offsets, .. } = output;
-    quote! {
+pub(crate) fn expand(rt: &TokenTree, head: &Head, group: &Group) -> syn::Result<TokenStream> {
+    let (name, raw) = (&head.name, format_ident!("{}_raw", head.name));
+    let mut output = Output { rt, head, types: view(rt, head, &raw), leaves: Vec::new() };
+    if group.fields.iter().any(|field| field.placement.is_some()) {
+        output.placed(group, &raw)?;
+    } else {
+        let place = Place { prefix: String::new(), offset: quote!(0), is_unnamed: false };
+        output.group(group, &raw, &head.reprs, &place);
+    }
+    let check = head.layout.as_ref().map(|Layout { size, align }| {
+        let message = format!("`{name}` does not have the size {size} and the alignment {align} here");
+        let holds = quote!(::core::mem::size_of::<#raw>() == #size && ::core::mem::align_of::<#raw>() == #align);
+        quote_spanned!(name.span()=> const _: () = ::core::assert!(#holds, #message);)
+    });
+    let (types, members) = (output.types, accessors::expand(rt, name, &raw, &output.leaves)?);
+    Ok(quote! {
         #types
-        unsafe impl #rt::__internal::Aggregate for #raw {
-            type Abi = #abi;
-        }
-        impl #rt::__internal::SealedPointerType for #name {
-            const FIELDS: &'static [(&'static str, usize)] = &[#(#offsets),*];
-            const LEAST_BYTES: usize = ::core::mem::size_of::<#raw>();
-        }
+        #check
         #rt::__array_view!(#name);
         #rt::__struct_view!(#name, #raw);
-        #[allow(non_snake_case, unused_parens, clippy::all)]
-        impl #name {
-            #accessors
-        }
-    }
+        #members
+    })
 }
 
-impl Output<'_> {
-    /// Declares `raw` and its accessors, and returns the name of its twin for passing by value.
-    fn group(&mut self, group: &Group, raw: &Ident, reprs: &[Attribute], place: &Place) -> Ident {
+fn lints() -> TokenStream {
+    quote!(
+        non_camel_case_types,
+        non_snake_case,
+        missing_docs,
+        missing_debug_implementations,
+        dead_code
+    )
+}
+
+impl<'a> Output<'a> {
+    /// Declares `raw` as plain bytes, for a struct whose fields each say where they are.
+    fn placed(&mut self, group: &'a Group, raw: &Ident) -> syn::Result<()> {
+        let (rt, Head { visibility, name: view, layout, .. }) = (self.rt, self.head);
+        let no_layout = || {
+            syn::Error::new(
+                view.span(),
+                "with `#[offset]` or `#[bits]`, a struct needs `#[layout(size = N, align = N)]`",
+            )
+        };
+        let Layout { size, align } = layout.as_ref().ok_or_else(no_layout)?;
+        let mut checks = Vec::new();
+        for field in &group.fields {
+            let (Some(placement), Some(name), Content::Typed(ctype)) =
+                (&field.placement, &field.name, &field.content)
+            else {
+                return Err(syn::Error::new(
+                    field.span,
+                    "here, each field has a name, a type, and `#[offset]` or `#[bits]`",
+                ));
+            };
+            let (stored, message) =
+                (ctype.stored(rt), format!("`{name}` does not fit in `{view}`"));
+            let (offset, fits) = match placement {
+                Placement::Offset(offset) => {
+                    (quote!(#offset), quote!(#offset + ::core::mem::size_of::<#stored>() <= #size))
+                }
+                Placement::Bits { end, .. } => (
+                    quote!(0),
+                    quote!(#end <= 8 * #size && ::core::mem::size_of::<#stored>() <= 16),
+                ),
+            };
+            checks.push(quote_spanned!(field.span=> ::core::assert!(#fits, #message);));
+            self.leaves.push(Leaf { field, c_name: name.unraw().to_string(), ctype, offset });
+        }
+        let (about, title, lints) =
+            (format!("The bytes of a [`{view}`]."), view.to_string(), lints());
+        self.types.extend(quote! {
+            #[doc = #about]
+            #[derive(Clone, Copy, Debug)]
+            #[repr(C, align(#align))]
+            #[allow(#lints)]
+            #visibility struct #raw { pub bytes: [::core::primitive::u8; #size] }
+            #rt::__plain_struct!(#raw #title { bytes: [::core::primitive::u8; #size] } as #raw);
+            const _: () = { #(#checks)* };
+        });
+        Ok(())
+    }
+
+    /// Declares `raw`, and returns the name of its twin for passing by value.
+    fn group(
+        &mut self,
+        group: &'a Group,
+        raw: &Ident,
+        reprs: &[Attribute],
+        place: &Place,
+    ) -> Ident {
         let (rt, Head { visibility, name: view, .. }) = (self.rt, self.head);
         let (mut stored_fields, mut abi_fields, mut checks) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut sizes, abi) = (Vec::new(), format_ident!("{raw}_abi"));
+        let (mut members, abi) = (Vec::new(), format_ident!("{raw}_abi"));
         for (index, field) in group.fields.iter().enumerate() {
             let (member, outer) = (field.member(index), &place.offset);
             let offset = match group.is_union {
@@ -154,7 +129,7 @@ impl Output<'_> {
                 field.name.as_ref().map(|name| format!("{}{}", place.prefix, name.unraw()));
             let (stored, passed) = match &field.content {
                 Content::Typed(ctype) => {
-                    c_name.iter().for_each(|c_name| self.accessors(field, c_name, ctype, &offset));
+                    self.leaves.extend(c_name.map(|c_name| Leaf { field, c_name, ctype, offset }));
                     (ctype.stored(rt), ctype.abi(rt))
                 }
                 Content::Inline(inner) => {
@@ -163,12 +138,15 @@ impl Output<'_> {
                     let is_unnamed = place.is_unnamed || field.name.is_none();
                     let inner_abi =
                         self.group(inner, &inner_raw, &[], &Place { prefix, offset, is_unnamed });
-                    self.types.extend(pod(rt, &inner_raw));
                     (quote!(#inner_raw), quote!(#inner_abi))
                 }
             };
-            checks.push(quote_spanned!(field.span=> #rt::__internal::assert_element::<#stored>();));
-            sizes.push(quote!(::core::mem::size_of::<#stored>()));
+            if group.is_union {
+                checks.push(
+                    quote_spanned!(field.span=> #rt::__internal::assert_element::<#stored>();),
+                );
+            }
+            members.push(quote!(#member: #stored));
             // What has no name in C is named by its place, which a new field would change.
             let hidden = field.name.is_none().then(|| quote!(#[doc(hidden)]));
             stored_fields.push(quote!(#hidden pub #member: #stored));
@@ -186,32 +164,18 @@ impl Output<'_> {
                 checks.push(quote_spanned!(field.span=> ::core::assert!(#offsets, #message);));
             }
         }
-        let size = quote!(::core::mem::size_of::<#raw>());
         let (keyword, body) = if group.is_union {
             // A Rust union may hold uninitialised bytes, so the stored form is plain bytes.
-            let align = quote!([::core::mem::MaybeUninit<#abi>; 0]);
-            (
-                quote!(union),
-                quote!(_align: #align, pub bytes: [::core::primitive::u8; ::core::mem::size_of::<#abi>()]),
-            )
+            let align = quote!(_align: #rt::__internal::AlignedAs<#abi>);
+            let bytes = quote!(bytes: [::core::primitive::u8; ::core::mem::size_of::<#abi>()]);
+            members = vec![align.clone(), bytes.clone()];
+            (quote!(union), quote!(#align, pub #bytes))
         } else {
-            let message = format!("`{view}` has implicit padding; write it out as `_: [u8; N]`");
-            checks.push(
-                quote_spanned!(view.span()=> ::core::assert!(#size == #(#sizes)+*, #message);),
-            );
-            let message = format!("the padding at the end of `{view}` is not what C adds");
-            checks.push(quote_spanned!(view.span()=> ::core::assert!(#size == ::core::mem::size_of::<#abi>(), #message);));
             (quote!(struct), quote!(#(#stored_fields),*))
         };
         let about = format!("The memory layout of a [`{view}`], or of a part of it.");
         let hidden = place.is_unnamed.then(|| quote!(#[doc(hidden)]));
-        let lints = quote!(
-            non_camel_case_types,
-            non_snake_case,
-            missing_docs,
-            missing_debug_implementations,
-            dead_code
-        );
+        let (title, lints) = (view.to_string(), lints());
         self.types.extend(quote! {
             #[doc = #about]
             #hidden
@@ -228,81 +192,9 @@ impl Output<'_> {
             #[allow(#lints)]
             #visibility #keyword #abi { #(#abi_fields),* }
 
+            #rt::__plain_struct!(#raw #title { #(#members),* } as #abi);
             const _: () = { #(#checks)* };
         });
         abi
-    }
-
-    fn accessors(&mut self, field: &Field, c_name: &str, ctype: &CType, offset: &TokenStream) {
-        let rt = self.rt;
-        let internal = quote!(#rt::__internal);
-        let offset_number = self.offsets.len();
-        self.offsets.push(quote!((#c_name, #offset)));
-        let offset =
-            quote!(const { <Self as #internal::SealedPointerType>::FIELDS[#offset_number].1 });
-        let target =
-            |taken: TokenStream| Some((taken, quote!(set_target(&self.0, #offset as i128, value))));
-        let (returned, get, set) = match ctype {
-            CType::Void | CType::Char | CType::Value(_) => {
-                let value = ctype.stored(rt);
-                (
-                    value.clone(),
-                    quote!(get_value(&self.0, #offset)),
-                    Some((value, quote!(set_value(&self.0, #offset, value)))),
-                )
-            }
-            CType::Aggregate(view) => {
-                let set = (quote!(&#view), quote!(set_member(&self.0, #offset, value)));
-                (quote!(#view), quote!(get_member(&self.0, #offset, 1, 1)), Some(set))
-            }
-            CType::Function(alias) => (
-                quote!(#alias),
-                quote!(get_target(&self.0, #offset as i128)),
-                target(quote!(&#alias)),
-            ),
-            CType::Pointer { to, .. } => {
-                let (handle, expected) = (to.handle(rt), to.expected(rt));
-                let taken = match to.flattened().0 {
-                    CType::Void => quote!(&impl #rt::PointerType),
-                    CType::Char | CType::Value(_) => {
-                        quote!(&impl #rt::PointerType<Element: #rt::ffi::PassesAs<#expected>>)
-                    }
-                    _ => quote!(&#handle),
-                };
-                (handle, quote!(get_target(&self.0, #offset as i128)), target(taken))
-            }
-            CType::Array { .. } => {
-                let (leaf, len) = ctype.flattened();
-                // With limit 0, a string in the array ends at its terminator.
-                let limit = if matches!(leaf, CType::Char) { quote!(0) } else { len.clone() };
-                let value = leaf.stored(rt);
-                let set = matches!(leaf, CType::Value(_) | CType::Char)
-                    .then(|| (quote!(&[#value]), quote!(set_array(&self.0, #offset, #len, value))));
-                (leaf.handle(rt), quote!(get_member(&self.0, #offset, #len, #limit)), set)
-            }
-        };
-        let (getter, setter) =
-            accessor_names(&field.accessor.clone().unwrap_or_else(|| snake_case(c_name)));
-        let alias = (getter != c_name).then(|| quote!(#[doc(alias = #c_name)]));
-        let (getter, setter) = (Ident::new(&getter, field.span), Ident::new(&setter, field.span));
-        let attributes = documented(&field.attributes, &format!("The field `{c_name}`."));
-        self.accessors.extend(quote! {
-            #attributes
-            #alias
-            #[inline]
-            pub fn #getter(&self) -> #rt::Result<#returned> {
-                #internal::#get
-            }
-        });
-        if let Some((taken, set)) = set {
-            let about = format!("Sets the field `{c_name}`.");
-            self.accessors.extend(quote! {
-                #[doc = #about]
-                #[inline]
-                pub fn #setter(&mut self, value: #taken) -> #rt::Result<&mut Self> {
-                    #internal::#set.and(Ok(self))
-                }
-            });
-        }
     }
 }

@@ -8,6 +8,7 @@ use syn::{Expr, Path, Token, bracketed, token};
 pub(crate) enum CType {
     Void,
     Char,
+    Bool,
     /// A number, an enum, or any other `Element`.
     Value(TokenStream),
     /// A struct, a union or an opaque type, by the name of its view.
@@ -47,6 +48,7 @@ impl Parse for CType {
             Ok(match path.get_ident().map(ToString::to_string).as_deref() {
                 Some("c_void") => Self::Void,
                 Some("c_char") => Self::Char,
+                Some("bool") => Self::Bool,
                 _ => Self::Value(quote!(#path)),
             })
         }
@@ -59,6 +61,7 @@ impl CType {
         match self {
             Self::Void => quote!(#rt::Void),
             Self::Char => quote!(u8),
+            Self::Bool => quote!(#rt::Bool),
             Self::Value(value) => value.clone(),
             Self::Aggregate(view) => quote!(<#view as #rt::PointerType>::Element),
             Self::Function(_) | Self::Pointer { .. } => quote!(#rt::Address),
@@ -84,7 +87,20 @@ impl CType {
         }
     }
 
-    /// As a callback sees it.
+    /// As a Rust caller gives and gets a number.
+    pub(crate) fn plain(&self, rt: &TokenTree) -> TokenStream {
+        if matches!(self, Self::Bool) { quote!(bool) } else { self.stored(rt) }
+    }
+
+    /// As a callback's parameter or result.
+    pub(crate) fn in_callback(&self, rt: &TokenTree) -> TokenStream {
+        match (self, self.stored(rt)) {
+            (Self::Aggregate(_), stored) => quote!(#rt::ffi::Passed<#stored>),
+            _ => self.raw(rt),
+        }
+    }
+
+    /// As a callback sees it behind a pointer.
     pub(crate) fn raw(&self, rt: &TokenTree) -> TokenStream {
         match self {
             Self::Void => quote!(::core::ffi::c_void),
@@ -92,7 +108,7 @@ impl CType {
                 let to = to.raw(rt);
                 if *is_mut { quote!(*mut #to) } else { quote!(*const #to) }
             }
-            _ => self.stored(rt),
+            _ => self.plain(rt),
         }
     }
 

@@ -6,13 +6,15 @@ use syn::ext::IdentExt;
 use syn::parse::ParseStream;
 use syn::{Attribute, Expr, Token, Type, Visibility, braced, parenthesized};
 
-use crate::aggregate::{self, Group};
+use crate::aggregate;
 use crate::ctype::CType;
+use crate::fields::{Group, Layout};
 
 /// What every item starts with.
 pub(crate) struct Head {
     /// `#[repr]`, which belongs on the raw struct.
     pub(crate) reprs: Vec<Attribute>,
+    pub(crate) layout: Option<Layout>,
     pub(crate) attributes: TokenStream,
     pub(crate) visibility: Visibility,
     pub(crate) name: Ident,
@@ -38,14 +40,16 @@ pub(crate) fn expand(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<Toke
         let mut attributes = input.call(Attribute::parse_outer)?;
         let conditions = take_attributes(&mut attributes, "cfg");
         let reprs = take_attributes(&mut attributes, "repr");
+        let layout =
+            take_attributes(&mut attributes, "layout").pop().map(Layout::parse).transpose()?;
         let (visibility, keyword) = (input.parse()?, input.call(Ident::parse_any)?);
         let name: Ident = input.parse()?;
         let attributes = documented(&attributes, &format!("C's `{name}`."));
-        let head = Head { reprs, attributes, visibility, name };
+        let head = Head { reprs, layout, attributes, visibility, name };
         let items = match keyword.to_string().as_str() {
             "struct" if input.parse::<Option<Token![;]>>()?.is_some() => opaque(rt, &head),
-            "struct" => aggregate::expand(rt, &head, &Group::parse(input, false)?),
-            "union" => aggregate::expand(rt, &head, &Group::parse(input, true)?),
+            "struct" => aggregate::expand(rt, &head, &Group::parse(input, false)?)?,
+            "union" => aggregate::expand(rt, &head, &Group::parse(input, true)?)?,
             "enum" => enumeration(rt, &head, input)?,
             "type" => function_type(rt, &head, input)?,
             _ => {
@@ -67,21 +71,11 @@ pub(crate) fn expand(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<Toke
 /// The view itself, over the element `raw`.
 pub(crate) fn view(rt: &TokenTree, head: &Head, raw: &Ident) -> TokenStream {
     let Head { attributes, visibility, name, .. } = head;
-    let pod = pod(rt, raw);
     quote! {
         #attributes
         #[allow(non_camel_case_types)]
         #visibility struct #name(#rt::Pointer<#raw>);
         #rt::__pointer_view!(#name, #raw);
-        #pod
-    }
-}
-
-/// Sound only beside checks that every field is an `Element` and that there is no padding.
-pub(crate) fn pod(rt: &TokenTree, raw: &Ident) -> TokenStream {
-    quote! {
-        unsafe impl #rt::__internal::Zeroable for #raw {}
-        unsafe impl #rt::__internal::Pod for #raw {}
     }
 }
 
@@ -97,6 +91,7 @@ fn opaque(rt: &TokenTree, head: &Head) -> TokenStream {
         #[repr(C)]
         #[allow(non_camel_case_types)]
         #visibility struct #raw(::core::primitive::u8);
+        #rt::__plain_struct!(#raw "" { 0: ::core::primitive::u8 });
         impl #rt::__internal::SealedPointerType for #name {}
         impl #name {
             /// The handle that has this address.
@@ -128,7 +123,7 @@ fn enumeration(rt: &TokenTree, head: &Head, input: ParseStream<'_>) -> syn::Resu
         let text = variant.to_string();
         quote!((#variant.0, #text))
     });
-    let (pod, text) = (pod(rt, name), name.to_string());
+    let text = name.to_string();
     // Java keeps enums in an `IntPointer`.
     let is_int = ["i32", "u32", "c_int", "c_uint"].contains(&quote!(#integer).to_string().as_str());
     let passes_as_int =
@@ -141,8 +136,7 @@ fn enumeration(rt: &TokenTree, head: &Head, input: ParseStream<'_>) -> syn::Resu
         #[allow(non_camel_case_types)]
         #visibility struct #name(pub #integer);
         #(#constants)*
-        #pod
-        const _: () = #rt::__internal::assert_element::<#integer>();
+        #rt::__plain_struct!(#name #text { 0: #integer });
         #rt::__c_enum!(#name, #integer, #text, [#(#names),*]);
     })
 }
@@ -152,9 +146,9 @@ fn function_type(rt: &TokenTree, head: &Head, input: ParseStream<'_>) -> syn::Re
     input.parse::<Token![=]>()?;
     input.parse::<Token![fn]>()?;
     let scalar = |input: ParseStream<'_>| match (input.span(), input.parse()?) {
-        (span, CType::Aggregate(_) | CType::Array { .. } | CType::Void) => Err(syn::Error::new(
+        (span, CType::Array { .. } | CType::Void) => Err(syn::Error::new(
             span,
-            "a function type takes and returns only numbers, enums and pointers",
+            "a function type takes and returns only numbers, enums, structs and pointers",
         )),
         (_, scalar) => Ok(scalar),
     };
@@ -164,12 +158,12 @@ fn function_type(rt: &TokenTree, head: &Head, input: ParseStream<'_>) -> syn::Re
     while !list.is_empty() {
         let name = list.call(Ident::parse_any)?;
         list.parse::<Token![:]>()?;
-        let raw = scalar(&list)?.raw(rt);
+        let raw = scalar(&list)?.in_callback(rt);
         parameters.push(quote!(#name: #raw));
         list.parse::<Option<Token![,]>>()?;
     }
     let returned = input.parse::<Option<Token![->]>>()?.map(|_| scalar(input)).transpose()?;
-    let returned = returned.iter().map(|returned| returned.raw(rt));
+    let returned = returned.iter().map(|returned| returned.in_callback(rt));
     input.parse::<Token![;]>()?;
     Ok(quote! {
         #attributes

@@ -1,10 +1,14 @@
 //! The procedural halves of natptr's `c_struct!` and `c_library!`. Use them through `natptr`.
 
+mod accessors;
 mod aggregate;
 mod ctype;
+mod fields;
+mod globals;
 mod items;
 mod library;
 mod names;
+mod parameters;
 
 use proc_macro::TokenStream;
 use proc_macro2::TokenTree;

@@ -1,32 +1,47 @@
 //! `c_library!`.
 
-use proc_macro2::{Ident, Span, TokenStream, TokenTree};
-use quote::{format_ident, quote};
+use proc_macro2::{Ident, TokenStream, TokenTree};
+use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::parse::ParseStream;
-use syn::{Attribute, Lifetime, LitStr, Path, Token, Visibility, braced, bracketed, parenthesized};
+use syn::{Attribute, LitStr, Path, Token, Visibility, braced, bracketed, parenthesized};
 
-use crate::ctype::CType;
+use crate::globals;
 use crate::items::{documented, take_attributes};
+use crate::parameters::{Callee, Parameter, local, parameter, rest, returned};
 
 syn::custom_keyword!(safe);
-syn::custom_keyword!(status);
-syn::custom_keyword!(CStr);
+
+/// An `unsafe extern` block.
+struct Block<'a> {
+    rt: &'a TokenTree,
+    library: Path,
+    is_trusted: bool,
+}
 
 pub(crate) fn expand(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<TokenStream> {
     let mut output = TokenStream::new();
     // A static alone would load a library without any `unsafe` in the source.
     loop {
+        let mut attributes = input.call(Attribute::parse_outer)?;
         while !input.peek(Token![unsafe]) {
-            output.extend(library_static(rt, input)?);
+            output.extend(library_static(rt, &attributes, input)?);
+            attributes = input.call(Attribute::parse_outer)?;
         }
-        input.parse::<Token![unsafe]>()?;
+        let is_trusted = !take_attributes(&mut attributes, "trusted").is_empty();
+        if let Some(other) = attributes.first() {
+            return Err(syn::Error::new_spanned(
+                other,
+                "the only attribute of a block is `#[trusted]`",
+            ));
+        }
+        // Lints pass over a macro's own `unsafe`, so this one is made of the caller's word.
+        let promise = quote_spanned!(input.parse::<Token![unsafe]>()?.span=> unsafe extern "C" {});
+        output.extend(promise);
         input.parse::<Token![extern]>()?;
-        let library: Path = input.parse()?;
-        let block;
-        braced!(block in input);
-        while !block.is_empty() {
-            output.extend(function(rt, &library, &block)?);
+        let (block, items) = (Block { rt, library: input.parse()?, is_trusted }, braced_in(input)?);
+        while !items.is_empty() {
+            output.extend(item(&block, &items)?);
         }
         if input.is_empty() {
             return Ok(output);
@@ -34,9 +49,18 @@ pub(crate) fn expand(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<Toke
     }
 }
 
-fn library_static(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<TokenStream> {
-    let (attributes, visibility) =
-        (input.call(Attribute::parse_outer)?, input.parse::<Visibility>()?);
+fn braced_in<'a>(input: &syn::parse::ParseBuffer<'a>) -> syn::Result<syn::parse::ParseBuffer<'a>> {
+    let inside;
+    braced!(inside in input);
+    Ok(inside)
+}
+
+fn library_static(
+    rt: &TokenTree,
+    attributes: &[Attribute],
+    input: ParseStream<'_>,
+) -> syn::Result<TokenStream> {
+    let visibility: Visibility = input.parse()?;
     if input.parse::<Option<Token![static]>>()?.is_none() {
         return Err(
             input.error("expected `static NAME = [\"file\"];` or `unsafe extern NAME { .. }`")
@@ -48,54 +72,24 @@ fn library_static(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<TokenSt
     bracketed!(list in input);
     let files = list.parse_terminated(<LitStr as syn::parse::Parse>::parse, Token![,])?;
     input.parse::<Token![;]>()?;
-    let (attributes, text) = (documented(&attributes, "A C library."), name.to_string());
+    let (attributes, text) = (documented(attributes, "A C library."), name.to_string());
     Ok(quote! {
         #attributes
         #visibility static #name: #rt::ffi::Library = unsafe { #rt::ffi::Library::new(#text, &[#files]) };
     })
 }
 
-/// How one argument gets from the Rust caller to C and back.
-#[derive(Default)]
-struct Parameter {
-    name: TokenStream,
-    declared: TokenStream,
-    before: TokenStream,
-    c_type: TokenStream,
-    passed: TokenStream,
-    after: TokenStream,
-}
-
-/// A name that no parameter can hide.
-fn local(name: &str) -> Ident {
-    Ident::new(name, Span::mixed_site())
-}
-
-fn function(rt: &TokenTree, library: &Path, input: ParseStream<'_>) -> syn::Result<TokenStream> {
-    let mut attributes = input.call(Attribute::parse_outer)?;
-    let link_name = take_attributes(&mut attributes, "link_name").pop();
-    let link_with = take_attributes(&mut attributes, "link_with").pop();
-    let hook = take_attributes(&mut attributes, "__hook").pop();
-    let visibility: Visibility = input.parse()?;
-    let is_safe = input.parse::<Option<safe>>()?.is_some();
-    let unsafety = (!is_safe).then(|| input.parse::<Token![unsafe]>()).transpose();
-    let unsafety = unsafety
-        .map_err(|error| syn::Error::new(error.span(), "expected `safe fn` or `unsafe fn`"))?;
-    input.parse::<Token![fn]>()?;
-    let name: Ident = input.parse()?;
-    let text = name.unraw().to_string();
-
-    let list;
-    parenthesized!(list in input);
-    let mut parameters = Vec::new();
-    while !list.is_empty() {
-        parameters.push(parameter(rt, &text, parameters.len(), is_safe, &list)?);
-        list.parse::<Option<Token![,]>>()?;
-    }
-    let (returned, c_returned, result) = returned(rt, &text, input)?;
-    input.parse::<Token![;]>()?;
-
-    let resolve = match (link_with, link_name) {
+/// Takes the attributes that choose a symbol, and gives the expression for that symbol's address.
+fn address_of(
+    block: &Block<'_>,
+    attributes: &mut Vec<Attribute>,
+    name: &str,
+) -> syn::Result<TokenStream> {
+    let (rt, library) = (block.rt, &block.library);
+    let resolve = match (
+        take_attributes(attributes, "link_with").pop(),
+        take_attributes(attributes, "link_name").pop(),
+    ) {
         (Some(attribute), _) => {
             let choice = &attribute.meta.require_list()?.tokens;
             quote!(chosen(&#library, || #choice))
@@ -104,12 +98,103 @@ fn function(rt: &TokenTree, library: &Path, input: ParseStream<'_>) -> syn::Resu
             let symbol = &attribute.meta.require_name_value()?.value;
             quote!(named(&#library, #symbol))
         }
-        (None, None) => quote!(named(&#library, #text)),
+        (None, None) => quote!(named(&#library, #name)),
     };
+    Ok(quote!({
+        static SYMBOL: #rt::__internal::Symbol = #rt::__internal::Symbol::UNRESOLVED;
+        SYMBOL.#resolve?
+    }))
+}
+
+fn item(block: &Block<'_>, input: ParseStream<'_>) -> syn::Result<TokenStream> {
+    let (mut attributes, visibility) = (input.call(Attribute::parse_outer)?, input.parse()?);
+    if input.parse::<Option<Token![static]>>()?.is_none() {
+        return function(block, attributes, &visibility, input);
+    }
+    let global: globals::Global = input.parse()?;
+    let address = address_of(block, &mut attributes, &global.name.unraw().to_string())?;
+    Ok(global.expand(block.rt, &attributes, &visibility, &address))
+}
+
+/// `into_owner`, for the view that a function with `#[destructor]` frees.
+fn owner_method(
+    rt: &TokenTree,
+    attribute: &Attribute,
+    function: &Ident,
+    parameters: &[Parameter],
+) -> syn::Result<TokenStream> {
+    let [Parameter { view: Some((view, is_indirect)), .. }] = parameters else {
+        return Err(syn::Error::new_spanned(
+            attribute,
+            "a destructor takes only a pointer to a struct, or a pointer to that",
+        ));
+    };
+    let (object, about) = (
+        local("object"),
+        format!("Makes this the owner of its object, which [`{function}`] frees at its release."),
+    );
+    let mutability = is_indirect.then(|| quote!(mut));
+    Ok(quote! {
+        impl #view {
+            #[doc = #about]
+            #[doc = "\n# Safety\nThe object came from C, has no other owner, and may be freed on any thread."]
+            #[track_caller]
+            pub unsafe fn into_owner(self) -> #rt::Result<Self> {
+                unsafe { #rt::PointerType::freed_by(self, |#mutability #object: Self| #function(&#mutability #object)) }
+            }
+        }
+    })
+}
+
+fn function(
+    block: &Block<'_>,
+    mut attributes: Vec<Attribute>,
+    visibility: &Visibility,
+    input: ParseStream<'_>,
+) -> syn::Result<TokenStream> {
+    let rt = block.rt;
+    let [hook, destructor, frees] =
+        ["__hook", "destructor", "frees"].map(|name| take_attributes(&mut attributes, name).pop());
+    let is_safe = input.parse::<Option<safe>>()?.is_some();
+    let unsafety = (!is_safe).then(|| input.parse::<Token![unsafe]>()).transpose();
+    let unsafety = unsafety
+        .map_err(|error| syn::Error::new(error.span(), "expected `safe fn` or `unsafe fn`"))?;
+    input.parse::<Token![fn]>()?;
+    let name: Ident = input.parse()?;
+    let text = name.unraw().to_string();
+
+    let callee = Callee { rt, name: &text, is_safe, is_trusted: block.is_trusted && !is_safe };
+    let list;
+    parenthesized!(list in input);
+    let mut parameters = Vec::new();
+    while !list.is_empty() {
+        parameters.push(match list.parse::<Option<Token![...]>>()? {
+            Some(dots) if is_safe => {
+                return Err(syn::Error::new_spanned(dots, "a variadic function is `unsafe`"));
+            }
+            Some(_) => rest(&callee),
+            None => parameter(&callee, parameters.len(), &list)?,
+        });
+        list.parse::<Option<Token![,]>>()?;
+    }
+    let (returned, c_returned, mut result) = returned(&callee, input)?;
+    input.parse::<Token![;]>()?;
+
+    let owner =
+        destructor.as_ref().map(|it| owner_method(rt, it, &name, &parameters)).transpose()?;
+    if let Some(attribute) = destructor.or(frees) {
+        parameters.first().and_then(|first| first.view.as_ref()).ok_or_else(|| {
+            syn::Error::new_spanned(attribute, "the first parameter has to point to a struct")
+        })?;
+        let held = local("held0");
+        result = quote!(#result.inspect(|_| #rt::__internal::Loan::note_freed(&mut #held)));
+    }
+    let resolve = address_of(block, &mut attributes, &text)?;
     let attributes = documented(&attributes, &format!("Calls C's `{text}`."));
+    let trust = callee.is_trusted.then(|| quote!(#[doc = "The pointers that it gives are trusted: each later access through them must be valid in C."]));
     let safety = unsafety
         .map(|_| quote!(#[doc = "\n# Safety\nThe arguments must meet the C function's contract, and no other thread may \
-            write what it reads or use what it writes during the call."]));
+            write what it reads or use what it writes during the call."] #trust));
     let part = |of: fn(&Parameter) -> &TokenStream| parameters.iter().map(of);
     let (declared, before, after) =
         (part(|p| &p.declared), part(|p| &p.before), part(|p| &p.after));
@@ -138,155 +223,12 @@ fn function(rt: &TokenTree, library: &Path, input: ParseStream<'_>) -> syn::Resu
         #[track_caller]
         #[allow(non_snake_case, clippy::all)]
         #visibility #unsafety fn #name(#(#declared),*) -> #rt::Result<#returned> {
-            static SYMBOL: #rt::__internal::Symbol = #rt::__internal::Symbol::UNRESOLVED;
             #(#before)*
-            let #address = SYMBOL.#resolve?;
+            let #address = #resolve;
             let #value = #call;
             #(#after)*
             #result
         }
-    })
-}
-
-fn parameter(
-    rt: &TokenTree,
-    function: &str,
-    index: usize,
-    is_safe: bool,
-    input: ParseStream<'_>,
-) -> syn::Result<Parameter> {
-    let name = input.call(Ident::parse_any)?;
-    let place = format!("{function}({})", name.unraw());
-    let name = match syn::parse2::<Ident>(quote!(#name)) {
-        Ok(name) if name != "gen" => name,
-        _ if name == "_" => format_ident!("argument{index}"),
-        _ => format_ident!("{name}_"),
-    };
-    input.parse::<Token![:]>()?;
-    let is_out = input
-        .parse::<Option<Token![&]>>()?
-        .map(|_| input.parse::<Token![mut]>())
-        .transpose()?
-        .is_some();
-    let (span, ctype) = (input.span(), input.parse::<CType>()?);
-    let (internal, stored, held) =
-        (quote!(#rt::__internal), ctype.stored(rt), local(&format!("held{index}")));
-    let lent = |taken: TokenStream, lend: TokenStream| Parameter {
-        declared: quote!(#name: #taken),
-        before: quote!(let mut #held = #internal::#lend?;),
-        c_type: quote!(*mut ::core::ffi::c_void),
-        passed: quote!(#internal::Loan::address(&mut #held)),
-        ..Parameter::default()
-    };
-    let parameter = match &ctype {
-        _ if is_out => Parameter {
-            declared: quote!(#name: impl #rt::ffi::Out<#stored>),
-            before: quote!(let mut #held = #internal::load(&#name, #place)?;),
-            c_type: quote!(*mut #stored),
-            passed: quote!(&raw mut #held),
-            after: quote!(#internal::store(#name, #held, #place)?;),
-            ..Parameter::default()
-        },
-        CType::Value(_) | CType::Char => Parameter {
-            declared: quote!(#name: #stored),
-            c_type: stored,
-            passed: quote!(#name),
-            ..Parameter::default()
-        },
-        _ if is_safe => {
-            return Err(syn::Error::new(
-                span,
-                "a `safe fn` takes only numbers, enums and `&mut` parameters",
-            ));
-        }
-        CType::Aggregate(_) => {
-            let abi = ctype.abi(rt);
-            Parameter {
-                declared: quote!(#name: impl #rt::ffi::ByValue<#stored>),
-                before: quote!(let #held = #internal::by_value(#name, #place)?;),
-                c_type: quote!(::core::mem::MaybeUninit<#abi>),
-                passed: quote!(#internal::Aggregate::into_abi(#held)),
-                ..Parameter::default()
-            }
-        }
-        CType::Function(alias) => lent(quote!(&#alias), quote!(lend_function(#name, #place))),
-        CType::Pointer { is_mut, to } => match (to.flattened().0, to.expected(rt)) {
-            (CType::Pointer { to: inner, .. }, _) => {
-                let expected = inner.expected(rt);
-                lent(quote!(impl #rt::ffi::PtrPtr<#expected>), quote!(lend_table(#name, #place)))
-            }
-            (CType::Function(_), _) => lent(
-                quote!(impl #rt::ffi::PtrPtr<#rt::ffi::Code>),
-                quote!(lend_table(#name, #place)),
-            ),
-            (leaf, expected) => {
-                let whole = to.stored(rt);
-                let least = match (leaf, &**to) {
-                    (_, CType::Array { .. }) => quote!(::core::mem::size_of::<#whole>()),
-                    (CType::Aggregate(view), _) => {
-                        quote!(<#view as #internal::SealedPointerType>::LEAST_BYTES)
-                    }
-                    _ => quote!(0),
-                };
-                match is_mut {
-                    true => lent(
-                        quote!(impl #rt::ffi::MutPtr<#expected>),
-                        quote!(lend_mut(#name, #least, #place)),
-                    ),
-                    false => lent(
-                        quote!(impl #rt::ffi::ConstPtr<#expected>),
-                        quote!(lend_const(#name, #least, #place)),
-                    ),
-                }
-            }
-        },
-        CType::Void | CType::Array { .. } => {
-            return Err(syn::Error::new(span, "C takes this by pointer"));
-        }
-    };
-    Ok(Parameter { name: quote!(#name), ..parameter })
-}
-
-/// The Rust return type, the C one, and the expression that makes the first of the second.
-fn returned(
-    rt: &TokenTree,
-    function: &str,
-    input: ParseStream<'_>,
-) -> syn::Result<(TokenStream, TokenStream, TokenStream)> {
-    let value = local("value");
-    if input.parse::<Option<Token![->]>>()?.is_none() {
-        return Ok((quote!(()), quote!(()), quote!(Ok(#value))));
-    } else if !input.peek2(Token![;]) && input.parse::<Option<status>>()?.is_some() {
-        let status: Path = input.parse()?;
-        let check = quote!(#rt::ffi::Status::check(#value, #function));
-        return Ok((quote!(<#status as #rt::ffi::Status>::Success), quote!(#status), check));
-    } else if input.parse::<Option<Token![&]>>()?.is_some() {
-        let _ = (input.parse::<Lifetime>()?, input.parse::<CStr>()?);
-        let text = quote!(unsafe { #rt::__internal::returned_text(#value, #function) });
-        return Ok((quote!(&'static ::core::ffi::CStr), quote!(*const ::core::ffi::c_char), text));
-    }
-    let (span, ctype) = (input.span(), input.parse::<CType>()?);
-    let bare = |handle| {
-        (
-            handle,
-            quote!(usize),
-            quote!(Ok(#rt::PointerType::from_pointer(#rt::Pointer::from_address(#value)))),
-        )
-    };
-    Ok(match &ctype {
-        CType::Value(_) | CType::Char => (ctype.stored(rt), ctype.stored(rt), quote!(Ok(#value))),
-        CType::Function(alias) => bare(quote!(#alias)),
-        CType::Pointer { to, .. } => bare(to.handle(rt)),
-        CType::Aggregate(view) => {
-            let abi = ctype.abi(rt);
-            (
-                quote!(#view),
-                quote!(::core::mem::MaybeUninit<#abi>),
-                quote!(#rt::__internal::returned_struct(#value)),
-            )
-        }
-        CType::Void | CType::Array { .. } => {
-            return Err(syn::Error::new(span, "C cannot return this"));
-        }
+        #owner
     })
 }

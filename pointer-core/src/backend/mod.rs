@@ -17,7 +17,7 @@ pub use crate::base::faults::report;
 pub use crate::block::deallocator::{Disposer, Route};
 pub use crate::block::state::Access;
 pub use crate::budget::cache;
-pub use crate::ffi::argument::{load, store};
+pub use crate::ffi::argument::{Mutable, Place, load, store};
 pub use crate::pointer::SealedPointerType;
 pub use crate::pointer::allocate::bytes_of;
 pub use crate::pointer::foreign::adopt_charged;

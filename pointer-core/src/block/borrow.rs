@@ -171,8 +171,11 @@ impl<B: Borrow<Block>, T: Pod, const EXCLUSIVE: bool> Slice<B, T, EXCLUSIVE> {
         } else if bytes.start > bytes.end || bytes.end > block.len() {
             return Ok(None);
         }
-        // SAFETY: the offset is inside the payload, which the borrow keeps.
-        let start = unsafe { block.header().base.add(bytes.start) }.cast::<T>();
+        let Some(start) =
+            NonNull::new(block.header().base.as_ptr().wrapping_add(bytes.start).cast::<T>())
+        else {
+            return Ok(None);
+        };
         let len = bytes.len() / size_of::<T>();
         Ok(start.is_aligned().then_some(Self {
             start,

@@ -134,7 +134,7 @@ impl Latched<'_> {
         match self.block().racy_place::<V>(offset) {
             // SAFETY: `at` is this block's place for a `V`.
             Some(at) => unsafe { self.load_from(at) },
-            None => Ok(bytemuck::pod_read_unaligned(&self.bytes()?[offset..][..size_of::<V>()])),
+            None => Ok(bytemuck::pod_read_unaligned(self.bytes(offset..offset + size_of::<V>())?)),
         }
     }
 
@@ -143,9 +143,9 @@ impl Latched<'_> {
         match self.block().racy_place::<V>(offset) {
             // SAFETY: `at` is this block's place for a `V`.
             Some(at) => unsafe { self.store_to(at, value) },
-            None => self.bytes_mut().map(|bytes| {
-                bytes[offset..][..size_of::<V>()].copy_from_slice(bytemuck::bytes_of(&value))
-            }),
+            None => self
+                .bytes_mut(offset..offset + size_of::<V>())
+                .map(|bytes| bytes.copy_from_slice(bytemuck::bytes_of(&value))),
         }
     }
 }

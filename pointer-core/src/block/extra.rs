@@ -11,6 +11,8 @@ pub(super) struct Extra {
     /// The bytes charged, where they differ from the length.
     pub(super) charged: Option<u64>,
     pub(super) was_moved: bool,
+    /// C has written pointer fields here, in a call that trusts what C gives.
+    pub(super) trusts_fields: bool,
     pub(super) links: Links,
 }
 
@@ -27,7 +29,8 @@ impl Extra {
     #[inline]
     pub(super) fn new(disposer: Option<Box<dyn Disposer>>, charged: Option<u64>) -> Box<Self> {
         let mut extra = EMPTIED.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        (extra.disposer, extra.charged, extra.was_moved) = (disposer, charged, false);
+        (extra.disposer, extra.charged) = (disposer, charged);
+        (extra.was_moved, extra.trusts_fields) = (false, false);
         extra
     }
 

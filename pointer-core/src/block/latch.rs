@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::marks::SLEEPER;
@@ -59,25 +60,43 @@ impl<'a> Latched<'a> {
         self.header.owned.with_mut(|owned| edit(unsafe { &mut *owned }))
     }
 
+    /// Where `range` of the payload starts, once `access` to it is allowed and no access is hot.
     #[inline]
-    pub(super) fn bytes(&self) -> Result<&[u8], Denied> {
-        self.state.allows_host(Access::Read)?;
-        self.cool_for(Access::Read);
-        // SAFETY: the payload is live, on the host and initialised. No write guard is open, no
-        // write is hot, and the latch keeps out new guards and other single calls while the slice lives.
-        Ok(unsafe {
-            std::slice::from_raw_parts(self.block.header().base.as_ptr(), self.block.len())
-        })
+    pub(super) fn start_of(&self, range: &Range<usize>, access: Access) -> Result<*mut u8, Denied> {
+        self.state.allows_host(access)?;
+        self.cool_for(access);
+        assert!(range.start <= range.end && range.end <= self.block.len());
+        Ok(self.block.header().base.as_ptr().wrapping_add(range.start))
     }
 
     #[inline]
-    pub(super) fn bytes_mut(&mut self) -> Result<&mut [u8], Denied> {
-        self.state.allows_host(Access::Write)?;
-        self.cool_for(Access::Write);
+    pub(super) fn bytes(&self, range: Range<usize>) -> Result<&[u8], Denied> {
+        let start = self.start_of(&range, Access::Read)?;
+        // SAFETY: the payload is live, on the host and initialised. No write guard is open, no
+        // write is hot, and the latch keeps out new guards and other single calls while the slice lives.
+        Ok(unsafe { std::slice::from_raw_parts(start, range.len()) })
+    }
+
+    #[inline]
+    pub(super) fn bytes_mut(&mut self, range: Range<usize>) -> Result<&mut [u8], Denied> {
+        let start = self.start_of(&range, Access::Write)?;
         // SAFETY: as in `bytes`, and no read guard is open and no read is hot either.
-        Ok(unsafe {
-            std::slice::from_raw_parts_mut(self.block.header().base.as_ptr(), self.block.len())
-        })
+        Ok(unsafe { std::slice::from_raw_parts_mut(start, range.len()) })
+    }
+
+    /// Copies `from` of `source`, or of this payload, to offset `to`.
+    #[inline]
+    pub(super) fn copy_bytes(
+        &mut self,
+        to: usize,
+        source: Option<&Self>,
+        from: &Range<usize>,
+    ) -> Result<(), Denied> {
+        let target = self.start_of(&(to..to + from.len()), Access::Write)?;
+        let source = source.unwrap_or(self).start_of(from, Access::Read)?;
+        // SAFETY: as in `bytes` and `bytes_mut`. Two views of C's memory may overlap too.
+        unsafe { std::ptr::copy(source, target, from.len()) };
+        Ok(())
     }
 }
 

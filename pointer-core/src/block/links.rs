@@ -5,10 +5,12 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::latch::Latched;
-use super::state::Denied;
+use super::state::{Denied, State};
 use super::{Block, Owned};
+use crate::base::fork::Global;
 
 const FIELD_BYTES: usize = size_of::<usize>();
 
@@ -60,28 +62,86 @@ impl Links {
     }
 }
 
+/// The fields of structs that C owns, by their address. Any number of views of such a struct come
+/// and go, so none of them can have its table. natptr does not hear when C frees the struct: a target
+/// stays until its field is set again, it is released, or the struct's owner has run its destructor.
+static FIELDS_OF_C: Global<Links> = Global::new(Links(BTreeMap::new()), |_| {});
+static HAS_FIELDS_OF_C: AtomicBool = AtomicBool::new(false);
+
+fn look_at_fields_of_c<R>(look: impl FnOnce(&Links) -> Option<R>) -> Option<R> {
+    HAS_FIELDS_OF_C.load(Relaxed).then(|| look(&FIELDS_OF_C.lock()))?
+}
+
+/// Like `replace_links`, for the struct at `base`.
+fn replace_fields_of_c(base: usize, range: Range<usize>, mut links: Links) -> Links {
+    links.0.retain(|_, target| matches!(target, Target::Other(_)));
+    if links.is_empty() && !HAS_FIELDS_OF_C.load(Relaxed) {
+        return links;
+    }
+    let mut table = FIELDS_OF_C.lock();
+    let mut replaced = table.remove(base + range.start..base + range.end);
+    // Entries of released targets go whenever the table has doubled since the last time.
+    static SWEEP_AT: AtomicUsize = AtomicUsize::new(0);
+    if table.0.len() > SWEEP_AT.load(Relaxed) {
+        let is_released = |(_, target): &(usize, Target)| matches!(target, Target::Other(block) if block.state().is_released());
+        let (released, live): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut table.0).into_iter().partition(is_released);
+        replaced.0.extend(released);
+        table.0.extend(live);
+        SWEEP_AT.store(2 * table.0.len() + 64, Relaxed);
+    }
+    table.0.extend(links.0.into_iter().map(|(at, target)| (base + at, target)));
+    HAS_FIELDS_OF_C.store(!table.is_empty(), Relaxed);
+    replaced
+}
+
+/// Lets go of the targets of a struct that C has freed.
+pub(crate) fn forget_fields_of_c(addresses: Range<usize>) {
+    drop(replace_fields_of_c(0, addresses, Links::default()));
+}
+
 impl Latched<'_> {
+    /// Whether this is a view of memory that lives on after the view's block is gone.
+    #[inline(always)]
+    fn is_owned_by_c(&mut self) -> bool {
+        !self.state.has(State::INLINE | State::HEAP)
+            && (self.block().is_unbounded()
+                || self.with_owned(|owned| owned.deallocator().is_none()))
+    }
+
+    /// Lends the table that has this block's fields, and what to add to an offset for its key.
+    #[inline(always)]
+    fn with_links<R>(&mut self, look: impl FnOnce(&Links, usize) -> Option<R>) -> Option<R> {
+        match self.is_owned_by_c() {
+            true => look_at_fields_of_c(|links| look(links, self.block().base())),
+            false => self.with_owned(|owned| look(&owned.extra.as_ref()?.links, 0)),
+        }
+    }
+
     #[inline]
     pub(super) fn has_links(&mut self) -> bool {
-        self.with_owned(|owned| owned.extra.as_ref().is_some_and(|extra| !extra.links.is_empty()))
+        self.with_links(|links, _| (!links.is_empty()).then_some(())).is_some()
     }
 
     /// The fields that lie wholly in `from`, as they would be at `to` in `holder`.
     pub(super) fn copy_links(&mut self, from: Range<usize>, to: usize, holder: &Block) -> Links {
         let source = self.block();
-        self.with_owned(|owned| {
-            let Some(extra) = &owned.extra else { return Links::default() };
-            let whole =
-                extra.links.0.range(from.clone()).filter(|&(at, _)| at + FIELD_BYTES <= from.end);
+        let copied = self.with_links(|links, base| {
+            let from = base + from.start..base + from.end;
+            let whole = links.0.range(from.clone()).filter(|&(at, _)| at + FIELD_BYTES <= from.end);
             let moved = whole.map(|(at, target)| {
                 (at - from.start + to, Target::new(target.block(source), holder))
             });
-            Links(moved.collect())
-        })
+            Some(Links(moved.collect()))
+        });
+        copied.unwrap_or_default()
     }
 
     /// Puts `links` in place of the fields that overlap `range`, and returns those.
     pub(super) fn replace_links(&mut self, range: Range<usize>, links: Links) -> Links {
+        if self.is_owned_by_c() {
+            return replace_fields_of_c(self.block().base(), range, links);
+        }
         self.with_owned(|owned| {
             if owned.extra.is_none() && links.is_empty() {
                 return links;
@@ -119,14 +179,36 @@ impl Block {
         Ok(())
     }
 
-    /// The address at offset `at`, and the block that the field was set to if it is still in there.
-    pub(crate) fn follow(&self, at: usize) -> Result<(usize, Option<Self>), Denied> {
+    /// The address at offset `at`, and what is known about the memory there.
+    pub(crate) fn follow(&self, at: usize) -> Result<(usize, Followed), Denied> {
         let mut latched = self.latch();
         let address = latched.load(at)?;
-        let target = latched.with_owned(|owned| {
-            let target = owned.extra.as_ref()?.links.0.get(&at)?.block(self);
-            target.reaches(address).then(|| target.clone())
+        let target = latched.with_links(|links, base| {
+            let target = links.0.get(&(base + at))?.block(self);
+            // An unbounded block reaches any address, even one that C has stored since its release.
+            let is_stale = target.is_unbounded() && target.state().is_released();
+            (target.reaches(address) && !is_stale).then(|| target.clone())
         });
-        Ok((address, target))
+        let followed = match target {
+            Some(target) => Followed::Into(target),
+            None if address == 0 => Followed::Unknown,
+            None if self.is_unbounded() => Followed::Into(self.clone()),
+            None if latched
+                .with_owned(|owned| owned.extra.as_ref().is_some_and(|it| it.trusts_fields)) =>
+            {
+                Followed::Trusted
+            }
+            None => Followed::Unknown,
+        };
+        Ok((address, followed))
     }
+}
+
+/// Where a pointer field leads.
+pub(crate) enum Followed {
+    /// Into the block that it was set to, or further along a trusted chain.
+    Into(Block),
+    /// To memory of C's, which a caller has promised is valid.
+    Trusted,
+    Unknown,
 }

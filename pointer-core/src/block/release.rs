@@ -55,7 +55,9 @@ impl Block {
                 latched.with_owned(|owned| (owned.charged(self.len()), owned.receipt.take()));
             drop(latched);
             // C may free the payload from now on, and natptr would never hear of that.
-            unwritten::forget(self.header().base, self.len());
+            if !self.is_unbounded() {
+                unwritten::forget(self.header().base, self.len());
+            }
             receipt.into_iter().for_each(|receipt| refund(receipt, bytes));
         }
     }

@@ -8,29 +8,41 @@ use super::Block;
 use super::latch::Latched;
 use super::links::Links;
 use super::state::Denied;
+use super::unbounded::Extent;
 
 impl Block {
-    /// Latches two different blocks in address order, so that opposite copies cannot deadlock.
+    /// Latches two blocks in address order, so that opposite copies cannot deadlock. The second
+    /// latch is `None` if the two are the same block.
     #[inline(always)]
-    fn latch_with<'a>(&'a self, other: &'a Self) -> (Latched<'a>, Latched<'a>) {
-        if self.0 < other.0 {
-            (self.latch(), other.latch())
+    fn latch_both<'a>(&'a self, other: &'a Self) -> (Latched<'a>, Option<Latched<'a>>) {
+        if self.0 <= other.0 {
+            (self.latch(), (self != other).then(|| other.latch()))
         } else {
             let second = other.latch();
-            (self.latch(), second)
+            (self.latch(), Some(second))
         }
     }
 
-    /// Shows `look` the whole payload.
+    /// Shows `look` the bytes of an extent.
     #[inline]
-    pub(crate) fn read<R>(&self, look: impl FnOnce(&[u8]) -> R) -> Result<R, Denied> {
-        self.latch().bytes().map(look)
+    pub(crate) fn read<R>(
+        &self,
+        extent: Extent,
+        look: impl FnOnce(&[u8]) -> R,
+    ) -> Result<R, Denied> {
+        let latched = self.latch();
+        latched.bytes(latched.range_of(extent)?).map(look)
     }
 
-    /// Lets `edit` change the whole payload.
+    /// Lets `edit` change the bytes of an extent.
     #[inline]
-    pub(crate) fn write<R>(&self, edit: impl FnOnce(&mut [u8]) -> R) -> Result<R, Denied> {
-        self.latch().bytes_mut().map(edit)
+    pub(crate) fn write<R>(
+        &self,
+        extent: Extent,
+        edit: impl FnOnce(&mut [u8]) -> R,
+    ) -> Result<R, Denied> {
+        let mut latched = self.latch();
+        latched.bytes_mut(latched.range_of(extent)?).map(edit)
     }
 
     /// Shows `look` the bytes of `range`, which lies in the payload.
@@ -41,7 +53,7 @@ impl Block {
         look: impl FnOnce(&[u8]),
     ) -> Result<(), Denied> {
         let (len, latched) = (range.len(), self.latch());
-        look(&latched.bytes()?[range]);
+        look(latched.bytes(range)?);
         latched.end_call(len);
         Ok(())
     }
@@ -54,28 +66,27 @@ impl Block {
         edit: impl FnOnce(&mut [u8]),
     ) -> Result<(), Denied> {
         let (len, mut latched) = (range.len(), self.latch());
-        edit(&mut latched.bytes_mut()?[range]);
+        edit(latched.bytes_mut(range)?);
         latched.end_call(len);
         Ok(())
     }
 
-    /// Shows `look` this payload and `other`'s, which may be the same.
+    /// Shows `look` an extent of this payload and one of `other`'s, which may be the same.
     pub(crate) fn read_with<R>(
         &self,
-        other: &Self,
+        extent: Extent,
+        (other, other_extent): (&Self, Extent),
         look: impl FnOnce(&[u8], &[u8]) -> R,
     ) -> Result<R, Denied> {
-        if self == other {
-            return self.read(|bytes| look(bytes, bytes));
-        }
-        let (own, other) = self.latch_with(other);
-        Ok(look(own.bytes()?, other.bytes()?))
+        let (own, other) = self.latch_both(other);
+        let other = other.as_ref().unwrap_or(&own);
+        Ok(look(own.bytes(own.range_of(extent)?)?, other.bytes(other.range_of(other_extent)?)?))
     }
 
     /// Sets every byte of `range`, which forgets the pointer fields in it.
     pub(crate) fn fill(&self, range: Range<usize>, byte: u8) -> Result<(), Denied> {
         let mut latched = self.latch();
-        latched.bytes_mut()?[range.clone()].fill(byte);
+        latched.bytes_mut(range.clone())?.fill(byte);
         let forgotten = latched.replace_links(range.clone(), Links::default());
         latched.end_call(range.len());
         drop(forgotten);
@@ -85,19 +96,8 @@ impl Block {
     /// Copies `from` of `source` to `to`, with its pointer fields. The two may overlap.
     pub(crate) fn copy(&self, to: usize, source: &Self, from: Range<usize>) -> Result<(), Denied> {
         let (len, overwritten) = (from.len(), to..to + from.len());
-        let (mut own, mut other) = match self == source {
-            true => (self.latch(), None),
-            false => {
-                let (own, other) = self.latch_with(source);
-                (own, Some(other))
-            }
-        };
-        match &other {
-            None => own.bytes_mut()?.copy_within(from.clone(), to),
-            Some(other) => {
-                own.bytes_mut()?[overwritten.clone()].copy_from_slice(&other.bytes()?[from.clone()])
-            }
-        }
+        let (mut own, mut other) = self.latch_both(source);
+        own.copy_bytes(to, other.as_ref(), &from)?;
         let forgotten =
             (own.has_links() || other.as_mut().is_some_and(Latched::has_links)).then(|| {
                 let links = other.as_mut().unwrap_or(&mut own).copy_links(from, to, self);

@@ -3,13 +3,10 @@
 use std::any::TypeId;
 use std::ffi::{CStr, CString, c_void};
 
+use super::loan::{Either, Loan, Pinned, Replaced};
 use crate::base::element::{Address, Bool, Boolean, CLong, Element};
 use crate::base::error::{Error, Result};
-use crate::block::Block;
-use crate::block::borrow::Borrowed;
-use crate::block::light_pins::CallPin;
 use crate::block::state::Access;
-use crate::pointer::handle::Handle;
 use crate::pointer::{Pointer, PointerPointer, PointerType};
 
 /// The pointee of a `void*` parameter, which takes every element type.
@@ -51,7 +48,13 @@ twins! {
 
 /// An argument for `const T*`: `&pointer` or `&view`, a slice or array, a raw pointer or [`NULL`];
 /// for `const char*` also `&str` and `&CStr`. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no argument for this C parameter",
+    label = "C takes a `const` pointer to `{T}`",
+    note = "pass `&pointer`, `&view`, a slice, a raw pointer, `NULL` or an `Option` of one; for text also `&str`, `&String` or `&CStr`"
+)]
 pub trait ConstPtr<T>: sealed::ConstPtr<T> {}
+#[diagnostic::do_not_recommend]
 impl<T, A: sealed::ConstPtr<T>> ConstPtr<T> for A {}
 
 /// An argument for `T*`: `&pointer` or `&view`, `&mut` a value or a slice, a raw pointer or
@@ -59,23 +62,58 @@ impl<T, A: sealed::ConstPtr<T>> ConstPtr<T> for A {}
 ///
 /// C is given the address at the position. The memory is not freed during the call; one that was
 /// released, or that a guard holds, is an error.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no argument for this C parameter",
+    label = "C takes a pointer to `{T}`, and may write there",
+    note = "pass `&pointer`, `&view`, `&mut value`, a mutable slice, a raw pointer, `NULL` or an `Option` of one"
+)]
 pub trait MutPtr<T>: sealed::MutPtr<T> {}
+#[diagnostic::do_not_recommend]
 impl<T, A: sealed::MutPtr<T>> MutPtr<T> for A {}
 
 /// An argument for `T**`: a [`&PointerPointer`](PointerPointer), raw pointers, [`NULL`], or
 /// `&mut handle`, which then points to what C stored, as with JavaCPP's `@ByPtrPtr`. For `void**`,
 /// a `PointerPointer` that is not null is the table even behind `&mut`. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no argument for this C parameter",
+    label = "C takes a pointer to a pointer to `{T}`",
+    note = "pass `&mut view` to get what C stores, or a `&PointerPointer`, raw pointers or `NULL`"
+)]
 pub trait PtrPtr<T>: sealed::PtrPtr<T> {}
+#[diagnostic::do_not_recommend]
 impl<T, A: sealed::PtrPtr<T>> PtrPtr<T> for A {}
 
 /// An argument for a parameter that is exactly one `T`, checked: `&mut value`, `&pointer` or
 /// `&view`. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no argument for this C parameter",
+    label = "C fills exactly one `{T}`",
+    note = "pass `&mut value`, `&pointer` or `&view`; after a setter, write `&*`"
+)]
 pub trait Out<T>: sealed::Out<T> {}
+#[diagnostic::do_not_recommend]
 impl<T, A: sealed::Out<T>> Out<T> for A {}
+
+/// An argument for a function pointer in a `#[trusted]` block: `&function`, `Option<&function>` or
+/// [`NULL`]. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no argument for this C parameter",
+    label = "C takes a function pointer",
+    note = "pass a reference to a `{F}`, or `NULL`"
+)]
+pub trait FnPtr<F>: sealed::FnPtr<F> {}
+#[diagnostic::do_not_recommend]
+impl<F, A: sealed::FnPtr<F>> FnPtr<F> for A {}
 
 /// An argument for a struct that is passed by value: `&view`, or the plain `<name>_raw` struct.
 /// Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no argument for this C parameter",
+    label = "C takes a `{T}` by value",
+    note = "pass `&view`, or the plain struct"
+)]
 pub trait ByValue<T>: IntoValue<T> {}
+#[diagnostic::do_not_recommend]
 impl<T, A: IntoValue<T>> ByValue<T> for A {}
 
 /// The sealed half of [`ByValue`], which `c_struct!` implements too.
@@ -99,10 +137,39 @@ impl<P: PointerType> IntoValue<P::Element> for &mut P {
     }
 }
 
-/// Keeps an argument valid until it is dropped.
-pub trait Loan {
-    /// What C is given. The loan does not move until the call returns.
-    fn address(&mut self) -> *mut c_void;
+/// What `&mut` can be taken of as an argument: a value, or a pointer that a setter has returned.
+pub trait Mutable {
+    /// The type of the value, or of what the pointer points to.
+    type Element: Element;
+
+    /// Where the element is.
+    fn place(&mut self) -> Place<'_, Self::Element>;
+}
+
+/// The two kinds of [`Mutable`].
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub enum Place<'a, T: Element> {
+    Value(&'a mut T),
+    Pointer(&'a Pointer<T>),
+}
+
+impl<E: Element> Mutable for E {
+    type Element = E;
+
+    #[inline(always)]
+    fn place(&mut self) -> Place<'_, E> {
+        Place::Value(self)
+    }
+}
+
+impl<T: Element> Mutable for Pointer<T> {
+    type Element = T;
+
+    #[inline(always)]
+    fn place(&mut self) -> Place<'_, T> {
+        Place::Pointer(self)
+    }
 }
 
 mod sealed {
@@ -121,6 +188,10 @@ mod sealed {
         fn lend(self, least: usize) -> Result<impl Loan>;
     }
 
+    pub trait FnPtr<T> {
+        fn lend(self, least: usize) -> Result<impl Loan>;
+    }
+
     pub trait Out<T> {
         fn load(&self) -> Result<T>;
         fn store(self, value: T) -> Result<()>;
@@ -128,150 +199,58 @@ mod sealed {
 }
 
 /// A parameter's place, for its errors: `function(parameter)`.
-pub type Place = &'static str;
+pub type Parameter = &'static str;
 
 /// Lends an argument for `const T*`.
 #[inline(always)]
-pub fn lend_const<T>(argument: impl ConstPtr<T>, least: usize, place: Place) -> Result<impl Loan> {
+pub fn lend_const<T>(
+    argument: impl ConstPtr<T>,
+    least: usize,
+    place: Parameter,
+) -> Result<impl Loan> {
     sealed::ConstPtr::lend(argument, least).map_err(|error| error.context(place))
 }
 
 /// Lends an argument for `T*`.
 #[inline(always)]
-pub fn lend_mut<T>(argument: impl MutPtr<T>, least: usize, place: Place) -> Result<impl Loan> {
+pub fn lend_mut<T>(argument: impl MutPtr<T>, least: usize, place: Parameter) -> Result<impl Loan> {
     sealed::MutPtr::lend(argument, least).map_err(|error| error.context(place))
 }
 
 /// Lends an argument for `T**`.
 #[inline]
-pub fn lend_table<T>(argument: impl PtrPtr<T>, place: Place) -> Result<impl Loan> {
+pub fn lend_table<T>(argument: impl PtrPtr<T>, place: Parameter) -> Result<impl Loan> {
     sealed::PtrPtr::lend(argument, 0).map_err(|error| error.context(place))
 }
 
 /// Lends a function pointer.
 #[inline]
-pub fn lend_function(function: &impl PointerType, place: Place) -> Result<impl Loan> {
+pub fn lend_function(function: &impl PointerType, place: Parameter) -> Result<impl Loan> {
     Pinned::new(function.as_pointer(), 0, Access::Pin).map_err(|error| error.context(place))
+}
+
+/// Lends a function pointer, or null.
+#[inline]
+pub fn lend_optional_function<F>(argument: impl FnPtr<F>, place: Parameter) -> Result<impl Loan> {
+    sealed::FnPtr::lend(argument, 0).map_err(|error| error.context(place))
 }
 
 /// The struct to pass by value.
 #[inline]
-pub fn by_value<T>(argument: impl ByValue<T>, place: Place) -> Result<T> {
+pub fn by_value<T>(argument: impl ByValue<T>, place: Parameter) -> Result<T> {
     argument.into_value().map_err(|error| error.context(place))
 }
 
 /// The value that an out-parameter has before the call.
 #[inline]
-pub fn load<T>(argument: &impl Out<T>, place: Place) -> Result<T> {
+pub fn load<T>(argument: &impl Out<T>, place: Parameter) -> Result<T> {
     argument.load().map_err(|error| error.context(place))
 }
 
 /// Stores what C left in an out-parameter.
 #[inline]
-pub fn store<T>(argument: impl Out<T>, value: T, place: Place) -> Result<()> {
+pub fn store<T>(argument: impl Out<T>, value: T, place: Parameter) -> Result<()> {
     argument.store(value).map_err(|error| error.context(place))
-}
-
-impl Loan for *mut c_void {
-    #[inline]
-    fn address(&mut self) -> *mut c_void {
-        *self
-    }
-}
-
-impl Loan for CString {
-    fn address(&mut self) -> *mut c_void {
-        self.as_ptr().cast_mut().cast()
-    }
-}
-
-/// A pin, and not a guard: one buffer may be passed twice, and a callback may use it.
-pub(super) struct Pinned<'a> {
-    address: usize,
-    _pin: Option<CallPin<'a>>,
-}
-
-impl<'a> Pinned<'a> {
-    #[inline(always)]
-    pub(super) fn new<T: Element>(
-        pointer: &'a Pointer<T>,
-        least: usize,
-        needs: Access,
-    ) -> Result<Self> {
-        if let Some((block, start)) = pointer.handle.locate(pointer.sizeof(), 0, least) {
-            return Ok(Self {
-                address: block.base() + start,
-                _pin: Some(block.pin_for_call(needs)?),
-            });
-        }
-        Ok(Self {
-            address: unpinned_address(&pointer.handle, pointer.sizeof(), least)?,
-            _pin: None,
-        })
-    }
-
-    #[inline]
-    fn table<T: Element>(table: &'a Pointer<T>) -> Result<Self> {
-        Self::new(table, size_of::<Address>() * table.limit().min(1), Access::Write)
-    }
-}
-
-/// A null pointer and a bare address pass as they are. For any other, this finds the error.
-#[inline(never)]
-fn unpinned_address(handle: &Handle, size: usize, least: usize) -> Result<usize> {
-    let address = handle.current_address(size)?;
-    if address != 0 && handle.block.is_some() {
-        handle.span(size, 0, least)?;
-    }
-    Ok(address)
-}
-
-impl Loan for Pinned<'_> {
-    #[inline]
-    fn address(&mut self) -> *mut c_void {
-        std::ptr::with_exposed_provenance_mut(self.address)
-    }
-}
-
-/// A cell for C to store an address in, which then replaces the handle.
-struct Replaced<'a, P: PointerType> {
-    handle: &'a mut P,
-    before: usize,
-    cell: usize,
-    _pin: Option<Borrowed<Block>>,
-}
-
-impl<P: PointerType> Loan for Replaced<'_, P> {
-    fn address(&mut self) -> *mut c_void {
-        (&raw mut self.cell).cast()
-    }
-}
-
-impl<P: PointerType> Drop for Replaced<'_, P> {
-    fn drop(&mut self) {
-        if self.cell != self.before {
-            // C may just have advanced it, and then the bounds still hold.
-            let old = &self.handle.as_pointer().handle;
-            let block =
-                old.block.clone().filter(|block| self.before != 0 && block.reaches(self.cell));
-            *self.handle = P::from_pointer(Pointer::from_handle(Handle::bare(block, self.cell)));
-        }
-    }
-}
-
-enum TableOrHandle<'a, P: PointerType> {
-    Table(Pinned<'a>),
-    Handle(Replaced<'a, P>),
-}
-
-impl<P: PointerType> Loan for TableOrHandle<'_, P> {
-    #[inline]
-    fn address(&mut self) -> *mut c_void {
-        match self {
-            Self::Table(table) => table.address(),
-            Self::Handle(handle) => handle.address(),
-        }
-    }
 }
 
 fn in_slice<E>(values: *const [E], least: usize) -> Result<*mut c_void> {
@@ -299,7 +278,7 @@ macro_rules! lenders {
 }
 
 lenders! {
-    [] ConstPtr | MutPtr | PtrPtr for Null, |_null, _| Ok(std::ptr::null_mut::<c_void>());
+    [] ConstPtr | MutPtr | PtrPtr | FnPtr for Null, |_null, _| Ok(std::ptr::null_mut::<c_void>());
     [U] ConstPtr | MutPtr for *mut U, |raw, _| Ok(raw.cast::<c_void>());
     [U] ConstPtr for *const U, |raw, _| Ok(raw.cast_mut().cast::<c_void>());
     // Only pointers to pointers, so that forgetting the `&mut` of an out-parameter does not compile.
@@ -317,8 +296,12 @@ lenders! {
     [E: Element + PassesAs<T>, const N: usize] ConstPtr for &[E; N], |values, least| in_slice(values, least);
     [E: Element + PassesAs<T>] ConstPtr for &Vec<E>, |values, least| in_slice(values.as_slice(), least);
     [E: Element + PassesAs<T>] MutPtr for &mut [E], |values, least| in_slice(&raw mut *values, least);
-    [E: Element + PassesAs<T>] MutPtr for &mut E,
-        |value, least| in_slice(&raw mut *std::slice::from_mut(value), least);
+    [P: PointerType<Element: PassesAs<T>>] ConstPtr for &mut P,
+        |pointer, least| Pinned::new(P::as_pointer(pointer), least, Access::Read);
+    [M: Mutable<Element: PassesAs<T>>] MutPtr for &mut M, |mutable, least| match mutable.place() {
+        Place::Value(value) => in_slice(&raw mut *std::slice::from_mut(value), least).map(Either::First),
+        Place::Pointer(pointer) => Pinned::new(pointer, least, Access::Write).map(Either::Second),
+    };
 
     [] PtrPtr for &PointerPointer, |table, _| Pinned::table(table);
     [U] PtrPtr for &mut *mut U, |cell, _| Ok((&raw mut *cell).cast::<c_void>());
@@ -332,16 +315,49 @@ impl<T: 'static, P: PointerType<Element: PassesAs<T>>> sealed::PtrPtr<T> for &mu
     fn lend(self, _: usize) -> Result<impl Loan> {
         // A table for `void**` is still a table after a setter has made its reference mutable.
         let is_table = TypeId::of::<(P::Element, T)>() == TypeId::of::<(Address, Untyped)>();
-        let (before, _pin) = match self.as_pointer() {
-            pointer if pointer.is_null() => (0, None),
-            _ if is_table => return Pinned::table(P::as_pointer(self)).map(TableOrHandle::Table),
-            pointer => {
-                // Guards are no conflict, since C may only overwrite the address.
-                let pin = |block| Borrowed::new(block, Access::Pin, Access::Pin);
-                (pointer.current_address()?, pointer.handle.block.clone().map(pin).transpose()?)
+        match is_table && !self.as_pointer().is_null() {
+            true => Pinned::table(P::as_pointer(self)).map(Either::First),
+            false => Replaced::new(self).map(Either::Second),
+        }
+    }
+}
+
+impl<F: PointerType> sealed::FnPtr<F> for &F {
+    #[inline]
+    fn lend(self, _: usize) -> Result<impl Loan> {
+        Pinned::new(self.as_pointer(), 0, Access::Pin)
+    }
+}
+
+macro_rules! none_is_null {
+    ($($kind:ident)*) => {$(
+        impl<T, A: sealed::$kind<T>> sealed::$kind<T> for Option<A> {
+            #[inline]
+            fn lend(self, least: usize) -> Result<impl Loan> {
+                let null = Ok(Either::Second(std::ptr::null_mut::<c_void>()));
+                self.map_or(null, |argument| argument.lend(least).map(Either::First))
             }
-        };
-        Ok(TableOrHandle::Handle(Replaced { handle: self, before, cell: before, _pin }))
+        }
+    )*};
+}
+
+none_is_null!(ConstPtr MutPtr PtrPtr FnPtr);
+
+impl<T> sealed::ConstPtr<T> for &String
+where
+    u8: PassesAs<T>,
+{
+    fn lend(self, _: usize) -> Result<impl Loan> {
+        terminated(self)
+    }
+}
+
+impl<T> sealed::ConstPtr<T> for &CString
+where
+    u8: PassesAs<T>,
+{
+    fn lend(self, least: usize) -> Result<impl Loan> {
+        in_slice(self.as_bytes_with_nul(), least)
     }
 }
 
@@ -359,12 +375,17 @@ where
     u8: PassesAs<T>,
 {
     fn lend(self, _: usize) -> Result<impl Loan> {
-        CString::new(self).map_err(|nul| {
-            Error::invalid(format!("the string has a NUL at byte {}", nul.nul_position()))
-        })
+        terminated(self)
     }
 }
 
+pub(super) fn terminated(text: &str) -> Result<CString> {
+    CString::new(text).map_err(|nul| {
+        Error::invalid(format!("the string has a NUL at byte {}", nul.nul_position()))
+    })
+}
+
+/// `&mut view` has no such impl, because programs rely on `&mut value` inferring the value's type.
 impl<T: Element> sealed::Out<T> for &mut T {
     #[inline]
     fn load(&self) -> Result<T> {

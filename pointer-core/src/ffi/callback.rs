@@ -5,76 +5,89 @@
 
 #![allow(unsafe_code)]
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 
+use super::value::frozen;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::faults::{contain, report};
 use crate::base::fork::Global;
 use crate::block::deallocator::Deallocator;
 
-/// Tokens below this belong to the trampolines, whose code has them built in.
-pub(super) const TRAMPOLINES: usize = 128;
+/// The low bits of a token name its fallback, so that a released closure leaves nothing behind.
+const FALLBACK_BITS: u32 = 16;
+/// The distance between two tokens that have the same fallback.
+pub(super) const TOKEN_STEP: usize = 1 << FALLBACK_BITS;
 
-type Closures = BTreeMap<usize, Arc<dyn Any + Send + Sync>>;
+type Shared = Arc<dyn Any + Send + Sync>;
 
 /// Several maps, so that threads that run different callbacks seldom share a lock.
-static REGISTRY: [Global<Closures>; 16] = [const { Global::new(BTreeMap::new(), |_| {}) }; 16];
+static REGISTRY: [Global<BTreeMap<usize, Shared>>; 16] =
+    [const { Global::new(BTreeMap::new(), |_| {}) }; 16];
 
-fn shard(token: usize) -> &'static Global<Closures> {
-    &REGISTRY[token % REGISTRY.len()]
+/// Each distinct fallback, and its place in the list by its type and bytes.
+type Fallbacks = (Vec<Shared>, BTreeMap<(TypeId, Vec<u8>), usize>);
+static FALLBACKS: Global<Fallbacks> = Global::new((Vec::new(), BTreeMap::new()), |_| {});
+
+fn shard(token: usize) -> &'static Global<BTreeMap<usize, Shared>> {
+    &REGISTRY[token / TOKEN_STEP % REGISTRY.len()]
 }
 
-struct Callback<A, R> {
-    closure: Box<dyn Fn(A) -> R + Send + Sync>,
-    fallback: R,
-}
+#[derive(Clone, Copy)]
+struct Fallback<R>(R);
 
 // SAFETY: the fallback is only ever copied out to the C caller, on whose threads it is up to the
 // `unsafe` call that handed the callback over. It may be a raw pointer, hence these.
-unsafe impl<A, R: Copy> Send for Callback<A, R> {}
+unsafe impl<R: Copy> Send for Fallback<R> {}
 // SAFETY: as above.
-unsafe impl<A, R: Copy> Sync for Callback<A, R> {}
+unsafe impl<R: Copy> Sync for Fallback<R> {}
+
+struct Callback<A, R> {
+    closure: Box<dyn Fn(A) -> R + Send + Sync>,
+    fallback: Fallback<R>,
+}
+
+/// The low bits of the tokens that have this fallback. When all are taken, the last stands for zero.
+pub(super) fn number_of<R: Copy + 'static>(fallback: R) -> usize {
+    let key = (TypeId::of::<R>(), frozen(&mut MaybeUninit::new(fallback)).to_vec());
+    let (values, numbers) = &mut *FALLBACKS.lock();
+    if values.len() == TOKEN_STEP - 1 {
+        return numbers.get(&key).copied().unwrap_or(values.len());
+    }
+    *numbers.entry(key).or_insert_with(|| {
+        values.push(Arc::new(Fallback(fallback)));
+        values.len() - 1
+    })
+}
+
+/// The first of `count` tokens that are never given out again.
+pub(super) fn new_tokens(fallback_number: usize, count: usize) -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(TOKEN_STEP);
+    NEXT.fetch_add(count * TOKEN_STEP, Relaxed) + fallback_number
+}
 
 /// Keeps one closure callable.
 pub(super) struct Registration {
     pub(super) token: usize,
+    pub(super) is_user_data: bool,
 }
 
 impl Registration {
-    /// Takes a free trampoline. They are used in turn, so each is reused as late as possible.
-    pub(super) fn for_trampoline<A: 'static, R: Copy + 'static>(
-        fallback: R,
-        closure: Box<dyn Fn(A) -> R + Send + Sync>,
-    ) -> Result<Self> {
-        static NEXT: AtomicUsize = AtomicUsize::new(0);
-        let callback: Arc<dyn Any + Send + Sync> = Arc::new(Callback { closure, fallback });
-        let first = NEXT.load(Relaxed);
-        for token in (first..first + TRAMPOLINES).map(|turn| turn % TRAMPOLINES) {
-            if let Entry::Vacant(free) = shard(token).lock().entry(token) {
-                free.insert(callback);
-                NEXT.store(token + 1, Relaxed);
-                return Ok(Self { token });
-            }
-        }
-        let message = format!("all {TRAMPOLINES} callbacks without user data are in use");
-        Err(Error::new(ErrorKind::OutOfMemory, message))
-    }
-
-    /// Takes a token that is never used again.
-    pub(super) fn for_user_data<A: 'static, R: Copy + 'static>(
+    pub(super) fn new<A: 'static, R: Copy + 'static>(
+        token: usize,
+        is_user_data: bool,
         fallback: R,
         closure: Box<dyn Fn(A) -> R + Send + Sync>,
     ) -> Self {
-        static NEXT: AtomicUsize = AtomicUsize::new(TRAMPOLINES);
-        let token = NEXT.fetch_add(1, Relaxed);
-        shard(token).lock().insert(token, Arc::new(Callback { closure, fallback }));
-        Self { token }
+        shard(token)
+            .lock()
+            .insert(token, Arc::new(Callback { closure, fallback: Fallback(fallback) }));
+        Self { token, is_user_data }
     }
 }
 
@@ -99,12 +112,16 @@ pub(super) fn dispatch<A: 'static, R: Copy + Zeroable + 'static>(token: usize, a
         Some(callback) => {
             contain("a callback", || (callback.closure)(arguments)).unwrap_or_else(|panicked| {
                 report(Err(panicked));
-                callback.fallback
+                callback.fallback.0
             })
         }
         None => {
             report(Err(Error::new(ErrorKind::Released, "C called a callback that was released")));
-            R::zeroed()
+            let fallbacks = FALLBACKS.lock();
+            let fallback = fallbacks.0.get(token % TOKEN_STEP).filter(|_| token >= TOKEN_STEP);
+            fallback
+                .and_then(|it| it.downcast_ref::<Fallback<R>>())
+                .map_or_else(R::zeroed, |it| it.0)
         }
     };
     // If it was released meanwhile, this drops the closure.

@@ -2,15 +2,16 @@
 
 #![allow(unsafe_code)]
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::argument::{Loan, Pinned};
-use super::callback::{Registration, TRAMPOLINES, dispatch};
+use super::callback::{Registration, dispatch, new_tokens, number_of};
+use super::loan::{Loan, Pinned};
+use super::thunks::{self, Entry, TRAMPOLINES};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::block::state::Access;
 use crate::pointer::foreign::adopt;
@@ -39,7 +40,7 @@ unsafe impl Pod for Code {}
 /// A closure lives like an allocation of no bytes: it joins the current scope, a pointer field
 /// keeps it, and it is dropped at release, though never during a call. A panic in it does not reach
 /// C, which gets the fallback; see [`take_faults`](crate::take_faults). A call after the release
-/// returns zero, or runs a newer closure of the same type that has taken over the trampoline.
+/// gets the fallback and makes a fault too. It never reaches another closure.
 ///
 /// ```
 /// # use pointer_core::*;
@@ -70,17 +71,16 @@ impl<F: Signature> FunctionPointer<F> {
     /// an address.
     pub fn user_data(&self) -> Result<Pointer> {
         let hold = Hold::new(self, 0, Access::Pin)?;
-        let token = hold.deallocator::<Registration>().map(|registration| registration.token);
-        let token = token.filter(|&token| token >= TRAMPOLINES);
-        token
-            .map(Pointer::from_address)
+        hold.deallocator::<Registration>()
+            .filter(|registration| registration.is_user_data)
+            .map(|registration| Pointer::from_address(registration.token))
             .ok_or_else(|| Error::invalid("this callback has no user data"))
     }
 
     #[track_caller]
-    fn registered(trampoline: F, registration: Registration) -> Result<Self> {
+    fn registered(code: NonNull<u8>, registration: Registration) -> Result<Self> {
         // SAFETY: no bytes are wrapped.
-        unsafe { adopt(code_of(trampoline), 0, 0, Box::new(registration)) }
+        unsafe { adopt(code, 0, 0, Box::new(registration)) }
     }
 
     /// Runs `call` on the function, which is not released meanwhile.
@@ -102,7 +102,7 @@ fn code_of<F: Signature>(function: F) -> NonNull<u8> {
 fn token_in(arguments: &[&dyn Any], index: usize) -> usize {
     let user_data =
         arguments.get(index).and_then(|argument| argument.downcast_ref::<*mut c_void>());
-    user_data.map(|token| token.addr()).filter(|&token| token >= TRAMPOLINES).unwrap_or(usize::MAX)
+    user_data.map_or(0, |token| token.addr())
 }
 
 /// `[$function::<0, ..>, $function::<1, ..>, ..]`, for the given numbers.
@@ -131,8 +131,11 @@ macro_rules! signatures {
 
             /// Makes `closure` callable from C, which gets `fallback` if it panics.
             ///
+            /// Each closure has an address of its own for good. After the first 128 of a signature,
+            /// that costs 16 bytes of executable memory, so prefer `with_user_data` in a loop.
+            ///
             /// # Errors
-            /// If 128 such closures are alive already. Those with user data are not limited.
+            /// If that memory is needed, and the system forbids making code at run time.
             #[track_caller]
             pub fn new(fallback: R, closure: impl Fn($($A),*) -> R + Send + Sync + 'static) -> Result<Self>
             where
@@ -141,7 +144,12 @@ macro_rules! signatures {
                 extern "C" fn trampoline<const LOW: usize, const HIGH: usize, R: Copy + Zeroable + 'static, $($A: 'static),*>(
                     $($argument: $A),*
                 ) -> R {
-                    dispatch(HIGH * 16 + LOW, ($($argument,)*))
+                    let signature = TypeId::of::<unsafe extern "C" fn($($A),*) -> R>();
+                    dispatch(thunks::token_of_trampoline(signature, HIGH * 16 + LOW), ($($argument,)*))
+                }
+
+                extern "C" fn behind_thunk<R: Copy + Zeroable + 'static, $($A: 'static),*>($($argument: $A),*) -> R {
+                    dispatch(thunks::token_of_thunk(), ($($argument,)*))
                 }
 
                 fn row<const HIGH: usize, R: Copy + Zeroable + 'static, $($A: 'static),*>(
@@ -151,10 +159,15 @@ macro_rules! signatures {
                 }
 
                 let closure = Box::new(move |($($argument,)*)| closure($($argument),*));
-                let registration = Registration::for_trampoline(fallback, closure)?;
                 let rows: [fn(usize) -> unsafe extern "C" fn($($A),*) -> R; TRAMPOLINES / 16] =
                     instances!(row [R, $($A),*]: 0 1 2 3 4 5 6 7);
-                Self::registered(rows[registration.token / 16](registration.token % 16), registration)
+                let common: unsafe extern "C" fn($($A),*) -> R = behind_thunk::<R, $($A),*>;
+                let (token, entry) = thunks::take(common.type_id(), code_of(common), number_of(fallback))?;
+                let code = match entry {
+                    Entry::Trampoline(number) => code_of(rows[number / 16](number % 16)),
+                    Entry::Thunk(code) => code,
+                };
+                Self::registered(code, Registration::new(token, false, fallback, closure))
             }
 
             /// Like `new`, for a C API that passes a `void*` back as argument number `AT`, counted
@@ -173,12 +186,14 @@ macro_rules! signatures {
                     dispatch(token_in(&[$(&$argument),*], AT), ($($argument,)*))
                 }
 
-                let parameters: &[std::any::TypeId] = &[$(std::any::TypeId::of::<$A>()),*];
-                if parameters.get(AT) != Some(&std::any::TypeId::of::<*mut c_void>()) {
+                let parameters: &[TypeId] = &[$(TypeId::of::<$A>()),*];
+                if parameters.get(AT) != Some(&TypeId::of::<*mut c_void>()) {
                     return Err(Error::invalid(format!("parameter {AT} is not a `*mut c_void`")));
                 }
                 let closure = Box::new(move |($($argument,)*)| closure($($argument),*));
-                Self::registered(trampoline::<AT, R, $($A),*>, Registration::for_user_data(fallback, closure))
+                let code: unsafe extern "C" fn($($A),*) -> R = trampoline::<AT, R, $($A),*>;
+                let token = new_tokens(number_of(fallback), 1);
+                Self::registered(code_of(code), Registration::new(token, true, fallback, closure))
             }
         }
     )*};

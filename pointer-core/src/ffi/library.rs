@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicPtr, Ordering::Acquire, Ordering::Release};
 
-use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
+use libloading::os::unix::{self, RTLD_GLOBAL, RTLD_LOCAL, RTLD_NOW};
 use once_cell::sync::OnceCell;
 
 use crate::base::error::{Error, ErrorKind, Result};
@@ -21,6 +21,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 pub struct Library {
     name: &'static str,
     file_names: &'static [&'static str],
+    first_folders: fn() -> Vec<PathBuf>,
     folders: fn() -> Vec<PathBuf>,
     variable: Option<&'static str>,
     prerequisite: Option<&'static Library>,
@@ -43,6 +44,7 @@ impl Library {
         Self {
             name,
             file_names,
+            first_folders: Vec::new,
             folders: Vec::new,
             variable: None,
             prerequisite: None,
@@ -55,6 +57,13 @@ impl Library {
     #[must_use]
     pub const fn search_in(mut self, folders: fn() -> Vec<PathBuf>) -> Self {
         self.folders = folders;
+        self
+    }
+
+    /// Adds folders to look in before the system's loader is asked.
+    #[must_use]
+    pub const fn search_first_in(mut self, folders: fn() -> Vec<PathBuf>) -> Self {
+        self.first_folders = folders;
         self
     }
 
@@ -90,6 +99,19 @@ impl Library {
         Ok(&self.loaded()?.path)
     }
 
+    /// Like [`load`](Self::load), and makes the symbols visible to the libraries that are loaded
+    /// later, as CPython's extension modules need.
+    #[doc(alias = "loadGlobal")]
+    pub fn load_global(&self) -> Result<&Path> {
+        let path = self.load()?;
+        // SAFETY: the file is loaded already, so no initialiser runs.
+        let again = unsafe { unix::Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL) };
+        again
+            .map(std::mem::forget)
+            .map_err(|cause| Error::new(ErrorKind::LibraryNotFound, cause.to_string()))?;
+        Ok(path)
+    }
+
     /// Loads the library from this file or folder.
     ///
     /// # Safety
@@ -111,6 +133,7 @@ impl Library {
     ///
     /// # Errors
     /// [`ErrorKind::SymbolNotFound`], or the error of [`load`](Self::load).
+    #[doc(alias = "addressof")]
     pub fn symbol(&self, name: &str) -> Result<NonNull<c_void>> {
         let Loaded { path, library } = self.loaded()?;
         // SAFETY: the symbol is taken only as an address.
@@ -134,6 +157,7 @@ impl Library {
                 |folder: PathBuf| self.files_at(&folder).into_iter().filter(|file| file.is_file());
             let neighbour = self.prerequisite.map(Library::load).transpose()?;
             let beside = neighbour.and_then(Path::parent).map(PathBuf::from).into_iter();
+            let beside = beside.chain(std::iter::once_with(self.first_folders).flatten());
             let by_name = self.file_names.iter().map(PathBuf::from);
             let elsewhere = std::iter::once_with(self.folders).flatten();
             self.open_first(

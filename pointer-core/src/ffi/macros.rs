@@ -43,7 +43,18 @@
 /// | `*mut struct S`, `*mut *mut T`, `fn F` | a borrowed `S`, [`PointerPointer`](crate::PointerPointer) or `F` | the same |
 /// | `struct S` (for unions too) | a view into the struct | a view to copy |
 /// | `[T; N]`, of any rank | a view into the struct | a slice; there is no setter for arrays of structs or pointers |
+/// | `bool` | a `bool` | a `bool` |
 /// | `struct { .. }`, `union { .. }` | | flattened as in JavaCPP: `style_width`. Name the group `_` for no prefix |
+///
+/// An array, a `*mut *mut T` and a pointer with `#[len]` also get Java's indexed accessors, as
+/// `name_at(i)` and `set_name_at(i, value)`. `[T; 0]` at the end is a flexible array.
+///
+/// | Attribute | On | Effect |
+/// |---|---|---|
+/// | `#[len(other)]` | a pointer or array | its limit is that field's value, and an index is checked against it |
+/// | `#[default(value)]` | a number or enum | its value in a new struct. On a nested struct, `#[default]` uses that struct's |
+/// | `#[layout(size = N, align = N)]` | a struct | asserts what the C compiler makes of it |
+/// | `#[offset(N)]`, `#[bits(A..B)]`, `#[bits(A..B, signed)]` | every field of a struct with `#[layout]` | places the field, for bit-fields and packed structs. `<name>_raw` is then plain bytes |
 ///
 /// - Padding is written out as `_: [u8; N]`, at the end too. Padding left implicit, or a field that
 ///   is not an `Element` with `Debug`, is a compile error. `#[repr(align(N))]` is accepted.
@@ -54,7 +65,7 @@
 ///   `as_pointer()` still reaches. `#[name = "other"]` on a field chooses its accessors' name.
 /// - An enum is a newtype over its integer, with `|` and `&`, so C may return any value.
 /// - A function type is an alias of a [`FunctionPointer`](crate::FunctionPointer), with raw pointers
-///   for its pointer parameters.
+///   for its pointer parameters and [`Passed`](crate::ffi::Passed) for structs by value.
 #[macro_export]
 macro_rules! c_struct {
     ($($input:tt)*) => {
@@ -96,17 +107,24 @@ macro_rules! c_struct {
 /// | `*mut *mut T` | [`PtrPtr`](crate::ffi::PtrPtr) |
 /// | `&mut T`, `&mut struct S`: exactly one, not kept by C | [`Out`](crate::ffi::Out) |
 /// | `struct S`, by value | [`ByValue`](crate::ffi::ByValue) |
-/// | `fn F` | `&F` |
+/// | `fn F` | `&F`; in a trusted block [`FnPtr`](crate::ffi::FnPtr) |
+/// | `...` | [`VarArgs`](crate::ffi::VarArgs), a tuple |
 ///
 /// | Return type | Gives |
 /// |---|---|
 /// | none, a number or an enum | the value |
 /// | `status T` | what [`Status::check`](crate::ffi::Status::check) makes of it |
-/// | a pointer, or `fn F` | a [bare address](crate::Pointer::from_address) |
+/// | a pointer, or `fn F` | a [bare address](crate::Pointer::from_address); in a trusted block, a pointer is a [trusted view](crate::PointerType::from_c) |
 /// | `struct S` | a new allocation |
 /// | `&'static CStr` | the string; null is an error |
 ///
 /// - A `safe fn` may take only numbers, enums and `&mut` parameters.
+/// - With `#[trusted]` before `unsafe extern`, the pointers that an `unsafe fn` returns or stores can
+///   be read, as in Java. Leave it out for a library that hands out device addresses.
+/// - `static NAME: T;` in a block declares a variable, as the function `NAME()`. `static mut` adds
+///   `set_NAME(value)`.
+/// - `#[destructor]` marks the function that frees a struct, and gives its view `into_owner`. See
+///   [`freed_by`](crate::PointerType::freed_by). `#[frees]` marks other functions that free their first argument.
 /// - `#[link_name = "symbol"]` binds another symbol. `#[link_with(expression)]` chooses it at the
 ///   first call, from a `Result<&'static str>`.
 #[macro_export]
@@ -121,6 +139,40 @@ macro_rules! c_library {
 #[macro_export]
 macro_rules! __items {
     ($($items:tt)*) => { $($items)* };
+}
+
+/// Makes a struct without padding an element. The checks are here, beside the `unsafe`, so that no
+/// input to the procedural macros can leave them out or aim them at another type.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __plain_struct {
+    ($raw:ident $title:literal { $($field:tt: $type:ty),* } $(as $abi:ident)?) => {
+        const _: () = {
+            fn _has_only_these(value: $raw) {
+                let $raw { $($field: _),* } = value;
+                $(let _: $type = value.$field; $crate::__internal::assert_element::<$type>();)*
+            }
+            $crate::__internal::check_no_padding(
+                $title,
+                &[$((::core::mem::offset_of!($raw, $field), ::core::mem::size_of::<$type>())),*],
+                ::core::mem::size_of::<$raw>(),
+            );
+        };
+        // SAFETY: every field is an element, and they cover all bytes.
+        unsafe impl $crate::__internal::Zeroable for $raw {}
+        // SAFETY: as above.
+        unsafe impl $crate::__internal::Pod for $raw {}
+        $(
+            const _: () = ::core::assert!(
+                ::core::mem::size_of::<$raw>() == ::core::mem::size_of::<$abi>(),
+                ::core::concat!("the padding at the end of `", $title, "` is not what C adds"),
+            );
+            // SAFETY: the sizes are equal.
+            unsafe impl $crate::__internal::Aggregate for $raw {
+                type Abi = $abi;
+            }
+        )?
+    };
 }
 
 /// What a struct's view has beyond other array views.

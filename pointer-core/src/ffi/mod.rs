@@ -5,13 +5,21 @@
 pub(crate) mod argument;
 mod callback;
 pub(crate) mod function;
+pub(crate) mod layout;
 pub(crate) mod library;
+pub(crate) mod loan;
 pub(crate) mod macros;
+mod thunks;
 pub(crate) mod value;
+pub(crate) mod variadic;
 
-pub use self::argument::{ByValue, ConstPtr, MutPtr, NULL, Null, Out, PassesAs, PtrPtr, Untyped};
+pub use self::argument::{
+    ByValue, ConstPtr, FnPtr, MutPtr, NULL, Null, Out, PassesAs, PtrPtr, Untyped,
+};
 pub use self::function::{Code, Signature};
 pub use self::library::Library;
+pub use self::value::Passed;
+pub use self::variadic::{VarArg, VarArgs};
 use crate::base::error::Result;
 
 /// A C return type that tells success from failure, for `-> status T` in

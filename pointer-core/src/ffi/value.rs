@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char};
+use std::fmt;
 use std::mem::MaybeUninit;
 
 use crate::base::element::Element;
@@ -12,7 +13,7 @@ use crate::pointer::{Pointer, PointerType};
 /// A struct or union declared with `c_struct!`.
 ///
 /// # Safety
-/// `Abi` has the size and field offsets of `Self`.
+/// `Abi` has the size of `Self`.
 pub unsafe trait Aggregate: Element {
     /// The type as C declares it. Explicit padding would change which registers carry it.
     type Abi: Copy;
@@ -28,15 +29,59 @@ pub unsafe trait Aggregate: Element {
 /// Allocates a copy of a struct that C returned.
 #[track_caller]
 pub fn returned_struct<P: PointerType<Element: Aggregate>>(
-    mut returned: MaybeUninit<<P::Element as Aggregate>::Abi>,
+    returned: MaybeUninit<<P::Element as Aggregate>::Abi>,
+    is_trusted: bool,
 ) -> Result<P> {
-    // SAFETY: the assembly is empty. Since it could have written every byte, the padding that C
-    // left out counts as initialised afterwards, and any bytes of that size are an element.
-    let value = unsafe {
-        std::arch::asm!("/* {0} */", in(reg) returned.as_mut_ptr(), options(nostack, preserves_flags));
-        returned.as_ptr().cast::<P::Element>().read_unaligned()
-    };
-    Pointer::from_slice(&[value]).map(P::from_pointer)
+    let copy = Pointer::from_slice(&[Passed::<P::Element>(returned).get()])?;
+    copy.handle.block.iter().filter(|_| is_trusted).for_each(|block| block.trust_fields());
+    Ok(P::from_pointer(copy))
+}
+
+/// A struct that a callback takes or returns by value. `T` is the plain `<name>_raw` struct.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Passed<T: Aggregate>(MaybeUninit<T::Abi>);
+
+// SAFETY: `MaybeUninit` takes any bytes.
+unsafe impl<T: Aggregate> bytemuck::Zeroable for Passed<T> {}
+
+/// All zeros, which suits a callback's fallback.
+impl<T: Aggregate> Default for Passed<T> {
+    fn default() -> Self {
+        T::zeroed().into()
+    }
+}
+
+impl<T: Aggregate> From<T> for Passed<T> {
+    #[inline]
+    fn from(value: T) -> Self {
+        Self(value.into_abi())
+    }
+}
+
+impl<T: Aggregate + fmt::Debug> fmt::Debug for Passed<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.get().fmt(f)
+    }
+}
+
+impl<T: Aggregate> Passed<T> {
+    /// The struct itself.
+    #[inline]
+    pub fn get(self) -> T {
+        bytemuck::pod_read_unaligned(frozen(&mut { self.0 }))
+    }
+}
+
+/// The bytes of a value, in which its padding counts as initialised.
+#[inline]
+pub(super) fn frozen<T>(value: &mut MaybeUninit<T>) -> &[u8] {
+    // SAFETY: the assembly is empty. Since it could have written every byte, all are initialised
+    // afterwards.
+    unsafe {
+        std::arch::asm!("/* {0} */", in(reg) value.as_mut_ptr(), options(nostack, preserves_flags));
+        std::slice::from_raw_parts(value.as_ptr().cast(), size_of::<T>())
+    }
 }
 
 /// # Safety

@@ -3,6 +3,7 @@
 pub(crate) mod barrier;
 pub(crate) mod cgroup;
 pub(crate) mod clock;
+pub(crate) mod code;
 pub(crate) mod futex;
 pub(crate) mod heap;
 mod jemalloc;

@@ -1,11 +1,16 @@
 //! Single calls that read and write elements.
 
+use std::any::type_name;
+use std::ops::Range;
+use std::panic::Location;
+
 use bytemuck::Pod;
 
 use super::{Pointer, PointerType};
 use crate::base::element::Element;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::offset::Offset;
+use crate::block::Block;
 
 impl<T: Element> Pointer<T> {
     /// The element `index` places from the position. As in Java, the limit does not apply.
@@ -14,12 +19,14 @@ impl<T: Element> Pointer<T> {
     /// If the pointer is null or released, the element is outside the allocation, or a guard
     /// conflicts. That holds for every access.
     #[inline]
+    #[track_caller]
     pub fn get(&self, index: impl Offset) -> Result<T> {
         self.read_at(index.widen() * Self::SIZE as i128)
     }
 
     /// Sets the element `index` places from the position.
     #[inline]
+    #[track_caller]
     pub fn put(&self, index: impl Offset, value: T) -> Result<&Self> {
         self.write_at(index.widen() * Self::SIZE as i128, value).map(|()| self)
     }
@@ -27,6 +34,7 @@ impl<T: Element> Pointer<T> {
     /// Fills `values` with the elements from the position on. The position does not move.
     #[doc(alias = "get")]
     #[inline]
+    #[track_caller]
     pub fn get_slice(&self, values: &mut [T]) -> Result<&Self> {
         self.read_slice_at(0, values).map(|()| self)
     }
@@ -34,6 +42,7 @@ impl<T: Element> Pointer<T> {
     /// Writes `values` from the position on. The position does not move.
     #[doc(alias = "put")]
     #[inline]
+    #[track_caller]
     pub fn put_slice(&self, values: &[T]) -> Result<&Self> {
         self.write_slice_at(0, values).map(|()| self)
     }
@@ -64,35 +73,61 @@ impl<T: Element> Pointer<T> {
     pub fn copy_from<P: PointerType>(&self, source: &P) -> Result<&Self> {
         let source = source.as_pointer();
         let (source, from) = source.handle.window_or_one(source.sizeof())?;
-        let (block, to) = self.handle.span(Self::SIZE, 0, from.len())?;
+        let (block, to) = self.span(0, from.len())?;
         block.copy(to.start, source, from)?;
         Ok(self)
     }
 
+    /// The block, and where `len` bytes lie in it that start `offset` bytes after the position.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn span(&self, offset: i128, len: usize) -> Result<(&Block, Range<usize>)> {
+        let caller = Location::caller();
+        self.handle
+            .span(Self::SIZE, offset, len)
+            .map_err(|error| name_the_access(error, type_name::<T>(), caller))
+    }
+
     /// The value that starts `offset` bytes after the position, aligned or not.
     #[inline]
+    #[track_caller]
     pub(crate) fn read_at<V: Pod>(&self, offset: i128) -> Result<V> {
-        let (block, span) = self.handle.span(Self::SIZE, offset, size_of::<V>())?;
+        let (block, span) = self.span(offset, size_of::<V>())?;
         Ok(block.load(span.start)?)
     }
 
     #[inline]
+    #[track_caller]
     pub(crate) fn write_at<V: Pod>(&self, offset: i128, value: V) -> Result<()> {
-        let (block, span) = self.handle.span(Self::SIZE, offset, size_of::<V>())?;
+        let (block, span) = self.span(offset, size_of::<V>())?;
         Ok(block.store(span.start, value)?)
     }
 
     #[inline]
+    #[track_caller]
     pub(crate) fn read_slice_at<V: Pod>(&self, offset: i128, values: &mut [V]) -> Result<()> {
-        let (block, span) = self.handle.span(Self::SIZE, offset, size_of_val(values))?;
+        let (block, span) = self.span(offset, size_of_val(values))?;
         Ok(block
             .read_range(span, |bytes| bytemuck::cast_slice_mut(values).copy_from_slice(bytes))?)
     }
 
     #[inline]
+    #[track_caller]
     pub(crate) fn write_slice_at<V: Pod>(&self, offset: i128, values: &[V]) -> Result<()> {
-        let (block, span) = self.handle.span(Self::SIZE, offset, size_of_val(values))?;
+        let (block, span) = self.span(offset, size_of_val(values))?;
         Ok(block.write_range(span, |bytes| bytes.copy_from_slice(bytemuck::cast_slice(values)))?)
+    }
+}
+
+/// Says which type and which line a bare address was used by. Other errors name their cause enough.
+#[cold]
+fn name_the_access(error: Error, element: &str, caller: &Location<'_>) -> Error {
+    let element = element.rsplit("::").next().unwrap_or(element).trim_end_matches("_raw");
+    match error.kind() {
+        ErrorKind::Inaccessible => {
+            error.context(format!("a pointer to {element}, at {}:{}", caller.file(), caller.line()))
+        }
+        _ => error,
     }
 }
 

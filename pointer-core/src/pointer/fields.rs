@@ -4,15 +4,18 @@ use super::handle::Handle;
 use super::{Pointer, PointerType};
 use crate::base::element::Element;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::block::links::Followed;
 
 /// The value of a plain field.
 #[inline]
+#[track_caller]
 pub fn get_value<T: Element, V: Element>(parent: &Pointer<T>, offset: usize) -> Result<V> {
     parent.read_at(offset as i128)
 }
 
 /// Sets a plain field.
 #[inline]
+#[track_caller]
 pub fn set_value<T: Element, V: Element>(
     parent: &Pointer<T>,
     offset: usize,
@@ -24,11 +27,15 @@ pub fn set_value<T: Element, V: Element>(
 /// What a pointer field points to: with its target's bounds if it still points into the memory
 /// that it was set to, else as a bare address.
 #[inline]
+#[track_caller]
 pub fn get_target<T: Element, P: PointerType>(parent: &Pointer<T>, offset: i128) -> Result<P> {
-    parent
-        .handle
-        .follow(parent.sizeof(), offset)
-        .map(|target| P::from_pointer(Pointer::from_handle(target)))
+    let (block, field) = parent.span(offset, size_of::<usize>())?;
+    let target = match block.follow(field.start)? {
+        (address, Followed::Into(target)) => Handle::bare(Some(target), address),
+        (address, Followed::Trusted) => Handle::trusted(address)?,
+        (address, Followed::Unknown) => Handle::bare(None, address),
+    };
+    Ok(P::from_pointer(Pointer::from_handle(target)))
 }
 
 /// Sets a pointer field, which then keeps `target` from being dropped.
@@ -44,13 +51,16 @@ pub fn set_target<T: Element>(
 
 /// A borrowed view of a nested struct or an array of `len` elements.
 #[inline]
+#[track_caller]
 pub fn get_member<T: Element, P: PointerType>(
     parent: &Pointer<T>,
     offset: usize,
     len: usize,
     limit: usize,
 ) -> Result<P> {
-    let member = parent.handle.member(parent.sizeof(), offset, len * size_of::<P::Element>())?;
+    let (block, span) = parent.span(offset as i128, len * size_of::<P::Element>())?;
+    parent.current_address()?;
+    let member = Handle::bare(Some(block.clone()), block.base() + span.start);
     Ok(P::from_pointer(Pointer::from_handle(Handle { limit, capacity: len, ..member })))
 }
 
@@ -106,22 +116,10 @@ impl<T: Element> Pointer<T> {
 }
 
 impl Handle {
-    fn follow(&self, size: usize, offset: i128) -> Result<Self> {
-        let (block, field) = self.span(size, offset, size_of::<usize>())?;
-        let (address, target) = block.follow(field.start)?;
-        Ok(Self::bare(target, address))
-    }
-
     fn link(&self, size: usize, offset: i128, target: &Self, target_size: usize) -> Result<()> {
         let (block, field) = self.span(size, offset, size_of::<usize>())?;
         let address =
             target.current_address(target_size).map_err(|error| error.context("the target"))?;
         Ok(block.link(field.start, address, target.block.as_ref().filter(|_| address != 0))?)
-    }
-
-    fn member(&self, size: usize, offset: usize, bytes: usize) -> Result<Self> {
-        let (block, span) = self.span(size, offset as i128, bytes)?;
-        self.current_address(size)?;
-        Ok(Self::bare(Some(block.clone()), block.base() + span.start))
     }
 }

@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::ptr::NonNull;
 
 use super::allocate::bytes_of;
-use super::handle::Handle;
+use super::handle::{Handle, Role};
 use super::{Pointer, PointerType};
 use crate::base::element::Element;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -16,9 +16,9 @@ use crate::block::Block;
 use crate::block::deallocator::{
     CustomDeallocator, Deallocator, Disposer, NativeDeallocator, free_contained,
 };
-use crate::budget::Reservation;
 use crate::budget::admission::physical::{self, unwritten};
 use crate::budget::admission::request::{Payer, Request};
+use crate::budget::{Budget, Reservation};
 use crate::heap::stop_charging;
 use crate::scope;
 
@@ -88,11 +88,31 @@ impl<T: Element> Pointer<T> {
             }
             self.handle.moved_address(bytes.into())?;
         }
+        let is_trusted = self.handle.block.as_ref().is_some_and(Block::is_unbounded);
+        if is_trusted && bytes == 0 {
+            return self.into_trusted_owner(Box::new(deallocator));
+        }
         // SAFETY: the caller's promise.
         let mut owner: Self =
             unsafe { adopt(base, self.capacity(), bytes, Box::new(deallocator)) }?;
+        owner.handle.block.iter().filter(|_| is_trusted).for_each(Block::trust_fields);
         (owner.handle.position, owner.handle.limit) = (self.position(), self.limit());
         Ok(owner)
+    }
+
+    /// An owner of a struct of unknown size, whose release also ends the views that were read from it.
+    #[track_caller]
+    fn into_trusted_owner(self, deallocator: Box<dyn Disposer>) -> Result<Self> {
+        let charge = match Budget::current().reserve(MemoryKind::Host, 0) {
+            Ok(charge) => charge,
+            Err(refused) => {
+                report(free_contained(deallocator));
+                return Err(refused);
+            }
+        };
+        let block = Block::unbounded(Some(charge), Some(deallocator))?;
+        let block = Some(scope::join_at(block, self.handle.address, Self::class)?);
+        Ok(Self::from_handle(Handle { block, role: Role::Owner, ..self.handle }))
     }
 
     /// [`with_deallocator`](Self::with_deallocator) for a C destructor that takes the address.

@@ -37,6 +37,12 @@ impl Handle {
         Self { block, address, position: 0, limit: 0, capacity: 0, role: Role::Bare }
     }
 
+    /// The start of a trusted chain. Whoever calls this has a promise that the memory is valid.
+    #[inline]
+    pub(crate) fn trusted(address: usize) -> Result<Self> {
+        Ok(Self::bare((address != 0).then(|| Block::unbounded(None, None)).transpose()?, address))
+    }
+
     #[inline]
     pub(crate) fn owner(block: Block, len: usize) -> Self {
         let address = block.base();
@@ -171,7 +177,7 @@ impl Handle {
             None => Error::new(
                 ErrorKind::Inaccessible,
                 format!(
-                    "the bounds of address {:#x} are unknown; see assume_capacity",
+                    "the bounds of address {:#x} are unknown; see assume_capacity and from_c",
                     self.address
                 ),
             ),

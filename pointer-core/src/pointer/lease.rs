@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::handle::{Handle, Role};
 use super::{BytePointer, Pointer, PointerType};
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::block::Block;
 use crate::block::borrow::Borrowed;
 use crate::block::state::Access;
@@ -75,7 +75,9 @@ impl Watch {
 
 fn block_of(pointer: &impl PointerType) -> Result<&Block> {
     // Elements of size 0 leave the position out of the check.
-    Ok(pointer.as_pointer().handle.span(0, 0, 0)?.0)
+    let (block, _) = pointer.as_pointer().handle.span(0, 0, 0)?;
+    let no_bounds = || Error::new(ErrorKind::Inaccessible, "a trusted view has no bounds to share");
+    Some(block).filter(|block| !block.is_unbounded()).ok_or_else(no_bounds)
 }
 
 fn whole(block: Block) -> BytePointer {

@@ -6,8 +6,8 @@ use std::ops::Range;
 use super::handle::Handle;
 use super::{Pointer, PointerType};
 use crate::base::error::{Error, Result};
-use crate::block::Block;
 use crate::block::state::Denied;
+use crate::block::{Block, Extent};
 
 /// Allocates `size` zeroed bytes from the C heap, with limit and capacity 0 as in Java.
 ///
@@ -69,7 +69,7 @@ fn span(pointer: &impl PointerType, size: usize) -> Result<(&Block, Range<usize>
 /// A borrowed pointer to the first `byte` among `size` bytes.
 pub fn memchr(pointer: &impl PointerType, byte: u8, size: usize) -> Result<Option<Pointer>> {
     let (block, span) = span(pointer, size)?;
-    let found = block.read(|bytes| memchr::memchr(byte, &bytes[span.clone()]))?;
+    let found = block.read(Extent::Range(span.clone()), |bytes| memchr::memchr(byte, bytes))?;
     Ok(found.map(|at| {
         Pointer::from_handle(Handle::bare(Some(block.clone()), block.base() + span.start + at))
     }))
@@ -82,7 +82,7 @@ pub fn memcmp(
     size: usize,
 ) -> Result<Ordering> {
     let ((first, left), (second, right)) = (span(first, size)?, span(second, size)?);
-    Ok(first.read_with(second, |first, second| first[left].cmp(&second[right]))?)
+    Ok(first.read_with(Extent::Range(left), (second, Extent::Range(right)), Ord::cmp)?)
 }
 
 /// The same as [`memmove`]: an overlap does no harm.

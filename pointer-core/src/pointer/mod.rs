@@ -2,6 +2,7 @@
 
 mod access;
 pub(crate) mod allocate;
+pub(crate) mod destructor;
 pub(crate) mod fields;
 pub(crate) mod foreign;
 pub(crate) mod guard;
@@ -10,6 +11,7 @@ pub(crate) mod hold;
 pub(crate) mod lease;
 mod lifetime;
 pub(crate) mod mem;
+pub(crate) mod members;
 mod pointer_pointer;
 pub(crate) mod shared;
 pub(crate) mod strings;

@@ -26,6 +26,7 @@ crate::__array_view!(PointerPointer);
 
 impl PointerPointer {
     /// Entry `index`, untyped. See [`get_as`](Self::get_as).
+    #[track_caller]
     pub fn get(&self, index: impl Offset) -> Result<Pointer> {
         self.get_as(index)
     }
@@ -33,8 +34,10 @@ impl PointerPointer {
     /// Entry `index` as a borrowed pointer with limit and capacity 0, or a null pointer.
     ///
     /// It can be read while the entry points into the live memory that it was set to. An address
-    /// that C wrote needs [`assume_capacity`](Pointer::assume_capacity) first.
+    /// that C wrote needs [`assume_capacity`](Pointer::assume_capacity) first, unless the array is
+    /// [trusted](PointerType::from_c).
     #[doc(alias = "get")]
+    #[track_caller]
     pub fn get_as<P: PointerType>(&self, index: impl Offset) -> Result<P> {
         get_target(&self.0, Self::entry(index))
     }

@@ -47,13 +47,16 @@ impl<T: Element> Pointer<T> {
     #[inline]
     pub fn shared(&self) -> Result<SharedGuard<'_, T>> {
         let (block, at) = self.handle.span(Self::SIZE, 0, 0)?;
-        let elements = Slice::new(block, at.start % Self::SIZE..block.len())?;
+        // A trusted view has no bounds but its limit.
+        let whole = if block.is_unbounded() {
+            self.handle.window(Self::SIZE)?.1
+        } else {
+            at.start % Self::SIZE..block.len()
+        };
+        let before = (at.start - whole.start) / Self::SIZE;
+        let elements = Slice::new(block, whole)?;
         let elements = elements.ok_or_else(|| misaligned(self.handle.address, align_of::<T>()))?;
-        Ok(SharedGuard {
-            pointer: self,
-            elements: SharedSlice::new(elements),
-            before: at.start / Self::SIZE,
-        })
+        Ok(SharedGuard { pointer: self, elements: SharedSlice::new(elements), before })
     }
 }
 

@@ -7,6 +7,8 @@ use std::ffi::c_void;
 use std::fmt;
 
 use super::Pointer;
+use super::destructor::Destructor;
+use super::handle::Handle;
 use crate::base::element::Element;
 use crate::base::error::{Error, Result};
 use crate::block::deallocator::{Deallocator, DeallocatorKind};
@@ -20,6 +22,20 @@ pub trait SealedPointerType {
     const LEAST_BYTES: usize = 0;
     /// Each field's C name and offset.
     const FIELDS: &'static [(&'static str, usize)] = &[];
+    /// The fields that are bit-fields, which `FIELDS` leaves out.
+    const BIT_FIELDS: &'static [BitField] = &[];
+    /// Writes the values that a new element has in place of zeros.
+    const DEFAULTS: Option<fn(&mut [u8])> = None;
+}
+
+/// Where a bit-field lies, in bits from the start of its struct.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct BitField {
+    pub name: &'static str,
+    pub start: usize,
+    pub end: usize,
+    pub is_signed: bool,
 }
 
 /// A [`Pointer`] or a view over one: what a subclass of `Pointer` is in Java. Sealed.
@@ -63,6 +79,60 @@ pub trait PointerType: SealedPointerType + Clone + Send + Sync + 'static {
     unsafe fn with_destructor(self, destructor: unsafe extern "C" fn(*mut c_void)) -> Result<Self> {
         // SAFETY: the caller's promise.
         unsafe { on_host(&self)?.with_destructor(destructor) }.map(Self::from_pointer)
+    }
+
+    /// A *trusted* view of memory that C owns. Like Java's pointer from C, it can be read and written
+    /// without known bounds, and so can each pointer that is read from it. Null stays an error.
+    ///
+    /// The functions of a `#[trusted]` block return such views. Use this for a callback's arguments.
+    ///
+    /// ```
+    /// # use pointer_core::*;
+    /// let words = [c"first".as_ptr(), c"second".as_ptr()];
+    /// // SAFETY: the array and its strings outlive the view, and are only read.
+    /// let view = unsafe { PointerPointer::from_c(words.as_ptr())? };
+    /// assert_eq!(view.get_as::<BytePointer>(1)?.get_string()?, "second");
+    /// # Result::<()>::Ok(())
+    /// ```
+    ///
+    /// # Safety
+    /// Every later access through the view, or through a pointer that is read from it, would be
+    /// valid in C: the memory is live, large enough and initialised, and nothing races with the
+    /// access. While a guard is open on it, nothing else makes an access that the guard forbids.
+    #[inline]
+    unsafe fn from_c<U>(pointer: *const U) -> Result<Self> {
+        on_host(&Self::from_pointer(Pointer::null()))?;
+        Handle::trusted(pointer.expose_provenance())
+            .map(|it| Self::from_pointer(Pointer::from_handle(it)))
+    }
+
+    /// Makes this the owner of an object that a library's function frees. As with
+    /// [`with_deallocator`](Self::with_deallocator), the owner joins the current scope, and
+    /// `destructor` runs once, at its release. The views that were read from a trusted owner keep it
+    /// alive, and fail after its release.
+    ///
+    /// If a function that is declared with `#[destructor]` or `#[frees]` is given the owner first, or C
+    /// replaces it through a `T**` parameter, `destructor` does not run.
+    ///
+    /// # Safety
+    /// As for `with_deallocator`. `destructor` may be called at any later time, on any thread.
+    #[track_caller]
+    unsafe fn freed_by<R>(
+        self,
+        destructor: impl FnOnce(Self) -> Result<R> + Send + 'static,
+    ) -> Result<Self> {
+        let (pointer, size) = (self.as_pointer(), Self::LEAST_BYTES);
+        let (address, is_trusted) =
+            (pointer.address(), pointer.handle.block.as_ref().is_some_and(|it| it.is_unbounded()));
+        let run = move || {
+            let handle =
+                if is_trusted { Handle::trusted(address)? } else { Handle::bare(None, address) };
+            destructor(Self::from_pointer(Pointer::from_handle(handle))).map(drop)
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.with_deallocator(Destructor::new(address..address.saturating_add(size), run))
+        }
     }
 
     /// The offset in bytes of the field with this C name.
@@ -134,6 +204,15 @@ macro_rules! __pointer_view {
             #[inline]
             fn from_pointer(pointer: $crate::Pointer<$element>) -> Self {
                 Self(pointer $(, $marker)?)
+            }
+        }
+
+        impl $(<$parameter: $bound>)? $crate::__internal::Mutable for $view $(<$parameter>)? {
+            type Element = $element;
+
+            #[inline(always)]
+            fn place(&mut self) -> $crate::__internal::Place<'_, $element> {
+                $crate::__internal::Place::Pointer(&self.0)
             }
         }
 
@@ -216,14 +295,14 @@ macro_rules! __array_view {
             #[inline]
             #[track_caller]
             pub fn new(len: usize) -> $crate::Result<Self> {
-                $crate::Pointer::new(len).map(Self)
+                $crate::__internal::with_defaults($crate::Pointer::new(len))
             }
 
             /// Allocates `len` zeroed elements in `budget`.
             #[inline]
             #[track_caller]
             pub fn new_in(len: usize, budget: &$crate::Budget) -> $crate::Result<Self> {
-                $crate::Pointer::new_in(len, budget).map(Self)
+                $crate::__internal::with_defaults($crate::Pointer::new_in(len, budget))
             }
 
             /// Moves the position, which selects the element that accessors use.

@@ -106,14 +106,29 @@ impl Enterable for ScopeHandle {
 /// Gives a new block to the innermost open scope that takes its class. On failure it is freed.
 #[inline(always)]
 pub(crate) fn join(block: Block, class: impl FnOnce() -> PointerClass) -> Result<Block, NoRoom> {
+    let address = block.base();
+    join_at(block, address, class)
+}
+
+/// Like [`join`], for a block whose owner does not point to its start.
+#[inline(always)]
+pub(crate) fn join_at(
+    block: Block,
+    address: usize,
+    class: impl FnOnce() -> PointerClass,
+) -> Result<Block, NoRoom> {
     #[inline(never)]
-    fn join_innermost(mut block: Block, class: &PointerClass) -> Result<Block, NoRoom> {
+    fn join_innermost(
+        mut block: Block,
+        address: usize,
+        class: &PointerClass,
+    ) -> Result<Block, NoRoom> {
         // Stale members are dropped here, outside the thread's stack.
         let mut stale = Vec::new();
         let joined = Ambient::find_map(&OPEN, |scope| {
             (scope.is_open() && scope.takes(class)).then(|| {
                 scope.hold(&mut stale, || Member {
-                    address: block.base(),
+                    address,
                     position: 0,
                     block: block.first_reference(),
                 })
@@ -121,7 +136,7 @@ pub(crate) fn join(block: Block, class: impl FnOnce() -> PointerClass) -> Result
         });
         joined.unwrap_or(Ok(())).map(|()| block)
     }
-    if !ANY_IS_OPEN.with(Cell::get) { Ok(block) } else { join_innermost(block, &class()) }
+    if !ANY_IS_OPEN.with(Cell::get) { Ok(block) } else { join_innermost(block, address, &class()) }
 }
 
 impl PointerScope {

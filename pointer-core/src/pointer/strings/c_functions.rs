@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use super::before_zero;
 use crate::base::error::Result;
+use crate::block::Extent;
 use crate::pointer::BytePointer;
 use crate::pointer::handle::Handle;
 
@@ -13,6 +14,10 @@ use crate::pointer::handle::Handle;
 /// Each starts at the position and ignores the limit. A string that runs off its allocation, or a
 /// result that does not fit, is an error and changes nothing. Source and target may overlap. What
 /// a search returns is a borrowed pointer with limit 0.
+fn text(start: usize, most: usize) -> Extent {
+    Extent::Text { start, unit: 1, most }
+}
+
 impl BytePointer {
     /// The number of bytes before the terminator.
     pub fn strlen(&self) -> Result<usize> {
@@ -103,8 +108,7 @@ impl BytePointer {
         // The scan stops at the token's end, so that a whole loop reads the string once.
         let set = delimiters.look(ByteSet::new)?;
         let (block, from) = self.handle.span(1, 0, 0)?;
-        let (start, end, is_last) = block.write(|bytes| {
-            let rest = &mut bytes[from.start..];
+        let (start, end, is_last) = block.write(text(from.start, usize::MAX), |rest| {
             let start = set.run_length(rest, true);
             let is_end = |byte: &u8| *byte == 0 || set.0[usize::from(*byte)];
             let end = match rest[start..].iter().position(is_end) {
@@ -120,7 +124,9 @@ impl BytePointer {
 
     fn look<R>(&self, look: impl FnOnce(&[u8]) -> R) -> Result<R> {
         let (block, from) = self.handle.span(1, 0, 0)?;
-        block.read(|bytes| before_zero::<u8>(&bytes[from.start..], usize::MAX).map(look))?
+        block.read(text(from.start, usize::MAX), |bytes| {
+            before_zero::<u8>(bytes, usize::MAX).map(look)
+        })?
     }
 
     fn look_with<R>(
@@ -131,10 +137,14 @@ impl BytePointer {
     ) -> Result<R> {
         let (block, from) = self.handle.span(1, 0, 0)?;
         let (other_block, other_from) = other.handle.span(1, 0, 0)?;
-        block.read_with(other_block, |own, other| {
-            let own = before_zero::<u8>(&own[from.start..], most)?;
-            Ok(look(own, before_zero::<u8>(&other[other_from.start..], most)?))
-        })?
+        block.read_with(
+            text(from.start, most),
+            (other_block, text(other_from.start, most)),
+            |own, other| {
+                let own = before_zero::<u8>(own, most)?;
+                Ok(look(own, before_zero::<u8>(other, most)?))
+            },
+        )?
     }
 
     fn found(&self, offset: Option<usize>) -> Result<Option<Self>> {

@@ -7,6 +7,7 @@ use std::ffi::CStr;
 
 use super::{CodeUnit, before_zero};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::block::Extent;
 use crate::pointer::{BytePointer, Pointer};
 
 impl<T: CodeUnit> Pointer<T> {
@@ -27,9 +28,11 @@ impl<T: CodeUnit> Pointer<T> {
     pub unsafe fn assume_string(&mut self) -> Result<&mut Self> {
         let len = if self.handle.block.is_some() {
             let (block, from) = self.handle.span(Self::SIZE, 0, 0)?;
-            let bytes =
-                |all: &[u8]| before_zero::<T>(&all[from.start..], usize::MAX).map(<[u8]>::len);
-            block.read(bytes)?? / Self::SIZE
+            let bytes = |all: &[u8]| before_zero::<T>(all, usize::MAX).map(<[u8]>::len);
+            block.read(
+                Extent::Text { start: from.start, unit: Self::SIZE, most: usize::MAX },
+                bytes,
+            )?? / Self::SIZE
         } else {
             let start = self.as_ptr()?;
             if start.is_null() {

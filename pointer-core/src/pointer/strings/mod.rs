@@ -13,6 +13,7 @@ pub use self::arrays::StringEntry;
 pub use self::charset::{Charset, CodeUnit};
 pub use self::stream::ByteCursor;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::block::Extent;
 use crate::pointer::access::{append, room_for};
 use crate::pointer::{BytePointer, CharPointer, IntPointer, Pointer};
 
@@ -40,6 +41,7 @@ impl<T: CodeUnit> Pointer<T> {
     /// # Errors
     /// If the allocation ends before the text does, or a UTF-32 value is not a code point.
     #[doc(alias = "getString")]
+    #[track_caller]
     pub fn get_string(&self) -> Result<String> {
         T::decode(self.string_units()?)
     }
@@ -63,15 +65,17 @@ impl<T: CodeUnit> Pointer<T> {
         Ok(self.set_limit(self.position() + units.len()))
     }
 
+    #[track_caller]
     fn string_units(&self) -> Result<Vec<T>> {
         if self.limit() > self.position() { self.to_vec() } else { self.terminated(usize::MAX) }
     }
 
     /// A copy of the elements before the first 0, or of the first `most`.
+    #[track_caller]
     fn terminated(&self, most: usize) -> Result<Vec<T>> {
-        let (block, start) = self.handle.span(Self::SIZE, 0, 0)?;
-        block.read(|bytes| {
-            let text = before_zero::<T>(&bytes[start.start..], most)?;
+        let (block, start) = self.span(0, 0)?;
+        block.read(Extent::Text { start: start.start, unit: Self::SIZE, most }, |bytes| {
+            let text = before_zero::<T>(bytes, most)?;
             let mut units = room_for(text.len())?;
             append(&mut units, text);
             Ok(units)

@@ -1,0 +1,222 @@
+//! `c_library!`: how arguments get to C, and results come back.
+
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{format_ident, quote};
+use syn::ext::IdentExt;
+use syn::parse::ParseStream;
+use syn::{Lifetime, Path, Token, Type};
+
+use crate::ctype::CType;
+
+syn::custom_keyword!(status);
+syn::custom_keyword!(CStr);
+
+/// What `lend_rest` gives.
+const VARIADIC_ARGUMENTS: usize = 16;
+
+/// The function that a parameter belongs to.
+pub(crate) struct Callee<'a> {
+    pub(crate) rt: &'a TokenTree,
+    pub(crate) name: &'a str,
+    pub(crate) is_safe: bool,
+    /// The pointers that it gives out can be followed.
+    pub(crate) is_trusted: bool,
+}
+
+/// How one argument gets from the Rust caller to C and back.
+#[derive(Default)]
+pub(crate) struct Parameter {
+    pub(crate) name: TokenStream,
+    pub(crate) declared: TokenStream,
+    pub(crate) before: TokenStream,
+    pub(crate) c_type: TokenStream,
+    pub(crate) passed: TokenStream,
+    pub(crate) after: TokenStream,
+    /// The view that it points to, and whether that is through another pointer.
+    pub(crate) view: Option<(Path, bool)>,
+}
+
+/// A name that no parameter can hide.
+pub(crate) fn local(name: &str) -> Ident {
+    Ident::new(name, Span::mixed_site())
+}
+
+/// The parameter that stands for `...`.
+pub(crate) fn rest(&Callee { rt, name, is_trusted, .. }: &Callee<'_>) -> Parameter {
+    let (rest, place) = (local("rest"), format!("{name}(...)"));
+    let each: Vec<Ident> =
+        (0..VARIADIC_ARGUMENTS).map(|index| local(&format!("rest{index}"))).collect();
+    Parameter {
+        declared: quote!(#rest: impl #rt::ffi::VarArgs),
+        before: quote!(let (#(mut #each),*) = #rt::__internal::lend_rest(#rest, #place)?;),
+        c_type: quote!(...),
+        passed: quote!(#(#rt::__internal::Promoted::passed(&mut #each, #is_trusted)),*),
+        ..Parameter::default()
+    }
+}
+
+pub(crate) fn parameter(
+    callee: &Callee<'_>,
+    index: usize,
+    input: ParseStream<'_>,
+) -> syn::Result<Parameter> {
+    let &Callee { rt, name: function, is_safe, is_trusted } = callee;
+    let name = input.call(Ident::parse_any)?;
+    let place = format!("{function}({})", name.unraw());
+    let name = match syn::parse2::<Ident>(quote!(#name)) {
+        Ok(name) if name != "gen" => name,
+        _ if name == "_" => format_ident!("argument{index}"),
+        _ => format_ident!("{name}_"),
+    };
+    input.parse::<Token![:]>()?;
+    let is_out = input
+        .parse::<Option<Token![&]>>()?
+        .map(|_| input.parse::<Token![mut]>())
+        .transpose()?
+        .is_some();
+    let (span, ctype) = (input.span(), input.parse::<CType>()?);
+    let (internal, stored, held) =
+        (quote!(#rt::__internal), ctype.stored(rt), local(&format!("held{index}")));
+    let plain = ctype.plain(rt);
+    let lent = |taken: TokenStream, lend: TokenStream| Parameter {
+        declared: quote!(#name: #taken),
+        before: quote!(let mut #held = #internal::#lend?;),
+        c_type: quote!(*mut ::core::ffi::c_void),
+        passed: quote!(#internal::Loan::address(&mut #held)),
+        ..Parameter::default()
+    };
+    let mut parameter = match &ctype {
+        _ if is_out => Parameter {
+            declared: quote!(#name: impl #rt::ffi::Out<#stored>),
+            before: quote!(let mut #held = #internal::load(&#name, #place)?;),
+            c_type: quote!(*mut #stored),
+            passed: quote!(&raw mut #held),
+            after: quote!(#internal::store(#name, #held, #place)?;),
+            ..Parameter::default()
+        },
+        CType::Value(_) | CType::Char | CType::Bool => Parameter {
+            declared: quote!(#name: #plain),
+            c_type: plain,
+            passed: quote!(#name),
+            ..Parameter::default()
+        },
+        _ if is_safe => {
+            return Err(syn::Error::new(
+                span,
+                "a `safe fn` takes only numbers, enums and `&mut` parameters",
+            ));
+        }
+        CType::Aggregate(_) => {
+            let abi = ctype.abi(rt);
+            Parameter {
+                declared: quote!(#name: impl #rt::ffi::ByValue<#stored>),
+                before: quote!(let #held = #internal::by_value(#name, #place)?;),
+                c_type: quote!(::core::mem::MaybeUninit<#abi>),
+                passed: quote!(#internal::Aggregate::into_abi(#held)),
+                ..Parameter::default()
+            }
+        }
+        CType::Function(alias) if is_trusted => lent(
+            quote!(impl #rt::ffi::FnPtr<#alias>),
+            quote!(lend_optional_function(#name, #place)),
+        ),
+        CType::Function(alias) => lent(quote!(&#alias), quote!(lend_function(#name, #place))),
+        CType::Pointer { is_mut, to } => match (to.flattened().0, to.expected(rt)) {
+            (CType::Pointer { to: inner, .. }, _) => {
+                let expected = inner.expected(rt);
+                lent(quote!(impl #rt::ffi::PtrPtr<#expected>), quote!(lend_table(#name, #place)))
+            }
+            (CType::Function(_), _) => lent(
+                quote!(impl #rt::ffi::PtrPtr<#rt::ffi::Code>),
+                quote!(lend_table(#name, #place)),
+            ),
+            (leaf, expected) => {
+                let whole = to.stored(rt);
+                let least = match (leaf, &**to) {
+                    (_, CType::Array { .. }) => quote!(::core::mem::size_of::<#whole>()),
+                    (CType::Aggregate(view), _) => {
+                        quote!(<#view as #internal::SealedPointerType>::LEAST_BYTES)
+                    }
+                    _ => quote!(0),
+                };
+                match is_mut {
+                    true => lent(
+                        quote!(impl #rt::ffi::MutPtr<#expected>),
+                        quote!(lend_mut(#name, #least, #place)),
+                    ),
+                    false => lent(
+                        quote!(impl #rt::ffi::ConstPtr<#expected>),
+                        quote!(lend_const(#name, #least, #place)),
+                    ),
+                }
+            }
+        },
+        CType::Void | CType::Array { .. } => {
+            return Err(syn::Error::new(span, "C takes this by pointer"));
+        }
+    };
+    if let CType::Pointer { is_mut, to } = &ctype {
+        parameter.view = match &**to {
+            CType::Aggregate(view) => Some((view.clone(), false)),
+            CType::Pointer { to, .. } => {
+                if let CType::Aggregate(view) = &**to {
+                    Some((view.clone(), true))
+                } else {
+                    None
+                }
+            }
+            _ => None,
+        };
+        let may_get_pointers =
+            matches!(to.flattened().0, CType::Aggregate(_) | CType::Pointer { .. });
+        if is_trusted && *is_mut && may_get_pointers && !is_out {
+            parameter.before.extend(quote!(#internal::Loan::trust(&mut #held);));
+        }
+    }
+    Ok(Parameter { name: quote!(#name), ..parameter })
+}
+
+/// The Rust return type, the C one, and the expression that makes the first of the second.
+pub(crate) fn returned(
+    callee: &Callee<'_>,
+    input: ParseStream<'_>,
+) -> syn::Result<(TokenStream, TokenStream, TokenStream)> {
+    let &Callee { rt, name: function, is_trusted, .. } = callee;
+    let value = local("value");
+    if input.parse::<Option<Token![->]>>()?.is_none() {
+        return Ok((quote!(()), quote!(()), quote!(Ok(#value))));
+    } else if !input.peek2(Token![;]) && input.parse::<Option<status>>()?.is_some() {
+        let status: Type = input.parse()?;
+        let check = quote!(#rt::ffi::Status::check(#value, #function));
+        return Ok((quote!(<#status as #rt::ffi::Status>::Success), quote!(#status), check));
+    } else if input.parse::<Option<Token![&]>>()?.is_some() {
+        let _ = (input.parse::<Lifetime>()?, input.parse::<CStr>()?);
+        let text = quote!(unsafe { #rt::__internal::returned_text(#value, #function) });
+        return Ok((quote!(&'static ::core::ffi::CStr), quote!(*const ::core::ffi::c_char), text));
+    }
+    let (span, ctype) = (input.span(), input.parse::<CType>()?);
+    let bare = |handle| {
+        (
+            handle,
+            quote!(usize),
+            quote!(Ok(#rt::PointerType::from_pointer(#rt::Pointer::from_address(#value)))),
+        )
+    };
+    Ok(match &ctype {
+        CType::Value(_) | CType::Char => (ctype.stored(rt), ctype.stored(rt), quote!(Ok(#value))),
+        CType::Bool => (quote!(bool), quote!(u8), quote!(Ok(#value != 0))),
+        CType::Function(alias) => bare(quote!(#alias)),
+        CType::Pointer { to, .. } if is_trusted => {
+            (to.handle(rt), quote!(*const u8), quote!(unsafe { #rt::PointerType::from_c(#value) }))
+        }
+        CType::Pointer { to, .. } => bare(to.handle(rt)),
+        CType::Aggregate(view) => {
+            let abi = ctype.abi(rt);
+            let result = quote!(#rt::__internal::returned_struct(#value, #is_trusted));
+            (quote!(#view), quote!(::core::mem::MaybeUninit<#abi>), result)
+        }
+        CType::Void | CType::Array { .. } => {
+            return Err(syn::Error::new(span, "C cannot return this"));
+        }
+    })
+}

@@ -1,0 +1,82 @@
+//! The blocks of trusted views, which cover every address.
+//!
+//! C does not say how large its objects are. So a trusted view has a block whose payload is the whole
+//! address space, and the promise of whoever made it stands in for the bounds. All pointers that are
+//! read from the view share that block. No slice of such a payload may be larger than the access.
+
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use super::Block;
+use super::deallocator::Disposer;
+use super::latch::Latched;
+use super::state::{Access, Denied};
+use crate::base::error::Result;
+use crate::budget::Reservation;
+
+/// No real payload is this long, since none starts at the address 0.
+const EVERY_ADDRESS: usize = isize::MAX as usize;
+
+/// The bytes that a single call looks at.
+pub(crate) enum Extent {
+    Range(Range<usize>),
+    /// At least a string of `unit`-byte elements with its terminator, or else its first `most` elements.
+    Text {
+        start: usize,
+        unit: usize,
+        most: usize,
+    },
+}
+
+impl Block {
+    /// The caller has a promise that every access through the block is valid.
+    pub(crate) fn unbounded(
+        charge: Option<Reservation>,
+        disposer: Option<Box<dyn Disposer>>,
+    ) -> Result<Self> {
+        let base =
+            NonNull::new(std::ptr::with_exposed_provenance_mut(1)).unwrap_or(NonNull::dangling());
+        // SAFETY: that promise covers the bytes that are used, and no others are touched.
+        unsafe { Self::foreign(base, EVERY_ADDRESS, true, charge, disposer) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_unbounded(&self) -> bool {
+        self.len() == EVERY_ADDRESS
+    }
+
+    /// Makes the addresses that C writes into this block's pointer fields trusted.
+    #[inline]
+    pub(crate) fn trust_fields(&self) {
+        if !self.is_unbounded() {
+            let mut latched = self.latch();
+            if !latched.state.is_released() {
+                latched
+                    .with_owned(|owned| owned.extra.get_or_insert_default().trusts_fields = true);
+            }
+        }
+    }
+}
+
+impl Latched<'_> {
+    #[inline]
+    pub(super) fn range_of(&self, extent: Extent) -> Result<Range<usize>, Denied> {
+        match extent {
+            Extent::Range(range) => Ok(range),
+            Extent::Text { start, .. } if !self.block().is_unbounded() => {
+                Ok(start..self.block().len())
+            }
+            Extent::Text { start, unit, most } => {
+                let first = self.start_of(&(start..start), Access::Read)?;
+                // SAFETY: the promise covers a string up to its terminator, where the search stops.
+                let element = |at: usize| unsafe {
+                    std::slice::from_raw_parts(first.wrapping_add(at * unit), unit)
+                };
+                let terminator = (0..most).find(|&at| element(at).iter().all(|&byte| byte == 0));
+                Ok(start..start + terminator.map_or(most, |at| at + 1) * unit)
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What `c_struct!` lays structs out with, and checks them by while compiling.
+
+#![allow(unsafe_code)]
+
+use std::fmt;
+
+use bytemuck::{Pod, Zeroable};
+
+/// Takes no room, and gives its struct the alignment of `T`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct AlignedAs<T>([T; 0]);
+
+// SAFETY: the type has no bytes.
+unsafe impl<T> Zeroable for AlignedAs<T> {}
+// SAFETY: as above.
+unsafe impl<T: Copy + 'static> Pod for AlignedAs<T> {}
+
+impl<T> fmt::Debug for AlignedAs<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[]")
+    }
+}
+
+/// A message that is put together while compiling, where `format!` cannot run.
+struct Message {
+    bytes: [u8; 512],
+    len: usize,
+}
+
+impl Message {
+    const fn text(mut self, text: &str) -> Self {
+        let mut at = 0;
+        while at < text.len() && self.len < self.bytes.len() {
+            self.bytes[self.len] = text.as_bytes()[at];
+            (self.len, at) = (self.len + 1, at + 1);
+        }
+        self
+    }
+
+    const fn number(self, number: usize) -> Self {
+        let before = if number >= 10 { self.number(number / 10) } else { self };
+        before.text(["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"][number % 10])
+    }
+}
+
+/// Fails the build unless the fields, as offsets and sizes in order, cover all `size` bytes.
+pub const fn check_no_padding(name: &str, fields: &[(usize, usize)], size: usize) {
+    let (mut end, mut index) = (0, 0);
+    while index <= fields.len() {
+        let (start, len) = if index < fields.len() { fields[index] } else { (size, 0) };
+        if start != end {
+            let gap = start.saturating_sub(end);
+            let message = Message { bytes: [0; 512], len: 0 }.text("`").text(name);
+            let message =
+                message.text("` has implicit padding: ").number(gap).text(" bytes at offset ");
+            let message =
+                message.number(end).text("; write it out as `_: [u8; ").number(gap).text("]`");
+            match std::str::from_utf8(message.bytes.split_at(message.len).0) {
+                Ok(text) => panic!("{}", text),
+                Err(_) => panic!("a struct has implicit padding"),
+            }
+        }
+        (end, index) = (start + len, index + 1);
+    }
+}

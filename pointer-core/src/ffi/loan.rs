@@ -1,0 +1,180 @@
+//! What keeps an argument valid during a call into C.
+
+use std::ffi::{CString, c_void};
+
+use crate::base::element::{Address, Element};
+use crate::base::error::Result;
+use crate::block::Block;
+use crate::block::borrow::Borrowed;
+use crate::block::light_pins::CallPin;
+use crate::block::state::Access;
+use crate::pointer::destructor::forestall;
+use crate::pointer::handle::Handle;
+use crate::pointer::{Pointer, PointerType};
+
+/// Keeps an argument valid until it is dropped.
+pub trait Loan {
+    /// What C is given. The loan does not move until the call returns.
+    fn address(&mut self) -> *mut c_void;
+
+    /// Makes the pointers that C stores in the argument trusted.
+    #[inline]
+    fn trust(&mut self) {}
+
+    /// Notes that C has freed the argument, so that its owner does not free it again.
+    #[inline]
+    fn note_freed(&mut self) {}
+}
+
+impl Loan for *mut c_void {
+    #[inline]
+    fn address(&mut self) -> *mut c_void {
+        *self
+    }
+}
+
+impl Loan for CString {
+    fn address(&mut self) -> *mut c_void {
+        self.as_ptr().cast_mut().cast()
+    }
+}
+
+/// A pin, and not a guard: one buffer may be passed twice, and a callback may use it.
+pub(super) struct Pinned<'a> {
+    handle: &'a Handle,
+    address: usize,
+    _pin: Option<CallPin<'a>>,
+}
+
+impl<'a> Pinned<'a> {
+    #[inline(always)]
+    pub(super) fn new<T: Element>(
+        pointer: &'a Pointer<T>,
+        least: usize,
+        needs: Access,
+    ) -> Result<Self> {
+        if let Some((block, start)) = pointer.handle.locate(pointer.sizeof(), 0, least) {
+            return Ok(Self {
+                handle: &pointer.handle,
+                address: block.base() + start,
+                _pin: Some(block.pin_for_call(needs)?),
+            });
+        }
+        Ok(Self {
+            handle: &pointer.handle,
+            address: unpinned_address(&pointer.handle, pointer.sizeof(), least)?,
+            _pin: None,
+        })
+    }
+
+    #[inline]
+    pub(super) fn table<T: Element>(table: &'a Pointer<T>) -> Result<Self> {
+        Self::new(table, size_of::<Address>() * table.limit().min(1), Access::Write)
+    }
+}
+
+/// A null pointer and a bare address pass as they are. For any other, this finds the error.
+#[inline(never)]
+fn unpinned_address(handle: &Handle, size: usize, least: usize) -> Result<usize> {
+    let address = handle.current_address(size)?;
+    if address != 0 && handle.block.is_some() {
+        handle.span(size, 0, least)?;
+    }
+    Ok(address)
+}
+
+impl Loan for Pinned<'_> {
+    #[inline]
+    fn address(&mut self) -> *mut c_void {
+        std::ptr::with_exposed_provenance_mut(self.address)
+    }
+
+    #[inline]
+    fn trust(&mut self) {
+        self.handle.block.iter().for_each(Block::trust_fields);
+    }
+
+    fn note_freed(&mut self) {
+        forestall(self.handle);
+    }
+}
+
+/// A cell for C to store an address in, which then replaces the handle.
+pub(super) struct Replaced<'a, P: PointerType> {
+    handle: &'a mut P,
+    before: usize,
+    cell: usize,
+    is_trusted: bool,
+    _pin: Option<Borrowed<Block>>,
+}
+
+impl<'a, P: PointerType> Replaced<'a, P> {
+    #[inline]
+    pub(super) fn new(handle: &'a mut P) -> Result<Self> {
+        let (before, _pin) = match handle.as_pointer() {
+            pointer if pointer.is_null() => (0, None),
+            pointer => {
+                // Guards are no conflict, since C may only overwrite the address.
+                let pin = |block| Borrowed::new(block, Access::Pin, Access::Pin);
+                (pointer.current_address()?, pointer.handle.block.clone().map(pin).transpose()?)
+            }
+        };
+        Ok(Self { handle, before, cell: before, is_trusted: false, _pin })
+    }
+}
+
+impl<P: PointerType> Loan for Replaced<'_, P> {
+    fn address(&mut self) -> *mut c_void {
+        (&raw mut self.cell).cast()
+    }
+
+    fn trust(&mut self) {
+        self.is_trusted = !P::ON_DEVICE;
+    }
+
+    fn note_freed(&mut self) {
+        forestall(&self.handle.as_pointer().handle);
+    }
+}
+
+impl<P: PointerType> Drop for Replaced<'_, P> {
+    fn drop(&mut self) {
+        if self.cell == self.before {
+            return;
+        }
+        // C has probably freed or moved the object, and a leak is better than a second free.
+        self.note_freed();
+        // C may just have advanced the pointer, and then the bounds still hold.
+        let is_inside =
+            |block: &Block| self.before != 0 && !block.is_unbounded() && block.reaches(self.cell);
+        let new = match self.handle.as_pointer().handle.block.clone().filter(is_inside) {
+            None if self.is_trusted => {
+                Handle::trusted(self.cell).unwrap_or(Handle::bare(None, self.cell))
+            }
+            block => Handle::bare(block, self.cell),
+        };
+        *self.handle = P::from_pointer(Pointer::from_handle(new));
+    }
+}
+
+/// One of two kinds of loan.
+pub(super) enum Either<A, B> {
+    First(A),
+    Second(B),
+}
+
+macro_rules! to_either {
+    ($($method:ident $(-> $returned:ty)?;)*) => {$(
+        #[inline(always)]
+        fn $method(&mut self) $(-> $returned)? {
+            match self {
+                Self::First(loan) => loan.$method(),
+                Self::Second(loan) => loan.$method(),
+            }
+        }
+    )*};
+}
+
+impl<A: Loan, B: Loan> Loan for Either<A, B> {
+    to_either! { address -> *mut c_void; trust; note_freed; }
+}

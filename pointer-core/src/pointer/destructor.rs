@@ -1,0 +1,54 @@
+//! A library's function as the deallocator of one of its objects.
+
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use super::handle::Handle;
+use crate::base::error::Result;
+use crate::base::faults::report;
+use crate::block::borrow::WithDeallocator;
+use crate::block::deallocator::Deallocator;
+use crate::block::links::forget_fields_of_c;
+use crate::block::state::Access;
+
+type Run = Box<dyn FnOnce() -> Result<()> + Send>;
+
+pub(super) struct Destructor {
+    object: Range<usize>,
+    /// `None` once the program has freed the object itself.
+    run: Mutex<Option<Run>>,
+}
+
+impl Destructor {
+    pub(super) fn new(
+        object: Range<usize>,
+        run: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Self {
+        Self { object, run: Mutex::new(Some(Box::new(run))) }
+    }
+
+    fn take(&self) -> Option<Run> {
+        self.run.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}
+
+impl Deallocator for Destructor {
+    fn deallocate(self: Box<Self>) -> Result<()> {
+        let freed = self.take().map_or(Ok(()), |run| run());
+        forget_fields_of_c(self.object);
+        freed
+    }
+}
+
+/// Releases an owner whose object C has freed, without running its destructor.
+pub(crate) fn forestall(handle: &Handle) {
+    let Some(block) = &handle.block else { return };
+    let Ok(pinned) = WithDeallocator::new(block, Access::Pin) else { return };
+    // The views that were read from an owner share its block, and are other objects.
+    if let Some(destructor) =
+        pinned.deallocator::<Destructor>().filter(|it| it.object.start == handle.address)
+    {
+        drop(destructor.take());
+        report(block.release().unwrap_or(Ok(())));
+    }
+}
