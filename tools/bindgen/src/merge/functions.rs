@@ -1,0 +1,149 @@
+//! The surface's functions, and the symbol that each calls in each release.
+
+use std::collections::BTreeMap;
+
+use super::compat::Comparison;
+use super::{Binding, Surface, unversioned};
+use crate::error::{Error, Result};
+use crate::model::{Function, Signature};
+
+pub(super) const NOT_EXPORTED: &str = "it is declared, but the library does not export it";
+
+impl Surface<'_> {
+    pub(super) fn add_functions(&mut self) -> Result<()> {
+        for (name, version) in self.pins.functions.clone() {
+            let (release, plain) =
+                self.pinned(&name, &version, |model, name| model.called(name).is_some())?;
+            if plain != name {
+                self.plain_names.insert(name.clone(), plain.clone());
+            }
+            self.bind(name, &plain, release)?;
+        }
+        for (number, release) in self.releases.iter().enumerate().rev() {
+            let names = release.model.functions.keys().chain(release.model.renames.keys());
+            names.into_iter().try_for_each(|name| self.add_function(name, number))?;
+        }
+        Ok(())
+    }
+
+    /// What `release` means by `name`, with the number of its library if it is not inline.
+    fn meaning(&self, name: &str, release: usize) -> Option<(&str, &Function, Option<usize>)> {
+        let release = &self.releases[release];
+        let (called, function) =
+            release.model.functions.get_key_value(release.model.called(name)?)?;
+        let library = release.exports.library_of(self.preset, &function.symbol);
+        (library.is_some() || function.inline.is_some()).then_some((
+            called,
+            function,
+            library.filter(|_| function.inline.is_none()),
+        ))
+    }
+
+    fn add_function(&mut self, name: &str, release: usize) -> Result<()> {
+        if self.is_superseded(name, release) {
+            return Ok(());
+        }
+        let Some((called, _, library)) = self.meaning(name, release) else {
+            self.omit(name, NOT_EXPORTED);
+            return Ok(());
+        };
+        let Some(known) = self.bindings.get(name) else {
+            self.model.omitted.remove(name);
+            return self.bind(name.into(), name, release);
+        };
+        let mut forms = [name]
+            .into_iter()
+            .chain(self.forms_of(name))
+            .filter_map(|form| self.bindings.get(form));
+        let is_older = release < known.origin;
+        // A library that still has a twin with the known signature needs no other form.
+        let has_fallback = library.is_some_and(|it| self.preset.libraries[it].twins_are_fallbacks)
+            && known.steps.iter().all(|(_, symbol)| symbol.is_some());
+        if has_fallback
+            || (is_older && self.preset.releases.refuse_older_forms)
+            || forms.any(|form| self.fits(&form.function.signature, release, called))
+        {
+            return Ok(());
+        }
+        drop(forms);
+        let form = self.name_form(name, release, known.origin);
+        self.bind(form, name, release)
+    }
+
+    /// Whether a function has a twin with the preset's suffix, and the newest release has only that.
+    fn is_superseded(&self, name: &str, release: usize) -> bool {
+        self.preset.releases.superseded_by_suffix.as_ref().is_some_and(|suffix| {
+            self.releases[release].model.functions.contains_key(&format!("{name}{suffix}"))
+                && self.releases.last().is_some_and(|newest| !newest.exports.lists(name))
+        })
+    }
+
+    fn bind(&mut self, name: String, plain: &str, origin: usize) -> Result<()> {
+        let lost = || Error::new(format!("{name} is pinned to a release that does not export it"));
+        let (called, function, library) = self.meaning(plain, origin).ok_or_else(lost)?;
+        let (called, mut function) = (called.to_owned(), function.clone());
+        function.signature = self.adopt_signature(&function.signature, origin);
+        self.require_steady_sizes(&name, &function.signature)?;
+        let mut binding = Binding { function, library, steps: Vec::new(), origin };
+        binding.steps = self.steps(&name, &called, &binding);
+        self.bindings.insert(name, binding);
+        Ok(())
+    }
+
+    fn fits(&self, signature: &Signature, release: usize, name: &str) -> bool {
+        let theirs = &self.releases[release].model;
+        let mut comparison = Comparison::new(&self.model, theirs, &self.preset.releases);
+        theirs
+            .functions
+            .get(name)
+            .is_some_and(|function| comparison.signatures(signature, &function.signature))
+    }
+
+    fn steps(&self, name: &str, called: &str, binding: &Binding) -> Vec<(usize, Option<String>)> {
+        let (library, base) =
+            (binding.library.map(|it| &self.preset.libraries[it]), unversioned(self.plain(name)));
+        let mut steps: Vec<(usize, Option<String>)> = Vec::new();
+        for (number, release) in self.releases.iter().enumerate() {
+            let functions = &release.model.functions;
+            let mut candidates =
+                vec![called.to_owned(), release.model.called(name).unwrap_or(called).into()];
+            if let Some(library) =
+                library.filter(|it| !it.twins_are_fallbacks || functions.contains_key(called))
+            {
+                candidates.extend(library.twins.iter().map(|suffix| format!("{base}{suffix}")));
+            }
+            let fits = |it: &&String| {
+                (number == binding.origin && *it == called)
+                    || self.fits(&binding.function.signature, number, it)
+            };
+            let chosen = candidates.iter().find(fits).map(|it| functions[it].symbol.clone());
+            // An older library may export a symbol that its headers do not declare yet.
+            let is_hidden = number < binding.origin && release.exports.lists(called);
+            // Otherwise it is missing, which the call reports, or kept for programs built earlier.
+            let is_known = is_hidden || candidates.iter().any(|it| functions.contains_key(it));
+            if is_known && steps.last().is_none_or(|(_, last)| *last != chosen) {
+                steps.push((number, chosen));
+            }
+        }
+        steps
+    }
+
+    /// Libraries newer than the preset's are trusted, which holds while no argument ever grew.
+    fn require_steady_sizes(&self, function: &str, signature: &Signature) -> Result<()> {
+        for name in signature.types().filter_map(|it| it.name_behind_pointers()) {
+            let mut by_major = BTreeMap::new();
+            for model in self.releases.iter().map(|release| &release.model) {
+                let body =
+                    model.body(name).filter(|body| !self.preset.releases.states_its_version(body));
+                if body.is_some_and(|body| {
+                    *by_major.entry(model.version.first()).or_insert(body.size) != body.size
+                }) {
+                    return Err(Error::new(format!(
+                        "{function} takes {name}, whose size changed within a major version"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! Joins the releases of a library into one surface, and works out what each function binds to.
+//!
+//! A name has the meaning of the release that it is pinned to, and a new name that of the newest.
+//! Another release's form of it, if the two cannot stand for each other, gets a suffix.
+
+mod compat;
+mod functions;
+pub(crate) mod pins;
+mod types;
+
+use std::collections::BTreeMap;
+
+use self::pins::Pins;
+use crate::error::{Error, Result};
+use crate::exports::Exports;
+use crate::model::{Function, Model, Value, label};
+use crate::preset::Preset;
+
+pub(crate) struct Release {
+    pub(crate) model: Model,
+    pub(crate) exports: Exports,
+}
+
+/// A function of the bindings.
+pub(crate) struct Binding {
+    pub(crate) function: Function,
+    /// The number of its library. An inline function has none.
+    pub(crate) library: Option<usize>,
+    /// From each of these releases on, the symbol to call, or `None` to refuse.
+    pub(crate) steps: Vec<(usize, Option<String>)>,
+    pub(crate) origin: usize,
+}
+
+/// Every name that any release declares. Releases are known by their place, from the oldest.
+pub(crate) struct Surface<'a> {
+    pub(crate) preset: &'a Preset,
+    pub(crate) releases: &'a [Release],
+    /// It has no functions; those are the bindings.
+    pub(crate) model: Model,
+    pub(crate) bindings: BTreeMap<String, Binding>,
+    /// The library of each global variable.
+    pub(crate) global_libraries: BTreeMap<String, usize>,
+    /// The release that each type's declaration comes from.
+    pub(crate) origins: BTreeMap<String, usize>,
+    /// The plain name of each name that has a suffix.
+    pub(crate) plain_names: BTreeMap<String, String>,
+    /// What each release makes of a constant.
+    pub(crate) values: BTreeMap<String, Vec<(usize, Value)>>,
+    pub(crate) pins: Pins,
+}
+
+/// A name without its `_v2` or the like.
+pub(crate) fn unversioned(name: &str) -> &str {
+    let is_number =
+        |text: &str| !text.is_empty() && text.bytes().all(|digit| digit.is_ascii_digit());
+    name.rsplit_once("_v").filter(|(_, number)| is_number(number)).map_or(name, |(base, _)| base)
+}
+
+impl<'a> Surface<'a> {
+    pub(crate) fn merge(preset: &'a Preset, releases: &'a [Release], pins: Pins) -> Result<Self> {
+        let (model, bindings, global_libraries, origins, plain_names, values) = Default::default();
+        let mut surface = Self {
+            preset,
+            releases,
+            model,
+            bindings,
+            global_libraries,
+            origins,
+            plain_names,
+            values,
+            pins,
+        };
+        surface.add_types()?;
+        surface.add_functions()?;
+        for (number, Release { model, .. }) in releases.iter().enumerate() {
+            let constants =
+                model.constants.iter().map(|(name, it)| (name.as_str(), it.value.clone()));
+            for (name, value) in
+                constants.chain(model.enum_values().map(|(_, name, it)| (name, Value::Integer(it))))
+            {
+                surface.values.entry(name.into()).or_default().push((number, value));
+            }
+        }
+        releases.iter().rev().for_each(|release| surface.add_globals_and_omissions(release));
+        surface.pin_new_names();
+        Ok(surface)
+    }
+
+    /// The name without a suffix for its release.
+    pub(crate) fn plain<'n>(&'n self, name: &'n str) -> &'n str {
+        self.plain_names.get(name).map_or(name, String::as_str)
+    }
+
+    /// The forms that other releases have of a name.
+    pub(crate) fn forms_of<'n>(&'n self, plain: &'n str) -> impl Iterator<Item = &'n str> {
+        self.plain_names.iter().filter(move |(_, it)| *it == plain).map(|(form, _)| form.as_str())
+    }
+
+    /// A new name for the form that `release` has of a name whose meaning comes from `origin`.
+    fn name_form(&mut self, plain: &str, release: usize, origin: usize) -> String {
+        let [version, known] = [release, origin].map(|number| &self.releases[number].model.version);
+        let suffixed = |parts: usize| {
+            format!(
+                "{plain}{}{}",
+                self.preset.releases.suffix,
+                label(&version[..parts]).replace('.', "_")
+            )
+        };
+        let is_free =
+            version.first() != known.first() && !self.plain_names.contains_key(&suffixed(1));
+        let name = suffixed(if is_free { 1 } else { version.len() });
+        self.plain_names.insert(name.clone(), plain.into());
+        name
+    }
+
+    /// The release that a name is pinned to, and what that release calls it.
+    fn pinned(
+        &self,
+        name: &str,
+        version: &[u32],
+        declares: impl Fn(&Model, &str) -> bool,
+    ) -> Result<(usize, String)> {
+        let lost = || {
+            Error::new(format!(
+                "{name} is pinned to the release {}, which is not in the preset or no longer gives that name",
+                label(version)
+            ))
+        };
+        let number =
+            self.releases.iter().position(|it| it.model.version == version).ok_or_else(lost)?;
+        let plain = name.rsplit_once(&self.preset.releases.suffix).map(|(plain, _)| plain);
+        let declared = [Some(name), plain]
+            .into_iter()
+            .flatten()
+            .find(|it| declares(&self.releases[number].model, it));
+        Ok((number, declared.ok_or_else(lost)?.into()))
+    }
+
+    fn add_globals_and_omissions(&mut self, Release { model, exports }: &Release) {
+        for (name, global) in &model.globals {
+            match exports.library_of(self.preset, &global.symbol) {
+                _ if self.model.globals.contains_key(name) => {}
+                Some(library) => {
+                    self.model.globals.insert(name.clone(), global.clone());
+                    self.global_libraries.insert(name.clone(), library);
+                }
+                None => self.omit(name, functions::NOT_EXPORTED),
+            }
+        }
+        model.omitted.iter().for_each(|(name, reason)| self.omit(name, reason));
+    }
+
+    /// Lists a name as not bound, unless another release has bound it.
+    fn omit(&mut self, name: &str, reason: &str) {
+        if !self.bindings.contains_key(name) && !self.model.constants.contains_key(name) {
+            self.model.omitted.entry(name.into()).or_insert_with(|| reason.into());
+        }
+    }
+
+    fn pin_new_names(&mut self) {
+        let version = |release: usize| self.releases[release].model.version.clone();
+        for (name, &origin) in &self.origins {
+            self.pins.types.entry(name.clone()).or_insert_with(|| version(origin));
+        }
+        for (name, binding) in &self.bindings {
+            self.pins.functions.entry(name.clone()).or_insert_with(|| version(binding.origin));
+        }
+    }
+}

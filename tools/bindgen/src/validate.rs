@@ -1,0 +1,107 @@
+//! Checks that a preset speaks of things that the headers have, since a slip would be silent.
+
+use crate::error::{Error, Result};
+use crate::merge::{Surface, unversioned};
+use crate::model::{Field, Shape, Type};
+
+impl Surface<'_> {
+    /// The member that a preset calls `Record.member`.
+    fn member(&self, path: &str) -> Option<Field> {
+        let (record, member) = path.split_once('.')?;
+        self.model.body(record)?.leaves().into_iter().find(|leaf| leaf.name == member)
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let (preset, model) = (self.preset, &self.model);
+        let wrong = |key: &str, name: &str, why: &str| {
+            Err(Error::new(format!("the preset's `{key}` has `{name}`, which {why}")))
+        };
+        let no_member = "is no member of a struct; write `Struct.member`, with the struct's name in the bindings";
+        let functions: Vec<&str> =
+            self.bindings.keys().flat_map(|name| [name, unversioned(self.plain(name))]).collect();
+
+        let lists = [
+            ("safe", &preset.safe),
+            ("static_text", &preset.static_text),
+            ("destructors", &preset.destructors),
+        ];
+        for (key, patterns) in
+            lists.into_iter().chain(preset.statuses.iter().map(|it| ("functions", &it.functions)))
+        {
+            patterns
+                .unused(&functions)
+                .map_or(Ok(()), |it| wrong(key, it, "matches no function that is bound"))?;
+        }
+        for name in preset.hooks.keys().chain(preset.statuses.iter().flat_map(|it| &it.text)) {
+            if !functions.contains(&name.as_str()) {
+                return wrong("hooks` or `text", name, "is no function that is bound");
+            }
+        }
+        for status in &preset.statuses {
+            match status.type_name.as_deref().map(|name| (name, model.shape(name))) {
+                Some((_, Some(Shape::Enum { .. }))) => {}
+                Some((name, _)) => {
+                    return wrong(
+                        "status",
+                        name,
+                        "is no enum; for an integer, give `functions` in place of `type`",
+                    );
+                }
+                None if status.functions.is_empty() || status.failure.is_none() => {
+                    return wrong("status", "no type", "then needs `functions` and `failure`");
+                }
+                None => {}
+            }
+        }
+        for (name, new) in &preset.rename {
+            let is_value = self.bindings.contains_key(name)
+                || model.globals.contains_key(name)
+                || self.values.contains_key(name);
+            if !(is_value
+                || model.types.contains_key(name)
+                || model.aliases.contains_key(name)
+                || self.member(name).is_some())
+            {
+                return wrong("rename", name, "is not bound");
+            } else if new.starts_with(char::is_numeric)
+                || new.is_empty()
+                || !new.chars().all(|it| it.is_alphanumeric() || it == '_')
+            {
+                return wrong("rename", new, "is no identifier");
+            }
+        }
+        for (array, length) in &preset.lengths {
+            let Some((record, field)) =
+                array.split_once('.').map(|(record, _)| record).zip(self.member(array))
+            else {
+                return wrong("lengths", array, no_member);
+            };
+            let is_integer = |it: &Field| matches!(it.type_, Type::Scalar { rust, .. } if rust.starts_with(['i', 'u']));
+            if !matches!(field.type_, Type::Pointer { .. } | Type::Array { .. }) {
+                return wrong("lengths", array, "is no pointer or array");
+            } else if !self.member(&format!("{record}.{length}")).as_ref().is_some_and(is_integer) {
+                return wrong("lengths", length, &format!("is no integer in {record}"));
+            }
+        }
+        for (path, value) in &preset.defaults {
+            match (self.member(path).map(|it| it.type_), value) {
+                (None, _) => return wrong("defaults", path, no_member),
+                (
+                    Some(Type::Scalar { .. } | Type::Named(_)),
+                    toml::Value::Integer(_)
+                    | toml::Value::Float(_)
+                    | toml::Value::Boolean(_)
+                    | toml::Value::String(_),
+                ) => {}
+                _ => {
+                    return wrong(
+                        "defaults",
+                        path,
+                        "is no number or enum with a number or a constant's name as its value",
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+}

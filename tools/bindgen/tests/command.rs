@@ -1,0 +1,147 @@
+//! The command's messages, and bindings for several releases.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+struct Folder(PathBuf);
+
+impl Folder {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let path =
+            PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(std::thread::current().name().unwrap());
+        _ = fs::remove_dir_all(&path);
+        let folder = Self(path);
+        files.iter().for_each(|(name, text)| folder.put(name, text));
+        folder
+    }
+
+    fn put(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.0.join(name).parent().unwrap()).unwrap();
+        fs::write(self.0.join(name), text).unwrap();
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_natptr-bindgen"));
+        command.args(arguments.split_whitespace()).current_dir(&self.0);
+        command
+    }
+
+    /// Runs the command, and returns the bindings without their layout.
+    #[track_caller]
+    fn bind(&self, arguments: &str) -> String {
+        let output = self.command(&format!("-o out.rs {arguments}")).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        fs::read_to_string(self.0.join("out.rs"))
+            .unwrap()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}
+
+#[track_caller]
+fn assert_fails(command: &mut Command, words: &str) {
+    let output = command.output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(1) && message.contains(words), "{message}");
+}
+
+#[test]
+fn what_is_missing_is_named_with_its_remedy() {
+    let folder = Folder::with(&[
+        ("a.h", "int f(void);"),
+        ("needs.h", "#include <absent.h>"),
+        ("broken.h", "FILE *f(void);"),
+    ]);
+    for (arguments, words) in [
+        ("absent.h -l libc.so.6 -o out.rs", "development package"),
+        ("a.h needs.h -l libc.so.6 -o out.rs", "'absent.h' file not found"),
+        ("broken.h -l libc.so.6 -o out.rs", "-include stdio.h"),
+        ("a.h -o out.rs", "--library libfoo.so.1"),
+        ("a.h -l libc.so.6", "--output is missing"),
+        ("a.h -l libc.so.6 -l libabsent.so -o out.rs", "libabsent.so was not found"),
+        ("a.h -I. -l libc.so.6 -o out.rs", "after `--`"),
+        ("a.h -l libc.so.6 -o out.rs --check", "would change out.rs"),
+    ] {
+        assert_fails(&mut folder.command(arguments), words);
+    }
+    assert_fails(
+        folder.command("a.h -l libc.so.6 -o out.rs").env("LIBCLANG_PATH", &folder.0),
+        "apt install libclang-dev",
+    );
+    assert!(!folder.0.join("out.rs").exists());
+}
+
+#[test]
+fn a_slip_in_a_preset_is_an_error() {
+    let folder = Folder::with(&[("a.h", "struct s { int *items; float n; }; int f(int);")]);
+    for (preset, words) in [
+        ("headers = []", "starts with `version = 1`"),
+        ("version = 2\nnew_key = 1", "only presets of version 1"),
+        ("version = 1\nheader = []", "unknown field `header`"),
+        ("version = 1\nsafe = 'g'", "`g`, which matches no function"),
+        ("version = 1\nexclude = '('", "unclosed group"),
+        ("version = 1\ndestructors = 'f'", "does not take a pointer to a struct"),
+        ("version = 1\nlengths.'s.item' = 'n'", "is no member"),
+        ("version = 1\nlengths.'s.items' = 'n'", "is no integer in s"),
+        ("version = 1\nrename.f = 'a b'", "is no identifier"),
+    ] {
+        folder.put("a.toml", preset);
+        assert_fails(&mut folder.command("a.h -l libabsent.so -p a.toml -o out.rs"), words);
+    }
+}
+
+#[test]
+fn only_the_named_headers_are_bound_with_the_types_that_they_need() {
+    let inner = "#ifndef OUTER\n#error include outer.h\n#endif\nstruct used { int a; }; struct unused { int a; }; int hidden(void);";
+    let folder = Folder::with(&[
+        ("outer.h", "#define OUTER\n#include \"inner.h\"\n#undef OUTER\nint shown(struct used *);"),
+        ("inner.h", inner),
+    ]);
+    let outer = folder.bind("outer.h -l libabsent.so");
+    assert!(
+        outer.contains("fn shown(")
+            && outer.contains("struct used {")
+            && !outer.contains("hidden")
+            && !outer.contains("struct unused")
+    );
+    assert!(folder.bind("outer.h inner.h -l libabsent.so").contains("fn hidden("));
+}
+
+#[test]
+fn a_published_name_keeps_its_meaning_when_a_release_changes_it() {
+    let preset = "version = 1\nheaders = ['a.h']\n[[library]]\nname = 'LIB'\nsymbols = '.*'\nchooser = 'API'\n\
+        [releases]\nnames = 'a.names'\nsuffix = '_r'\n[releases.folders]\n'1.0' = 'one'\n";
+    let folder = Folder::with(&[
+        ("a.toml", preset),
+        ("one/include/a.h", "typedef struct { int a; } s; int f(s *); int g(int); enum e { A };"),
+        (
+            "two/include/a.h",
+            "typedef struct { long b; } s; int f(s *); int g(int, int); enum e { A, B };",
+        ),
+    ]);
+    folder.bind("-p a.toml");
+    folder.put("a.toml", &format!("{preset}'2.0' = 'two'\n"));
+    let both = folder.bind("-p a.toml");
+    for kept in [
+        "struct s { a: i32, }",
+        "fn f(arg0: *mut struct s)",
+        "fn g(arg0: i32) ->",
+        "(v(2, 0, 0), Use(\"g_r2\"))",
+    ] {
+        assert!(both.contains(kept), "{kept} in {both}");
+    }
+    for added in [
+        "struct s_r2 { b: i64, }",
+        "fn f_r2(arg0: *mut struct s_r2)",
+        "fn g_r2(arg0: i32, arg1: i32)",
+        "B = 1",
+    ] {
+        assert!(both.contains(added), "{added} in {both}");
+    }
+    assert_eq!(folder.bind("-p a.toml --check"), both);
+
+    folder.put("a.toml", &preset.replace("'1.0' = 'one'", "'2.0' = 'two'"));
+    assert_fails(&mut folder.command("-p a.toml -o out.rs"), "is pinned to the release 1.0");
+}
