@@ -5,6 +5,7 @@ Needs Java, Maven and binutils. Exits with 1 if any kind of name is under 98% co
 """
 
 import argparse
+import os
 import re
 import subprocess
 import sys
@@ -15,9 +16,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 STRUCTS = HERE.parent.parent / "structs"
-sys.path.insert(0, str(STRUCTS / "generator"))
-
-from bindings import releases  # type: ignore[import-not-found, unused-ignore]
+HEADERS = Path(os.environ.get("NATPTR_HEADER_CACHE", HERE.parent.parent / "target")) / "headers"
 
 PRESETS = ("12.3-8.9-1.5.10", "13.3-9.25-1.5.14")
 KINDS = ("struct", "field", "constant", "function")
@@ -49,7 +48,9 @@ def members(body: str) -> Iterator[str]:
     """A struct's members, with inline groups flattened as both sides do it."""
     groups: list[str] = []
     for line in map(str.strip, body.splitlines()):
-        name = line.partition(":")[0].removeprefix("r#")
+        name = line.partition(":")[0]
+        if line.startswith("#["):
+            continue
         if line.endswith("{"):
             groups.append(name)
         elif line == "},":
@@ -84,11 +85,12 @@ def rust_names() -> Names:
 
 def exported(functions: set[str]) -> set[str]:
     """Leaves out inline and C++ functions, which no library of NVIDIA's exports."""
-    releases.install()
-    wheels = [release.wheel for api in releases.APIS for release in api.releases]
-    exports = {symbol for wheel in wheels for symbol in wheel.exports()}
+    presets = STRUCTS / "presets"
+    subprocess.run([presets / "fetch", HEADERS, *presets.glob("*.toml")], check=True)
+    listings = HEADERS.glob("*/*.exports")
+    exports = {symbol for listing in listings for symbol in listing.read_text().split()}
     # The driver and NVML come in no wheel. Their prefixes tell, but for these inline helpers.
-    inline = (releases.CUDA.releases[-1].wheel.include / "cuComplex.h").read_text()
+    inline = max(HEADERS.glob("*/include/cuComplex.h")).read_text()
     return {
         name
         for name in functions

@@ -16,6 +16,7 @@ pub static LIBCUDA: Library =
 
 /// The runtime, `libcudart.so.13` or `.12`. `NATPTR_CUDART_LIBRARY` can give its path.
 pub static LIBCUDART: Library = toolkit!("libcudart", "NATPTR_CUDART_LIBRARY")
+    .search_first_in(|| locations::chosen_toolkit("cuda_runtime"))
     .search_in(|| locations::toolkit("cuda_runtime"))
     .accept_if(|library| RUNTIME.check_major(library));
 

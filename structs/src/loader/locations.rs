@@ -13,26 +13,47 @@ pub(crate) fn driver() -> Vec<PathBuf> {
         .collect()
 }
 
-/// Where the toolkit's libraries may be, from the most deliberate choice to the least.
+/// Where the environment says that the toolkit is. These come before the system's loader, whose
+/// cache may have another version.
 ///
 /// `wheel` is the folder that the library's CUDA 12 wheel has below `nvidia`.
 #[cfg(feature = "cuda")]
+pub(crate) fn chosen_toolkit(wheel: &str) -> Vec<PathBuf> {
+    let listed = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let prefixes =
+        ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable);
+    let chosen: Vec<PathBuf> =
+        prefixes.flat_map(|prefix| in_prefix(&prefix, wheel)).filter(|it| it.is_dir()).collect();
+    // `LD_LIBRARY_PATH` is more deliberate still. Without a choice, the loader reads it itself.
+    let first = env::split_paths(&listed).filter(|it| !chosen.is_empty() && it.is_absolute());
+    first.chain(chosen.iter().cloned()).collect()
+}
+
+/// Where installers put the toolkit, from the most deliberate choice to the least.
+#[cfg(feature = "cuda")]
 pub(crate) fn toolkit(wheel: &str) -> Vec<PathBuf> {
-    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let in_prefix = |prefix: PathBuf| {
-        let target = prefix.join(format!("targets/{}-linux/lib", env::consts::ARCH));
-        [prefix.join("lib64"), prefix.join("lib"), target].into_iter().chain(in_pip(&prefix, wheel))
-    };
-    let chosen = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].map(variable);
     let toolkits = [PathBuf::from("/usr/local/cuda"), PathBuf::from("/opt/cuda")];
     let pythons = [variable("HOME").map(|home| home.join(".local")), Some("/usr/local".into())];
 
-    (chosen.into_iter().flatten())
-        .chain(toolkits)
+    (toolkits.into_iter())
         .chain(newest_first(Path::new("/usr/local"), "cuda-"))
-        .flat_map(in_prefix)
+        .flat_map(|prefix| in_prefix(&prefix, wheel))
         .chain(pythons.iter().flatten().flat_map(|prefix| in_pip(prefix, wheel)))
         .filter(|folder| folder.is_dir())
+        .collect()
+}
+
+#[cfg(feature = "cuda")]
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+#[cfg(feature = "cuda")]
+fn in_prefix(prefix: &Path, wheel: &str) -> Vec<PathBuf> {
+    let target = prefix.join(format!("targets/{}-linux/lib", env::consts::ARCH));
+    [prefix.join("lib64"), prefix.join("lib"), target]
+        .into_iter()
+        .chain(in_pip(prefix, wheel))
         .collect()
 }
 

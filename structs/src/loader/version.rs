@@ -93,11 +93,4 @@ impl Api {
         );
         Err(Error::new(ErrorKind::Unsupported, message))
     }
-
-    /// The symbol `function`, unless the loaded version is older than its signature.
-    #[cfg(feature = "npp")]
-    #[allow(dead_code, reason = "only some of NPP's libraries need it")]
-    pub(crate) fn since(&self, function: &'static str, first: Version) -> Result<&'static str> {
-        self.choose(function, &[(first, Binding::Symbol(function))])
-    }
 }

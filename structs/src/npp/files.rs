@@ -14,6 +14,7 @@ use crate::loader::{locations, toolkit};
 /// NPP's core, `libnppc.so.13` or `.12`. `NATPTR_NPPC_LIBRARY` can give its path, and NPP's other
 /// libraries are looked for beside it.
 pub static LIBNPPC: Library = toolkit!("libnppc", "NATPTR_NPPC_LIBRARY")
+    .search_first_in(|| locations::chosen_toolkit("npp"))
     .search_in(|| locations::toolkit("npp"))
     .accept_if(|library| NPP.check_major(library));
 
@@ -22,7 +23,7 @@ macro_rules! npp_libraries {
         #[doc = concat!("NPP's `", $file, "`, of the same version as [`LIBNPPC`]. `", $variable, "` can give its path.")]
         pub static $name: Library = toolkit!($file, $variable)
             .after(&LIBNPPC)
-            .search_in(|| locations::toolkit("npp"))
+            .search_first_in(|| locations::chosen_toolkit("npp")).search_in(|| locations::toolkit("npp"))
             .accept_if(shares_npp_core);
     )*};
 }

@@ -189,12 +189,32 @@ impl Device {
     }
 
     /// This process's memory on it, the context's own included. `None` if NVML does not list the
-    /// process or its memory, as happens in containers.
+    /// process or its memory, or lists the host's ids and not those of this container.
     pub fn own_bytes(&self) -> Result<Option<u64>> {
         let processes = self.processes()?;
-        Ok(processes
-            .iter()
-            .find(|process| process.pid == std::process::id())
-            .and_then(|own| own.used_bytes))
+        let own = processes.iter().find(|process| process.pid == std::process::id());
+        Ok(own.filter(|_| has_our_ids(&processes)).and_then(|own| own.used_bytes))
     }
+}
+
+/// Whether NVML numbers processes as this one does, so that an equal id is no coincidence.
+fn has_our_ids(processes: &[Process]) -> bool {
+    /// The kernel gives the host's namespace this number.
+    const HOST: &str = "pid:[4026531836]";
+    let is_on_host = std::fs::read_link("/proc/self/ns/pid")
+        .is_ok_and(|namespace| namespace.as_os_str() == HOST);
+    // A process that uses the GPU is in the list. If that is under the host's id, the id is unknown here.
+    let exists = |process: &Process| {
+        process.pid == 0 || std::fs::exists(format!("/proc/{}", process.pid)).unwrap_or(false)
+    };
+    is_on_host || (uses_cuda() && processes.iter().all(exists))
+}
+
+fn uses_cuda() -> bool {
+    #[cfg(feature = "cuda")]
+    if !crate::cuda::Device::opened().is_empty() {
+        return true;
+    }
+    std::fs::read("/proc/self/maps")
+        .is_ok_and(|maps| String::from_utf8_lossy(&maps).contains("/libcuda.so"))
 }

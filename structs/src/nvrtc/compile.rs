@@ -4,14 +4,19 @@
 
 use std::ffi::CString;
 
-use pointer_core::Result;
 use pointer_core::backend::report;
 use pointer_core::ffi::NULL;
+use pointer_core::{Error, ErrorKind, Result};
 
 use super::sys::*;
 use crate::checks::{invalid, text_from};
 use crate::cuda::{Device, Image};
 use crate::handle::RawHandle;
+
+/// Only the pages of a stack that are used take memory.
+const LEAST_STACK_BYTES: usize = 256 << 20;
+const STACK_BYTES_PER_LETTER: usize = 4 << 10;
+const MOST_STACK_BYTES: usize = 2 << 30;
 
 struct Program(RawHandle);
 
@@ -32,6 +37,15 @@ impl Program {
         }
     }
 
+    fn ptx(&self) -> Result<Image> {
+        let mut size = 0usize;
+        // SAFETY: the program is live, and the buffer has the size that it reports.
+        unsafe {
+            nvrtcGetPTXSize(self.0.get(), &mut size)?;
+            Image::from_ptx(&text_from(size.max(1), |ptx| nvrtcGetPTX(self.0.get(), ptx))?)
+        }
+    }
+
     fn cubin(&self) -> Result<Image> {
         let mut size = 0usize;
         // SAFETY: the program is live, and the out-parameter is valid.
@@ -48,7 +62,8 @@ impl Program {
     }
 }
 
-/// Compiles `source` to machine code for `device`, with NVRTC's `options`.
+/// Compiles `source` to machine code for `device`, with NVRTC's `options`. For a device that is newer
+/// than NVRTC it makes PTX, which the driver compiles when it is loaded.
 ///
 /// ```no_run
 /// # use pointer_structs::{cuda::*, nvrtc};
@@ -63,7 +78,11 @@ impl Program {
 #[doc(alias = "nvrtcCompileProgram")]
 pub fn compile(source: &str, device: &Device, options: &[&str]) -> Result<Image> {
     let (major, minor) = device.compute_capability()?;
-    let architecture = format!("--gpu-architecture=sm_{major}{minor}");
+    let older = stand_in_for(major * 10 + minor)?;
+    let architecture = older.map_or_else(
+        || format!("--gpu-architecture=sm_{major}{minor}"),
+        |older| format!("--gpu-architecture=compute_{older}"),
+    );
     let names_one =
         |option: &&str| option.starts_with("-arch") || option.starts_with("--gpu-architecture");
     let default = (!options.iter().any(names_one)).then_some(architecture.as_str());
@@ -72,6 +91,40 @@ pub fn compile(source: &str, device: &Device, options: &[&str]) -> Result<Image>
     };
     let options =
         options.iter().copied().chain(default).map(terminated).collect::<Result<Vec<_>>>()?;
+    let makes_ptx = older.is_some() && default.is_some();
+    // NVRTC recurses as deep as the source nests, and does not check its stack.
+    let stack = LEAST_STACK_BYTES
+        .saturating_add(source.len().saturating_mul(STACK_BYTES_PER_LETTER))
+        .min(MOST_STACK_BYTES);
+    std::thread::scope(|threads| {
+        let builder = std::thread::Builder::new().name("natptr-nvrtc".into()).stack_size(stack);
+        let work = pointer_core::in_current_budget(|| compile_here(source, &options, makes_ptx));
+        let no_thread = |cause| {
+            Error::new(ErrorKind::OutOfMemory, format!("NVRTC's thread did not start: {cause}"))
+        };
+        builder
+            .spawn_scoped(threads, work)
+            .map_err(no_thread)?
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// The newest older architecture that NVRTC knows, if it does not know this one.
+fn stand_in_for(architecture: i32) -> Result<Option<i32>> {
+    let mut count = 0;
+    nvrtcGetNumSupportedArchs(&mut count)?;
+    let mut known = vec![0i32; count.max(0) as usize];
+    // SAFETY: the array has the length that NVRTC reports.
+    unsafe { nvrtcGetSupportedArchs(known.as_mut_slice())? };
+    Ok(known
+        .into_iter()
+        .filter(|&known| known <= architecture)
+        .max()
+        .filter(|&best| best != architecture))
+}
+
+fn compile_here(source: &str, options: &[CString], makes_ptx: bool) -> Result<Image> {
     let list: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
     let count = i32::try_from(list.len()).map_err(|_| invalid("there are too many options"))?;
 
@@ -81,6 +134,7 @@ pub fn compile(source: &str, device: &Device, options: &[&str]) -> Result<Image>
     })?);
     // SAFETY: the program is live, and the list has `count` C strings.
     match unsafe { nvrtcCompileProgram(program.0.get(), count, list.as_slice()) } {
+        Ok(()) if makes_ptx => program.ptx(),
         Ok(()) => program.cubin(),
         Err(error) => Err(error.context(program.log()?.trim_end())),
     }

@@ -13,6 +13,7 @@ use crate::loader::{locations, toolkit};
 
 /// NVRTC, `libnvrtc.so.13` or `.12`. `NATPTR_NVRTC_LIBRARY` can give its path.
 pub static LIBNVRTC: Library = toolkit!("libnvrtc", "NATPTR_NVRTC_LIBRARY")
+    .search_first_in(|| locations::chosen_toolkit("cuda_nvrtc"))
     .search_in(|| locations::toolkit("cuda_nvrtc"))
     .accept_if(|library| NVRTC.check_major(library).and_then(|()| load_builtins(library)));
 

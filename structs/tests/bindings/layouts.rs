@@ -1,4 +1,4 @@
-//! Values that cross the boundary whole. `generator/check` compares every layout with gcc's.
+//! Values that cross the boundary whole. `presets/regenerate --check` compares every layout with gcc's.
 
 use pointer_core::ffi::NULL;
 use pointer_structs::{cuda::*, nvml::*};
@@ -50,4 +50,18 @@ fn a_computed_version_holds_the_size_of_its_struct() {
 fn an_over_aligned_record_is_allocated_aligned() {
     let maps: Vec<_> = (0..8).map(|_| CUtensorMap::try_default().unwrap()).collect();
     assert!(maps.iter().all(|map| map.address() % 128 == 0));
+}
+
+#[test]
+fn a_new_dim3_is_all_ones_and_binary_fields_have_all_their_bytes() -> pointer_core::Result<()> {
+    use pointer_structs::cuda::{CUuuid, cudaIpcMemHandle_t, cudaLaunchConfig_t, dim3};
+    let (alone, nested) = (dim3::try_default()?, cudaLaunchConfig_t::try_default()?.block_dim()?);
+    assert_eq!([alone.x()?, alone.y()?, alone.z()?, nested.z()?], [1; 4]);
+    assert_eq!(CUuuid::try_default()?.bytes()?.to_vec()?, [0; 16]);
+
+    let (mut handle, copy) =
+        (cudaIpcMemHandle_t::try_default()?, pointer_core::BytePointer::new(64)?);
+    copy.copy_from(&handle.set_reserved(&[7; 64])?.reserved()?)?;
+    assert_eq!(copy.to_vec()?, [7; 64]);
+    Ok(())
 }

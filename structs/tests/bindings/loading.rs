@@ -94,12 +94,24 @@ fn toolkit_conda_and_pip_folders_are_searched() {
             for (library, file) in
                 [(&LIBCUDART, IN_TOOLKIT), (&LIBNVRTC, IN_CONDA), (&LIBNPPC, IN_PIP)]
             {
-                let loaded = library.load().unwrap();
-                // A toolkit that this machine's loader knows by name comes first.
-                let is_the_systems = loaded.is_relative();
-                assert!(loaded == root.join(file) || is_the_systems, "{loaded:?}");
+                assert_eq!(library.load().unwrap(), root.join(file));
             }
         },
+    );
+}
+
+#[test]
+fn the_environments_toolkit_comes_before_what_the_loader_knows() {
+    isolated(
+        |setup| {
+            setup
+                .library("system/libcudart.so.12", &cudart(12030, ""))
+                .library("conda/lib/libcudart.so.13", &cudart(13000, ""))
+                // The loader then finds this file by its name, as it would through its cache.
+                .point("LD_PRELOAD", "system/libcudart.so.12")
+                .point("CONDA_PREFIX", "conda")
+        },
+        |root| assert_eq!(LIBCUDART.load().unwrap(), root.join("conda/lib/libcudart.so.13")),
     );
 }
 

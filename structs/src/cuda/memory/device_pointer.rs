@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pointer_core::backend::{SealedPointerType, describe};
+use pointer_core::backend::{Mutable, Place, SealedPointerType, describe};
 use pointer_core::{Budget, Element, Offset, Pointer, PointerType, Result};
 
 use super::operand::Operand;
@@ -30,6 +30,15 @@ pub struct DevicePointer<T>(Pointer<T>);
 
 impl<T: Element> SealedPointerType for DevicePointer<T> {
     const ON_DEVICE: bool = true;
+}
+
+impl<T: Element> Mutable for DevicePointer<T> {
+    type Element = T;
+
+    #[inline]
+    fn place(&mut self) -> Place<'_, T> {
+        Place::Pointer(&self.0)
+    }
 }
 
 impl<T: Element> PointerType for DevicePointer<T> {
