@@ -72,8 +72,8 @@ pub(crate) enum Shape {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Declaration {
-    /// Whether it comes from a header that is bound, or is only needed by one.
-    pub(crate) is_own: bool,
+    /// The Rust module that has it already, if the preset's `[imports]` names one.
+    pub(crate) home: Option<String>,
     /// How a C program names it, if it can.
     pub(crate) spelling: Option<String>,
     pub(crate) shape: Shape,

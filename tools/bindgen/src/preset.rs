@@ -17,6 +17,7 @@ pub(crate) struct Preset {
     /// The folder of the preset file, which its paths start from.
     #[serde(skip)]
     pub(crate) folder: PathBuf,
+    pub(crate) extends: Option<PathBuf>,
 
     pub(crate) headers: Vec<String>,
     pub(crate) bind: Patterns,
@@ -27,6 +28,9 @@ pub(crate) struct Preset {
 
     pub(crate) exclude: Patterns,
     pub(crate) exclude_macros: Patterns,
+    pub(crate) opaque: Patterns,
+    pub(crate) cpp_functions: Patterns,
+    pub(crate) hidden_suffix: Option<String>,
     pub(crate) rename: BTreeMap<String, String>,
     pub(crate) keep_tags: Patterns,
     pub(crate) drop_tags: Patterns,
@@ -45,7 +49,7 @@ pub(crate) struct Preset {
 
     pub(crate) runtime: String,
     pub(crate) prelude: String,
-    pub(crate) import: Option<String>,
+    pub(crate) imports: BTreeMap<String, Patterns>,
     pub(crate) hooks: BTreeMap<String, String>,
     pub(crate) topic_noise: Option<String>,
     pub(crate) releases: Releases,
@@ -75,6 +79,8 @@ pub(crate) struct Status {
     pub(crate) functions: Patterns,
     pub(crate) failure: Option<Failure>,
     pub(crate) text: Option<String>,
+    #[serde(default)]
+    pub(crate) out_of_memory: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
@@ -96,8 +102,9 @@ pub(crate) struct Releases {
     pub(crate) refuse_older_forms: bool,
     pub(crate) superseded_under: Option<String>,
     pub(crate) superseded_by_suffix: Option<String>,
-    pub(crate) version_field: Option<String>,
+    pub(crate) version_field: Patterns,
     pub(crate) may_grow: Patterns,
+    pub(crate) unsteady: Patterns,
     pub(crate) spare_fields: Patterns,
     pub(crate) moving_constants: Patterns,
     pub(crate) renumbered: Option<String>,
@@ -109,6 +116,7 @@ impl Default for Preset {
         Self {
             version: FORMAT,
             folder: PathBuf::new(),
+            extends: None,
             headers: Vec::new(),
             bind: Patterns::default(),
             include_folders: Vec::new(),
@@ -116,6 +124,9 @@ impl Default for Preset {
             libraries: Vec::new(),
             exclude: Patterns::default(),
             exclude_macros: Patterns::default(),
+            opaque: Patterns::default(),
+            cpp_functions: Patterns::default(),
+            hidden_suffix: None,
             rename: BTreeMap::new(),
             keep_tags: Patterns::default(),
             drop_tags: Patterns::default(),
@@ -131,7 +142,7 @@ impl Default for Preset {
             binary: Patterns::default(),
             runtime: "natptr".into(),
             prelude: String::new(),
-            import: None,
+            imports: BTreeMap::new(),
             hooks: BTreeMap::new(),
             topic_noise: None,
             releases: Releases::default(),
@@ -139,24 +150,46 @@ impl Default for Preset {
     }
 }
 
+/// A preset file's text and keys.
+fn read_table(path: &Path) -> Result<(String, toml::Table)> {
+    let text = std::fs::read_to_string(path).map_err(Error::at(path))?;
+    // The version is read first, since a later format may have keys that this one lacks.
+    let table: toml::Table = toml::from_str(&text).map_err(Error::at(path))?;
+    match table.get("version") {
+        Some(toml::Value::Integer(FORMAT)) => Ok((text, table)),
+        Some(_) => Err(Error::at(path)(format!(
+            "this natptr-bindgen reads only presets of version {FORMAT}"
+        ))),
+        None => Err(Error::at(path)(format!("a preset starts with `version = {FORMAT}`"))),
+    }
+}
+
+/// Gives `table` each key of `base` that it lacks, in its inner tables too.
+fn inherit(table: &mut toml::Table, base: toml::Table) {
+    for (key, inherited) in base {
+        match (table.get_mut(&key), inherited) {
+            (Some(toml::Value::Table(inner)), toml::Value::Table(base)) => inherit(inner, base),
+            (Some(_), _) => {}
+            (None, inherited) => drop(table.insert(key, inherited)),
+        }
+    }
+}
+
 impl Preset {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).map_err(Error::at(path))?;
-        // The version is read first, since a later format may have keys that this one lacks.
-        let table: toml::Table = toml::from_str(&text).map_err(Error::at(path))?;
-        match table.get("version") {
-            Some(toml::Value::Integer(FORMAT)) => {}
-            Some(_) => {
-                return Err(Error::at(path)(format!(
-                    "this natptr-bindgen reads only presets of version {FORMAT}"
-                )));
+        let (text, mut table) = read_table(path)?;
+        // Reading the text, and not the table, lets an error show its line.
+        let mut preset: Self = toml::from_str(&text).map_err(Error::at(path))?;
+        let folder = path.parent().unwrap_or(path);
+        if let Some(base) = preset.extends.as_ref().map(|base| folder.join(base)) {
+            let (text, inherited) = read_table(&base)?;
+            if toml::from_str::<Self>(&text).map_err(Error::at(&base))?.extends.is_some() {
+                return Err(Error::at(&base)("a preset that is extended cannot extend another"));
             }
-            None => {
-                return Err(Error::at(path)(format!("a preset starts with `version = {FORMAT}`")));
-            }
+            inherit(&mut table, inherited);
+            preset = table.try_into().map_err(Error::at(path))?;
         }
-        let preset: Self = toml::from_str(&text).map_err(Error::at(path))?;
-        Ok(Self { folder: path.parent().unwrap_or(path).into(), ..preset })
+        Ok(Self { folder: folder.into(), ..preset })
     }
 }
 

@@ -117,12 +117,7 @@ impl Emitter<'_> {
             let newest = surface.values[name].last().map_or(0, |(release, _)| *release);
             facts.entry(newest).or_default().push(self.constant_fact(name, &type_, &value));
         }
-        for (name, declaration) in surface
-            .model
-            .types
-            .iter()
-            .filter(|(_, it)| it.is_own || surface.preset.import.is_none())
-        {
+        for (name, declaration) in surface.model.types.iter().filter(|(_, it)| it.home.is_none()) {
             let (Some(spelling), rust) = (&declaration.spelling, self.names.type_(name)) else {
                 continue;
             };

@@ -24,6 +24,7 @@ impl Surface<'_> {
             ("safe", &preset.safe),
             ("static_text", &preset.static_text),
             ("destructors", &preset.destructors),
+            ("cpp_functions", &preset.cpp_functions),
         ];
         for (key, patterns) in
             lists.into_iter().chain(preset.statuses.iter().map(|it| ("functions", &it.functions)))
@@ -38,8 +39,14 @@ impl Surface<'_> {
             }
         }
         for status in &preset.statuses {
+            if let Some(name) =
+                status.out_of_memory.iter().find(|it| !self.values.contains_key(*it))
+            {
+                return wrong("out_of_memory", name, "is no constant");
+            }
             match status.type_name.as_deref().map(|name| (name, model.shape(name))) {
                 Some((_, Some(Shape::Enum { .. }))) => {}
+                Some((_, Some(Shape::Record(Some(_))))) if status.failure.is_none() => {}
                 Some((name, _)) => {
                     return wrong(
                         "status",
@@ -47,8 +54,8 @@ impl Surface<'_> {
                         "is no enum; for an integer, give `functions` in place of `type`",
                     );
                 }
-                None if status.functions.is_empty() || status.failure.is_none() => {
-                    return wrong("status", "no type", "then needs `functions` and `failure`");
+                None if status.functions.is_empty() => {
+                    return wrong("status", "no type", "then needs `functions`");
                 }
                 None => {}
             }

@@ -82,7 +82,7 @@ fn a_slip_in_a_preset_is_an_error() {
         ("version = 1\nheader = []", "unknown field `header`"),
         ("version = 1\nsafe = 'g'", "`g`, which matches no function"),
         ("version = 1\nexclude = '('", "unclosed group"),
-        ("version = 1\ndestructors = 'f'", "does not take a pointer to a struct"),
+        ("version = 1\ndestructors = 'f'", "does not take a pointer first"),
         ("version = 1\nlengths.'s.item' = 'n'", "is no member"),
         ("version = 1\nlengths.'s.items' = 'n'", "is no integer in s"),
         ("version = 1\nrename.f = 'a b'", "is no identifier"),
@@ -144,4 +144,43 @@ fn a_published_name_keeps_its_meaning_when_a_release_changes_it() {
 
     folder.put("a.toml", &preset.replace("'1.0' = 'one'", "'2.0' = 'two'"));
     assert_fails(&mut folder.command("-p a.toml -o out.rs"), "is pinned to the release 1.0");
+}
+
+#[test]
+fn a_preset_extends_another_and_reaches_what_c_does_not_see() {
+    const HEADER: &str = r#"#include "other.h"
+        struct Secret { int inside; };
+        typedef struct { unsigned size; } Options;
+        int open_it(struct Secret *secret, Options *options, Shared *shared);
+        int open_it_v2(void);
+        #define open_it open_it_v2
+        #ifdef __cplusplus
+        class Small; class Unknown;
+        extern "C" { int takes_small(const Small *it); int takes_unknown(Unknown *it); }
+        #else
+        typedef short Small;
+        #endif"#;
+    const PRESET: &str = r#"version = 1
+        extends = "base.toml"
+        hidden_suffix = "_first"
+        cpp_functions = "takes_.*"
+        defaults = { "Options.size" = "sizeof" }"#;
+    const BASE: &str = r#"version = 1
+        hidden_suffix = "_overridden"
+        opaque = "Secret"
+        imports = { "crate::other" = ".*other.h" }"#;
+    let other = ("other.h", "typedef struct { int x; } Shared;");
+    let folder = Folder::with(&[("a.h", HEADER), other, ("a.toml", PRESET), ("base.toml", BASE)]);
+    let output = folder.bind("a.h --library libnone.so --preset a.toml");
+    for expected in [
+        "pub struct Secret;",
+        "use crate::other::Shared;",
+        "#[default(4)] size: u32",
+        r#"#[link_name = "open_it_v2"] pub unsafe fn open_it()"#,
+        r#"#[link_name = "open_it"] pub unsafe fn open_it_first("#,
+        "fn takes_small(it: *const Small)",
+        "it takes Unknown, and C has no typedef of that name. // takes_unknown",
+    ] {
+        assert!(output.contains(expected), "{expected} is not in {output}");
+    }
 }

@@ -126,10 +126,7 @@ impl Emitter<'_> {
         let (model, preset) = (&self.surface.model, self.surface.preset);
         let (mut declared, mut aliases) = (BTreeMap::<&str, Vec<Lines>>::new(), Lines::new());
         for (name, declaration) in &model.types {
-            let file = match (
-                &declaration.shape,
-                preset.import.as_ref().filter(|_| !declaration.is_own),
-            ) {
+            let file = match (&declaration.shape, &declaration.home) {
                 (_, Some(module)) => {
                     aliases.push(format!("pub(crate) use {module}::{name};"));
                     continue;

@@ -67,18 +67,17 @@ impl Emitter<'_> {
         if !destructors.matches(name) {
             return Ok(None);
         }
-        let no_record = || {
-            Error::new(format!("the destructor {name} does not take a pointer to a struct first"))
-        };
-        let record = self.freed_by(signature).ok_or_else(no_record)?;
+        if !matches!(signature.parameters.first(), Some((_, Type::Pointer { .. }))) {
+            return Err(Error::new(format!("the destructor {name} does not take a pointer first")));
+        }
+        let Some(record) = self.freed_by(signature) else { return Ok(Some("#[frees]".into())) };
         let rivals = self.surface.bindings.iter().filter(|(_, it)| {
             it.function.signature.parameters.len() == 1
                 && self.freed_by(&it.function.signature) == Some(record)
         });
         let chosen =
             rivals.filter_map(|(rival, _)| Some((destructors.position(rival)?, rival))).min();
-        let is_local =
-            self.surface.preset.import.is_none() || self.surface.model.types[record].is_own;
+        let is_local = self.surface.model.types[record].home.is_none();
         Ok(Some(
             if is_local && chosen.is_some_and(|(_, rival)| rival == name) {
                 "#[destructor]"

@@ -1,8 +1,15 @@
 //! Return values that tell success from failure.
 
 use super::{Emitter, Lines};
-use crate::model::{Shape, Type};
+use crate::model::{Shape, Type, Value};
 use crate::preset::{Failure, Status};
+
+const WRAPPER_ATTRIBUTES: [&str; 4] = [
+    "/// A result that may be a failure.",
+    "#[doc(hidden)]",
+    "#[derive(Clone, Copy, Debug)]",
+    "#[repr(transparent)]",
+];
 
 impl Emitter<'_> {
     /// The type that checks a function's result, if the preset makes that result a status.
@@ -18,41 +25,38 @@ impl Emitter<'_> {
         let number = self.surface.preset.statuses.iter().position(applies)?;
         Some(match result {
             Type::Scalar { rust, .. } => format!("Status{number}<{rust}>"),
-            _ => self.spell(result),
+            _ => self.stored(result),
         })
     }
 
-    /// The checks of the statuses for which the preset says what a failure is.
+    /// The types of integer statuses, and the checks of those for which the preset says what a failure is.
     pub(super) fn statuses(&self) -> Lines {
-        let numbered = self.surface.preset.statuses.iter().enumerate();
-        numbered
-            .filter_map(|(number, status)| Some(self.status(number, status, status.failure?)))
-            .flatten()
-            .collect()
+        let mut lines = Lines::new();
+        for (number, status) in self.surface.preset.statuses.iter().enumerate() {
+            if status.type_name.is_none() {
+                lines.extend(WRAPPER_ATTRIBUTES.map(String::from));
+                lines.extend([format!("pub struct Status{number}<T>(pub T);"), String::new()]);
+            }
+            lines.extend(status.failure.into_iter().flat_map(|it| self.status(number, status, it)));
+        }
+        lines
     }
 
     fn status(&self, number: usize, status: &Status, failure: Failure) -> Lines {
         let (runtime, wrapper) = (&self.surface.preset.runtime, format!("Status{number}"));
-        let (declared, header, name, value) = match status
-            .type_name
-            .as_deref()
-            .map(|name| self.names.type_(name))
-        {
-            Some(rust) => (
-                String::new(),
-                format!("impl {runtime}::ffi::Status for {rust}"),
-                "self.name().unwrap_or(\"an unknown status\")",
-                ("Self", "self"),
-            ),
-            None => (
-                format!(
-                    "/// A result that may be a failure.\n#[derive(Clone, Copy, Debug)]\n#[repr(transparent)]\npub struct {wrapper}<T>(T);\n\n"
+        let (header, name, value) =
+            match status.type_name.as_deref().map(|name| self.names.type_(name)) {
+                Some(rust) => (
+                    format!("impl {runtime}::ffi::Status for {rust}"),
+                    "self.name().unwrap_or(\"an unknown status\")",
+                    ("Self", "self"),
                 ),
-                format!("impl<T: Copy + TryInto<i64>> {runtime}::ffi::Status for {wrapper}<T>"),
-                "\"a status\"",
-                ("T", "self.0"),
-            ),
-        };
+                None => (
+                    format!("impl<T: Copy + TryInto<i64>> {runtime}::ffi::Status for {wrapper}<T>"),
+                    "\"a status\"",
+                    ("T", "self.0"),
+                ),
+            };
         let (test, (success, value)) = if failure == Failure::Negative {
             ("code >= 0", value)
         } else {
@@ -79,18 +83,31 @@ impl Emitter<'_> {
                 )
             },
         );
+        let code_of = |constant: &String| match self.surface.values[constant].last() {
+            Some((_, Value::Integer(code))) => Some(code.to_string()),
+            _ => None,
+        };
+        let codes: Vec<String> = status.out_of_memory.iter().filter_map(code_of).collect();
+        let error = match codes.join(" | ") {
+            codes if codes.is_empty() => "error".into(),
+            codes => format!(
+                "if matches!(code, {codes}) {{ error.with_kind({runtime}::ErrorKind::OutOfMemory) }} else {{ error }}"
+            ),
+        };
         let code = format!(
-            "{declared}{header} {{
+            "{header} {{
     type Success = {success};
 
     #[inline]
     fn check(self, function: &'static str) -> {runtime}::Result<{success}> {{
         let code: i64 = self.0.try_into().unwrap_or(i64::MAX);
-        if {test} {{
-            return Ok({value});
+        #[cold]
+        fn failure(function: &str, code: i64, name: &str) -> {runtime}::Error {{
+            let text = {text};
+            let error = {runtime}::Error::status(function, code, name, &text);
+            {error}
         }}
-        let text = {text};
-        Err({runtime}::Error::status(function, code, {name}, &text))
+        if {test} {{ Ok({value}) }} else {{ Err(failure(function, code, {name})) }}
     }}
 }}
 "

@@ -27,7 +27,7 @@ impl Emitter<'_> {
     }
 
     /// The type of a value in memory, as plain Rust spells it.
-    fn stored(&self, type_: &Type) -> String {
+    pub(super) fn stored(&self, type_: &Type) -> String {
         match type_ {
             Type::Scalar { rust: "c_char", .. } => "u8".into(),
             Type::Scalar { rust: "c_void", .. } => format!("{}::Void", self.surface.preset.runtime),
@@ -198,8 +198,20 @@ impl Emitter<'_> {
             preset.lengths.get(path).map(|length| format!("#[len({})]", length.replace('.', "_"))),
         );
         lines.extend(match preset.defaults.get(path) {
+            Some(toml::Value::String(word)) if word == "sizeof" => {
+                let record = path.split('.').next().and_then(|it| self.surface.model.body(it));
+                record.map(|body| format!("#[default({})]", body.size))
+            }
             Some(toml::Value::String(constant)) => {
-                Some(format!("#[default({})]", self.names.value(constant)))
+                // C would convert a number to the member's type.
+                let cast = if matches!(type_, Type::Scalar { .. })
+                    && self.surface.model.constants.contains_key(constant)
+                {
+                    " as _"
+                } else {
+                    ""
+                };
+                Some(format!("#[default({}{cast})]", self.names.value(constant)))
             }
             Some(toml::Value::Integer(value)) if self.stored(type_).starts_with('f') => {
                 Some(format!("#[default({value}.0)]"))

@@ -30,7 +30,7 @@ fn members(model: &Model, group: &Group) -> Vec<Field> {
 impl Releases {
     /// Whether the caller tells the library, in the first member, which layout it passes.
     pub(super) fn states_its_version(&self, body: &Group) -> bool {
-        body.fields.first().is_some_and(|first| Some(&first.name) == self.version_field.as_ref())
+        body.fields.first().is_some_and(|first| self.version_field.matches(&first.name))
     }
 }
 

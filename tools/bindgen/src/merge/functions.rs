@@ -130,7 +130,8 @@ impl Surface<'_> {
 
     /// Libraries newer than the preset's are trusted, which holds while no argument ever grew.
     fn require_steady_sizes(&self, function: &str, signature: &Signature) -> Result<()> {
-        for name in signature.types().filter_map(|it| it.name_behind_pointers()) {
+        let records = signature.types().filter_map(|it| it.name_behind_pointers());
+        for name in records.filter(|name| !self.preset.releases.unsteady.matches(name)) {
             let mut by_major = BTreeMap::new();
             for model in self.releases.iter().map(|release| &release.model) {
                 let body =
@@ -139,7 +140,7 @@ impl Surface<'_> {
                     *by_major.entry(model.version.first()).or_insert(body.size) != body.size
                 }) {
                     return Err(Error::new(format!(
-                        "{function} takes {name}, whose size changed within a major version"
+                        "{function} takes {name}, whose size changed within a major version; if that is safe to bind, add it to `unsteady`"
                     )));
                 }
             }

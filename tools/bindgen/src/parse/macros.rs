@@ -208,7 +208,7 @@ impl Reader<'_> {
             return false;
         };
         // libclang gives only the real part of a complex number.
-        if canonical.get_kind() == TypeKind::Complex {
+        if canonical.get_display_name().contains("_Complex") {
             return false;
         }
         let target = canonical.get_pointee_type().or(canonical.get_element_type());

@@ -1,5 +1,6 @@
 //! Reads one release's headers with libclang.
 
+mod cpp;
 mod declarations;
 mod macros;
 mod topics;
@@ -36,6 +37,7 @@ struct Reader<'a> {
     typedef_names: HashMap<String, String>,
     typedefs: HashSet<String>,
     converted_typedefs: HashMap<String, Type>,
+    is_reading_cpp: bool,
 }
 
 impl Parser<'_> {
@@ -53,6 +55,7 @@ impl Parser<'_> {
             typedef_names: HashMap::new(),
             typedefs: HashSet::new(),
             converted_typedefs: HashMap::new(),
+            is_reading_cpp: false,
         };
         let mut entities = unit.get_entity().get_children();
         entities.retain(|entity| entity.get_kind() != EntityKind::MacroExpansion);
@@ -61,6 +64,8 @@ impl Parser<'_> {
             entities.iter().copied().filter(|it| reader.is_own(it)).collect();
         own.iter().for_each(|entity| reader.declare(entity));
         reader.read_macros(self, &entities, &own)?;
+        reader.read_cpp_functions(self, &entities)?;
+        reader.keep_hidden_functions();
 
         if let Some(switch) = &preset.releases.superseded_under {
             let unit = self.parse_strictly(
@@ -107,6 +112,24 @@ impl Reader<'_> {
                     .iter()
                     .any(|path| self.preset.bind.matches(&path.to_string_lossy()))
         })
+    }
+
+    /// The Rust module that the preset names for the header of an entity that is not bound.
+    fn home_of(&mut self, entity: &Entity<'_>) -> Option<String> {
+        let (file, _) = place_of(entity).filter(|_| !self.is_own(entity))?;
+        let mut imports = self.preset.imports.iter();
+        let (module, _) = imports.find(|(_, headers)| headers.matches(&file.to_string_lossy()))?;
+        Some(module.clone())
+    }
+
+    /// Gives a name with the preset's suffix to each function whose own name a macro has taken.
+    fn keep_hidden_functions(&mut self) {
+        let Some(suffix) = &self.preset.hidden_suffix else { return };
+        for name in self.model.renames.keys() {
+            if let Some(function) = self.model.functions.remove(name) {
+                self.model.functions.insert(format!("{name}{suffix}"), function);
+            }
+        }
     }
 
     fn omit(&mut self, name: &str, reason: impl Into<String>) {

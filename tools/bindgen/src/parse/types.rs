@@ -127,6 +127,9 @@ impl Reader<'_> {
             (type_.get_kind(), type_.get_declaration(), type_.get_element_type());
         match (kind, declaration, element) {
             (TypeKind::Typedef, Some(typedef), _) => self.convert_typedef(&typedef),
+            (TypeKind::Record, Some(class), _) if self.is_reading_cpp => {
+                self.convert_typedef(&class)
+            }
             (TypeKind::Record, Some(record), _) => self.convert_record(&record, place),
             (TypeKind::Enum, Some(declaration), _) => self.convert_enum(&declaration),
             (TypeKind::FunctionPrototype | TypeKind::FunctionNoPrototype, ..) => {
@@ -171,7 +174,7 @@ impl Reader<'_> {
         }
     }
 
-    fn convert_typedef(&mut self, typedef: &Entity<'_>) -> Type {
+    pub(super) fn convert_typedef(&mut self, typedef: &Entity<'_>) -> Type {
         let (place, target) = (Place::of(typedef), typedef.get_typedef_underlying_type());
         if let Some(known) = self.converted_typedefs.get(&place.name) {
             return known.clone();
@@ -219,8 +222,8 @@ impl Reader<'_> {
         {
             name.push('_');
         }
-        let is_own = self.is_own(&place.entity);
-        self.model.types.insert(name.clone(), Declaration { is_own, spelling, shape });
+        let home = self.home_of(&place.entity);
+        self.model.types.insert(name.clone(), Declaration { home, spelling, shape });
         Type::Named(name)
     }
 
@@ -345,13 +348,13 @@ impl Reader<'_> {
         if name == "__va_list_tag" {
             return Type::Foreign { name: VA_LIST.into(), size: 0 };
         } else if !self.model.types.contains_key(&name) {
-            let is_own = self.is_own(&definition.unwrap_or(*declaration));
+            let home = self.home_of(&definition.unwrap_or(*declaration));
             let spelling = declaration.get_type().map(|it| it.get_display_name());
             let expression = spelling.as_ref().map(|it| format!("(*({it} *)0)"));
             // The record is opaque until its body is read, because the body may point to it.
-            let mut record = Declaration { is_own, spelling, shape: Shape::Record(None) };
+            let mut record = Declaration { home, spelling, shape: Shape::Record(None) };
             self.model.types.insert(name.clone(), record.clone());
-            let body = definition.map(|entity| {
+            let body = definition.filter(|_| !self.preset.opaque.matches(&name)).map(|entity| {
                 self.group(&entity, &Place { name: name.clone(), expression, entity })
             });
             if body.as_ref().is_some_and(|body| body.size == 0 && !body.fields.is_empty()) {
@@ -392,11 +395,12 @@ impl Reader<'_> {
         let (place, size) = (place.part(&name, *member), declared.get_sizeof().unwrap_or(0));
         let mut type_ = self.convert_member(declared, &place);
         let is_inner = |it: &Entity<'_>| {
-            it.get_kind() == EntityKind::StructDecl && it.get_lexical_parent() == Some(*parent)
+            matches!(it.get_kind(), EntityKind::StructDecl | EntityKind::UnionDecl)
+                && it.get_lexical_parent() == Some(*parent)
         };
         if let (Type::Named(_), Some(inner)) = (&type_, declared.get_declaration().filter(is_inner))
         {
-            // JavaCPP flattens a struct that is defined in place, even one with a tag.
+            // JavaCPP flattens a record that is defined in place, even one with a tag.
             type_ = Type::Group(self.group(&inner, &place));
         }
         let bits = member.get_bit_field_width().map(|width| first_bit..first_bit + width);
@@ -435,11 +439,11 @@ impl Reader<'_> {
             self.model.constants.extend(values.into_iter().map(constant));
             return repr;
         };
-        let (is_own, spelling) =
-            (self.is_own(&declaration), declaration.get_type().map(|it| it.get_display_name()));
+        let (home, spelling) =
+            (self.home_of(&declaration), declaration.get_type().map(|it| it.get_display_name()));
         self.model.types.insert(
             name.clone(),
-            Declaration { is_own, spelling, shape: Shape::Enum { repr, values } },
+            Declaration { home, spelling, shape: Shape::Enum { repr, values } },
         );
         Type::Named(name)
     }
