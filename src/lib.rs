@@ -52,14 +52,8 @@
 #![forbid(unsafe_code)]
 
 pub use pointer_core::*;
-#[cfg(feature = "cuda")]
-pub use pointer_structs::cuda;
-#[cfg(feature = "npp")]
-pub use pointer_structs::npp;
-#[cfg(feature = "nvml")]
-pub use pointer_structs::nvml;
-#[cfg(feature = "nvrtc")]
-pub use pointer_structs::nvrtc;
+#[cfg(any(feature = "cuda", feature = "nvml"))]
+pub use pointer_structs::*;
 
 /// The pointer types, scopes, budgets and traits that most programs use.
 pub mod prelude {
@@ -84,6 +78,10 @@ struct PortingGuide;
 #[cfg(all(doctest, feature = "cuda"))]
 #[doc = include_str!("../docs/bindings.md")]
 struct BindingsGuide;
+
+#[cfg(all(doctest, feature = "cublas"))]
+#[doc = include_str!("../docs/libraries.md")]
+struct LibrariesGuide;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/accounting.md")]

@@ -18,5 +18,8 @@ fi
 "$here/trace_bench" "$here"/traces/*.txt
 echo
 "$here/gpu_bench"
+echo
+nvcc -O2 -shared -Xcompiler -fPIC "$here/library_calls.c" -o "$scratch/library_calls.so" -lcublas -lcudnn -lcufft -lcurand
+"$here/call_bench" "$scratch/library_calls.so"
 printf '\n%s, %s threads per core\n\n' "$(lscpu | sed -n 's/^Model name: *//p')" "$(lscpu | sed -n 's/^Thread(s) per core: *//p')"
 "$here/host_bench"

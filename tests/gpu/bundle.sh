@@ -16,16 +16,18 @@ built() {
     sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
 }
 
-programs=$(built --features nppif,nppig --test gpu \
+libraries=$(basename -s .toml structs/presets/*.toml | paste -sd,)
+programs=$(built --features "$libraries,nppif,nppig" --test gpu --test gpu_libraries \
   --example tour --example saxpy --example npp_pipeline --example gpu_monitor \
-  --example pytorch_allocator)
+  --example lenet --example jpeg_encoder --example pytorch_allocator)
 programs+=$'\n'${CARGO_TARGET_DIR:-target}/release/examples/libpytorch_allocator.so
 if [ $# = 1 ]; then
-  programs+=$'\n'$(cd benches && built --features gpu --bin gpu_bench --bin trace_bench --bin host_bench)
+  programs+=$'\n'$(cd benches && built --features gpu,gpu-libraries --bin call_bench --bin gpu_bench --bin trace_bench --bin host_bench)
   cp -r benches/gpu/* "$bundle"
 fi
 while read -r program; do
   name=$(basename "$program")
+  name=${name/#gpu_libraries-*/library_tests}
   strip -o "$bundle/${name/#gpu-*/gpu_tests}" "$program"
 done <<<"$programs"
 cp tests/gpu/run.sh examples/pytorch/{shim.cpp,train.py} "$bundle"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs what bundle.sh put beside it. It needs a GPU with its driver, CUDA's libraries (cudart, NVRTC,
-# NPP), compute-sanitizer and the Vulkan loader. The benchmarks, which `run.sh --no-bench` leaves out,
+# Runs what bundle.sh put beside it. It needs a GPU with its driver, the CUDA toolkit's libraries,
+# cuDNN, NCCL, compute-sanitizer and the Vulkan loader. The benchmarks, which `run.sh --no-bench` leaves out,
 # also need nvcc, PyTorch and transformers.
 set -uo pipefail
 cd "$(dirname "$0")" || exit
@@ -29,10 +29,10 @@ monitor_agrees_with_smi() {
   [ "$(tail -n +2 <<<"$ours" | cut -d, -f1-3)" = "$theirs" ] && ! grep -q 'no GPM' <<<"$ours"
 }
 
-pipeline_is_refused() {
+# Runs a command with a budget of 1 MiB.
+is_refused() {
   local message
-  ! message=$(./npp_pipeline "$scratch/in.ppm" "$scratch/out.png" 1M 2>&1) && echo "$message" &&
-    grep -q 'of 1048576 allowed' <<<"$message"
+  ! message=$("$@" 1M 2>&1) && echo "$message" && grep -q 'of 1048576 allowed' <<<"$message"
 }
 
 # gpu_monitor makes no CUDA call, which the sanitizer otherwise takes for an error.
@@ -47,13 +47,22 @@ step "tour" ./tour --require-gpu
 step "GPU tests" ./gpu_tests --ignored --test-threads 1 --nocapture
 step "saxpy" ./saxpy
 step "npp_pipeline" "${pipeline[@]}"
-step "npp_pipeline over its budget" pipeline_is_refused
+step "npp_pipeline over its budget" is_refused ./npp_pipeline "$scratch/in.ppm" "$scratch/out.png"
+step "library tests" ./library_tests --ignored --test-threads 1 --nocapture
+step "lenet" ./lenet
+step "lenet over its budget" is_refused ./lenet
+step "jpeg_encoder" ./jpeg_encoder "$scratch/in.ppm" "$scratch/out.jpg"
+# The pixels of this image fit the budget, and nvJPEG's buffers do not.
+{ printf 'P6 500 500 255\n' && head -c $((500 * 500 * 3)) /dev/urandom; } >"$scratch/small.ppm"
+step "jpeg_encoder over its budget" is_refused ./jpeg_encoder "$scratch/small.ppm" "$scratch/out.jpg"
 step "gpu_monitor against nvidia-smi" monitor_agrees_with_smi
 # The tests provoke errors of the API on purpose, and those of dead contexts fault and leak.
 step "GPU tests under compute-sanitizer" sanitized --report-api-errors no ./gpu_tests --ignored --test-threads 1 \
   --skip dead_contexts
 step "saxpy under compute-sanitizer" sanitized ./saxpy
 step "npp_pipeline under compute-sanitizer" sanitized "${pipeline[@]}"
+step "lenet under compute-sanitizer" sanitized ./lenet
+step "jpeg_encoder under compute-sanitizer" sanitized ./jpeg_encoder "$scratch/in.ppm" "$scratch/out.jpg"
 step "gpu_monitor under compute-sanitizer" sanitized ./gpu_monitor
 if [ "${1:-}" != --no-bench ] && [ -x gpu_bench ]; then
   step "GPT-2 on natptr's allocator" ./train.py ./libpytorch_allocator.so

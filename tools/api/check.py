@@ -12,6 +12,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from facts import ALL_FEATURES, AT_MOST, FOR_NOW, NO_FEATURES, Listing, listing
+from promises import LOOSENED
 from workspace import Workspace
 
 HERE = Path(__file__).resolve().parent
@@ -47,6 +48,8 @@ def values(facts: Listing) -> dict[str, str]:
 
 def implies(new: str, old: str, moves: set[tuple[str, str]]) -> bool:
     """Whether a fact with other words keeps the promise of the old one."""
+    if old in LOOSENED:
+        return new == LOOSENED[old]
     if FOR_NOW in old:
         return FOR_NOW in new or new.startswith(f"{subject(old)} = ")
     if AT_MOST in old:

@@ -12,6 +12,14 @@ SOURCE_NAME = re.compile(
 # docs/safety.md: this type's hidden impls are API, and hidden only to keep its page short.
 HIDDEN_BUT_API = "FunctionPointer"
 
+# Facts whose bound became looser, with the fact that implies each. Every Element is Mutable.
+_MUT_PTR = "&mut T1 implements (sealed)natptr::ffi::MutPtr<T0> where T1: "
+LOOSENED = {
+    f"{_MUT_PTR}natptr::Element, T1: natptr::ffi::PassesAs<T0>": (
+        f"{_MUT_PTR}(private)Mutable<Element: natptr::ffi::PassesAs<T0>>"
+    ),
+}
+
 # The rest is "What later releases keep" in docs/bindings.md.
 _VERSION = re.compile(r"\w+_VERSION(_STR)?|NPP_VER(SION)?_[A-Z]+|nvml\w+_v\d+")
 _COUNT = re.compile(r"\w+(_MAX|Max|_COUNT|Count|_NUM_OPTIONS|_NUM_INPUT_TYPES)")

@@ -8,26 +8,28 @@ import java.util.TreeSet;
 import java.util.jar.JarEntry;
 import java.util.jar.JarFile;
 
-/** Prints "kind name" for all that a jar of org.bytedeco:cuda declares in the modules we cover. */
+/** Prints "module kind name" for all that a jar of org.bytedeco:cuda declares in the modules we cover. */
 public final class Reflect {
-    private static final List<String> MODULES = List.of("cudart", "nvml", "nvrtc", "nppc");
+    private static final List<String> MODULES = List.of(
+            "cudart", "nvml", "nvrtc", "nppc", "cublas", "cudnn", "cufft", "cufftw", "cufile", "cupti",
+            "curand", "cusolver", "cusparse", "nccl", "nvjpeg", "nvToolsExt");
     private static final String ROOT = "org.bytedeco.cuda.";
 
     public static void main(String[] args) throws Exception {
-        Set<String> rows = new TreeSet<>();
         try (JarFile jar = new JarFile(args[0])) {
-            for (JarEntry entry : Collections.list(jar.entries())) {
-                String name = entry.getName().replace('/', '.');
-                for (String module : MODULES) {
+            for (String module : MODULES) {
+                Set<String> rows = new TreeSet<>();
+                for (JarEntry entry : Collections.list(jar.entries())) {
+                    String name = entry.getName().replace('/', '.');
                     if (name.equals(ROOT + "global." + module + ".class")) {
                         addGlobals(load(name), rows);
                     } else if (name.startsWith(ROOT + module + ".") && name.endsWith(".class")) {
                         addStruct(load(name), rows);
                     }
                 }
+                rows.forEach(row -> System.out.println(module + " " + row));
             }
         }
-        rows.forEach(System.out::println);
     }
 
     /** Loads a class without initialising it, which would need its native library. */

@@ -183,8 +183,8 @@ fn function(
     let owner =
         destructor.as_ref().map(|it| owner_method(rt, it, &name, &parameters)).transpose()?;
     if let Some(attribute) = destructor.or(frees) {
-        parameters.first().and_then(|first| first.view.as_ref()).ok_or_else(|| {
-            syn::Error::new_spanned(attribute, "the first parameter has to point to a struct")
+        parameters.first().filter(|first| first.is_lent).ok_or_else(|| {
+            syn::Error::new_spanned(attribute, "the first parameter has to be a pointer")
         })?;
         let held = local("held0");
         result = quote!(#result.inspect(|_| #rt::__internal::Loan::note_freed(&mut #held)));

@@ -32,6 +32,8 @@ pub(crate) struct Parameter {
     pub(crate) c_type: TokenStream,
     pub(crate) passed: TokenStream,
     pub(crate) after: TokenStream,
+    /// Whether it is a pointer, which is passed through a `Loan`.
+    pub(crate) is_lent: bool,
     /// The view that it points to, and whether that is through another pointer.
     pub(crate) view: Option<(Path, bool)>,
 }
@@ -83,6 +85,7 @@ pub(crate) fn parameter(
         before: quote!(let mut #held = #internal::#lend?;),
         c_type: quote!(*mut ::core::ffi::c_void),
         passed: quote!(#internal::Loan::address(&mut #held)),
+        is_lent: true,
         ..Parameter::default()
     };
     let mut parameter = match &ctype {

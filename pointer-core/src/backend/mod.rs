@@ -8,6 +8,7 @@
 //! | keep a block alive while a device uses it | [`Hold`] |
 //! | share a block with another runtime | [`Lease`] and [`Watch`] |
 //! | define a pointer type | [`SealedPointerType`] and [`describe`] |
+//! | let C functions take a type | [`LendPointer`] or [`LendTable`], which give a [`Loan`] |
 //! | read and write an out-parameter | [`load`] and [`store`] |
 //! | free off the calling thread | [`defer`] |
 //! | record a failure that has no caller | [`report`] |
@@ -17,7 +18,9 @@ pub use crate::base::faults::report;
 pub use crate::block::deallocator::{Disposer, Route};
 pub use crate::block::state::Access;
 pub use crate::budget::cache;
+pub use crate::ffi::argument::sealed::{MutPtr as LendPointer, PtrPtr as LendTable};
 pub use crate::ffi::argument::{Mutable, Place, load, store};
+pub use crate::ffi::loan::Loan;
 pub use crate::pointer::SealedPointerType;
 pub use crate::pointer::allocate::bytes_of;
 pub use crate::pointer::foreign::adopt_charged;

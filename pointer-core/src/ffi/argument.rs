@@ -172,19 +172,22 @@ impl<T: Element> Mutable for Pointer<T> {
     }
 }
 
-mod sealed {
+pub(crate) mod sealed {
     use super::{Loan, Result};
 
-    /// `least` is the number of bytes that the parameter is known to reach.
     pub trait ConstPtr<T> {
         fn lend(self, least: usize) -> Result<impl Loan>;
     }
 
+    /// How an argument for `T*` gets to C.
     pub trait MutPtr<T> {
+        /// `least` is the number of bytes that the parameter is known to reach.
         fn lend(self, least: usize) -> Result<impl Loan>;
     }
 
+    /// How an argument for `T**` gets to C.
     pub trait PtrPtr<T> {
+        /// `least` is the number of bytes that the parameter is known to reach.
         fn lend(self, least: usize) -> Result<impl Loan>;
     }
 

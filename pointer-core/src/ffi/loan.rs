@@ -8,7 +8,7 @@ use crate::block::Block;
 use crate::block::borrow::Borrowed;
 use crate::block::light_pins::CallPin;
 use crate::block::state::Access;
-use crate::pointer::destructor::forestall;
+use crate::pointer::destructor::{forestall, owns_opaque_object};
 use crate::pointer::handle::Handle;
 use crate::pointer::{Pointer, PointerType};
 
@@ -53,7 +53,10 @@ impl<'a> Pinned<'a> {
         least: usize,
         needs: Access,
     ) -> Result<Self> {
-        if let Some((block, start)) = pointer.handle.locate(pointer.sizeof(), 0, least) {
+        let locate = |least| pointer.handle.locate(pointer.sizeof(), 0, least);
+        // A handle from C can point to a struct whose members the header shows, as cuBLASLt's do.
+        let is_opaque = || least > 0 && owns_opaque_object(&pointer.handle);
+        if let Some((block, start)) = locate(least).or_else(|| locate(0).filter(|_| is_opaque())) {
             return Ok(Self {
                 handle: &pointer.handle,
                 address: block.base() + start,

@@ -40,6 +40,14 @@ impl Deallocator for Destructor {
     }
 }
 
+/// Whether `handle` owns an object of C's that only C may look into, so that its size is unknown.
+#[inline(never)]
+pub(crate) fn owns_opaque_object(handle: &Handle) -> bool {
+    let block = handle.block.as_ref().filter(|block| block.len() == 0);
+    let pinned = block.and_then(|block| WithDeallocator::new(block, Access::Pin).ok());
+    pinned.is_some_and(|pinned| pinned.deallocator::<Destructor>().is_some())
+}
+
 /// Releases an owner whose object C has freed, without running its destructor.
 pub(crate) fn forestall(handle: &Handle) {
     let Some(block) = &handle.block else { return };

@@ -1,13 +1,9 @@
 //! The files of the driver and the runtime, and their versions.
 
-#![allow(unsafe_code)]
-
-use std::ffi::{c_int, c_void};
-use std::ptr::NonNull;
-
 use pointer_core::ffi::Library;
 
-use crate::loader::version::{Api, Version, v};
+use crate::loader::queries::ask_number;
+use crate::loader::version::Api;
 use crate::loader::{locations, nvidia, toolkit};
 
 /// The driver, `libcuda.so.1`. `NATPTR_CUDA_LIBRARY` can give its path.
@@ -20,19 +16,15 @@ pub static LIBCUDART: Library = toolkit!("libcudart", "NATPTR_CUDART_LIBRARY")
     .search_in(|| locations::toolkit("cuda_runtime"))
     .accept_if(|library| RUNTIME.check_major(library));
 
-pub(crate) static DRIVER: Api =
-    Api { name: "CUDA driver", library: &LIBCUDA, query: "cuDriverGetVersion", ask };
-pub(crate) static RUNTIME: Api =
-    Api { name: "CUDA runtime", library: &LIBCUDART, query: "cudaRuntimeGetVersion", ask };
-
-/// # Safety
-/// `function` is one of the two version queries.
-unsafe fn ask(function: NonNull<c_void>) -> Result<Version, c_int> {
-    // SAFETY: the query has had this signature in every version.
-    let query: extern "C" fn(&mut c_int) -> c_int = unsafe { std::mem::transmute(function) };
-    let mut number = 0;
-    match query(&mut number) {
-        0 => Ok(v(number / 1000, number % 1000 / 10, 0)),
-        status => Err(status),
-    }
-}
+pub(crate) static DRIVER: Api = Api {
+    name: "CUDA driver",
+    library: &LIBCUDA,
+    query: "cuDriverGetVersion",
+    ask: ask_number::<1000, 10>,
+};
+pub(crate) static RUNTIME: Api = Api {
+    name: "CUDA runtime",
+    library: &LIBCUDART,
+    query: "cudaRuntimeGetVersion",
+    ask: ask_number::<1000, 10>,
+};

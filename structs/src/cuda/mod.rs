@@ -5,12 +5,14 @@
 //! `as_raw` that the C functions take.
 
 // Each module uses only those to its left:
-// trouble < c_allocations < sys < context < ordering < memory < stream < launch, graph
+// trouble < c_allocations < sys < context < ordering < memory < stream < launch, graph, arguments
 
+mod arguments;
 mod c_allocations;
 mod context;
 pub(crate) mod files;
 mod graph;
+mod inline;
 mod launch;
 mod memory;
 mod ordering;
@@ -25,6 +27,7 @@ pub use self::c_allocations::{charges_c_allocations, set_charge_c_allocations};
 pub use self::context::device::{Device, EnteredDevice};
 pub use self::files::{LIBCUDA, LIBCUDART};
 pub use self::graph::nodes::{Graph, GraphExec, GraphNode};
+pub use self::inline::*;
 pub use self::launch::kernel::{Arg, Kernel, LaunchConfig};
 pub use self::launch::library::{Image, Library};
 pub use self::memory::device_pointer::DevicePointer;

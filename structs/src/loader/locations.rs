@@ -51,7 +51,7 @@ fn variable(name: &str) -> Option<PathBuf> {
 #[cfg(feature = "cuda")]
 fn in_prefix(prefix: &Path, wheel: &str) -> Vec<PathBuf> {
     let target = prefix.join(format!("targets/{}-linux/lib", env::consts::ARCH));
-    [prefix.join("lib64"), prefix.join("lib"), target]
+    [prefix.join("lib64"), prefix.join("lib"), target, prefix.join("extras/CUPTI/lib64")]
         .into_iter()
         .chain(in_pip(prefix, wheel))
         .collect()

@@ -1,9 +1,13 @@
 //! How one of NVIDIA's libraries is described: its file names, where to look, its version and its
-//! statuses. The descriptions themselves are in each library's own folder.
+//! statuses. The descriptions themselves are in each library's folder or preset.
 
 #![allow(unsafe_code)]
 
+#[cfg(feature = "cuda")]
+pub(crate) mod description;
 pub(crate) mod locations;
+#[cfg(feature = "cuda")]
+pub(crate) mod queries;
 pub(crate) mod status;
 pub(crate) mod version;
 

@@ -2,13 +2,11 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_void};
-use std::ptr::NonNull;
-
 use pointer_core::Result;
 use pointer_core::ffi::Library;
 
-use crate::loader::version::{Api, Version, v};
+use crate::loader::queries::ask_two_numbers;
+use crate::loader::version::{Api, Version};
 use crate::loader::{locations, toolkit};
 
 /// NVRTC, `libnvrtc.so.13` or `.12`. `NATPTR_NVRTC_LIBRARY` can give its path.
@@ -28,17 +26,4 @@ fn load_builtins(nvrtc: &Library) -> Result<()> {
 }
 
 pub(crate) static NVRTC: Api =
-    Api { name: "NVRTC", library: &LIBNVRTC, query: "nvrtcVersion", ask };
-
-/// # Safety
-/// `function` is `nvrtcVersion`.
-unsafe fn ask(function: NonNull<c_void>) -> Result<Version, c_int> {
-    // SAFETY: the query has had this signature in every version.
-    let query: extern "C" fn(&mut c_int, &mut c_int) -> c_int =
-        unsafe { std::mem::transmute(function) };
-    let (mut major, mut minor) = (0, 0);
-    match query(&mut major, &mut minor) {
-        0 => Ok(v(major, minor, 0)),
-        status => Err(status),
-    }
-}
+    Api { name: "NVRTC", library: &LIBNVRTC, query: "nvrtcVersion", ask: ask_two_numbers };

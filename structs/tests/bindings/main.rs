@@ -3,6 +3,7 @@
 #![cfg(all(feature = "nvml", feature = "nvrtc", feature = "npp"))]
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, reason = "the mocks are in view")]
 
+mod inline;
 mod layouts;
 mod loading;
 mod mock;

@@ -82,7 +82,7 @@ impl Device {
     }
 
     /// Waits for all work on the device and runs `job`, now or after the captures that are open.
-    pub(in crate::cuda) fn when_idle(
+    pub(crate) fn when_idle(
         &self,
         job: impl FnOnce() -> Result<()> + Send + 'static,
     ) -> Result<()> {

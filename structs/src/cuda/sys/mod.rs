@@ -46,7 +46,10 @@ pub use self::upgrades::*;
 //     IF_DEVICE_OR_CUDACC
 
 // Not bound: it is inline, and the preset turns those off.
-//     make_char1, make_char2, make_char3, make_char4, make_cudaExtent, make_cudaPitchedPtr
+//     cuCabs, cuCabsf, cuCadd, cuCaddf, cuCdiv, cuCdivf, cuCfma, cuCfmaf, cuCimag, cuCimagf
+//     cuCmul, cuCmulf, cuComplexDoubleToFloat, cuComplexFloatToDouble, cuConj, cuConjf, cuCreal
+//     cuCrealf, cuCsub, cuCsubf, make_char1, make_char2, make_char3, make_char4, make_cuComplex
+//     make_cuDoubleComplex, make_cuFloatComplex, make_cudaExtent, make_cudaPitchedPtr
 //     make_cudaPos, make_double1, make_double2, make_double3, make_double4, make_double4_16a
 //     make_double4_32a, make_float1, make_float2, make_float3, make_float4, make_int1, make_int2
 //     make_int3, make_int4, make_long1, make_long2, make_long3, make_long4, make_long4_16a

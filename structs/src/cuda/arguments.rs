@@ -1,0 +1,52 @@
+//! What the C functions of every library take in place of CUDA's own types.
+
+use pointer_core::backend::{LendPointer, LendTable, Loan};
+use pointer_core::ffi::{PassesAs, Untyped};
+use pointer_core::indexer::{bf16, f16};
+use pointer_core::{Address, Result};
+
+use super::memory::device_pointer::DevicePointer;
+use super::stream::event::Event;
+use super::stream::handle::Stream;
+use super::sys::*;
+
+impl LendPointer<CUstream_st_raw> for &Stream {
+    #[inline]
+    fn lend(self, _: usize) -> Result<impl Loan> {
+        self.queue().expose();
+        Ok(self.raw())
+    }
+}
+
+impl LendPointer<CUevent_st_raw> for &Event {
+    #[inline]
+    fn lend(self, _: usize) -> Result<impl Loan> {
+        Ok(self.as_raw().as_ptr()?.cast::<std::ffi::c_void>())
+    }
+}
+
+/// A batched call takes a table of addresses that is in device memory.
+macro_rules! device_tables {
+    ($($address:ty),*) => {$(
+        impl<T> LendTable<T> for &DevicePointer<$address> {
+            #[inline]
+            fn lend(self, least: usize) -> Result<impl Loan> {
+                LendPointer::<Untyped>::lend(self, least)
+            }
+        }
+    )*};
+}
+
+device_tables!(Address, CUdeviceptr);
+
+macro_rules! same_layout {
+    ($($expected:ty: $($given:ty),*;)*) => {$($(impl PassesAs<$expected> for $given {})*)*};
+}
+
+// Java keeps 16-bit floats in a `ShortPointer`.
+same_layout! {
+    __half_raw_raw: f16, u16, i16;
+    __nv_bfloat16_raw_raw: bf16, u16, i16;
+    float2_raw: [f32; 2];
+    double2_raw: [f64; 2];
+}

@@ -1,0 +1,6 @@
+//! cuRAND's host API, for random numbers, under its C names.
+
+#[rustfmt::skip]
+mod sys;
+
+pub use self::sys::*;
