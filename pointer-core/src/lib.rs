@@ -76,7 +76,7 @@ pub mod __internal {
 
     pub use crate::base::element::assert_element;
     #[cfg(loom)]
-    pub use crate::block::heat::modelled;
+    pub use crate::block::modelled;
     pub use crate::ffi::argument::{
         IntoValue, Mutable, Place, by_value, lend_const, lend_function, lend_mut,
         lend_optional_function, lend_table, load, store,

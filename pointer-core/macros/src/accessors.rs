@@ -6,9 +6,9 @@ use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::quote;
 use syn::ext::IdentExt;
 
+use crate::attributes::documented;
 use crate::ctype::CType;
 use crate::fields::{Field, Placement};
-use crate::items::documented;
 use crate::names::{accessor_names, snake_case};
 
 /// A field that has accessors.

@@ -7,7 +7,7 @@ use syn::ext::IdentExt;
 
 use crate::accessors::{self, Leaf};
 use crate::fields::{Content, Field, Group, Layout, Placement};
-use crate::items::{Head, view};
+use crate::head::{Head, view};
 
 /// Collects the output for one struct or union and its inline groups.
 struct Output<'a> {

@@ -6,8 +6,8 @@ use syn::ext::IdentExt;
 use syn::parse::ParseStream;
 use syn::{Attribute, Expr, ExprLit, Lit, LitInt, Meta, Token, braced, token};
 
+use crate::attributes::take_attributes;
 use crate::ctype::CType;
-use crate::items::take_attributes;
 
 /// `#[layout(size = 8, align = 4)]`: what the C compiler makes of a struct.
 pub(crate) struct Layout {

@@ -6,8 +6,8 @@ use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Token, Visibility};
 
 use crate::accessors::Access;
+use crate::attributes::documented;
 use crate::ctype::CType;
-use crate::items::documented;
 
 /// What follows `static`.
 pub(crate) struct Global {

@@ -4,35 +4,13 @@ use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::parse::ParseStream;
-use syn::{Attribute, Expr, Token, Type, Visibility, braced, parenthesized};
+use syn::{Attribute, Expr, Token, Type, braced, parenthesized};
 
 use crate::aggregate;
+use crate::attributes::{documented, take_attributes};
 use crate::ctype::CType;
 use crate::fields::{Group, Layout};
-
-/// What every item starts with.
-pub(crate) struct Head {
-    /// `#[repr]`, which belongs on the raw struct.
-    pub(crate) reprs: Vec<Attribute>,
-    pub(crate) layout: Option<Layout>,
-    pub(crate) attributes: TokenStream,
-    pub(crate) visibility: Visibility,
-    pub(crate) name: Ident,
-}
-
-/// The attributes, with `fallback` as documentation if they have none.
-pub(crate) fn documented(attributes: &[Attribute], fallback: &str) -> TokenStream {
-    let is_text = |attribute: &Attribute| {
-        attribute.path().is_ident("doc") && attribute.meta.require_name_value().is_ok()
-    };
-    let fallback = (!attributes.iter().any(is_text)).then(|| quote!(#[doc = #fallback]));
-    quote!(#fallback #(#attributes)*)
-}
-
-/// Takes the attributes called `name` out of the list.
-pub(crate) fn take_attributes(attributes: &mut Vec<Attribute>, name: &str) -> Vec<Attribute> {
-    attributes.extract_if(.., |attribute| attribute.path().is_ident(name)).collect()
-}
+use crate::head::{Head, view};
 
 pub(crate) fn expand(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<TokenStream> {
     let mut output = TokenStream::new();
@@ -66,17 +44,6 @@ pub(crate) fn expand(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<Toke
         });
     }
     Ok(output)
-}
-
-/// The view itself, over the element `raw`.
-pub(crate) fn view(rt: &TokenTree, head: &Head, raw: &Ident) -> TokenStream {
-    let Head { attributes, visibility, name, .. } = head;
-    quote! {
-        #attributes
-        #[allow(non_camel_case_types)]
-        #visibility struct #name(#rt::Pointer<#raw>);
-        #rt::__pointer_view!(#name, #raw);
-    }
 }
 
 fn opaque(rt: &TokenTree, head: &Head) -> TokenStream {

@@ -2,9 +2,11 @@
 
 mod accessors;
 mod aggregate;
+mod attributes;
 mod ctype;
 mod fields;
 mod globals;
+mod head;
 mod items;
 mod library;
 mod names;

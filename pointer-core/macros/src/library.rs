@@ -6,8 +6,8 @@ use syn::ext::IdentExt;
 use syn::parse::ParseStream;
 use syn::{Attribute, LitStr, Path, Token, Visibility, braced, bracketed, parenthesized};
 
+use crate::attributes::{documented, take_attributes};
 use crate::globals;
-use crate::items::{documented, take_attributes};
 use crate::parameters::{Callee, Parameter, local, parameter, rest, returned};
 
 syn::custom_keyword!(safe);

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | make a pointer of memory that a driver gave | [`bytes_of`], [`adopt_charged`] and a [`Disposer`] |
 //! | keep freed blocks for reuse, still under the root's limit | [`cache`] |
-//! | keep a block alive while a device uses it | [`Hold`] |
+//! | keep a block alive while a device uses it | [`BlockBorrow`] |
 //! | share a block with another runtime | [`Lease`] and [`Watch`] |
 //! | define a pointer type | [`SealedPointerType`] and [`describe`] |
 //! | let C functions take a type | [`LendPointer`] or [`LendTable`], which give a [`Loan`] |
@@ -23,7 +23,7 @@ pub use crate::ffi::argument::{Mutable, Place, load, store};
 pub use crate::ffi::loan::Loan;
 pub use crate::pointer::SealedPointerType;
 pub use crate::pointer::allocate::bytes_of;
+pub use crate::pointer::block_borrow::BlockBorrow;
 pub use crate::pointer::foreign::adopt_charged;
-pub use crate::pointer::hold::Hold;
 pub use crate::pointer::lease::{Lease, Watch};
 pub use crate::pointer::view::describe;

@@ -9,7 +9,7 @@ use crate::base::fork::Global;
 
 type Job = Box<dyn FnOnce() + Send>;
 
-struct Queue {
+struct Backlog {
     jobs: VecDeque<Job>,
     /// Jobs are numbered in queue order, so that a drain can ignore later ones.
     next_to_start: u64,
@@ -18,20 +18,20 @@ struct Queue {
     interrupted: bool,
 }
 
-static QUEUE: Global<Queue> = Global::new(
-    Queue {
+static BACKLOG: Global<Backlog> = Global::new(
+    Backlog {
         jobs: VecDeque::new(),
         next_to_start: 0,
         running: Vec::new(),
         has_thread: false,
         interrupted: false,
     },
-    |queue| {
-        queue.running.clear();
-        queue.has_thread = false;
+    |backlog| {
+        backlog.running.clear();
+        backlog.has_thread = false;
     },
 );
-static JOB_QUEUED: Condvar = Condvar::new();
+static JOB_BACKLOGD: Condvar = Condvar::new();
 static JOB_DONE: Condvar = Condvar::new();
 
 thread_local! {
@@ -39,7 +39,7 @@ thread_local! {
     static NESTING: Cell<u32> = const { Cell::new(0) };
 }
 
-impl Queue {
+impl Backlog {
     /// Starts the thread if need be, and says whether it takes jobs.
     fn start_thread(&mut self) -> bool {
         if !self.has_thread && !self.interrupted {
@@ -52,17 +52,17 @@ impl Queue {
 
 /// Whether [`defer`] would hand a job to the deallocator thread.
 pub(crate) fn can_defer() -> bool {
-    QUEUE.lock().start_thread()
+    BACKLOG.lock().start_thread()
 }
 
 /// Runs `job` on the deallocator thread, or in place if there is none to be had.
 pub fn defer(job: impl FnOnce() + Send + 'static) {
-    let mut queue = QUEUE.lock();
-    if queue.start_thread() {
-        queue.jobs.push_back(Box::new(job));
-        JOB_QUEUED.notify_one();
+    let mut backlog = BACKLOG.lock();
+    if backlog.start_thread() {
+        backlog.jobs.push_back(Box::new(job));
+        JOB_BACKLOGD.notify_one();
     } else {
-        drop(queue);
+        drop(backlog);
         report(contain("a deferred free", job));
     }
 }
@@ -73,47 +73,47 @@ pub fn defer(job: impl FnOnce() + Send + 'static) {
 /// one of those in turn, it does nothing, so that the stack stays shallow.
 #[doc(alias = "deallocateReferences")]
 pub fn deallocate_references() {
-    let mut queue = QUEUE.lock();
-    let end = queue.next_to_start + queue.jobs.len() as u64;
-    while NESTING.get() < 2 && queue.next_to_start < end {
-        queue = run_next(queue);
+    let mut backlog = BACKLOG.lock();
+    let end = backlog.next_to_start + backlog.jobs.len() as u64;
+    while NESTING.get() < 2 && backlog.next_to_start < end {
+        backlog = run_next(backlog);
     }
-    while NESTING.get() == 0 && queue.running.iter().any(|&number| number < end) {
-        queue = QUEUE.wait(&JOB_DONE, queue);
+    while NESTING.get() == 0 && backlog.running.iter().any(|&number| number < end) {
+        backlog = BACKLOG.wait(&JOB_DONE, backlog);
     }
 }
 
 /// Ends the deallocator thread for good, after finishing its work. Later frees run in place.
 #[doc(alias = "interruptDeallocatorThread")]
 pub fn interrupt_deallocator_thread() {
-    QUEUE.lock().interrupted = true;
-    JOB_QUEUED.notify_one();
+    BACKLOG.lock().interrupted = true;
+    JOB_BACKLOGD.notify_one();
     deallocate_references();
 }
 
 fn serve() {
-    let mut queue = QUEUE.lock();
-    while !queue.interrupted {
-        queue = match queue.jobs.is_empty() {
-            true => QUEUE.wait(&JOB_QUEUED, queue),
-            false => run_next(queue),
+    let mut backlog = BACKLOG.lock();
+    while !backlog.interrupted {
+        backlog = match backlog.jobs.is_empty() {
+            true => BACKLOG.wait(&JOB_BACKLOGD, backlog),
+            false => run_next(backlog),
         };
     }
 }
 
-fn run_next(mut queue: MutexGuard<'static, Queue>) -> MutexGuard<'static, Queue> {
-    let Some(job) = queue.jobs.pop_front() else { return queue };
-    let number = queue.next_to_start;
-    queue.next_to_start += 1;
-    queue.running.push(number);
-    drop(queue);
+fn run_next(mut backlog: MutexGuard<'static, Backlog>) -> MutexGuard<'static, Backlog> {
+    let Some(job) = backlog.jobs.pop_front() else { return backlog };
+    let number = backlog.next_to_start;
+    backlog.next_to_start += 1;
+    backlog.running.push(number);
+    drop(backlog);
 
     NESTING.set(NESTING.get() + 1);
     report(contain("a deferred free", job));
     NESTING.set(NESTING.get() - 1);
 
-    let mut queue = QUEUE.lock();
-    queue.running.retain(|&other| other != number);
+    let mut backlog = BACKLOG.lock();
+    backlog.running.retain(|&other| other != number);
     JOB_DONE.notify_all();
-    queue
+    backlog
 }

@@ -145,9 +145,9 @@ impl OpenChunks {
 }
 
 /// A thread's own unused cells.
-struct Spare(Cell<FreeList>);
+struct SpareCells(Cell<FreeList>);
 
-impl Spare {
+impl SpareCells {
     #[cold]
     #[inline(never)]
     fn refill(&self) -> Result<NonNull<u8>> {
@@ -173,14 +173,14 @@ impl Spare {
     }
 }
 
-impl Drop for Spare {
+impl Drop for SpareCells {
     fn drop(&mut self) {
         self.give_up(usize::MAX);
     }
 }
 
 thread_local! {
-    static SPARE: Spare = const { Spare(Cell::new(FreeList::EMPTY)) };
+    static SPARE: SpareCells = const { SpareCells(Cell::new(FreeList::EMPTY)) };
 }
 
 pub(super) fn register_destructor() {
@@ -190,7 +190,7 @@ pub(super) fn register_destructor() {
 /// Uninitialised room for one header.
 #[inline(always)]
 pub(super) fn take() -> Result<NonNull<u8>> {
-    let from_spare = |spare: &Spare| {
+    let from_spare = |spare: &SpareCells| {
         let mut list = spare.0.get();
         let cell = list.pop();
         spare.0.set(list);
@@ -203,7 +203,7 @@ pub(super) fn take() -> Result<NonNull<u8>> {
 /// `cell` came from [`take`] and is no longer used.
 #[inline(always)]
 pub(super) unsafe fn put(cell: NonNull<u8>) {
-    let to_spare = |spare: &Spare| {
+    let to_spare = |spare: &SpareCells| {
         let mut list = spare.0.get();
         // SAFETY: the caller gives the cell up.
         unsafe { list.push(cell) };

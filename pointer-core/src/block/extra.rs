@@ -1,20 +1,9 @@
-//! What few blocks have: a disposer, and pointer fields.
+//! Making and reusing a block's [`Extra`].
 
 use std::cell::Cell;
 
+use super::Extra;
 use super::deallocator::Disposer;
-use super::links::Links;
-
-#[derive(Default)]
-pub(super) struct Extra {
-    pub(super) disposer: Option<Box<dyn Disposer>>,
-    /// The bytes charged, where they differ from the length.
-    pub(super) charged: Option<u64>,
-    pub(super) was_moved: bool,
-    /// C has written pointer fields here, in a call that trusts what C gives.
-    pub(super) trusts_fields: bool,
-    pub(super) links: Links,
-}
 
 thread_local! {
     /// The last one that this thread emptied. A cached device block then needs no `malloc`.

@@ -18,13 +18,13 @@ pub(super) struct Slot {
     /// The hot block whose element the thread is touching.
     access: AtomicUsize,
     /// The blocks that the thread's running C calls were given.
-    pins: [AtomicUsize; if cfg!(loom) { 1 } else { 15 }],
+    anchors: [AtomicUsize; if cfg!(loom) { 1 } else { 15 }],
 }
 
-/// The place of one pin. It stays on its thread.
-pub(super) struct PinPlace(&'static AtomicUsize, PhantomData<*const ()>);
+/// The place of one anchor. It stays on its thread.
+pub(super) struct AnchorPlace(&'static AtomicUsize, PhantomData<*const ()>);
 
-impl PinPlace {
+impl AnchorPlace {
     #[inline(always)]
     pub(super) fn empty(&self) {
         self.0.store(0, Release);
@@ -90,13 +90,13 @@ impl Slot {
         self.access.store(0, Release);
     }
 
-    /// Names `block` as pinned, unless all places are taken.
+    /// Names `block` as anchored, unless all places are taken.
     #[inline(always)]
-    pub(super) fn pin(&'static self, block: usize) -> Option<PinPlace> {
-        let place = self.pins.iter().find(|place| place.load(Relaxed) == 0)?;
+    pub(super) fn anchor(&'static self, block: usize) -> Option<AnchorPlace> {
+        let place = self.anchors.iter().find(|place| place.load(Relaxed) == 0)?;
         place.store(block, Release);
         barrier::light();
-        Some(PinPlace(place, PhantomData))
+        Some(AnchorPlace(place, PhantomData))
     }
 }
 
@@ -104,7 +104,7 @@ impl Slot {
 /// block, or its slot shows what it did before it looked at them.
 pub(super) fn see_all_slots() {
     #[cfg(loom)]
-    if super::heat::modelled::OMITS_BARRIER.get() {
+    if super::modelled::OMITS_BARRIER.get() {
         return;
     }
     barrier::heavy();
@@ -118,6 +118,6 @@ pub(super) fn wait_for_accesses(block: usize) {
     }
 }
 
-pub(super) fn is_pinned(block: usize) -> bool {
-    all_slots().flat_map(|slot| &slot.pins).any(|place| place.load(Acquire) == block)
+pub(super) fn is_anchored(block: usize) -> bool {
+    all_slots().flat_map(|slot| &slot.anchors).any(|place| place.load(Acquire) == block)
 }

@@ -37,19 +37,6 @@ thread_local! {
     static CALLS_TO_SAMPLE: Cell<u32> = const { Cell::new(SAMPLE_PERIODS[0]) };
 }
 
-/// Switches for loom's models, which cannot make thousands of calls.
-#[cfg(loom)]
-#[allow(missing_docs)]
-pub mod modelled {
-    use std::cell::Cell;
-
-    thread_local! {
-        pub static HEATS_AT_ONCE: Cell<bool> = const { Cell::new(false) };
-        /// A planted bug, which the models have to find.
-        pub static OMITS_BARRIER: Cell<bool> = const { Cell::new(false) };
-    }
-}
-
 pub(super) fn count_contention() {
     CALLS_TO_SAMPLE.set(CALLS_TO_SAMPLE.get().saturating_sub(CONTENDED_CALL).max(1));
 }
@@ -75,7 +62,7 @@ impl Block {
     #[inline(always)]
     pub(super) fn count_latched_call(&self) {
         #[cfg(loom)]
-        CALLS_TO_SAMPLE.set(if modelled::HEATS_AT_ONCE.get() { 1 } else { 2 });
+        CALLS_TO_SAMPLE.set(if super::modelled::HEATS_AT_ONCE.get() { 1 } else { 2 });
         CALLS_TO_SAMPLE.set(CALLS_TO_SAMPLE.get() - 1);
         if CALLS_TO_SAMPLE.get() == 0 {
             self.sample();
@@ -116,7 +103,7 @@ impl Latched<'_> {
         let conflicting = match access {
             Access::Read => HOT_WRITES | WARMTH,
             Access::Write => HOT_WRITES | HOT_READS | WARMTH,
-            Access::Pin => return,
+            Access::Anchor => return,
         };
         if self.block().header().marks.load(Relaxed) & conflicting != 0 {
             self.block().cool(conflicting);

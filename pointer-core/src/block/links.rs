@@ -9,21 +9,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::latch::Latched;
 use super::state::{Denied, State};
-use super::{Block, Owned};
+use super::{Block, Links, Owned, Target};
 use crate::base::fork::Global;
 
 const FIELD_BYTES: usize = size_of::<usize>();
-
-/// Targets by the offset of their field. Never dropped under a latch, as that may free them.
-#[derive(Default)]
-pub(super) struct Links(BTreeMap<usize, Target>);
-
-#[derive(Clone)]
-enum Target {
-    Other(Block),
-    /// A counted handle to itself would keep the block alive for good.
-    Itself,
-}
 
 impl Target {
     fn new(target: &Block, holder: &Block) -> Self {

@@ -3,12 +3,12 @@
 //! ```text
 //!  63   62  61  60  59    58    51 50  43 42       0
 //! ┌───────┬───────┬───────┬────────┬──────┬──────────┐
-//! │ hot   │ pins  │sleeper│ warmth │ weak │ handles  │
+//! │ hot   │ anchors  │sleeper│ warmth │ weak │ handles  │
 //! └───────┴───────┴───────┴────────┴──────┴──────────┘
 //! ```
 //!
 //! Every change is an atomic one of the whole word. Only the holder of the latch changes the marks
-//! `hot` and `pins`.
+//! `hot` and `anchors`.
 
 pub(super) const HANDLES: u64 = ONE_WEAK - 1;
 /// No memory could hold this many handles, so nearly all of them were forgotten.
@@ -28,10 +28,10 @@ pub(super) const ONE_WARMTH: u64 = 1 << 51;
 /// A thread may be asleep until the latch is free.
 pub(super) const SLEEPER: u64 = 1 << 59;
 
-/// A C call may pin the block [without the latch](super::light_pins).
-pub(super) const LIGHT_PINS: u64 = 1 << 60;
-/// One of the counted pins stands for the light pins that are left.
-pub(super) const STAND_IN_PIN: u64 = 1 << 61;
+/// A C call may anchor the block [without the latch](super::light_anchors).
+pub(super) const LIGHT_ANCHORS: u64 = 1 << 60;
+/// One of the counted anchors stands for the light anchors that are left.
+pub(super) const STAND_IN_ANCHOR: u64 = 1 << 61;
 
 /// One element may be read, or written, without the latch.
 pub(super) const HOT_READS: u64 = 1 << 62;

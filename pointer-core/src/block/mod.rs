@@ -25,9 +25,11 @@ mod extra;
 mod hazard;
 pub(crate) mod heat;
 mod latch;
-pub(crate) mod light_pins;
+pub(crate) mod light_anchors;
 pub(crate) mod links;
 mod marks;
+#[cfg(loom)]
+pub mod modelled;
 mod release;
 pub(crate) mod shared;
 mod single_calls;
@@ -38,10 +40,11 @@ mod unbounded;
 pub(crate) mod weak;
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use self::extra::Extra;
+use self::deallocator::Disposer;
 use self::marks::{COUNTLESS_HANDLES, HANDLES, KEEPERS};
 use self::state::State;
 pub(crate) use self::unbounded::Extent;
@@ -81,6 +84,29 @@ impl Owned {
             || Block::cost(len as u64, self.receipt.is_some_and(Receipt::has_overhead));
         self.extra.as_ref().and_then(|extra| extra.charged).unwrap_or_else(of_own_payload)
     }
+}
+
+/// What few blocks have: a disposer, and pointer fields.
+#[derive(Default)]
+struct Extra {
+    disposer: Option<Box<dyn Disposer>>,
+    /// The bytes charged, where they differ from the length.
+    charged: Option<u64>,
+    was_moved: bool,
+    /// C has written pointer fields here, in a call that trusts what C gives.
+    trusts_fields: bool,
+    links: Links,
+}
+
+/// Targets by the offset of their field. Never dropped under a latch, as that may free them.
+#[derive(Default)]
+struct Links(BTreeMap<usize, Target>);
+
+#[derive(Clone)]
+enum Target {
+    Other(Block),
+    /// A counted handle to itself would keep the block alive for good.
+    Itself,
 }
 
 /// A counted reference to a header.
@@ -170,15 +196,5 @@ impl Clone for Block {
             marks.fetch_sub(1, Relaxed);
         }
         Self(self.0)
-    }
-}
-
-impl Drop for Block {
-    #[inline]
-    fn drop(&mut self) {
-        if self.let_go() {
-            // SAFETY: this was the last handle, and it is not used again.
-            unsafe { release::destroy(self.0) };
-        }
     }
 }

@@ -9,9 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::deallocator::{DeallocatorKind, Disposer, NativeDeallocator, Route, free_contained};
 use super::latch::Latched;
-use super::links::Links;
 use super::state::State;
-use super::{Block, Extra, Header, Owned, cells, spare};
+use super::{Block, Extra, Header, Links, Owned, cells, spare};
 use crate::base::deferred::{can_defer, defer};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::faults::report;
@@ -83,6 +82,16 @@ impl Block {
             Some(other) if !other.is::<NativeDeallocator>() => DeallocatorKind::Custom,
             _ => DeallocatorKind::Native,
         })
+    }
+}
+
+impl Drop for Block {
+    #[inline]
+    fn drop(&mut self) {
+        if self.let_go() {
+            // SAFETY: this was the last handle, and it is not used again.
+            unsafe { destroy(self.0) };
+        }
     }
 }
 

@@ -5,8 +5,8 @@
 use std::ops::Range;
 
 use super::Block;
+use super::Links;
 use super::latch::Latched;
-use super::links::Links;
 use super::state::Denied;
 use super::unbounded::Extent;
 

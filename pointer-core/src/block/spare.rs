@@ -27,12 +27,12 @@ const fn class_of(len: usize) -> usize {
 
 const _: () = assert!(16 * class_of(MAX_INLINE_BYTES) <= 2 * 128, "see `take_room`");
 
-type Spare = Cell<Option<NonNull<u8>>>;
+type SpareBlock = Cell<Option<NonNull<u8>>>;
 
 /// Has no destructor of its own, so that using it takes no check.
-struct Spares {
-    rooms: [Spare; class_of(MAX_INLINE_BYTES) + 1],
-    payload: Spare,
+struct SpareBlocks {
+    rooms: [SpareBlock; class_of(MAX_INLINE_BYTES) + 1],
+    payload: SpareBlock,
     payload_len: Cell<usize>,
     /// Whether `FreeSpares` is yet to run on this thread. Only then may a block be kept.
     will_be_freed: Cell<bool>,
@@ -42,7 +42,7 @@ struct Spares {
 #[inline(always)]
 fn start_keeping() {
     #[cold]
-    fn enrol(spares: &Spares) {
+    fn enrol(spares: &SpareBlocks) {
         // A kept block would hide a use after free from AddressSanitizer, and outlive a run of loom.
         spares.will_be_freed.set(!cfg!(any(asan, loom)) && register_destructors());
     }
@@ -77,8 +77,8 @@ impl Drop for FreeSpares {
 }
 
 thread_local! {
-    static SPARES: Spares = const {
-        Spares {
+    static SPARES: SpareBlocks = const {
+        SpareBlocks {
             rooms: [const { Cell::new(None) }; class_of(MAX_INLINE_BYTES) + 1],
             payload: Cell::new(None),
             payload_len: Cell::new(0),
@@ -139,7 +139,7 @@ pub(super) unsafe fn put_room(room: NonNull<u8>, len: usize) {
 /// `len` zeroed bytes, aligned to `align`, which is a power of two.
 #[inline(always)]
 pub(super) fn take_payload(len: usize, align: usize) -> Result<NonNull<u8>> {
-    let suits = |spares: &Spares| spares.payload_len.get() == len && align <= heap::ALIGN;
+    let suits = |spares: &SpareBlocks| spares.payload_len.get() == len && align <= heap::ALIGN;
     match SPARES.with(|spares| suits(spares).then(|| spares.payload.take())?) {
         Some(payload) => {
             // SAFETY: it is unused, and held `len` bytes before.

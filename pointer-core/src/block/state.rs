@@ -3,7 +3,7 @@
 //! ```text
 //!  63            40 39           20 19      8   7   6      5     4      3       2        1       0
 //! ┌────────────────┬───────────────┬─────────┬────┬──────┬─────┬──────┬────────┬──────┬────────┬─────┐
-//! │ reference count│ readers       │ pins    │kept│manual│ heap│inline│off host│writer│released│latch│
+//! │ reference count│ readers       │ anchors    │kept│manual│ heap│inline│off host│writer│released│latch│
 //! └────────────────┴───────────────┴─────────┴────┴──────┴─────┴──────┴────────┴──────┴────────┴─────┘
 //! ```
 //!
@@ -20,7 +20,7 @@ pub enum Access {
     /// Reads and writes them, alone.
     Write,
     /// Makes no claim on their contents.
-    Pin,
+    Anchor,
 }
 
 /// Why an access is not possible.
@@ -33,10 +33,10 @@ pub(crate) enum Denied {
     TooManyBorrows,
 }
 
-const PIN: u64 = 1 << 8;
+const ANCHOR: u64 = 1 << 8;
 const READER: u64 = 1 << 20;
 const REFERENCE: u64 = 1 << 40;
-const PINS: u64 = READER - PIN;
+const ANCHORS: u64 = READER - ANCHOR;
 const READERS: u64 = REFERENCE - READER;
 const REFERENCES: u64 = !(REFERENCE - 1);
 
@@ -76,7 +76,7 @@ impl State {
 
     #[inline]
     pub(super) fn is_borrowed(self) -> bool {
-        self.has(Self::WRITER | READERS | PINS)
+        self.has(Self::WRITER | READERS | ANCHORS)
     }
 
     /// Whether the payload is gone. Exactly one change of state makes this true.
@@ -87,10 +87,10 @@ impl State {
 
     /// This state once it is released and has no borrow.
     pub(super) fn finished(self) -> Self {
-        Self(self.0 & !(Self::WRITER | READERS | PINS) | Self::RELEASED)
+        Self(self.0 & !(Self::WRITER | READERS | ANCHORS) | Self::RELEASED)
     }
 
-    /// Counts a write borrow of a released block whose payload a pin still keeps.
+    /// Counts a write borrow of a released block whose payload an anchor still keeps.
     pub(super) fn add_late_writer(&mut self) -> Result<(), Denied> {
         Self(self.0 & !Self::RELEASED).allows(Access::Write)?;
         self.0 |= Self::WRITER;
@@ -103,7 +103,7 @@ impl State {
         let conflicts = match access {
             Access::Read => Self::WRITER,
             Access::Write => Self::WRITER | READERS,
-            Access::Pin => 0,
+            Access::Anchor => 0,
         };
         match self.0 & (Self::RELEASED | conflicts) {
             0 => Ok(()),
@@ -125,8 +125,8 @@ impl State {
     pub(super) fn add_borrow(&mut self, access: Access, needs: Access) -> Result<(), Denied> {
         self.allows(access).and(self.allows(needs))?;
         let (one, field) = Self::borrow_field(access);
-        // The last pin is kept for `add_stand_in_pin`.
-        if self.0 & field >= field - if access == Access::Pin { PIN } else { 0 } {
+        // The last anchor is kept for `add_stand_in_anchor`.
+        if self.0 & field >= field - if access == Access::Anchor { ANCHOR } else { 0 } {
             return Err(Denied::TooManyBorrows);
         }
         self.0 += one;
@@ -141,9 +141,9 @@ impl State {
         Ok(())
     }
 
-    /// Counts the one pin that stands for all [light pins](super::light_pins).
-    pub(super) fn add_stand_in_pin(&mut self) {
-        self.0 += PIN;
+    /// Counts the one anchor that stands for all [light anchors](super::light_anchors).
+    pub(super) fn add_stand_in_anchor(&mut self) {
+        self.0 += ANCHOR;
     }
 
     #[inline]
@@ -156,7 +156,7 @@ impl State {
         match access {
             Access::Read => (READER, READERS),
             Access::Write => (Self::WRITER, Self::WRITER),
-            Access::Pin => (PIN, PINS),
+            Access::Anchor => (ANCHOR, ANCHORS),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::ffi::{CStr, CString, c_void};
 
-use super::loan::{Either, Loan, Pinned, Replaced};
+use super::loan::{Anchored, Either, Loan, Replaced};
 use crate::base::element::{Address, Bool, Boolean, CLong, Element};
 use crate::base::error::{Error, Result};
 use crate::block::state::Access;
@@ -229,7 +229,7 @@ pub fn lend_table<T>(argument: impl PtrPtr<T>, place: Parameter) -> Result<impl 
 /// Lends a function pointer.
 #[inline]
 pub fn lend_function(function: &impl PointerType, place: Parameter) -> Result<impl Loan> {
-    Pinned::new(function.as_pointer(), 0, Access::Pin).map_err(|error| error.context(place))
+    Anchored::new(function.as_pointer(), 0, Access::Anchor).map_err(|error| error.context(place))
 }
 
 /// Lends a function pointer, or null.
@@ -291,22 +291,22 @@ lenders! {
     [U] PtrPtr for *const *const U, |raw, _| Ok(raw.cast_mut().cast::<c_void>());
 
     [P: PointerType<Element: PassesAs<T>>] ConstPtr for &P,
-        |pointer, least| Pinned::new(pointer.as_pointer(), least, Access::Read);
+        |pointer, least| Anchored::new(pointer.as_pointer(), least, Access::Read);
     [P: PointerType<Element: PassesAs<T>>] MutPtr for &P,
-        |pointer, least| Pinned::new(pointer.as_pointer(), least, Access::Write);
+        |pointer, least| Anchored::new(pointer.as_pointer(), least, Access::Write);
 
     [E: Element + PassesAs<T>] ConstPtr for &[E], |values, least| in_slice(values, least);
     [E: Element + PassesAs<T>, const N: usize] ConstPtr for &[E; N], |values, least| in_slice(values, least);
     [E: Element + PassesAs<T>] ConstPtr for &Vec<E>, |values, least| in_slice(values.as_slice(), least);
     [E: Element + PassesAs<T>] MutPtr for &mut [E], |values, least| in_slice(&raw mut *values, least);
     [P: PointerType<Element: PassesAs<T>>] ConstPtr for &mut P,
-        |pointer, least| Pinned::new(P::as_pointer(pointer), least, Access::Read);
+        |pointer, least| Anchored::new(P::as_pointer(pointer), least, Access::Read);
     [M: Mutable<Element: PassesAs<T>>] MutPtr for &mut M, |mutable, least| match mutable.place() {
         Place::Value(value) => in_slice(&raw mut *std::slice::from_mut(value), least).map(Either::First),
-        Place::Pointer(pointer) => Pinned::new(pointer, least, Access::Write).map(Either::Second),
+        Place::Pointer(pointer) => Anchored::new(pointer, least, Access::Write).map(Either::Second),
     };
 
-    [] PtrPtr for &PointerPointer, |table, _| Pinned::table(table);
+    [] PtrPtr for &PointerPointer, |table, _| Anchored::table(table);
     [U] PtrPtr for &mut *mut U, |cell, _| Ok((&raw mut *cell).cast::<c_void>());
     [U] PtrPtr for &mut *const U, |cell, _| Ok((&raw mut *cell).cast::<c_void>());
     [U] PtrPtr for &mut [*mut U], |table, _| in_slice(&raw mut *table, 0);
@@ -319,7 +319,7 @@ impl<T: 'static, P: PointerType<Element: PassesAs<T>>> sealed::PtrPtr<T> for &mu
         // A table for `void**` is still a table after a setter has made its reference mutable.
         let is_table = TypeId::of::<(P::Element, T)>() == TypeId::of::<(Address, Untyped)>();
         match is_table && !self.as_pointer().is_null() {
-            true => Pinned::table(P::as_pointer(self)).map(Either::First),
+            true => Anchored::table(P::as_pointer(self)).map(Either::First),
             false => Replaced::new(self).map(Either::Second),
         }
     }
@@ -328,7 +328,7 @@ impl<T: 'static, P: PointerType<Element: PassesAs<T>>> sealed::PtrPtr<T> for &mu
 impl<F: PointerType> sealed::FnPtr<F> for &F {
     #[inline]
     fn lend(self, _: usize) -> Result<impl Loan> {
-        Pinned::new(self.as_pointer(), 0, Access::Pin)
+        Anchored::new(self.as_pointer(), 0, Access::Anchor)
     }
 }
 

@@ -10,12 +10,12 @@ use std::ptr::NonNull;
 use bytemuck::{Pod, Zeroable};
 
 use super::callback::{Registration, dispatch, new_tokens, number_of};
-use super::loan::{Loan, Pinned};
+use super::loan::{Anchored, Loan};
 use super::thunks::{self, Entry, TRAMPOLINES};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::block::state::Access;
+use crate::pointer::block_borrow::BlockBorrow;
 use crate::pointer::foreign::adopt;
-use crate::pointer::hold::Hold;
 use crate::pointer::{Pointer, SealedPointerType};
 
 mod sealed {
@@ -70,8 +70,9 @@ impl<F: Signature> FunctionPointer<F> {
     /// What to give C as the user data of a closure from `with_user_data`. It is a token, and not
     /// an address.
     pub fn user_data(&self) -> Result<Pointer> {
-        let hold = Hold::new(self, 0, Access::Pin)?;
-        hold.deallocator::<Registration>()
+        let borrow = BlockBorrow::new(self, 0, Access::Anchor)?;
+        borrow
+            .deallocator::<Registration>()
             .filter(|registration| registration.is_user_data)
             .map(|registration| Pointer::from_address(registration.token))
             .ok_or_else(|| Error::invalid("this callback has no user data"))
@@ -86,9 +87,9 @@ impl<F: Signature> FunctionPointer<F> {
     /// Runs `call` on the function, which is not released meanwhile.
     #[inline]
     fn with_function<R>(&self, call: impl FnOnce(F) -> R) -> Result<R> {
-        let mut pinned = Pinned::new(&self.0, 0, Access::Pin)?;
+        let mut anchored = Anchored::new(&self.0, 0, Access::Anchor)?;
         let null = || Error::new(ErrorKind::NullPointer, "the function pointer is null");
-        let address = NonNull::new(pinned.address()).ok_or_else(null)?;
+        let address = NonNull::new(anchored.address()).ok_or_else(null)?;
         // SAFETY: `F` is an `unsafe fn` pointer, for which any address but null is a valid value.
         Ok(call(unsafe { std::mem::transmute_copy(&address) }))
     }

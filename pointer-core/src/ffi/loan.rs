@@ -6,7 +6,7 @@ use crate::base::element::{Address, Element};
 use crate::base::error::Result;
 use crate::block::Block;
 use crate::block::borrow::Borrowed;
-use crate::block::light_pins::CallPin;
+use crate::block::light_anchors::CallAnchor;
 use crate::block::state::Access;
 use crate::pointer::destructor::{forestall, owns_opaque_object};
 use crate::pointer::handle::Handle;
@@ -39,14 +39,14 @@ impl Loan for CString {
     }
 }
 
-/// A pin, and not a guard: one buffer may be passed twice, and a callback may use it.
-pub(super) struct Pinned<'a> {
+/// An anchor, and not a guard: one buffer may be passed twice, and a callback may use it.
+pub(super) struct Anchored<'a> {
     handle: &'a Handle,
     address: usize,
-    _pin: Option<CallPin<'a>>,
+    _anchor: Option<CallAnchor<'a>>,
 }
 
-impl<'a> Pinned<'a> {
+impl<'a> Anchored<'a> {
     #[inline(always)]
     pub(super) fn new<T: Element>(
         pointer: &'a Pointer<T>,
@@ -60,13 +60,13 @@ impl<'a> Pinned<'a> {
             return Ok(Self {
                 handle: &pointer.handle,
                 address: block.base() + start,
-                _pin: Some(block.pin_for_call(needs)?),
+                _anchor: Some(block.anchor_for_call(needs)?),
             });
         }
         Ok(Self {
             handle: &pointer.handle,
             address: unpinned_address(&pointer.handle, pointer.sizeof(), least)?,
-            _pin: None,
+            _anchor: None,
         })
     }
 
@@ -86,7 +86,7 @@ fn unpinned_address(handle: &Handle, size: usize, least: usize) -> Result<usize>
     Ok(address)
 }
 
-impl Loan for Pinned<'_> {
+impl Loan for Anchored<'_> {
     #[inline]
     fn address(&mut self) -> *mut c_void {
         std::ptr::with_exposed_provenance_mut(self.address)
@@ -108,21 +108,21 @@ pub(super) struct Replaced<'a, P: PointerType> {
     before: usize,
     cell: usize,
     is_trusted: bool,
-    _pin: Option<Borrowed<Block>>,
+    _anchor: Option<Borrowed<Block>>,
 }
 
 impl<'a, P: PointerType> Replaced<'a, P> {
     #[inline]
     pub(super) fn new(handle: &'a mut P) -> Result<Self> {
-        let (before, _pin) = match handle.as_pointer() {
+        let (before, _anchor) = match handle.as_pointer() {
             pointer if pointer.is_null() => (0, None),
             pointer => {
                 // Guards are no conflict, since C may only overwrite the address.
-                let pin = |block| Borrowed::new(block, Access::Pin, Access::Pin);
-                (pointer.current_address()?, pointer.handle.block.clone().map(pin).transpose()?)
+                let anchor = |block| Borrowed::new(block, Access::Anchor, Access::Anchor);
+                (pointer.current_address()?, pointer.handle.block.clone().map(anchor).transpose()?)
             }
         };
-        Ok(Self { handle, before, cell: before, is_trusted: false, _pin })
+        Ok(Self { handle, before, cell: before, is_trusted: false, _anchor })
     }
 }
 

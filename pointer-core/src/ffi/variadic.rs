@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_void};
 
 use super::argument::{Mutable, Null, Parameter, Place, terminated};
-use super::loan::{Either, Loan, Pinned, Replaced};
+use super::loan::{Anchored, Either, Loan, Replaced};
 use crate::base::element::Element;
 use crate::base::error::Result;
 use crate::block::state::Access;
@@ -136,12 +136,12 @@ arguments! {
     [] &String, |text| lent(terminated(text)?);
     [] &CStr, |text| Number(text.as_ptr());
     [] &CString, |text| Number(text.as_ptr());
-    [P: PointerType] &P, |pointer| lent(Pinned::new(pointer.as_pointer(), 0, Access::Read)?);
+    [P: PointerType] &P, |pointer| lent(Anchored::new(pointer.as_pointer(), 0, Access::Read)?);
     [P: PointerType] [&mut P; 1], |handle| Lent::<_, true>({ let [handle] = handle; Replaced::new(handle)? });
     [E: Element] &mut [E], |values| Number(values.as_mut_ptr());
     [M: Mutable] &mut M, |mutable| lent(match mutable.place() {
         Place::Value(value) => Either::First(std::ptr::from_mut(value).cast::<c_void>()),
-        Place::Pointer(pointer) => Either::Second(Pinned::new(pointer, 0, Access::Write)?),
+        Place::Pointer(pointer) => Either::Second(Anchored::new(pointer, 0, Access::Write)?),
     });
 }
 

@@ -5,8 +5,7 @@ use std::fmt::Debug;
 
 use half::{bf16, f16};
 
-use super::text::decimal_low_bits;
-use super::{Bfloat16Indexer, HalfIndexer};
+use super::digits::decimal_low_bits;
 use crate::base::element::{self, Element};
 
 /// What an [`Indexer`](super::Indexer) holds. Sealed.
@@ -94,47 +93,35 @@ kinds! {
     Boolean: element::Boolean, element::Boolean, bool,
         bool::from, element::Boolean::from, f64::from, |value| value != 0.0;
     Half: i16, f16, f32,
-        |half: f16| HalfIndexer::to_float(half.to_bits()),
-        |value| f16::from_bits(HalfIndexer::from_float(value)),
+        |half: f16| half_to_float(half.to_bits()),
+        |value| f16::from_bits(half_from_float(value)),
         f64::from, |value| value as f32;
     Bfloat16: i16, bf16, f32,
-        |half: bf16| Bfloat16Indexer::to_float(half.to_bits()),
-        |value| bf16::from_bits(Bfloat16Indexer::from_float(value)),
+        |half: bf16| bfloat16_to_float(half.to_bits()),
+        |value| bf16::from_bits(bfloat16_from_float(value)),
         f64::from, |value| value as f32;
 }
 
-impl HalfIndexer {
-    /// The value of a half's bits. It is exact, and a NaN keeps its payload.
-    #[doc(alias = "toFloat")]
-    #[inline]
-    pub fn to_float(bits: u16) -> f32 {
-        let (half, bits) = (f16::from_bits(bits), u32::from(bits));
-        match half.is_nan() {
-            true => f32::from_bits((bits & 0x8000) << 16 | 0x7f80_0000 | (bits & 0x3ff) << 13),
-            false => half.to_f32(),
-        }
-    }
-
-    /// The bits of the nearest half, with ties to even. Every NaN gives `0x7e00`.
-    #[doc(alias = "fromFloat")]
-    #[inline]
-    pub fn from_float(value: f32) -> u16 {
-        if value.is_nan() { 0x7e00 } else { f16::from_f32(value).to_bits() }
+#[inline]
+pub(super) fn half_to_float(bits: u16) -> f32 {
+    let (half, bits) = (f16::from_bits(bits), u32::from(bits));
+    match half.is_nan() {
+        true => f32::from_bits((bits & 0x8000) << 16 | 0x7f80_0000 | (bits & 0x3ff) << 13),
+        false => half.to_f32(),
     }
 }
 
-impl Bfloat16Indexer {
-    /// The value of a bfloat16's bits.
-    #[doc(alias = "toFloat")]
-    #[inline]
-    pub fn to_float(bits: u16) -> f32 {
-        f32::from_bits(u32::from(bits) << 16)
-    }
+#[inline]
+pub(super) fn half_from_float(value: f32) -> u16 {
+    if value.is_nan() { 0x7e00 } else { f16::from_f32(value).to_bits() }
+}
 
-    /// The high 16 bits: as in Java, this rounds towards zero. Every NaN gives `0x7fc0`.
-    #[doc(alias = "fromFloat")]
-    #[inline]
-    pub fn from_float(value: f32) -> u16 {
-        if value.is_nan() { 0x7fc0 } else { (value.to_bits() >> 16) as u16 }
-    }
+#[inline]
+pub(super) fn bfloat16_to_float(bits: u16) -> f32 {
+    f32::from_bits(u32::from(bits) << 16)
+}
+
+#[inline]
+pub(super) fn bfloat16_from_float(value: f32) -> u16 {
+    if value.is_nan() { 0x7fc0 } else { (value.to_bits() >> 16) as u16 }
 }

@@ -20,8 +20,10 @@
 
 mod bytes;
 mod copy;
+mod digits;
 mod direct;
 mod guard;
+mod halves;
 mod index;
 pub mod kind;
 mod shared;

@@ -44,17 +44,17 @@ impl Deallocator for Destructor {
 #[inline(never)]
 pub(crate) fn owns_opaque_object(handle: &Handle) -> bool {
     let block = handle.block.as_ref().filter(|block| block.len() == 0);
-    let pinned = block.and_then(|block| WithDeallocator::new(block, Access::Pin).ok());
-    pinned.is_some_and(|pinned| pinned.deallocator::<Destructor>().is_some())
+    let anchored = block.and_then(|block| WithDeallocator::new(block, Access::Anchor).ok());
+    anchored.is_some_and(|anchored| anchored.deallocator::<Destructor>().is_some())
 }
 
 /// Releases an owner whose object C has freed, without running its destructor.
 pub(crate) fn forestall(handle: &Handle) {
     let Some(block) = &handle.block else { return };
-    let Ok(pinned) = WithDeallocator::new(block, Access::Pin) else { return };
+    let Ok(anchored) = WithDeallocator::new(block, Access::Anchor) else { return };
     // The views that were read from an owner share its block, and are other objects.
     if let Some(destructor) =
-        pinned.deallocator::<Destructor>().filter(|it| it.object.start == handle.address)
+        anchored.deallocator::<Destructor>().filter(|it| it.object.start == handle.address)
     {
         drop(destructor.take());
         report(block.release().unwrap_or(Ok(())));

@@ -20,7 +20,7 @@ pub struct Watch(WeakBlock);
 impl Lease {
     /// Leases the allocation that `pointer` points into, whatever its position.
     pub fn new(pointer: &impl PointerType) -> Result<Self> {
-        Ok(Self(Borrowed::new(block_of(pointer)?.clone(), Access::Pin, Access::Pin)?))
+        Ok(Self(Borrowed::new(block_of(pointer)?.clone(), Access::Anchor, Access::Anchor)?))
     }
 
     /// Where the allocation lies.

@@ -145,7 +145,7 @@ impl ScopeHandle {
         }
         // `pointer` is another handle, so dropping this one under the scope's lock frees nothing.
         if let Some(member) = pointer.as_pointer().handle.as_member() {
-            self.hold(&mut Vec::new(), || {
+            self.add_member(&mut Vec::new(), || {
                 member.block.retain();
                 member
             })?;
@@ -157,8 +157,8 @@ impl ScopeHandle {
     /// retained. If the scope holds none, nothing happens.
     pub fn detach(&self, pointer: &impl PointerType) -> &Self {
         let member = pointer.as_pointer().handle.as_member();
-        if let Some(held) = member.and_then(|member| self.give_up(&member)) {
-            held.block.release_reference();
+        if let Some(member) = member.and_then(|member| self.give_up(&member)) {
+            member.block.release_reference();
         }
         self
     }

@@ -2,12 +2,13 @@
 
 mod access;
 pub(crate) mod allocate;
+pub(crate) mod block_borrow;
+mod casts;
 pub(crate) mod destructor;
 pub(crate) mod fields;
 pub(crate) mod foreign;
 pub(crate) mod guard;
 pub(crate) mod handle;
-pub(crate) mod hold;
 pub(crate) mod lease;
 mod lifetime;
 pub(crate) mod mem;
@@ -17,8 +18,6 @@ pub(crate) mod shared;
 pub(crate) mod strings;
 pub(crate) mod view;
 
-use std::any::TypeId;
-use std::fmt;
 use std::marker::PhantomData;
 
 use self::handle::{Handle, Role};
@@ -201,34 +200,6 @@ impl<T: Element> Pointer<T> {
         Ok(Self::from_handle(Handle { address, limit, capacity, ..self.handle.view() }))
     }
 
-    /// A view as another type, `count` of that type's elements further on. Position, limit and
-    /// capacity are converted to the new element size, rounding down.
-    #[doc(alias = "getPointer")]
-    pub fn get_pointer_as<P: PointerType>(&self, count: impl Offset) -> Result<P> {
-        let mut view = self.cast::<Pointer<P::Element>>();
-        let Handle { position, limit, capacity, .. } = &mut view.handle;
-        for elements in [position, limit, capacity] {
-            let rescaled =
-                *elements as u128 * Self::SIZE as u128 / Pointer::<P::Element>::SIZE as u128;
-            *elements = usize::try_from(rescaled).unwrap_or(usize::MAX);
-        }
-        view.offset_address(count)?;
-        Ok(P::from_pointer(view))
-    }
-
-    /// A view as another type with the same *numbers* for position, limit and capacity, as Java's
-    /// `new IntPointer(p)` gives. [`get_pointer_as`](Self::get_pointer_as) converts them.
-    #[inline]
-    pub fn cast<P: PointerType>(&self) -> P {
-        P::from_pointer(Pointer::from_handle(self.handle.view()))
-    }
-
-    /// [`cast`](Self::cast), written as a constructor.
-    #[inline]
-    pub fn cast_from(other: &impl PointerType) -> Self {
-        other.as_pointer().cast()
-    }
-
     /// What stands for Java's `ByteBuffer`: a borrowed handle whose position and limit are this
     /// one's, in bytes. Closing it frees nothing. It is null if this is.
     ///
@@ -264,15 +235,6 @@ impl<T: Element> Pointer<T> {
         Ok(Self::from_handle(buffer))
     }
 
-    /// Java's equality: the same address and position, and the same type unless one is untyped.
-    /// Between pointers of one type, `==` does the same.
-    pub fn equals<P: PointerType>(&self, other: &P) -> bool {
-        let (own, others) = (TypeId::of::<T>(), TypeId::of::<P::Element>());
-        let other = other.as_pointer();
-        (own == others || [own, others].contains(&TypeId::of::<Void>()))
-            && (self.address(), self.position()) == (other.address(), other.position())
-    }
-
     /// Java's hash: the low 32 bits of the address. It changes at release, as equality does, which
     /// is why pointers do not implement `Hash`.
     #[doc(alias = "hashCode")]
@@ -303,16 +265,3 @@ impl<T: Element> PartialEq for Pointer<T> {
 }
 
 impl<T: Element> Eq for Pointer<T> {}
-
-/// Java's `toString`.
-impl<T: Element> fmt::Display for Pointer<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        view::describe(self, format_args!("{:?}", Self::class()), f)
-    }
-}
-
-impl<T: Element> fmt::Debug for Pointer<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}

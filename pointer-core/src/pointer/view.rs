@@ -334,3 +334,16 @@ macro_rules! __array_view {
         }
     };
 }
+
+/// Java's `toString`.
+impl<T: Element> fmt::Display for Pointer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        describe(self, format_args!("{:?}", Self::class()), f)
+    }
+}
+
+impl<T: Element> fmt::Debug for Pointer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::census::{Counted, Holding};
+use super::census::{Counted, HolderFigures};
 use super::stacks::{Stack, Weights};
 use super::symbols::Symbols;
 use crate::base::refusal::{Heap, MemoryKind};
@@ -100,7 +100,7 @@ fn source_lines(budgets: &[Counted], now: u64, symbols: &mut Symbols) -> Vec<Cal
 
     let mut rows = BTreeMap::<(&Arc<str>, MemoryKind, Option<&Location<'_>>), Sums>::new();
     for budget in budgets {
-        for &Holding { kind, ref origin, bytes, tally } in &budget.holdings {
+        for &HolderFigures { kind, ref origin, bytes, tally } in &budget.holders {
             let sums = rows.entry((&budget.path, kind, origin.site)).or_default();
             sums.bytes += bytes;
             sums.count += tally.count;

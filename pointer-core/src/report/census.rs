@@ -19,7 +19,7 @@ pub(super) struct Counted {
     /// The parent's index in the census. The topmost budget has none.
     parent: Option<usize>,
     pub(super) path: Arc<str>,
-    pub(super) holdings: Vec<Holding>,
+    pub(super) holders: Vec<HolderFigures>,
     /// The bytes of each heap that no living budget below this one has.
     pub(super) own_heaps: [u64; 2],
     /// The figures of this budget and all below it, sorted by kind.
@@ -27,7 +27,7 @@ pub(super) struct Counted {
 }
 
 /// What one holder had.
-pub(super) struct Holding {
+pub(super) struct HolderFigures {
     pub(super) kind: MemoryKind,
     pub(super) origin: Origin,
     pub(super) bytes: u64,
@@ -68,40 +68,40 @@ fn read_holders(top: &Arc<Node>, cut: &Cut, most: usize) -> (Vec<Counted>, u64) 
     let (are_kept, mut omitted) = (affordable::among_largest(&nodes, most), 0);
     for (node, is_kept) in nodes.into_iter().zip(are_kept) {
         let parent = node.lineage().skip(1).find_map(|it| index_by_serial.get(&it.serial).copied());
-        let holdings = node.holders.members().into_iter().filter_map(|holder| {
+        let holders = node.holders.members().into_iter().filter_map(|holder| {
             let ((bytes, tally), origin) = (cut.read(&holder), holder.origin.clone());
             let is_live = tally.count as i64 > 0 && bytes as i64 >= 0;
-            is_live.then_some(Holding { kind: holder.kind, origin, bytes, tally })
+            is_live.then_some(HolderFigures { kind: holder.kind, origin, bytes, tally })
         });
         if let Some(parent) =
             parent.filter(|&at: &usize| !is_kept || budgets[at].node.depth + 1 < node.depth)
         {
-            holdings.for_each(|holding| budgets[parent].absorb(holding));
+            holders.for_each(|holder| budgets[parent].absorb(holder));
             omitted += 1;
             continue;
         }
         let below = |parent: usize| format!("{}/{}", budgets[parent].path, node.label);
         let path = parent.map_or_else(|| node.path(), below).into();
-        let (holdings, heaps) = (holdings.collect(), node.level(MemoryKind::Host).heaps());
+        let (holders, heaps) = (holders.collect(), node.level(MemoryKind::Host).heaps());
         if let Some(parent) = parent {
             let own = &mut budgets[parent].own_heaps;
             *own = [0, 1].map(|heap| own[heap].saturating_sub(heaps[heap]));
         }
         index_by_serial.insert(node.serial, budgets.len());
-        budgets.push(Counted { node, parent, path, holdings, own_heaps: heaps, usage: Vec::new() });
+        budgets.push(Counted { node, parent, path, holders, own_heaps: heaps, usage: Vec::new() });
     }
     (budgets, omitted)
 }
 
 impl Counted {
     /// Takes over what a budget that is left out holds, without its call site.
-    fn absorb(&mut self, Holding { kind, bytes, tally, .. }: Holding) {
-        let is_untracked = |it: &&mut Holding| it.kind == kind && it.origin.site.is_none();
-        match self.holdings.iter_mut().rev().find(is_untracked) {
+    fn absorb(&mut self, HolderFigures { kind, bytes, tally, .. }: HolderFigures) {
+        let is_untracked = |it: &&mut HolderFigures| it.kind == kind && it.origin.site.is_none();
+        match self.holders.iter_mut().rev().find(is_untracked) {
             Some(sum) => {
                 (sum.bytes, sum.tally.count) = (sum.bytes + bytes, sum.tally.count + tally.count)
             }
-            None => self.holdings.push(Holding {
+            None => self.holders.push(HolderFigures {
                 kind,
                 origin: Origin { site: None, sample: None },
                 bytes,
@@ -130,7 +130,7 @@ fn add_up(budgets: &mut [Counted]) {
     let mut from_children = vec![BTreeMap::new(); budgets.len()];
     for budget in budgets.iter_mut().rev() {
         let mut sums = from_children.pop().unwrap_or_default();
-        for &Holding { kind, bytes, tally, .. } in &budget.holdings {
+        for &HolderFigures { kind, bytes, tally, .. } in &budget.holders {
             add(&mut sums, kind, Sum { charged: bytes, count: tally.count, heaps: [0; 2] });
         }
         if budget.own_heaps != [0; 2] {

@@ -79,11 +79,11 @@ pub struct ScopeHandle(Arc<Shared>);
 struct Shared {
     classes: Box<[PointerClass]>,
     is_open: AtomicBool,
-    held: SpinLock<Held>,
+    contents: SpinLock<Contents>,
 }
 
 #[derive(Default)]
-struct Held {
+struct Contents {
     members: Members,
     extended: bool,
     /// The last close was an extended one, so the guard's drop must not release either.
@@ -127,7 +127,7 @@ pub(crate) fn join_at(
         let mut stale = Vec::new();
         let joined = Ambient::find_map(&OPEN, |scope| {
             (scope.is_open() && scope.takes(class)).then(|| {
-                scope.hold(&mut stale, || Member {
+                scope.add_member(&mut stale, || Member {
                     address,
                     position: 0,
                     block: block.first_reference(),
@@ -192,8 +192,8 @@ impl Drop for PointerScope {
 
 impl ScopeHandle {
     pub(crate) fn new(classes: &[PointerClass]) -> Self {
-        let held = SpinLock::new(Held::default());
-        Self(Arc::new(Shared { classes: classes.into(), is_open: AtomicBool::new(true), held }))
+        let contents = SpinLock::new(Contents::default());
+        Self(Arc::new(Shared { classes: classes.into(), is_open: AtomicBool::new(true), contents }))
     }
 
     /// The types that the scope takes. Empty means all.
@@ -205,7 +205,7 @@ impl ScopeHandle {
     /// Makes the next close release nothing. The pointers then live until a later close, or until
     /// their last handle is dropped.
     pub fn extend(&self) -> &Self {
-        self.0.held.lock().with(|held| held.extended = true);
+        self.0.contents.lock().with(|contents| contents.extended = true);
         self
     }
 
@@ -213,9 +213,9 @@ impl ScopeHandle {
     /// Scopes may be closed in any order, and again.
     pub fn close(&self) {
         self.0.is_open.store(false, Relaxed);
-        let is_spared = self.0.held.lock().with(|held| {
-            held.spared = std::mem::take(&mut held.extended);
-            held.spared
+        let is_spared = self.0.contents.lock().with(|contents| {
+            contents.spared = std::mem::take(&mut contents.extended);
+            contents.spared
         });
         if !is_spared {
             self.empty(|block| _ = block.release_reference());
@@ -228,7 +228,7 @@ impl ScopeHandle {
     }
 
     pub(crate) fn close_at_end(&self) {
-        if !self.0.held.lock().with(|held| held.spared) {
+        if !self.0.contents.lock().with(|contents| contents.spared) {
             self.close();
         }
     }
@@ -243,23 +243,24 @@ impl ScopeHandle {
 
     /// Adds a member, which is made once there is room for it. The caller drops `stale`.
     #[inline]
-    pub(crate) fn hold(
+    pub(crate) fn add_member(
         &self,
         stale: &mut Vec<Member>,
         member: impl FnOnce() -> Member,
     ) -> Result<(), NoRoom> {
-        self.0.held.lock().with(|held| held.members.add(stale, member))
+        self.0.contents.lock().with(|contents| contents.members.add(stale, member))
     }
 
     /// Removes the newest of the members that are most like `wanted`, among those of its block.
     pub(crate) fn give_up(&self, wanted: &Member) -> Option<Member> {
-        self.0.held.lock().with(|held| held.members.give_up(wanted))
+        self.0.contents.lock().with(|contents| contents.members.give_up(wanted))
     }
 
     fn empty(&self, release: impl Fn(&Block)) {
         // A deallocator may attach more.
         loop {
-            let members = self.0.held.lock().with(|held| std::mem::take(&mut held.members));
+            let members =
+                self.0.contents.lock().with(|contents| std::mem::take(&mut contents.members));
             if members.is_empty() {
                 return;
             }

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use bytemuck::Zeroable;
-use pointer_core::backend::{Access, Hold};
+use pointer_core::backend::{Access, BlockBorrow};
 use pointer_core::{Address, Deallocator, Pointer, PointerType, Result};
 
 use super::sys::*;
@@ -75,8 +75,8 @@ impl NppStreamContext {
                 .map_err(|_| invalid(format!("there is no device {ordinal}")))?;
             return Ok(Device::new(ordinal)?.default_stream().clone());
         }
-        let hold = Hold::new(&handle, 0, Access::Pin).ok();
-        let kept = hold.as_ref().and_then(Hold::deallocator::<KeptStream>);
+        let borrow = BlockBorrow::new(&handle, 0, Access::Anchor).ok();
+        let kept = borrow.as_ref().and_then(BlockBorrow::deallocator::<KeptStream>);
         kept.map(|kept| kept.0.clone())
             .ok_or_else(|| invalid("this stream was not set by for_stream"))
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::emit::Emitter;
 use crate::error::{Error, Result};
 use crate::exports::{Exports, locate};
-use crate::merge::pins::{Pins, parse_version};
+use crate::merge::ties::{Ties, parse_version};
 use crate::merge::{Release, Surface};
 use crate::naming::Names;
 use crate::output::Files;
@@ -119,11 +119,11 @@ impl Builder {
             };
             self.inputs(&preset)?.iter().map(read).collect()
         })?;
-        let pins_file = preset.releases.names.as_ref().map(|name| preset.folder.join(name));
+        let ties_file = preset.releases.names.as_ref().map(|name| preset.folder.join(name));
         let surface = Surface::merge(
             &preset,
             &releases,
-            pins_file.as_deref().map_or_else(|| Ok(Pins::default()), Pins::read)?,
+            ties_file.as_deref().map_or_else(|| Ok(Ties::default()), Ties::read)?,
         )?;
         surface.validate()?;
 
@@ -151,7 +151,7 @@ impl Builder {
             );
             files.folder = Some(output.into());
         }
-        files.texts.extend(pins_file.map(|path| (path, surface.pins.to_text())));
+        files.texts.extend(ties_file.map(|path| (path, surface.ties.to_text())));
         files.texts.extend(emitter.inline_source().map(|text| (inline_source.clone(), text)));
         if is_check {
             report.stale = files.stale();

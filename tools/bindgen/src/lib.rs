@@ -31,6 +31,7 @@ mod pattern;
 mod preset;
 mod probe;
 mod validate;
+mod wrapping;
 
 use std::fmt;
 use std::path::{Path, PathBuf};

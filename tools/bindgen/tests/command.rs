@@ -143,7 +143,7 @@ fn a_published_name_keeps_its_meaning_when_a_release_changes_it() {
     assert_eq!(folder.bind("-p a.toml --check"), both);
 
     folder.put("a.toml", &preset.replace("'1.0' = 'one'", "'2.0' = 'two'"));
-    assert_fails(&mut folder.command("-p a.toml -o out.rs"), "is pinned to the release 1.0");
+    assert_fails(&mut folder.command("-p a.toml -o out.rs"), "is tied to the release 1.0");
 }
 
 #[test]

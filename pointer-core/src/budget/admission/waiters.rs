@@ -15,8 +15,8 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::bookings::{self, Claim};
-use super::queue::Queue;
-pub(crate) use super::queue::Ticket;
+pub(crate) use super::wait_line::Ticket;
+use super::wait_line::WaitLine;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::refusal::MemoryKind;
 use crate::base::sync::{Mutex, lock, process_wide};
@@ -50,7 +50,7 @@ struct Waiters {
     /// Each wait, under its budget and under each budget above that.
     by_budget: BTreeSet<(Serial, Ticket)>,
     /// None of these is empty.
-    queues: BTreeMap<(MemoryKind, Serial), Queue>,
+    lines: BTreeMap<(MemoryKind, Serial), WaitLine>,
     last_ticket: Ticket,
 }
 
@@ -58,7 +58,7 @@ process_wide! {
     static WAITERS: Mutex<Waiters> = Mutex::new(Waiters {
         by_ticket: BTreeMap::new(),
         by_budget: BTreeSet::new(),
-        queues: BTreeMap::new(),
+        lines: BTreeMap::new(),
         last_ticket: 0,
     });
 }
@@ -123,8 +123,8 @@ pub(crate) fn fail_all_below(visit: &mut Visit, node: &Node) {
 pub(crate) fn stir_host_queues(visit: &mut Visit) -> bool {
     let host = MemoryKind::Host;
     let waiters = lock!(WAITERS);
-    let queues = waiters.queues.range((host, 0)..=(host, Serial::MAX));
-    queues.map(|(_, queue)| visit.stir(queue.node.level(host))).count() > 0
+    let lines = waiters.lines.range((host, 0)..=(host, Serial::MAX));
+    lines.map(|(_, line)| visit.stir(line.node.level(host))).count() > 0
 }
 
 /// Grants what the changes of a visit have made room for.
@@ -132,7 +132,7 @@ pub(crate) fn stir_host_queues(visit: &mut Visit) -> bool {
 pub(super) fn serve_stirred(visit: &mut Visit) {
     while let Some((node, kind)) = visit.stirred.pop() {
         let mut waiters = lock!(WAITERS);
-        if let Some(ticket) = waiters.queues.get(&(kind, node.serial)).and_then(Queue::first) {
+        if let Some(ticket) = waiters.lines.get(&(kind, node.serial)).and_then(WaitLine::first) {
             waiters.try_serve(visit, ticket);
         }
     }
@@ -176,9 +176,9 @@ impl Waiters {
         }
         // From the grant until the waiter has left the queues, its bytes also count as set aside.
         levels.clone().for_each(|level| level.account.begin_doubt(bytes));
-        let deference = |level: Level<'_>| match self.queues.get(&key_of(level)) {
-            Some(queue) if queue.first() < Some(ticket) => {
-                (!queue.has(ticket)).then(|| level.account.kept_for_waiters())
+        let deference = |level: Level<'_>| match self.lines.get(&key_of(level)) {
+            Some(line) if line.first() < Some(ticket) => {
+                (!line.has(ticket)).then(|| level.account.kept_for_waiters())
             }
             _ => Some(0),
         };
@@ -195,12 +195,12 @@ impl Waiters {
     fn hold_back(&mut self, visit: &mut Visit, ticket: Ticket, bytes: u64, full: Level<'_>) {
         let Level { node, account } = full;
         self.leave_queues(visit, ticket, node.chain(account.kind).skip(1), false);
-        let queue = self.queues.entry(key_of(full)).or_insert_with(|| Queue::new(node, account));
-        if !queue.has(ticket) {
+        let line = self.lines.entry(key_of(full)).or_insert_with(|| WaitLine::new(node, account));
+        if !line.has(ticket) {
             // Credit was free before the waiter came, so it is recalled before anything is set aside.
             account.waiters.add(1);
             recall(visit, full);
-            queue.join(account, ticket, bytes);
+            line.join(account, ticket, bytes);
             visit.stir(full);
         }
         if let Some(waiter) = self.by_ticket.get_mut(&ticket) {
@@ -243,12 +243,10 @@ impl Waiters {
         was_served: bool,
     ) {
         for level in levels {
-            if let Some(queue) =
-                self.queues.get_mut(&key_of(level)).filter(|queue| queue.has(ticket))
-            {
-                queue.leave(level.account, ticket, was_served);
-                if queue.first().is_none() {
-                    self.queues.remove(&key_of(level));
+            if let Some(line) = self.lines.get_mut(&key_of(level)).filter(|line| line.has(ticket)) {
+                line.leave(level.account, ticket, was_served);
+                if line.first().is_none() {
+                    self.lines.remove(&key_of(level));
                 }
                 visit.stir(level);
             }

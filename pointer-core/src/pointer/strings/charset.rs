@@ -8,7 +8,9 @@ use crate::base::element::Element;
 use crate::base::error::{Error, ErrorKind, Result};
 
 mod sealed {
-    use super::{Cow, Result};
+    use std::borrow::Cow;
+
+    use crate::base::error::Result;
 
     pub trait Sealed: Clone {
         fn encode(text: &str) -> Cow<'_, [Self]>;

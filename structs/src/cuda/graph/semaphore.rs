@@ -5,7 +5,7 @@
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
 
 use bytemuck::Zeroable;
-use pointer_core::backend::{Access, Hold};
+use pointer_core::backend::{Access, BlockBorrow};
 use pointer_core::{Address, Deallocator, Error, PointerPointer, PointerType, Result};
 
 use crate::checks::invalid;
@@ -84,7 +84,7 @@ pub(super) struct Signals {
     handles: Vec<cudaExternalSemaphore_t>,
     addresses: Vec<Address>,
     values: Vec<cudaExternalSemaphoreSignalParams_raw>,
-    holds: Vec<Hold<'static>>,
+    borrows: Vec<BlockBorrow<'static>>,
 }
 
 impl Signals {
@@ -114,11 +114,12 @@ impl Signals {
     ) -> Result<()> {
         let handle: cudaExternalSemaphore_t = semaphores.get_as(at)?;
         let not_imported = || invalid("this is not a semaphore that a Device imported");
-        let hold = Hold::new(&handle, 0, Access::Pin).map_err(|error| match error.kind() {
-            pointer_core::ErrorKind::Inaccessible => not_imported(),
-            _ => error,
-        })?;
-        let imported = hold.deallocator::<Imported>().ok_or_else(not_imported)?;
+        let borrow =
+            BlockBorrow::new(&handle, 0, Access::Anchor).map_err(|error| match error.kind() {
+                pointer_core::ErrorKind::Inaccessible => not_imported(),
+                _ => error,
+            })?;
+        let imported = borrow.deallocator::<Imported>().ok_or_else(not_imported)?;
         if imported.device != device {
             return Err(invalid(format!(
                 "the semaphore is of {:?}, and the graph of {device:?}",
@@ -126,7 +127,7 @@ impl Signals {
             )));
         }
         self.addresses.push(Address(imported.raw.address()));
-        self.holds.push(hold.again(Access::Pin)?);
+        self.borrows.push(borrow.again(Access::Anchor)?);
         self.handles.push(handle.clone());
         Ok(())
     }

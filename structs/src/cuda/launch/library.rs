@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
-use pointer_core::backend::{Access, Hold, defer, report};
+use pointer_core::backend::{Access, BlockBorrow, defer, report};
 use pointer_core::ffi::NULL;
 use pointer_core::{Pointer, Result};
 
@@ -72,7 +72,7 @@ struct Loaded {
     device: Device,
     raw: RawHandle,
     /// The host ranges that stand for unified functions and variables.
-    windows: Vec<Hold<'static>>,
+    windows: Vec<BlockBorrow<'static>>,
 }
 
 impl Library {
@@ -99,13 +99,14 @@ impl Library {
             if size == 0 && start.is_null() {
                 return Ok(pointer_core::Address(0));
             }
-            let (hold, address) = (Hold::new(&start, size, Access::Pin)?, start.current_address()?);
-            if hold.is_on_device() {
+            let (borrow, address) =
+                (BlockBorrow::new(&start, size, Access::Anchor)?, start.current_address()?);
+            if borrow.is_on_device() {
                 return Err(invalid("a window is host memory, and this is device memory"));
             } else if address % WINDOW_ALIGN != 0 {
                 return Err(invalid(format!("{address:#x} is not a multiple of {WINDOW_ALIGN}")));
             }
-            windows.push(hold.again(Access::Pin)?);
+            windows.push(borrow.again(Access::Anchor)?);
             Ok(pointer_core::Address(address))
         };
         checked.functionTable = check(table.function_table()?, checked.functionWindowSize)
@@ -119,7 +120,7 @@ impl Library {
         device: Device,
         image: &Image,
         mut table: Option<CUlibraryHostUniversalFunctionAndDataTable_raw>,
-        windows: Vec<Hold<'static>>,
+        windows: Vec<BlockBorrow<'static>>,
     ) -> Result<Self> {
         let _entered = device.enter()?;
         let (mut option, count) =

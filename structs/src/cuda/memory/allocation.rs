@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use pointer_core::backend::cache::{Served, force_cached, park, remove_cached};
-use pointer_core::backend::{Disposer, Hold, Route, adopt_charged, report};
+use pointer_core::backend::{BlockBorrow, Disposer, Route, adopt_charged, report};
 use pointer_core::{Error, ErrorKind, PointerType, Reservation, Result};
 
 use super::arena::Part;
@@ -161,7 +161,7 @@ impl Allocation {
 
     /// The block that this is a part of. That block's users stand for this one's.
     #[inline]
-    pub(super) fn backing(&self) -> Option<&Hold<'static>> {
+    pub(super) fn backing(&self) -> Option<&BlockBorrow<'static>> {
         if let Source::Part(part) = &self.source { Some(&part.backing) } else { None }
     }
 

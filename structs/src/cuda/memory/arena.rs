@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use pointer_core::backend::Hold;
+use pointer_core::backend::BlockBorrow;
 use pointer_core::backend::cache::LastUser;
 
 use super::ranges::Ranges;
@@ -17,7 +17,7 @@ use super::span::{Span, rounded};
 #[derive(Default)]
 pub(in crate::cuda) struct Arena {
     /// A span's region is its place here.
-    backings: Vec<Arc<Hold<'static>>>,
+    backings: Vec<Arc<BlockBorrow<'static>>>,
     /// The bytes of each budget's backings.
     bytes: BTreeMap<LastUser, usize>,
     /// Each budget has backings of its own, so that none reads or pays for another's.
@@ -25,7 +25,7 @@ pub(in crate::cuda) struct Arena {
 }
 
 pub(in crate::cuda) struct Part {
-    pub(super) backing: Arc<Hold<'static>>,
+    pub(super) backing: Arc<BlockBorrow<'static>>,
     pub(in crate::cuda) span: Span,
     spare: Weak<Mutex<Ranges>>,
 }
@@ -50,7 +50,7 @@ impl Arena {
     }
 
     /// Adds a zeroed block that the current budget pays for.
-    pub(in crate::cuda) fn add(&mut self, backing: Hold<'static>, start: usize, len: usize) {
+    pub(in crate::cuda) fn add(&mut self, backing: BlockBorrow<'static>, start: usize, len: usize) {
         let span = Span::unknown(start, len, self.backings.len());
         self.spare.entry(LastUser::current()).or_default().lock().insert(span);
         self.backings.push(Arc::new(backing));

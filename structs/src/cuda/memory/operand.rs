@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pointer_core::backend::{Access, Hold};
+use pointer_core::backend::{Access, BlockBorrow};
 use pointer_core::{PointerType, Result};
 
 use super::allocation::Allocation;
@@ -12,7 +12,7 @@ use crate::cuda::ordering::in_flight::Flight;
 
 /// It keeps the memory while the work is being queued.
 pub(crate) struct Operand<'a> {
-    pin: Hold<'a>,
+    anchor: BlockBorrow<'a>,
     pub(crate) address: usize,
     pub(in crate::cuda) writes: bool,
     /// Host memory has one, and device memory has its allocation's users.
@@ -29,21 +29,21 @@ impl<'a> Operand<'a> {
     /// Checks that `bytes` bytes lie at `pointer`'s position.
     #[inline(always)]
     pub(crate) fn new(pointer: &'a impl PointerType, bytes: usize, writes: bool) -> Result<Self> {
-        let (pin, address) = Hold::with_address(pointer, bytes, Access::Pin)?;
-        Ok(Self::holding(pin, address, writes))
+        let (anchor, address) = BlockBorrow::with_address(pointer, bytes, Access::Anchor)?;
+        Ok(Self::anchored(anchor, address, writes))
     }
 
     #[inline(always)]
-    pub(in crate::cuda) fn holding(pin: Hold<'a>, address: usize, writes: bool) -> Self {
-        let flight = (!pin.is_on_device()).then(|| Flight::of(&pin));
-        Self { address, pin, writes, flight }
+    pub(in crate::cuda) fn anchored(anchor: BlockBorrow<'a>, address: usize, writes: bool) -> Self {
+        let flight = (!anchor.is_on_device()).then(|| Flight::of(&anchor));
+        Self { address, anchor, writes, flight }
     }
 
     /// The hold on the block that work is ordered by. For a part of a graph's memory, that is its
     /// backing.
     #[inline]
-    pub(in crate::cuda) fn block(&self) -> &Hold<'a> {
-        self.pin.deallocator().and_then(Allocation::backing).unwrap_or(&self.pin)
+    pub(in crate::cuda) fn block(&self) -> &BlockBorrow<'a> {
+        self.anchor.deallocator().and_then(Allocation::backing).unwrap_or(&self.anchor)
     }
 
     #[inline]
@@ -94,8 +94,8 @@ impl<'a> Operand<'a> {
         )))
     }
 
-    pub(in crate::cuda) fn lasting_pin(&self) -> Result<Hold<'static>> {
-        self.block().again(Access::Pin)
+    pub(in crate::cuda) fn lasting_anchor(&self) -> Result<BlockBorrow<'static>> {
+        self.block().again(Access::Anchor)
     }
 
     pub(crate) fn overlaps(&self, bytes: usize, other: &Operand<'_>, other_bytes: usize) -> bool {

@@ -11,7 +11,7 @@ use std::thread::{self, Thread};
 
 use parking_lot::{Mutex, MutexGuard};
 use pointer_core::Result;
-use pointer_core::backend::{Access, Hold};
+use pointer_core::backend::{Access, BlockBorrow};
 
 use super::marker::POLL_INTERVAL;
 use super::queue::Queue;
@@ -35,8 +35,8 @@ pub(in crate::cuda) struct Claimed<'a> {
 
 #[derive(Default)]
 struct FlightState {
-    /// The second hold is a pin, so that dropping the first under the lock never runs a deallocator.
-    holds: Option<(Hold<'static>, Hold<'static>)>,
+    /// The second hold is an anchor, so that dropping the first under the lock never runs a deallocator.
+    borrows: Option<(BlockBorrow<'static>, BlockBorrow<'static>)>,
     uses: Vec<Use>,
     /// Keeps the flight itself, for as long as it has uses.
     keep: Option<Arc<Flight>>,
@@ -60,15 +60,15 @@ impl Flight {
         self.state.lock().conflicts(queue, writes).cloned().collect()
     }
 
-    pub(in crate::cuda) fn of(pin: &Hold<'_>) -> Arc<Self> {
+    pub(in crate::cuda) fn of(anchor: &BlockBorrow<'_>) -> Arc<Self> {
         let mut flights = FLIGHTS.lock();
-        flights.get(&pin.key()).and_then(Weak::upgrade).unwrap_or_else(|| {
+        flights.get(&anchor.key()).and_then(Weak::upgrade).unwrap_or_else(|| {
             let flight = Arc::new(Self {
-                key: pin.key(),
+                key: anchor.key(),
                 state: Mutex::default(),
                 is_claimed: AtomicBool::new(false),
             });
-            flights.insert(pin.key(), Arc::downgrade(&flight));
+            flights.insert(anchor.key(), Arc::downgrade(&flight));
             flight
         })
     }
@@ -76,18 +76,18 @@ impl Flight {
     /// Holds the memory for work that `queue` is about to get, after the work that it conflicts with.
     pub(in crate::cuda) fn claim(
         self: &Arc<Self>,
-        pin: &Hold<'_>,
+        anchor: &BlockBorrow<'_>,
         queue: &Queue,
         writes: bool,
     ) -> Result<Claimed<'_>> {
         let mut claimed = Claimed { flight: self, state: self.state.lock(), writes };
         self.is_claimed.store(true, Relaxed);
-        match &mut claimed.state.holds {
-            Some((hold, _)) if writes && hold.access() == Access::Read => hold.upgrade()?,
+        match &mut claimed.state.borrows {
+            Some((borrow, _)) if writes && borrow.access() == Access::Read => borrow.upgrade()?,
             Some(_) => {}
             none => {
                 let access = if writes { Access::Write } else { Access::Read };
-                *none = Some((pin.again(access)?, pin.again(Access::Pin)?));
+                *none = Some((anchor.again(access)?, anchor.again(Access::Anchor)?));
             }
         }
         claimed.state.conflicts(queue, writes).try_for_each(|work| work.precede(queue))?;
@@ -108,10 +108,10 @@ impl Flight {
         let is_over = |Use { work, .. }: &mut Use| work.queue.has_passed(work.epoch) == Some(true);
         let done: Vec<Use> = state.uses.extract_if(.., is_over).collect();
         let is_idle = state.uses.is_empty();
-        let pin = state.holds.take_if(|_| is_idle).map(|(_access, pin)| pin);
+        let anchor = state.borrows.take_if(|_| is_idle).map(|(_access, anchor)| anchor);
         let keep = state.keep.take_if(|_| is_idle);
         drop(state);
-        drop((pin, done, keep));
+        drop((anchor, done, keep));
     }
 }
 

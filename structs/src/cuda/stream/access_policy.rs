@@ -41,7 +41,7 @@ impl Stream {
         checked.base_ptr = Address(target.as_ref().map_or(0, |target| target.address));
 
         let kept = target
-            .map(|target| Ok::<_, Error>((base.clone(), target.lasting_pin()?)))
+            .map(|target| Ok::<_, Error>((base.clone(), target.lasting_anchor()?)))
             .transpose()?;
         let (_entered, mut current) = (self.device().enter()?, self.policy_target());
         // SAFETY: the stream is live, and the value is a whole union with a checked window.

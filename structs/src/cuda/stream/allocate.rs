@@ -176,8 +176,8 @@ fn add_backing(captured: &Queue, graph: &OpenRecording<'_>, bytes: usize) -> Res
         unsafe { Allocation::on_lane(&lane, (len, len as u64), Contents::Zeros, true)? };
     let whole = [Operand::new(&backing, len, true)?];
     graph.keep(captured, &whole)?;
-    let pin = whole[0].lasting_pin()?;
-    graph.with_arena(|arena| arena.add(pin, whole[0].address, len));
+    let anchor = whole[0].lasting_anchor()?;
+    graph.with_arena(|arena| arena.add(anchor, whole[0].address, len));
     Ok(())
 }
 

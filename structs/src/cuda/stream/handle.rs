@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use pointer_core::backend::Hold;
+use pointer_core::backend::BlockBorrow;
 use pointer_core::{Pointer, Result};
 
 use super::recording::{OpenRecording, Recording};
@@ -49,7 +49,7 @@ struct Shared {
     recording: Option<Recording>,
     /// The memory under the access policy window. Allocations share only the queue, so that this
     /// makes no cycle.
-    policy_target: Mutex<Option<(Pointer, Hold<'static>)>>,
+    policy_target: Mutex<Option<(Pointer, BlockBorrow<'static>)>>,
 }
 
 impl Device {
@@ -152,7 +152,7 @@ impl Stream {
         }
     }
 
-    pub(super) fn policy_target(&self) -> MutexGuard<'_, Option<(Pointer, Hold<'static>)>> {
+    pub(super) fn policy_target(&self) -> MutexGuard<'_, Option<(Pointer, BlockBorrow<'static>)>> {
         self.0.policy_target.lock()
     }
 }

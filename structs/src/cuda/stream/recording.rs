@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 use pointer_core::Result;
-use pointer_core::backend::{Access, Hold};
+use pointer_core::backend::{Access, BlockBorrow};
 
 use crate::checks::invalid;
 use crate::cuda::memory::arena::Arena;
@@ -18,7 +18,7 @@ use crate::cuda::ordering::queue::Queue;
 #[derive(Default)]
 pub(in crate::cuda) struct Kept {
     /// By the holds' keys, each with whether a node writes it.
-    memory: BTreeMap<usize, (Hold<'static>, bool)>,
+    memory: BTreeMap<usize, (BlockBorrow<'static>, bool)>,
     libraries: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -33,8 +33,8 @@ pub(in crate::cuda) struct OpenRecording<'a>(
 impl Kept {
     /// The memory that a launch of the graph uses.
     pub(in crate::cuda) fn operands(&self) -> Result<Vec<Operand<'static>>> {
-        let again = |(hold, writes): &(Hold<'_>, bool)| {
-            Ok(Operand::holding(hold.again(Access::Pin)?, 0, *writes))
+        let again = |(borrow, writes): &(BlockBorrow<'_>, bool)| {
+            Ok(Operand::anchored(borrow.again(Access::Anchor)?, 0, *writes))
         };
         self.memory.values().map(again).collect()
     }
@@ -69,9 +69,9 @@ impl OpenRecording<'_> {
             return Err(invalid("a graph cannot use host memory that is not pinned"));
         }
         for operand in operands {
-            let pin = operand.lasting_pin()?;
+            let anchor = operand.lasting_anchor()?;
             self.with(|kept, _| {
-                kept.memory.entry(pin.key()).or_insert((pin, false)).1 |= operand.writes
+                kept.memory.entry(anchor.key()).or_insert((anchor, false)).1 |= operand.writes
             });
         }
         Ok(())

@@ -10,6 +10,7 @@ mod versions;
 
 use crate::merge::Surface;
 use crate::naming::Names;
+use crate::wrapping::filled;
 
 const WIDTH: usize = 88;
 
@@ -37,22 +38,6 @@ fn block(head: &str, items: impl IntoIterator<Item = Lines>, is_spaced: bool) ->
         lines.extend(indented(item));
     }
     lines.push("}".into());
-    lines
-}
-
-/// Words in lines of about `width` characters.
-pub(crate) fn filled<'a>(
-    words: impl IntoIterator<Item = &'a str>,
-    separator: &str,
-    width: usize,
-) -> Lines {
-    let mut lines = Lines::new();
-    for word in words {
-        match lines.last_mut().filter(|line| line.len() + separator.len() + word.len() <= width) {
-            Some(line) => *line += &format!("{separator}{word}"),
-            None => lines.push(word.into()),
-        }
-    }
     lines
 }
 

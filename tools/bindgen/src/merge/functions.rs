@@ -3,17 +3,15 @@
 use std::collections::BTreeMap;
 
 use super::compat::Comparison;
-use super::{Binding, Surface, unversioned};
+use super::{Binding, NOT_EXPORTED, Surface, unversioned};
 use crate::error::{Error, Result};
 use crate::model::{Function, Signature};
 
-pub(super) const NOT_EXPORTED: &str = "it is declared, but the library does not export it";
-
 impl Surface<'_> {
     pub(super) fn add_functions(&mut self) -> Result<()> {
-        for (name, version) in self.pins.functions.clone() {
+        for (name, version) in self.ties.functions.clone() {
             let (release, plain) =
-                self.pinned(&name, &version, |model, name| model.called(name).is_some())?;
+                self.tied(&name, &version, |model, name| model.called(name).is_some())?;
             if plain != name {
                 self.plain_names.insert(name.clone(), plain.clone());
             }
@@ -79,7 +77,7 @@ impl Surface<'_> {
     }
 
     fn bind(&mut self, name: String, plain: &str, origin: usize) -> Result<()> {
-        let lost = || Error::new(format!("{name} is pinned to a release that does not export it"));
+        let lost = || Error::new(format!("{name} is tied to a release that does not export it"));
         let (called, function, library) = self.meaning(plain, origin).ok_or_else(lost)?;
         let (called, mut function) = (called.to_owned(), function.clone());
         function.signature = self.adopt_signature(&function.signature, origin);

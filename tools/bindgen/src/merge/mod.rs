@@ -1,20 +1,22 @@
 //! Joins the releases of a library into one surface, and works out what each function binds to.
 //!
-//! A name has the meaning of the release that it is pinned to, and a new name that of the newest.
+//! A name has the meaning of the release that it is tied to, and a new name that of the newest.
 //! Another release's form of it, if the two cannot stand for each other, gets a suffix.
 
 mod compat;
 mod functions;
-pub(crate) mod pins;
+pub(crate) mod ties;
 mod types;
 
 use std::collections::BTreeMap;
 
-use self::pins::Pins;
+use self::ties::Ties;
 use crate::error::{Error, Result};
 use crate::exports::Exports;
 use crate::model::{Function, Model, Value, label};
 use crate::preset::Preset;
+
+const NOT_EXPORTED: &str = "it is declared, but the library does not export it";
 
 pub(crate) struct Release {
     pub(crate) model: Model,
@@ -46,7 +48,7 @@ pub(crate) struct Surface<'a> {
     pub(crate) plain_names: BTreeMap<String, String>,
     /// What each release makes of a constant.
     pub(crate) values: BTreeMap<String, Vec<(usize, Value)>>,
-    pub(crate) pins: Pins,
+    pub(crate) ties: Ties,
 }
 
 /// A name without its `_v2` or the like.
@@ -57,7 +59,7 @@ pub(crate) fn unversioned(name: &str) -> &str {
 }
 
 impl<'a> Surface<'a> {
-    pub(crate) fn merge(preset: &'a Preset, releases: &'a [Release], pins: Pins) -> Result<Self> {
+    pub(crate) fn merge(preset: &'a Preset, releases: &'a [Release], ties: Ties) -> Result<Self> {
         let (model, bindings, global_libraries, origins, plain_names, values) = Default::default();
         let mut surface = Self {
             preset,
@@ -68,7 +70,7 @@ impl<'a> Surface<'a> {
             origins,
             plain_names,
             values,
-            pins,
+            ties,
         };
         surface.add_types()?;
         surface.add_functions()?;
@@ -82,7 +84,7 @@ impl<'a> Surface<'a> {
             }
         }
         releases.iter().rev().for_each(|release| surface.add_globals_and_omissions(release));
-        surface.pin_new_names();
+        surface.tie_new_names();
         Ok(surface)
     }
 
@@ -113,8 +115,8 @@ impl<'a> Surface<'a> {
         name
     }
 
-    /// The release that a name is pinned to, and what that release calls it.
-    fn pinned(
+    /// The release that a name is tied to, and what that release calls it.
+    fn tied(
         &self,
         name: &str,
         version: &[u32],
@@ -122,7 +124,7 @@ impl<'a> Surface<'a> {
     ) -> Result<(usize, String)> {
         let lost = || {
             Error::new(format!(
-                "{name} is pinned to the release {}, which is not in the preset or no longer gives that name",
+                "{name} is tied to the release {}, which is not in the preset or no longer gives that name",
                 label(version)
             ))
         };
@@ -144,7 +146,7 @@ impl<'a> Surface<'a> {
                     self.model.globals.insert(name.clone(), global.clone());
                     self.global_libraries.insert(name.clone(), library);
                 }
-                None => self.omit(name, functions::NOT_EXPORTED),
+                None => self.omit(name, NOT_EXPORTED),
             }
         }
         model.omitted.iter().for_each(|(name, reason)| self.omit(name, reason));
@@ -157,13 +159,13 @@ impl<'a> Surface<'a> {
         }
     }
 
-    fn pin_new_names(&mut self) {
+    fn tie_new_names(&mut self) {
         let version = |release: usize| self.releases[release].model.version.clone();
         for (name, &origin) in &self.origins {
-            self.pins.types.entry(name.clone()).or_insert_with(|| version(origin));
+            self.ties.types.entry(name.clone()).or_insert_with(|| version(origin));
         }
         for (name, binding) in &self.bindings {
-            self.pins.functions.entry(name.clone()).or_insert_with(|| version(binding.origin));
+            self.ties.functions.entry(name.clone()).or_insert_with(|| version(binding.origin));
         }
     }
 }

@@ -9,10 +9,10 @@ use crate::model::{Field, Group, Shape, Signature, Type};
 
 impl Surface<'_> {
     pub(super) fn add_types(&mut self) -> Result<()> {
-        let (mut pinned, mut forms) = (BTreeMap::new(), Vec::new());
-        for (name, version) in &self.pins.types {
-            match self.pinned(name, version, |model, name| model.types.contains_key(name))? {
-                (release, plain) if plain == *name => drop(pinned.insert(plain, release)),
+        let (mut tied, mut forms) = (BTreeMap::new(), Vec::new());
+        for (name, version) in &self.ties.types {
+            match self.tied(name, version, |model, name| model.types.contains_key(name))? {
+                (release, plain) if plain == *name => drop(tied.insert(plain, release)),
                 (release, plain) => forms.push((name.clone(), plain, release)),
             }
         }
@@ -21,7 +21,7 @@ impl Surface<'_> {
             self.insert_type(&name, &plain, release);
             self.plain_names.insert(name, plain);
         }
-        (0..self.releases.len()).rev().for_each(|release| self.add_declarations(release, &pinned));
+        (0..self.releases.len()).rev().for_each(|release| self.add_declarations(release, &tied));
         self.origins.clone().iter().for_each(|(name, &release)| self.restate(name, release));
         (0..self.releases.len()).rev().for_each(|release| self.add_values(release));
         Ok(())
@@ -32,20 +32,20 @@ impl Surface<'_> {
         self.origins.insert(name.into(), release);
     }
 
-    fn add_declarations(&mut self, release: usize, pinned: &BTreeMap<String, usize>) {
+    fn add_declarations(&mut self, release: usize, tied: &BTreeMap<String, usize>) {
         let (releases, rules) = (self.releases, &self.preset.releases);
         let own = &releases[release].model;
         for name in own.types.keys() {
-            let keeps_meaning = |&pin: &usize| {
-                pin == release
-                    || Comparison::new(own, &releases[pin].model, rules).keeps_meaning(name)
+            let keeps_meaning = |&tie: &usize| {
+                tie == release
+                    || Comparison::new(own, &releases[tie].model, rules).keeps_meaning(name)
             };
-            if !self.is_taken(name) && pinned.get(name).is_none_or(keeps_meaning) {
+            if !self.is_taken(name) && tied.get(name).is_none_or(keeps_meaning) {
                 self.insert_type(name, name, release);
             }
         }
         for (name, target) in &own.aliases {
-            if !self.is_taken(name) && !pinned.contains_key(name) {
+            if !self.is_taken(name) && !tied.contains_key(name) {
                 self.model.aliases.insert(name.clone(), self.resolve(target));
             }
         }

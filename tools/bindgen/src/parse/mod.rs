@@ -8,11 +8,12 @@ mod types;
 mod units;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clang::{Entity, EntityKind};
 
 pub(crate) use self::units::Parser;
+use self::units::real_path;
 use crate::error::Result;
 use crate::model::{Model, Type, Version};
 use crate::preset::Preset;
@@ -90,10 +91,6 @@ impl Parser<'_> {
 fn place_of(entity: &Entity<'_>) -> Option<(PathBuf, u32)> {
     let location = entity.get_location()?.get_expansion_location();
     Some((location.file?.get_path(), location.line))
-}
-
-fn real_path(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.into())
 }
 
 impl Reader<'_> {

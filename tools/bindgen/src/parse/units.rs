@@ -7,7 +7,6 @@ use std::sync::{Mutex, PoisonError};
 use clang::diagnostic::Severity;
 use clang::{Clang, EntityKind, Index, TranslationUnit, Unsaved};
 
-use super::real_path;
 use crate::compiler;
 use crate::error::{Error, Result};
 
@@ -116,4 +115,8 @@ impl Parser<'_> {
         // After a fatal error, libclang lists no further lines. The strict parse then reports it.
         Ok((if named.is_empty() { lines.concat() } else { source }, named))
     }
+}
+
+pub(super) fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
 }

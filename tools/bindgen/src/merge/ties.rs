@@ -18,7 +18,7 @@ const HEAD: &str = "# Each name keeps the meaning that it has in the release abo
 const WIDTH: usize = 120;
 
 #[derive(Clone, Default)]
-pub(crate) struct Pins {
+pub(crate) struct Ties {
     pub(crate) types: BTreeMap<String, Version>,
     pub(crate) functions: BTreeMap<String, Version>,
 }
@@ -27,12 +27,12 @@ pub(crate) fn parse_version(text: &str) -> Option<Version> {
     text.split('.').map(|number| number.parse().ok()).collect()
 }
 
-impl Pins {
-    /// A file that does not exist yet pins nothing.
+impl Ties {
+    /// A file that does not exist yet ties nothing.
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let mut pins = Self::default();
+        let mut ties = Self::default();
         if !path.exists() {
-            return Ok(pins);
+            return Ok(ties);
         }
         let text = std::fs::read_to_string(path).map_err(Error::at(path))?;
         let mut lines =
@@ -51,8 +51,8 @@ impl Pins {
                 continue;
             }
             let (names, version) = match &section {
-                Some(("types", version)) => (&mut pins.types, version),
-                Some(("functions", version)) => (&mut pins.functions, version),
+                Some(("types", version)) => (&mut ties.types, version),
+                Some(("functions", version)) => (&mut ties.functions, version),
                 _ => {
                     return Err(Error::at(path)(
                         "names stand under `[types 1.2]` or `[functions 1.2]`",
@@ -61,7 +61,7 @@ impl Pins {
             };
             names.extend(line.split_whitespace().map(|name| (name.into(), version.clone())));
         }
-        Ok(pins)
+        Ok(ties)
     }
 
     pub(crate) fn to_text(&self) -> String {
@@ -75,7 +75,7 @@ impl Pins {
             format!(
                 "\n[{kind} {}]\n{}\n",
                 label(version),
-                crate::emit::filled(names.iter().copied(), " ", WIDTH).join("\n")
+                crate::wrapping::filled(names.iter().copied(), " ", WIDTH).join("\n")
             )
         };
         HEAD.to_owned() + &sections.iter().map(section).collect::<String>()

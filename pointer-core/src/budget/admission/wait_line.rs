@@ -9,13 +9,13 @@ use crate::budget::ledger::tree::Node;
 /// Lower for a wait that began earlier.
 pub(crate) type Ticket = u64;
 
-pub(super) struct Queue {
+pub(super) struct WaitLine {
     pub(super) node: Arc<Node>,
     bytes_by_ticket: BTreeMap<Ticket, u64>,
     wanted: u128,
 }
 
-impl Queue {
+impl WaitLine {
     pub(super) fn new(node: &Arc<Node>, account: &Account) -> Self {
         // A refund that raced with the end of the last queue may have set bytes aside for nobody.
         account.set_aside.set(0);

@@ -1,4 +1,4 @@
-//! Holds, which keep memory for as long as a driver uses it.
+//! Borrows that keep memory for as long as a driver uses it.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -11,13 +11,13 @@ use crate::block::deallocator::Disposer;
 use crate::block::state::Access;
 
 /// Keeps a whole allocation, host or device, from being freed.
-pub struct Hold<'a>(WithDeallocator<Cow<'a, Block>>);
+pub struct BlockBorrow<'a>(WithDeallocator<Cow<'a, Block>>);
 
-impl<'a> Hold<'a> {
+impl<'a> BlockBorrow<'a> {
     /// Checks that `bytes` bytes lie at `pointer`'s position, and holds them for `access`.
     #[inline]
     pub fn new(pointer: &'a impl PointerType, bytes: usize, access: Access) -> Result<Self> {
-        Self::with_address(pointer, bytes, access).map(|(hold, _)| hold)
+        Self::with_address(pointer, bytes, access).map(|(borrow, _)| borrow)
     }
 
     /// Like [`new`](Self::new), and also gives the address of those bytes.
@@ -42,12 +42,12 @@ impl<'a> Hold<'a> {
         self.0.borrowed().access()
     }
 
-    /// Another hold on the same allocation, which borrows no handle. It works after a release too.
-    pub fn again(&self, access: Access) -> Result<Hold<'static>> {
-        Ok(Hold(self.0.again(Cow::Owned, access)?))
+    /// Another borrow on the same allocation, which borrows no handle. It works after a release too.
+    pub fn again(&self, access: Access) -> Result<BlockBorrow<'static>> {
+        Ok(BlockBorrow(self.0.again(Cow::Owned, access)?))
     }
 
-    /// A number that no other allocation has while this hold lives.
+    /// A number that no other allocation has while this borrow lives.
     #[inline]
     pub fn key(&self) -> usize {
         self.block().key()
@@ -59,7 +59,7 @@ impl<'a> Hold<'a> {
         self.block().state().is_off_host()
     }
 
-    /// Turns a read hold into a write hold, if no other reader is left.
+    /// Turns a read borrow into a write borrow, if no other reader is left.
     pub fn upgrade(&mut self) -> Result<()> {
         Ok(self.0.upgrade()?)
     }
@@ -71,8 +71,8 @@ impl<'a> Hold<'a> {
     }
 }
 
-impl fmt::Debug for Hold<'_> {
+impl fmt::Debug for BlockBorrow<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Hold({:#x}, {:?})", self.block().base(), self.access())
+        write!(f, "BlockBorrow({:#x}, {:?})", self.block().base(), self.access())
     }
 }
