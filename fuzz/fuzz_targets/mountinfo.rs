@@ -3,7 +3,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../pointer-core/src/os/cgroup.rs"]
+#[path = "../../pointer-core/src/os/linux/cgroup.rs"]
 mod cgroup;
 
 use std::path::{Component, Path};

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../pointer-core/src/os/statm.rs"]
+#[path = "../../pointer-core/src/os/linux/statm.rs"]
 mod statm;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -2,8 +2,11 @@
 //!
 //! Use it through the `natptr` crate, which re-exports all of it.
 
-#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
-compile_error!("natptr supports 64-bit Linux only");
+#[cfg(not(all(
+    any(target_os = "linux", target_os = "macos", windows),
+    target_pointer_width = "64"
+)))]
+compile_error!("natptr supports 64-bit Linux, macOS and Windows");
 
 #[doc(hidden)]
 pub mod backend;
@@ -87,7 +90,7 @@ pub mod __internal {
     pub use crate::ffi::macros::name_of;
     pub use crate::ffi::value::{Aggregate, returned_struct, returned_text};
     pub use crate::ffi::variadic::{Promoted, lend_rest};
-    #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+    #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
     pub use crate::heap::malloc::functions as charged;
     pub use crate::pointer::SealedPointerType;
     pub use crate::pointer::fields::{

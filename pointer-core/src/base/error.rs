@@ -1,6 +1,7 @@
 //! The one error type.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use crate::base::refusal::Refusal;
@@ -62,6 +63,9 @@ pub enum ErrorKind {
 }
 
 /// A failure, with a message that names its cause.
+///
+/// Where that cause is another error, such as the operating system's,
+/// [`source`](std::error::Error::source) returns it.
 #[derive(Clone)]
 pub struct Error(Repr);
 
@@ -80,7 +84,11 @@ struct Described {
     message: String,
     status_code: Option<i64>,
     refusal: Option<Box<Refusal>>,
+    source: Option<Arc<Source>>,
 }
+
+/// A source is only ever read, so a panic cannot leave it half changed.
+type Source = AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>;
 
 impl Error {
     /// An error of your own, for a binding or a deallocator.
@@ -113,6 +121,15 @@ impl Error {
         Described { message: format!("{context}: {}", described.message), ..described }.into_error()
     }
 
+    /// The same error, with `source` as what [`source`](std::error::Error::source) returns. The
+    /// message stays as it is.
+    #[cold]
+    #[must_use]
+    pub fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        let source: Arc<Source> = Arc::new(AssertUnwindSafe(Box::new(source)));
+        Described { source: Some(source), ..self.into_described() }.into_error()
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         match &self.0 {
@@ -131,14 +148,26 @@ impl Error {
         self.described()?.status_code
     }
 
+    /// An error that says "`what`: `cause`", and has `cause` as its source.
+    #[cold]
+    pub(crate) fn caused(
+        kind: ErrorKind,
+        what: impl fmt::Display,
+        cause: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(kind, format!("{what}: {cause}")).with_source(cause)
+    }
+
     #[cold]
     pub(crate) fn allocator(bytes: usize) -> Self {
         Self(Repr::Allocator { bytes })
     }
 
-    /// The error that `make` returns, in a form that the optimiser can tell from `Ok`. A `Result`
-    /// keeps `Ok` in the error's own tag, so after an opaque call `?` seems able to resume a loop,
-    /// which then is not vectorised.
+    /// The error that `make` returns, in a form that lets a loop with `?` in it be vectorised.
+    ///
+    /// A `Result` encodes `Ok` as a spare value of the error's tag. If a function that is not
+    /// inlined returns the whole error, the optimiser must assume that the tag could mean `Ok` and
+    /// the loop could go on. Here the tag is written inline, so the optimiser sees the loop end.
     #[inline(always)]
     pub(crate) fn leaving_loop(make: impl FnOnce() -> Self) -> Self {
         #[cold]
@@ -177,7 +206,7 @@ impl Error {
 
 impl Described {
     fn new(kind: ErrorKind, message: String) -> Self {
-        Self { kind, message, status_code: None, refusal: None }
+        Self { kind, message, status_code: None, refusal: None, source: None }
     }
 
     fn into_error(self) -> Error {
@@ -200,7 +229,11 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.described()?.source.as_ref()?.0)
+    }
+}
 
 impl From<Error> for std::io::Error {
     fn from(error: Error) -> Self {

@@ -3,19 +3,19 @@
 //! The child has only the forking thread, so a lock that another thread held would stay locked for
 //! good. Every process-wide lock is therefore taken just before a fork and dropped just after.
 
-#![allow(unsafe_code)]
-
 use std::cell::RefCell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Condvar, Mutex, MutexGuard};
 
 use crate::base::sync::{lock, unpoisoned};
+use crate::base::threads::{find_flag, on_fork};
 
 /// Drops the locks that [`Freeze::freeze`] took. Its argument says whether this is the child.
 pub(crate) type Thaw = Box<dyn FnOnce(bool)>;
 
-/// Process-wide state. No code holds the locks of two such states at once.
+/// Process-wide state whose locks are taken around a fork. No other code holds the locks of two such
+/// states at once, so the order in which they are taken does not matter.
 pub(crate) trait Freeze: Sync {
     fn freeze(&'static self) -> Thaw;
 }
@@ -26,7 +26,7 @@ thread_local! {
     static FROZEN: RefCell<Vec<Thaw>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Enrols one state for freezing, before its lock is first taken.
+/// Adds one state to those that a fork freezes. Use it before the state's lock is first taken.
 pub(crate) struct Enrolment(AtomicBool);
 
 impl Enrolment {
@@ -43,15 +43,15 @@ impl Enrolment {
 
     #[cold]
     fn enrol(&self, state: &'static dyn Freeze) {
-        // The handlers come before any lock, or a fork could copy it locked. Threads that race
-        // here each add them, which is harmless, as a second call of one does nothing.
+        // The handlers are added before any lock is taken, or a fork could copy that lock while it
+        // is held. Threads that race here each add the handlers. That is harmless, since a handler
+        // does nothing when it is called twice for one fork.
         static HAS_HANDLERS: AtomicBool = AtomicBool::new(false);
         if !HAS_HANDLERS.load(Acquire) {
-            // SAFETY: the handlers are plain functions that take only this crate's own locks.
-            unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+            on_fork(before, in_parent, in_child);
             HAS_HANDLERS.store(true, Release);
             // This is the first use of the runtime, and none of its locks is held.
-            super::threads::find_flag();
+            find_flag();
         }
         let mut protected = lock!(PROTECTED);
         if !self.0.swap(true, Relaxed) {
@@ -121,7 +121,7 @@ impl<T: Send> Global<T> {
         guard: MutexGuard<'static, T>,
     ) -> MutexGuard<'static, T> {
         if cfg!(tsan) {
-            // As in `lock!`.
+            // ThreadSanitizer cannot see the synchronisation inside `Condvar::wait`.
             drop(guard);
             std::thread::sleep(std::time::Duration::from_micros(50));
             return self.lock();

@@ -58,7 +58,7 @@ pub enum LimitSource {
     Program(&'static std::panic::Location<'static>),
     /// This environment variable.
     Environment(&'static str),
-    /// The process's cgroup, or one of its ancestors.
+    /// The process's cgroup, or one of its ancestors. On Windows, the process's job object.
     Cgroup,
     /// The machine's RAM.
     Ram,
@@ -71,6 +71,7 @@ impl fmt::Display for LimitSource {
         match self {
             Self::Program(place) => write!(f, "the program at {}:{}", place.file(), place.line()),
             Self::Environment(variable) => f.write_str(variable),
+            Self::Cgroup if cfg!(windows) => f.write_str("the job object"),
             Self::Cgroup => f.write_str("the cgroup"),
             Self::Ram => f.write_str("the machine's RAM"),
             Self::AddressSpace => f.write_str("the address space"),

@@ -33,9 +33,7 @@ impl Alarm {
         let mut alarms = ALARMS.lock();
         if !alarms.has_thread {
             std::thread::Builder::new().name("natptr-timer".into()).spawn(ring).map_err(
-                |cause| {
-                    Error::new(ErrorKind::Os, format!("cannot start the timer thread: {cause}"))
-                },
+                |cause| Error::caused(ErrorKind::Os, "cannot start the timer thread", cause),
             )?;
             alarms.has_thread = true;
         }

@@ -110,7 +110,7 @@ impl OpenChunks {
                 // The only open chunk stays, or a count near a boundary would thrash.
                 CELLS_PER_CHUNK if !is_alone => {
                     self.unlink(chunk);
-                    heap::free(NonNull::new_unchecked(chunk.cast()));
+                    heap::free_aligned(NonNull::new_unchecked(chunk.cast()), CHUNK_BYTES);
                 }
                 _ => {}
             }

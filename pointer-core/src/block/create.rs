@@ -5,7 +5,7 @@
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use super::deallocator::{Disposer, Route, free_contained};
+use super::deallocator::{Disposer, NativeDeallocator, Route, free_contained};
 use super::state::State;
 use super::{Block, Extra, Header, Owned, cells, spare};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -39,6 +39,14 @@ impl Block {
     pub(crate) fn zeroed(receipt: Receipt, len: usize, align: usize) -> Result<Self> {
         let charge =
             Reservation::from_parts(receipt, Self::cost(len as u64, receipt.has_overhead()));
+        if let Some(free) = heap::special_free(align) {
+            let base = heap::allocate_zeroed(len, align)?;
+            // SAFETY: the payload is new and zeroed, and `free` is the function that frees it.
+            return unsafe {
+                let disposer = NativeDeallocator::new(free, base.as_ptr().cast());
+                Self::foreign(base, len, true, Some(charge), Some(Box::new(disposer)))
+            };
+        }
         if len > spare::MAX_INLINE_BYTES || align > heap::ALIGN {
             return Self::on_heap(len, align, State::HEAP, Some(charge));
         }

@@ -58,7 +58,7 @@ impl Slot {
 
     /// Gives this thread a slot, unless it has had one or none is left. The caller holds no latch.
     pub(super) fn take() {
-        extern "C" fn at_exit(_: *mut libc::c_void) {
+        extern "C" fn at_exit(_: *mut std::ffi::c_void) {
             if OWN.with(Cell::take).is_some() {
                 OWN_ID.with(Cell::get).into_iter().for_each(|id| SLOTS.give_back(id));
             }

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicPtr, Ordering::Acquire, Ordering::Release};
 
-use libloading::os::unix::{self, RTLD_GLOBAL, RTLD_LOCAL, RTLD_NOW};
 use once_cell::sync::OnceCell;
 
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::os::loader;
 
 /// A shared library that is loaded by the first call into it, and never unloaded.
 ///
@@ -26,12 +26,14 @@ pub struct Library {
     variable: Option<&'static str>,
     prerequisite: Option<&'static Library>,
     accept: fn(&Library) -> Result<()>,
+    /// Why no file may be tried on this platform.
+    unavailable: Option<&'static str>,
     loaded: OnceCell<Loaded>,
 }
 
 struct Loaded {
     path: PathBuf,
-    library: std::mem::ManuallyDrop<unix::Library>,
+    library: std::mem::ManuallyDrop<libloading::Library>,
 }
 
 impl Library {
@@ -49,6 +51,7 @@ impl Library {
             variable: None,
             prerequisite: None,
             accept: |_| Ok(()),
+            unavailable: None,
             loaded: OnceCell::new(),
         }
     }
@@ -91,6 +94,14 @@ impl Library {
         self
     }
 
+    /// Makes every load fail with `reason`. For natptr's own crates.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn unavailable(mut self, reason: &'static str) -> Self {
+        self.unavailable = Some(reason);
+        self
+    }
+
     /// Loads the library unless that has happened, and returns the name or path that worked.
     ///
     /// # Errors
@@ -105,10 +116,8 @@ impl Library {
     pub fn load_global(&self) -> Result<&Path> {
         let path = self.load()?;
         // SAFETY: the file is loaded already, so no initialiser runs.
-        let again = unsafe { unix::Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL) };
-        again
-            .map(std::mem::forget)
-            .map_err(|cause| Error::new(ErrorKind::LibraryNotFound, cause.to_string()))?;
+        let again = unsafe { loader::open(path, true) };
+        again.map(std::mem::forget).map_err(not_loaded)?;
         Ok(path)
     }
 
@@ -174,33 +183,46 @@ impl Library {
     }
 
     fn open_first(&self, paths: impl Iterator<Item = PathBuf>) -> Result<Loaded> {
+        if let Some(reason) = self.unavailable {
+            let message = format!("cannot load {}: {reason}", self.name);
+            return Err(Error::new(ErrorKind::LibraryNotFound, message));
+        }
         self.prerequisite.map(Library::load).transpose()?;
-        let mut failures = Vec::new();
+        let (mut failures, mut first_cause) = (Vec::new(), None);
         for path in paths.filter(|path| !path.as_os_str().is_empty()) {
             match self.open(&path) {
                 Ok(loaded) => return Ok(loaded),
                 Err(cause) => {
-                    let path = path.display().to_string();
-                    let cause = cause.strip_prefix(&format!("{path}: ")).unwrap_or(&cause);
-                    failures.push(format!("{path} ({cause})"));
+                    let (path, text) = (path.display().to_string(), cause.to_string());
+                    let text = text.strip_prefix(&format!("{path}: ")).unwrap_or(&text);
+                    failures.push(format!("{path} ({text})"));
+                    first_cause.get_or_insert(cause);
                 }
             }
         }
         let hint =
             self.variable.map_or_else(String::new, |name| format!("; {name} can give its path"));
         let message = format!("cannot load {}: tried {}{hint}", self.name, failures.join(", "));
-        Err(Error::new(ErrorKind::LibraryNotFound, message))
+        let error = Error::new(ErrorKind::LibraryNotFound, message);
+        Err(first_cause.into_iter().fold(error, Error::with_source))
     }
 
-    fn open(&self, path: &Path) -> Result<Loaded, String> {
+    fn open(&self, path: &Path) -> Result<Loaded> {
         // SAFETY: promised to `new` or to `load_from`.
-        let library = unsafe { unix::Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
-        let library = std::mem::ManuallyDrop::new(library.map_err(|cause| cause.to_string())?);
+        let library = unsafe { loader::open(path, false) };
+        let library = std::mem::ManuallyDrop::new(library.map_err(not_loaded)?);
         let loaded = OnceCell::with_value(Loaded { path: path.to_owned(), library });
         let candidate = Self { loaded, ..*self };
-        (self.accept)(&candidate).map_err(|cause| cause.to_string())?;
-        candidate.loaded.into_inner().ok_or_else(String::new)
+        (self.accept)(&candidate)?;
+        candidate.loaded.into_inner().ok_or_else(|| Error::invalid("the library was not loaded"))
     }
+}
+
+fn not_loaded(cause: libloading::Error) -> Error {
+    // On Windows the loader's own message only names the call, and the reason is in its source.
+    let reason =
+        std::error::Error::source(&cause).map_or_else(|| cause.to_string(), ToString::to_string);
+    Error::new(ErrorKind::LibraryNotFound, reason).with_source(cause)
 }
 
 impl fmt::Debug for Library {

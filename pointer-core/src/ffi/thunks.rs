@@ -3,8 +3,11 @@
 //! The first closures of a signature get *trampolines*, which are compiled in. Later ones get
 //! *thunks*: a few instructions, made at run time, that put the closure's token in a spare register.
 //!
+//! A thunk jumps to the stub at the start of its page. The stub jumps to `note_token`, which stores
+//! the token in a thread-local and goes on to the signature's function with the arguments unchanged.
+//!
 //! ```text
-//! thunk ──▶ its page's stub ──▶ note_token, which keeps the arguments ──▶ the signature's function
+//! thunk ──▶ stub ──▶ note_token ──▶ the signature's function ──▶ the closure with that token
 //! ```
 
 #![allow(unsafe_code)]
@@ -73,7 +76,7 @@ pub(super) fn take(
     if unused.is_empty() {
         *unused = new_thunks(function, fallback_number).map_err(|cause| {
             let advice = "use with_user_data, which needs none";
-            Error::new(ErrorKind::Unsupported, format!("after {TRAMPOLINES} callbacks of one signature, each needs executable memory ({cause}); {advice}"))
+            Error::new(ErrorKind::Unsupported, format!("after {TRAMPOLINES} callbacks of one signature, each needs executable memory ({cause}); {advice}")).with_source(cause)
         })?;
     }
     let (token, address) = unused.pop().unwrap_or_default();
@@ -95,11 +98,6 @@ fn new_thunks(
     Ok(thunks.map(|(token, offset)| (token, start + offset)).collect())
 }
 
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-extern "C" fn set_token(token: usize) {
-    TOKEN.set(token);
-}
-
 /// The token travels in `r11`, and the signature's function in `r10`.
 #[cfg(target_arch = "x86_64")]
 mod machine {
@@ -116,16 +114,22 @@ mod machine {
             .concat())
     }
 
-    // SAFETY: it restores every register that can carry an argument, and leaves the stack as it was.
+    /// Has one calling convention on all platforms, so that one piece of assembly can call it.
+    extern "sysv64" fn set_token(token: usize) {
+        super::TOKEN.set(token);
+    }
+
+    // SAFETY: the code restores each register that carries an argument or that a callee must keep,
+    // under System V's convention and under Windows', and leaves the stack as it was.
     #[unsafe(naked)]
     unsafe extern "C" fn note_token() {
         std::arch::naked_asm!(
-            "push rdi; push rsi; push rdx; push rcx; push r8; push r9; push r10; sub rsp, 128",
-            ".irp n,0,1,2,3,4,5,6,7", "movups [rsp + 16 * \\n], xmm\\n", ".endr",
+            "push rdi; push rsi; push rdx; push rcx; push r8; push r9; push r10; sub rsp, 256",
+            ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "movups [rsp + 16 * \\n], xmm\\n", ".endr",
             "mov rdi, r11; call {set_token}",
-            ".irp n,0,1,2,3,4,5,6,7", "movups xmm\\n, [rsp + 16 * \\n]", ".endr",
-            "add rsp, 128; pop r10; pop r9; pop r8; pop rcx; pop rdx; pop rsi; pop rdi; jmp r10",
-            set_token = sym super::set_token,
+            ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "movups xmm\\n, [rsp + 16 * \\n]", ".endr",
+            "add rsp, 256; pop r10; pop r9; pop r8; pop rcx; pop rdx; pop rsi; pop rdi; jmp r10",
+            set_token = sym set_token,
         )
     }
 }
@@ -152,7 +156,11 @@ mod machine {
         Ok([code.concat(), addresses.concat()].concat())
     }
 
-    // SAFETY: it restores every register that can carry an argument, and leaves the stack as it was.
+    extern "C" fn set_token(token: usize) {
+        super::TOKEN.set(token);
+    }
+
+    // SAFETY: the code restores every register that can carry an argument, and leaves the stack as it was.
     #[unsafe(naked)]
     unsafe extern "C" fn note_token() {
         std::arch::naked_asm!(
@@ -165,7 +173,7 @@ mod machine {
             "ldp x8, x16, [sp, 80]",
             "ldp q0, q1, [sp, 96]", "ldp q2, q3, [sp, 128]", "ldp q4, q5, [sp, 160]", "ldp q6, q7, [sp, 192]",
             "ldp x29, x30, [sp], 224", "br x16",
-            set_token = sym super::set_token,
+            set_token = sym set_token,
         )
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -25,7 +24,7 @@ impl Archive {
             let archive = Self { folder: std::path::absolute(&folder)? };
             fs::remove_file(archive.write_draft("")?).map(|()| archive)
         };
-        try_out().map_err(|cause| failure(&folder, &cause))
+        try_out().map_err(|cause| failure(&folder, cause))
     }
 
     pub(super) fn save(&self, next_offender: Option<String>) -> Result<()> {
@@ -36,15 +35,18 @@ impl Archive {
             let draft = self.write_draft(&json)?;
             fs::rename(&draft, draft.with_extension("json"))
         };
-        save().map_err(|cause| failure(&self.folder, &cause))
+        save().map_err(|cause| failure(&self.folder, cause))
     }
 
     fn write_draft(&self, text: &str) -> io::Result<PathBuf> {
         let name =
             format!("natptr-{}-{}.draft", unix_millis(SystemTime::now()), std::process::id());
         let path = self.folder.join(name);
-        // A report names tenants, so it is for this user alone.
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
+        let mut options = OpenOptions::new();
+        // A report names tenants, so it is for this user alone. On Windows the folder decides that.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let mut file = options.write(true).create_new(true).open(&path)?;
         file.write_all(text.as_bytes()).inspect_err(|_| _ = fs::remove_file(&path))?;
         Ok(path)
     }
@@ -68,6 +70,6 @@ fn saved_at(path: &Path) -> Option<u64> {
     process.parse::<u32>().ok().and(time.parse().ok())
 }
 
-fn failure(folder: &Path, cause: &io::Error) -> Error {
-    Error::new(ErrorKind::Os, format!("cannot save a report in {folder:?}: {cause}"))
+fn failure(folder: &Path, cause: io::Error) -> Error {
+    Error::caused(ErrorKind::Os, format_args!("cannot save a report in {folder:?}"), cause)
 }

@@ -60,9 +60,8 @@ impl Governor {
         let run =
             move || while stopped.recv_timeout(watch.look()) == Err(RecvTimeoutError::Timeout) {};
         let thread = std::thread::Builder::new().name("natptr-governor".into()).spawn(run);
-        let thread = thread.map_err(|cause| {
-            Error::new(ErrorKind::Os, format!("cannot start the governor: {cause}"))
-        })?;
+        let thread = thread
+            .map_err(|cause| Error::caused(ErrorKind::Os, "cannot start the governor", cause))?;
         Ok(Self { running: Some((stop, thread)), process: std::process::id() })
     }
 }

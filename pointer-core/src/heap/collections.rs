@@ -51,7 +51,7 @@ unsafe impl Allocator for Budget {
         unsafe {
             let _refunded_after_the_free = read_trailer(block, layout);
             unwritten::forget(block, layout.size());
-            heap::free(block);
+            heap::free_aligned(block, layout.align());
         }
     }
 
@@ -118,7 +118,7 @@ impl Budget {
                 let admit = || physical::admit(self.node(), MemoryKind::Host, new_cost - old_cost);
                 let _admitted = (new_cost > old_cost).then(admit).transpose()?;
                 unwritten::forget(block, old.size());
-                heap::resize(block, old.size(), new.size() + TRAILER, new.align())
+                heap::resize(block, old, new.size() + TRAILER, new.align())
                     .inspect(|&resized| show_to_readings(resized, old.size(), new.size()))
                     .inspect_err(|_| unwritten::add(block, old.size()))
             };

@@ -68,4 +68,5 @@ where
 
 fn unsuitable(cause: ShapeError) -> Error {
     Error::new(ErrorKind::Unsupported, format!("ndarray cannot view this index: {cause}"))
+        .with_source(cause)
 }

@@ -1,12 +1,11 @@
 //! A memory fence in two unequal halves. The light half costs nothing, because the heavy half has
 //! the kernel run a full fence on every core that is running a thread of this process.
 
-#![allow(unsafe_code)]
-
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, compiler_fence, fence};
 use std::time::Duration;
 
+use super::backend::fences;
 use crate::base::threads::is_single_threaded;
 
 const UNASKED: u8 = 0;
@@ -14,18 +13,13 @@ const ALLOWED: u8 = 1;
 const NOT_ALLOWED: u8 = 2;
 static PERMISSION: AtomicU8 = AtomicU8::new(UNASKED);
 
-fn membarrier(command: libc::c_int) -> bool {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
-}
-
 /// Whether [`heavy`] works here. In a process with threads, the first call takes milliseconds,
 /// and other callers are told no until it is over.
 pub(crate) fn is_allowed() -> bool {
     if !cfg!(loom)
         && PERMISSION.load(Relaxed) == UNASKED
         && PERMISSION.compare_exchange(UNASKED, NOT_ALLOWED, Relaxed, Relaxed).is_ok()
-        && membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
+        && fences::prepare()
     {
         PERMISSION.store(ALLOWED, Release);
     }
@@ -40,12 +34,14 @@ pub(crate) fn light() {
     compiler_fence(SeqCst);
 }
 
+/// Acts as a `SeqCst` fence on every thread of the process. It takes microseconds.
 pub(crate) fn heavy() {
     #[cfg(loom)]
     loom::sync::atomic::fence(SeqCst);
-    if !cfg!(loom) && !is_single_threaded() && !membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) {
-        // A sandbox has closed since the first call. Nobody relies on the light half from now on.
-        // For those who did, this is far longer than any processor holds a store back.
+    if !cfg!(loom) && !is_single_threaded() && !fences::on_all_cores() {
+        // A sandbox has forbidden the system call since `is_allowed` tried it. No thread relies on
+        // the light half from now on. Some may have until now, so sleep for far longer than any
+        // processor delays a store.
         PERMISSION.store(NOT_ALLOWED, Relaxed);
         fence(SeqCst);
         std::thread::sleep(Duration::from_millis(20));

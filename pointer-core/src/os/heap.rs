@@ -1,12 +1,16 @@
 //! The C allocator. Payloads come from it so that C code may treat them as its own.
 //!
-//! A payload is charged as a pointer, so its calls are [own calls](own_call), which a charged
-//! `malloc` lets pass. Only the functions that end in `_for_c` use `malloc` as a C library does.
+//! A payload is charged to a budget already. Its calls are therefore marked as [own calls](own_call),
+//! which `charge_malloc!` does not charge again. Only the functions that end in `_for_c` use
+//! `malloc` as a C library does.
 
 #![allow(unsafe_code)]
 
+use std::ffi::c_void;
 use std::ptr::NonNull;
 
+use super::backend::aligned;
+pub(crate) use super::backend::allocators::heap_figures as figures;
 use super::own_call::own_call;
 use crate::base::error::{Error, Result};
 
@@ -14,7 +18,7 @@ use crate::base::error::{Error, Result};
 pub(crate) const ALIGN: usize = 16;
 
 #[inline]
-fn checked(block: *mut libc::c_void, bytes: usize) -> Result<NonNull<u8>> {
+fn checked(block: *mut c_void, bytes: usize) -> Result<NonNull<u8>> {
     NonNull::new(block.cast()).ok_or_else(|| Error::allocator(bytes))
 }
 
@@ -23,14 +27,12 @@ fn checked(block: *mut libc::c_void, bytes: usize) -> Result<NonNull<u8>> {
 pub(crate) fn allocate(bytes: usize, align: usize) -> Result<NonNull<u8>> {
     // Some allocators align smaller requests less, or answer 0 with null.
     let size = bytes.max(ALIGN);
-    let mut block = std::ptr::null_mut();
-    if align <= ALIGN {
+    let block = if align <= ALIGN {
         // SAFETY: `malloc` accepts any size.
-        block = own_call(|| unsafe { libc::malloc(size) });
+        own_call(|| unsafe { libc::malloc(size) })
     } else {
-        // SAFETY: `block` is a valid place for the result. On failure it stays null.
-        own_call(|| unsafe { libc::posix_memalign(&mut block, align, size) });
-    }
+        own_call(|| aligned::allocate(size, align))
+    };
     checked(block, bytes)
 }
 
@@ -47,26 +49,27 @@ pub(crate) fn allocate_zeroed(bytes: usize, align: usize) -> Result<NonNull<u8>>
     Ok(block)
 }
 
-/// Resizes a block to `new` bytes, and keeps its first `kept` bytes as far as they fit. On failure
-/// the old block stays as it was.
+/// Resizes a block to `new` bytes aligned to `align`, and keeps its first `old.size()` bytes as far
+/// as they fit. On failure the old block stays as it was.
 ///
 /// # Safety
-/// `block` came from [`allocate`], holds `kept` bytes, and is not used again if this succeeds.
+/// `block` came from [`allocate`] with the alignment of `old`, holds at least its size, and is not
+/// used again if this succeeds.
 #[cfg(feature = "allocator-api2")]
 pub(crate) unsafe fn resize(
     block: NonNull<u8>,
-    kept: usize,
+    old: std::alloc::Layout,
     new: usize,
     align: usize,
 ) -> Result<NonNull<u8>> {
     // SAFETY: the caller's promise. A new block cannot overlap the old one.
     unsafe {
-        if align <= ALIGN {
+        if align <= ALIGN && special_free(old.align()).is_none() {
             return checked(own_call(|| libc::realloc(block.as_ptr().cast(), new.max(ALIGN))), new);
         }
         let resized = allocate(new, align)?;
-        resized.copy_from_nonoverlapping(block, kept.min(new));
-        free(block);
+        resized.copy_from_nonoverlapping(block, old.size().min(new));
+        free_aligned(block, old.align());
         Ok(resized)
     }
 }
@@ -95,11 +98,30 @@ pub(crate) unsafe fn resize_for_c(
     Ok(block)
 }
 
+/// The function that frees a block of this alignment, where `free` cannot. Windows has one.
+#[inline]
+pub(crate) fn special_free(align: usize) -> Option<unsafe extern "C" fn(*mut c_void)> {
+    aligned::SPECIAL_FREE.filter(|_| align > ALIGN)
+}
+
 /// # Safety
-/// `block` came from this module and is not used again.
+/// `block` came from this module with the alignment `align`, and is not used again.
+#[inline]
+pub(crate) unsafe fn free_aligned(block: NonNull<u8>, align: usize) {
+    // SAFETY: the caller gives the block up, and its alignment selects the function that frees it.
+    unsafe {
+        match special_free(align) {
+            Some(special_free) => special_free(block.as_ptr().cast()),
+            None => free(block),
+        }
+    }
+}
+
+/// # Safety
+/// `block` came from this module, needs no [`special_free`], and is not used again.
 #[inline]
 pub(crate) unsafe fn free(block: NonNull<u8>) {
-    // SAFETY: the caller's promise.
+    // SAFETY: both functions ask the same of their caller.
     own_call(|| unsafe { free_for_c(block) });
 }
 
@@ -107,12 +129,13 @@ pub(crate) unsafe fn free(block: NonNull<u8>) {
 /// As for [`free`].
 #[inline]
 pub(crate) unsafe fn free_for_c(block: NonNull<u8>) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller gives up a live block of `malloc`.
     unsafe { libc::free(block.as_ptr().cast()) }
 }
 
 /// What glibc's allocator takes for a block of `bytes`: a word of header, rounded up to 16 bytes
-/// and to at least 32, or to whole pages for a block that is large enough to be mapped alone.
+/// and to at least 32, or to whole pages for a block that is large enough to be mapped alone. For
+/// other allocators this is an estimate.
 #[inline(always)]
 pub(crate) fn footprint(bytes: u64) -> u64 {
     const MAPPED_ALONE: u64 = 128 << 10;
@@ -120,32 +143,4 @@ pub(crate) fn footprint(bytes: u64) -> u64 {
         ..MAPPED_ALONE => ((bytes + 8 + 15) & !15).max(32),
         _ => bytes.saturating_add(16 + 4095) & !4095,
     }
-}
-
-/// What the C allocator has taken from the system, in all its arenas.
-#[derive(Clone, Copy)]
-pub(crate) struct HeapFigures {
-    pub(crate) used: u64,
-    pub(crate) free: u64,
-    /// The part of `used` that lies outside the arenas.
-    pub(crate) mapped_alone: u64,
-}
-
-/// `None` unless the allocator is that of glibc 2.33 or later.
-pub(crate) fn figures() -> Option<HeapFigures> {
-    #[cfg(all(target_env = "gnu", not(miri)))]
-    {
-        type Mallinfo2 = unsafe extern "C" fn() -> libc::mallinfo2;
-        // Looked up by name, so that a binary still starts on an older glibc.
-        // SAFETY: the name is a C string, and glibc's function of that name has this signature.
-        let info = unsafe {
-            let address = libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr());
-            std::mem::transmute::<*mut libc::c_void, Option<Mallinfo2>>(address)?()
-        };
-        let (used, free) = ((info.uordblks + info.hblkhd) as u64, info.fordblks as u64);
-        // Where another allocator replaces `malloc`, glibc's own has never been used.
-        (used > 0).then_some(HeapFigures { used, free, mapped_alone: info.hblkhd as u64 })
-    }
-    #[cfg(not(all(target_env = "gnu", not(miri))))]
-    None
 }

@@ -1,22 +1,43 @@
-//! Every system call of the runtime, and the parsers for what Linux answers.
+//! What the runtime asks of the operating system.
+//!
+//! The files in this folder are the same on every platform. They build on one *backend*: `linux`,
+//! `macos` or `windows`. Each backend's `mod.rs` offers the same names, and `posix` has the parts
+//! that Linux and macOS share. docs/platforms.md says what differs for a user.
 
 pub(crate) mod barrier;
-pub(crate) mod cgroup;
-pub(crate) mod clock;
-pub(crate) mod code;
-pub(crate) mod futex;
+pub(crate) mod figures;
 pub(crate) mod heap;
 mod jemalloc;
-#[cfg(feature = "stacks")]
-pub(crate) mod modules;
 pub(crate) mod own_call;
-mod own_file;
 pub(crate) mod pages;
 pub(crate) mod process;
 pub(crate) mod racy;
-pub(crate) mod retained;
 pub(crate) mod stack;
-mod statm;
-mod symbol;
 pub(crate) mod trim;
 pub(crate) mod written;
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(all(feature = "stacks", not(target_os = "linux")))]
+pub(crate) mod no_modules;
+#[cfg(not(target_os = "linux"))]
+pub(crate) mod parking;
+#[cfg(unix)]
+mod posix;
+#[cfg(windows)]
+mod windows;
+
+#[cfg(target_os = "linux")]
+use self::linux as backend;
+#[cfg(target_os = "macos")]
+use self::macos as backend;
+#[cfg(windows)]
+use self::windows as backend;
+
+#[cfg(feature = "stacks")]
+pub(crate) use self::backend::modules;
+pub(crate) use self::backend::{c_runtime, clock, code, futex, group, loader};
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+pub(crate) use self::posix::mapping::page_size;

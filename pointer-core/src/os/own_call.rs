@@ -16,8 +16,8 @@ thread_local! {
 /// An inner `own_call` ends the mark, since saving it would slow down every allocation.
 #[inline(always)]
 pub(crate) fn own_call<R>(call: impl FnOnce() -> R) -> R {
-    // The compiler believes that `malloc` reads no variable of the program. The volatile stores and
-    // the fences keep it from dropping the mark, or from moving the call out from under it.
+    // The compiler believes that `malloc` reads no variable of the program. Without the volatile
+    // stores and the fences, it could leave the mark out, or move the call to where it is not set.
     let mark = IS_OWN_CALL.with(Cell::as_ptr);
     // SAFETY: the cell is this thread's, has no destructor, and nothing holds a reference into it.
     let set = |is_own| unsafe { mark.write_volatile(is_own) };
@@ -29,7 +29,7 @@ pub(crate) fn own_call<R>(call: impl FnOnce() -> R) -> R {
     result
 }
 
-#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 #[inline(always)]
 pub(crate) fn is_own_call() -> bool {
     IS_OWN_CALL.with(Cell::get)

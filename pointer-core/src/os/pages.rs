@@ -6,6 +6,8 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
+use super::backend::mapping;
+
 /// A type that can start as zeros and be shared between threads.
 ///
 /// # Safety
@@ -14,7 +16,7 @@ pub(crate) unsafe trait StartsAsZeros: Sync + 'static {}
 
 // SAFETY: an atomic integer can be 0.
 unsafe impl StartsAsZeros for AtomicU32 {}
-// SAFETY: as above.
+// SAFETY: an atomic integer can be 0.
 unsafe impl StartsAsZeros for AtomicUsize {}
 // SAFETY: an array is its elements.
 unsafe impl<T: StartsAsZeros, const N: usize> StartsAsZeros for [T; N] {}
@@ -41,19 +43,11 @@ impl<T: StartsAsZeros> Mapped<T> {
 
     #[cold]
     fn map(&self) -> Option<&'static T> {
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: a new anonymous mapping is zeroed, and overlaps nothing. A thread that loses the
-        // race unmaps pages that nobody else has seen.
-        unsafe {
-            let pages = libc::mmap(null_mut(), size_of::<T>(), access, flags, -1, 0);
-            if pages != libc::MAP_FAILED {
-                // One huge page would make a few entries cost megabytes.
-                libc::madvise(pages, size_of::<T>(), libc::MADV_NOHUGEPAGE);
-                if self.0.compare_exchange(null_mut(), pages.cast(), AcqRel, Acquire).is_err() {
-                    libc::munmap(pages, size_of::<T>());
-                }
-            }
+        if let Some(pages) = mapping::map_table(size_of::<T>())
+            && self.0.compare_exchange(null_mut(), pages.as_ptr().cast(), AcqRel, Acquire).is_err()
+        {
+            // SAFETY: another thread stored its table first, so no thread has seen these pages.
+            unsafe { mapping::unmap(pages, size_of::<T>()) };
         }
         self.get()
     }

@@ -18,7 +18,8 @@ pub(crate) fn return_addresses(addresses: &mut [usize; MAX_FRAMES]) -> &[usize] 
     let mut found = 0;
     // The locking form would make allocations wait while a snapshot loads symbols.
     #[cfg(feature = "stacks")]
-    // SAFETY: on Linux this is `_Unwind_Backtrace`, which any number of threads may call at once.
+    // SAFETY: this is `_Unwind_Backtrace`, or `RtlVirtualUnwind` on 64-bit Windows. Any number of
+    // threads may call those at once.
     unsafe {
         backtrace::trace_unsynchronized(|frame| {
             addresses[found] = frame.ip().addr();

@@ -242,8 +242,9 @@ impl Document {
     fn from_text(text: &str) -> Result<Self> {
         fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
             // Windows tools save a byte order mark.
-            serde_json::from_str(text.trim_start_matches('\u{feff}'))
-                .map_err(|cause| Error::invalid(format!("this is not a natptr snapshot: {cause}")))
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| {
+                Error::invalid(format!("this is not a natptr snapshot: {cause}")).with_source(cause)
+            })
         }
 
         // The heading is read alone, since another version may differ in everything else.

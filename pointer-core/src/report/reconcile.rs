@@ -14,10 +14,9 @@ use crate::budget::admission::physical::room::gauge_now;
 use crate::budget::admission::physical::{blame, unwritten};
 use crate::budget::meter::is_metered;
 use crate::budget::{Budget, Usage};
-use crate::os::cgroup::Cgroup;
+use crate::os::group::MemoryGroup;
 use crate::os::heap;
-use crate::os::process::physical_bytes;
-use crate::os::retained::retained_bytes;
+use crate::os::process::{physical_bytes, retained_bytes};
 
 /// A [`Snapshot`] of the process, beside what the kernel, the allocators and the devices measure.
 ///
@@ -75,7 +74,7 @@ pub(super) struct Measured {
 impl Measured {
     /// `root` is the root's host usage.
     pub(super) fn take(root: &Usage) -> Self {
-        let (allocator, cgroup) = (heap::figures(), Cgroup::find(Path::new("/")));
+        let (allocator, cgroup) = (heap::figures(), MemoryGroup::find(Path::new("/")));
         let (unwritten, physical_bytes) = (unwritten::recount(), physical_bytes().ok());
         let gauge = gauge_now().filter(|_| physical_bytes.is_some());
         Self {
@@ -85,9 +84,9 @@ impl Measured {
             c_heap_charged: Some(is_metered(Heap::C)),
             allocator_used_bytes: allocator.map(|figures| figures.used),
             allocator_free_bytes: allocator.map(|figures| figures.free),
-            cgroup_used_bytes: cgroup.as_ref().and_then(Cgroup::used),
-            cgroup_page_cache_bytes: cgroup.as_ref().and_then(Cgroup::page_cache),
-            cgroup_limit_bytes: cgroup.as_ref().and_then(Cgroup::limit),
+            cgroup_used_bytes: cgroup.as_ref().and_then(MemoryGroup::used),
+            cgroup_page_cache_bytes: cgroup.as_ref().and_then(MemoryGroup::page_cache),
+            cgroup_limit_bytes: cgroup.as_ref().and_then(MemoryGroup::limit),
             allocator_retained_bytes: retained_bytes(allocator, unwritten),
             unwritten_bytes: Some(unwritten),
             counted_bytes: gauge.map(|gauge| gauge.used),

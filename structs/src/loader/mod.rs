@@ -21,7 +21,13 @@ pub(crate) const fn nvidia(
 ) -> Library {
     // SAFETY: NVIDIA's libraries are sound to load. Whoever sets up the process vouches for what is
     // installed under their names, as with any shared library.
-    unsafe { Library::new(name, files) }.path_variable(variable)
+    let library = unsafe { Library::new(name, files) }.path_variable(variable);
+    // On Windows the headers give other types and layouts, so a DLL must not be loaded even by its path.
+    if cfg!(target_os = "linux") {
+        library
+    } else {
+        library.unavailable("natptr binds NVIDIA's libraries for Linux only")
+    }
 }
 
 /// A library of the toolkit, which has one file name for each major version.

@@ -101,6 +101,7 @@ pub fn compile(source: &str, device: &Device, options: &[&str]) -> Result<Image>
         let work = pointer_core::in_current_budget(|| compile_here(source, &options, makes_ptx));
         let no_thread = |cause| {
             Error::new(ErrorKind::OutOfMemory, format!("NVRTC's thread did not start: {cause}"))
+                .with_source(cause)
         };
         builder
             .spawn_scoped(threads, work)

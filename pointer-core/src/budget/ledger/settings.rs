@@ -8,7 +8,7 @@ use once_cell::race::OnceBox;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::refusal::{Limit, LimitSource};
 use crate::base::size::{parse_size, unquoted};
-use crate::os::cgroup::Cgroup;
+use crate::os::group::MemoryGroup;
 use crate::os::process::total_physical_bytes;
 
 pub(super) const MAX_BYTES: &str = "NATPTR_MAX_BYTES";
@@ -68,7 +68,7 @@ pub fn check_settings() -> Result<()> {
 }
 
 fn usable_below(root: &Path) -> Option<Limit> {
-    usable_memory(Cgroup::find(root).and_then(|cgroup| cgroup.limit()))
+    usable_memory(MemoryGroup::find(root).and_then(|cgroup| cgroup.limit()))
 }
 
 /// The memory that a process with this cgroup limit may really use.
@@ -125,7 +125,7 @@ fn parse_limit(name: &'static str, text: String, whole: u64) -> Result<LimitSett
     Err(Error::invalid(format!("{cause}; for no limit write \"none\"")))
 }
 
-#[cfg(all(test, not(loom), not(miri)))]
+#[cfg(all(test, target_os = "linux", not(loom), not(miri)))]
 mod tests {
     use std::path::PathBuf;
 
@@ -144,7 +144,7 @@ mod tests {
     }
 
     fn used_and_page_cache(name: &str) -> [Option<u64>; 2] {
-        let cgroup = Cgroup::find(&fixture(name)).unwrap();
+        let cgroup = MemoryGroup::find(&fixture(name)).unwrap();
         [cgroup.used(), cgroup.page_cache()]
     }
 
@@ -156,7 +156,7 @@ mod tests {
 
     #[test]
     fn without_a_cgroup_limit_the_default_is_the_ram() {
-        assert_eq!(Cgroup::find(&fixture("v1-unlimited")).unwrap().limit(), None);
+        assert_eq!(MemoryGroup::find(&fixture("v1-unlimited")).unwrap().limit(), None);
         for name in ["v1-unlimited", "no-such-folder"] {
             assert_eq!(default_limit(name), (total_physical_bytes().unwrap(), LimitSource::Ram));
         }

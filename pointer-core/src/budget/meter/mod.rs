@@ -217,7 +217,7 @@ impl Meter {
 
     /// Says whether a batch may stay open. The first call can come back into the meter.
     fn start_batching(&self) -> bool {
-        extern "C" fn at_exit(_: *mut libc::c_void) {
+        extern "C" fn at_exit(_: *mut std::ffi::c_void) {
             METER.with(|meter| {
                 meter.stage.set(Stage::Unbatched);
                 meter.post();

@@ -17,7 +17,7 @@ use crate::budget::meter;
 use crate::heap::blocks::{Place, TAG_BYTES, with_room_for_tag};
 use crate::heap::tag_map::LARGE;
 use crate::os::own_call::is_own_call;
-use crate::os::process::page_size;
+use crate::os::page_size;
 
 #[inline]
 pub unsafe fn malloc(size: usize) -> *mut u8 {

@@ -1,8 +1,8 @@
 //! The charged `malloc`, which the program itself defines, so that every library gets it.
 
-#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 pub mod functions;
-#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 mod next;
 
 use crate::base::refusal::Heap;
@@ -66,7 +66,7 @@ macro_rules! charge_malloc {
     };
 }
 
-#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __define_malloc {
@@ -81,7 +81,7 @@ macro_rules! __define_malloc {
     };
 }
 
-#[cfg(not(all(target_env = "gnu", not(target_feature = "crt-static"))))]
+#[cfg(not(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static"))))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __define_malloc {

@@ -8,6 +8,7 @@ use std::ffi::CStr;
 use super::{CodeUnit, before_zero};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::block::Extent;
+use crate::os::c_runtime::describe_errno;
 use crate::pointer::{BytePointer, Pointer};
 
 impl<T: CodeUnit> Pointer<T> {
@@ -77,8 +78,8 @@ impl BytePointer {
     #[track_caller]
     pub fn strerror(code: i32) -> Result<Self> {
         let mut message = [0u8; 256];
-        // SAFETY: C writes at most the given number of bytes. An unknown code gets a message too.
-        unsafe { libc::strerror_r(code, message.as_mut_ptr().cast(), message.len() - 1) };
+        // The last byte stays 0, so that a message that was cut short is terminated too.
+        describe_errno(code, &mut message[..255]);
         Self::from_c_str(CStr::from_bytes_until_nul(&message).unwrap_or_default())
     }
 }

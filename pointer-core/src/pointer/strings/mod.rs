@@ -139,7 +139,8 @@ impl BytePointer {
 
     /// A copy of the string that C would see at the position. The limit does not apply.
     pub fn to_c_string(&self) -> Result<CString> {
-        CString::new(self.terminated(usize::MAX)?).map_err(|nul| Error::invalid(nul.to_string()))
+        CString::new(self.terminated(usize::MAX)?)
+            .map_err(|nul| Error::invalid(nul.to_string()).with_source(nul))
     }
 }
 

@@ -9,13 +9,13 @@ use crate::budget::admission::bookings::follow_settings;
 use crate::budget::admission::guard::ledger;
 use crate::budget::ledger::settings::{settings, usable_memory};
 use crate::budget::meter::uncharged;
-use crate::os::cgroup::{Bound, Cgroup};
 use crate::os::clock::coarse_millis;
+use crate::os::group::{Bound, MemoryGroup};
 
 const LIMIT_LIFETIME_MILLIS: u64 = 500;
 
 struct Container {
-    cgroup: Option<Cgroup>,
+    cgroup: Option<MemoryGroup>,
     bounds: Vec<Bound>,
 }
 
@@ -84,10 +84,10 @@ impl Container {
     fn refresh(&mut self, root: &Path) {
         match self.cgroup.as_ref().map_or(Some(false), |cgroup| cgroup.is_current(root)) {
             Some(true) => {}
-            Some(false) => self.cgroup = Cgroup::find(root).or(self.cgroup.take()),
+            Some(false) => self.cgroup = MemoryGroup::find(root).or(self.cgroup.take()),
             None => return,
         }
-        if let Some(Ok(bounds)) = self.cgroup.as_ref().map(Cgroup::bounds) {
+        if let Some(Ok(bounds)) = self.cgroup.as_ref().map(MemoryGroup::bounds) {
             self.bounds = bounds;
         }
     }
@@ -105,7 +105,7 @@ impl Container {
     }
 }
 
-#[cfg(all(test, not(loom), not(miri)))]
+#[cfg(all(test, target_os = "linux", not(loom), not(miri)))]
 mod tests {
     use std::fs;
     use std::path::PathBuf;

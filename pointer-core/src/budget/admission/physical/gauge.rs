@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use super::{container, unwritten};
 use crate::base::error::Result;
 use crate::base::refusal::{Limit, LimitSource};
-use crate::os::process::{Resident, resident};
+use crate::os::figures::Resident;
+use crate::os::process::resident;
 
 /// The margin pays for page tables, for the code that has to stay in memory, and for what other
 /// threads allocate between two readings.

@@ -12,7 +12,7 @@ use crate::base::refusal::{Limit, MemoryKind, Refusal};
 use crate::budget::admission::pressure::reclaimed_bytes;
 use crate::budget::admission::shortage::{Denial, Shortage};
 use crate::budget::ledger::tree::Node;
-use crate::os::trim::{trim_glibc, trim_others};
+use crate::os::trim::{trim_c_heap, trim_others};
 
 /// What a caller wants of the physical limit.
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ impl Need {
         };
         let trimmed = (self.bytes <= before.limit.bytes).then(|| match after(trim_others()) {
             Ok(accepted) => Some(accepted),
-            Err(used) => paced_for_glibc().run(used, || after(trim_glibc())),
+            Err(used) => paced_for_glibc().run(used, || after(trim_c_heap())),
         });
         trimmed.flatten().ok_or_else(|| self.denial(fresh.gauge()))
     }

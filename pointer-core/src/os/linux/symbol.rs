@@ -32,4 +32,4 @@ macro_rules! optional_function {
         std::mem::transmute::<*mut std::ffi::c_void, Option<$type>>(address)
     }};
 }
-pub(super) use optional_function;
+pub(in crate::os) use optional_function;

@@ -4,11 +4,17 @@
 
 use std::time::Duration;
 
-/// Milliseconds since boot, in steps of one scheduler tick (1 to 10 ms). It is cheap enough to
-/// read on the allocation path.
+#[cfg(target_os = "linux")]
+const COARSE: libc::clockid_t = libc::CLOCK_MONOTONIC_COARSE;
+/// macOS reads this clock without a system call.
+#[cfg(target_os = "macos")]
+const COARSE: libc::clockid_t = libc::CLOCK_MONOTONIC_RAW;
+
+/// Milliseconds since boot, in steps of up to 10 ms. The clock is cheap enough to read
+/// on the allocation path.
 #[inline]
 pub(crate) fn coarse_millis() -> u64 {
-    let now = read(libc::CLOCK_MONOTONIC_COARSE);
+    let now = read(COARSE);
     now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
 }
 

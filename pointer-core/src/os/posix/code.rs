@@ -4,6 +4,11 @@
 
 use std::io::{Error, Result};
 
+#[cfg(target_os = "macos")]
+unsafe extern "C" {
+    fn sys_icache_invalidate(start: *mut std::ffi::c_void, len: usize);
+}
+
 /// Copies `code` to new pages, which are never writable and executable at once, and never freed.
 pub(crate) fn make_executable(code: &[u8]) -> Result<usize> {
     let (writable, flags) =
@@ -20,6 +25,9 @@ pub(crate) fn make_executable(code: &[u8]) -> Result<usize> {
             libc::munmap(start, code.len());
             return Err(error);
         }
+        // Linux does the like itself, when a page is first executed.
+        #[cfg(target_os = "macos")]
+        sys_icache_invalidate(start, code.len());
         Ok(start.expose_provenance())
     }
 }

@@ -1,0 +1,42 @@
+//! The calls about threads on Linux and macOS.
+
+use std::ffi::c_void;
+
+/// glibc's flag, or null. It is looked up by name, so that a binary starts without it too.
+pub(super) fn single_threaded_flag() -> *mut c_void {
+    // SAFETY: the name is a C string.
+    unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr()) }
+}
+
+/// Has the forking thread call these functions before each fork, and after it on either side.
+pub(crate) fn on_fork(
+    before: extern "C" fn(),
+    in_parent: extern "C" fn(),
+    in_child: extern "C" fn(),
+) {
+    // SAFETY: the handlers are safe functions.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+/// A key for thread-local values. `at_exit` runs at the end of each thread that has set one.
+pub(super) fn create_key(at_exit: extern "C" fn(*mut c_void)) -> Option<u64> {
+    let mut key = 0;
+    // SAFETY: `key` is a valid place for the result, and `at_exit` accepts any argument.
+    (unsafe { libc::pthread_key_create(&mut key, Some(at_exit)) } == 0).then_some(key as _)
+}
+
+/// Gives this thread a value under `key`, and says whether that worked.
+///
+/// # Safety
+/// `key` came from [`create_key`] and has not been deleted.
+pub(super) unsafe fn set_key(key: u64) -> bool {
+    // SAFETY: the key exists. The value only has to be other than null, and nothing reads it.
+    unsafe { libc::pthread_setspecific(key as _, std::ptr::dangling()) == 0 }
+}
+
+/// # Safety
+/// `key` came from [`create_key`], and is not used again.
+pub(super) unsafe fn delete_key(key: u64) {
+    // SAFETY: the caller gives the key up.
+    unsafe { libc::pthread_key_delete(key as _) };
+}

@@ -1,0 +1,21 @@
+//! What a backend reports about the process's memory.
+
+/// The memory that no file backs, so that the kernel cannot simply drop it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Resident {
+    /// The same as [`physical_bytes`](crate::physical_bytes).
+    pub(crate) private: u64,
+    /// Shared memory, which is also how NVIDIA's driver maps pinned pages.
+    pub(crate) shared: u64,
+    /// An estimate of what the kernel holds for the process's threads and page tables.
+    pub(crate) in_kernel: u64,
+}
+
+/// What the C allocator has taken from the system, in all its arenas.
+#[derive(Clone, Copy)]
+pub(crate) struct HeapFigures {
+    pub(crate) used: u64,
+    pub(crate) free: u64,
+    /// The part of `used` that lies outside the arenas.
+    pub(crate) mapped_alone: u64,
+}

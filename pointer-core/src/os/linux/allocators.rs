@@ -1,0 +1,74 @@
+//! The figures and the trimming of the C library's allocator. Only glibc offers either.
+
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+use super::smaps::resident_in_arenas;
+use crate::os::figures::HeapFigures;
+
+/// `None` unless the allocator is that of glibc 2.33 or later.
+pub(crate) fn heap_figures() -> Option<HeapFigures> {
+    #[cfg(all(target_env = "gnu", not(miri)))]
+    {
+        type Mallinfo2 = unsafe extern "C" fn() -> libc::mallinfo2;
+        // Looked up by name, so that a binary still starts on an older glibc.
+        // SAFETY: the name is a C string, and glibc's function of that name has this signature.
+        let info = unsafe {
+            let address = libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr());
+            std::mem::transmute::<*mut libc::c_void, Option<Mallinfo2>>(address)?()
+        };
+        let (used, free) = ((info.uordblks + info.hblkhd) as u64, info.fordblks as u64);
+        // Where another allocator replaces `malloc`, glibc's own has never been used.
+        (used > 0).then_some(HeapFigures { used, free, mapped_alone: info.hblkhd as u64 })
+    }
+    #[cfg(not(all(target_env = "gnu", not(miri))))]
+    None
+}
+
+/// The free bytes of the heap that are resident. `unwritten` is the part of its used bytes that is not.
+pub(crate) fn retained_bytes(figures: HeapFigures, unwritten: u64) -> Option<u64> {
+    // glibc counts a hole as free whether or not it was trimmed, so only the kernel can tell.
+    let smaps = BufReader::new(File::open("/proc/self/smaps").ok()?);
+    let used_in_arenas = figures.used.saturating_sub(figures.mapped_alone.max(unwritten));
+    let lines = smaps.split(b'\n').map_while(Result::ok);
+    Some(resident_in_arenas(lines).saturating_sub(used_in_arenas).min(figures.free))
+}
+
+/// Trims glibc's allocator. That takes a system call for each hole in its heap, even one that an
+/// earlier trim has given back.
+pub(crate) fn trim() -> bool {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `malloc_trim` has no preconditions.
+    return trim_end_of_own_arena() | (unsafe { libc::malloc_trim(0) } != 0);
+    #[cfg(not(target_env = "gnu"))]
+    false
+}
+
+/// `malloc_trim` leaves the free end of each thread's arena resident, and that end can be 64 MiB.
+/// So this thread allocates the end of its own arena as blocks, discards their pages, and frees
+/// them again. No call reaches the arenas of other threads.
+#[cfg(target_env = "gnu")]
+fn trim_end_of_own_arena() -> bool {
+    use crate::os::own_call::own_call;
+
+    const MIB: usize = 1 << 20;
+    let free = heap_figures().map_or(0, |figures| figures.free);
+    // SAFETY: each block is this function's own, has `size` bytes, and is freed once.
+    own_call(|| unsafe {
+        let blocks = [32 * MIB, 16 * MIB, 8 * MIB, 4 * MIB, 2 * MIB, MIB].map(|size| {
+            let block = if size as u64 <= free { libc::malloc(size) } else { std::ptr::null_mut() };
+            if !block.is_null() {
+                super::residence::discard(block.cast(), size);
+            }
+            block
+        });
+        for block in blocks.into_iter().filter(|block| !block.is_null()) {
+            // Freeing a large block would raise glibc's thresholds, and it would keep more from then on.
+            let shrunk = std::hint::black_box(libc::realloc(block, 1));
+            libc::free(if shrunk.is_null() { block } else { shrunk });
+        }
+        blocks.iter().any(|block| !block.is_null())
+    })
+}

@@ -1,0 +1,21 @@
+//! The backend for Linux, with glibc or musl.
+
+pub(crate) mod allocators;
+mod cgroup;
+pub(crate) mod fences;
+pub(crate) mod futex;
+pub(crate) mod memory;
+#[cfg(feature = "stacks")]
+pub(crate) mod modules;
+mod own_file;
+pub(crate) mod residence;
+mod smaps;
+mod statm;
+pub(crate) mod symbol;
+
+pub(crate) use super::posix::{aligned, c_runtime, clock, code, loader, mapping};
+
+/// The processes that share a memory limit with this one.
+pub(crate) mod group {
+    pub(crate) use super::cgroup::{Bound, Cgroup as MemoryGroup};
+}

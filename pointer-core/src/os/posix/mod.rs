@@ -1,0 +1,8 @@
+//! The parts of the backend that Linux and macOS share.
+
+pub(crate) mod aligned;
+pub(crate) mod c_runtime;
+pub(crate) mod clock;
+pub(crate) mod code;
+pub(crate) mod loader;
+pub(crate) mod mapping;

@@ -1,0 +1,18 @@
+//! The backend for Windows.
+
+pub(crate) mod aligned;
+pub(crate) mod allocators;
+pub(crate) mod c_runtime;
+pub(crate) mod clock;
+pub(crate) mod code;
+pub(crate) mod fences;
+pub(crate) mod group;
+pub(crate) mod loader;
+pub(crate) mod mapping;
+pub(crate) mod memory;
+pub(crate) mod residence;
+pub(crate) mod symbol;
+
+#[cfg(feature = "stacks")]
+pub(crate) use super::no_modules as modules;
+pub(crate) use super::parking as futex;
