@@ -40,7 +40,7 @@ impl<B: Borrow<Block>> Borrowed<B> {
         self.access
     }
 
-    /// Turns a read borrow into a write borrow, if it is the only reader.
+    /// Turns a read borrow into a write borrow, if no other reader is left.
     fn upgrade(&mut self) -> Result<(), Denied> {
         let mut latched = self.block.borrow().latch();
         let mut upgraded = latched.state;
@@ -58,7 +58,7 @@ impl Latched<'_> {
         self.state.add_borrow(access, needs).map(|()| self.cool_for(access))
     }
 
-    /// Frees the payload if this was the last borrow of a released block.
+    /// Ends one borrow. If it was the last borrow of a released block, frees the payload.
     #[inline(always)]
     pub(super) fn end_borrow(mut self, access: Access) {
         self.state.remove_borrow(access);
@@ -69,7 +69,8 @@ impl Latched<'_> {
 }
 
 impl Borrowed<Block> {
-    /// A new block over the payload of the released block that this borrow keeps.
+    /// Makes a new block over the payload of the released block that this borrow keeps. The new
+    /// block keeps `companion` until it is finished.
     pub(crate) fn reopen(&self, companion: impl Send + 'static) -> Result<Block> {
         if !self.block.state().is_released() {
             return Err(Error::invalid("the memory was not released"));
@@ -79,21 +80,21 @@ impl Borrowed<Block> {
         let (base, len) = (self.block.header().base, self.block.len());
         let on_host = !self.block.state().is_off_host();
         let disposer = Box::new(CustomDeallocator::new(move || drop((writer, companion))));
-        // SAFETY: `writer` keeps the payload, and keeps out every other access to it, until the
-        // new block is finished.
+        // SAFETY: the new block's disposer owns `writer`. Until the new block is finished, `writer`
+        // keeps the payload alive and keeps out every other access to it.
         unsafe { Block::foreign(base, len, on_host, None, Some(disposer)) }
     }
 }
 
-/// A borrow that can also show the block's deallocator.
+/// A borrow that also gives access to the block's deallocator.
 pub(crate) struct WithDeallocator<B: Borrow<Block>> {
     borrow: Borrowed<B>,
     deallocator: Option<NonNull<dyn Any>>,
 }
 
-// SAFETY: a borrow may end on any thread, and the deallocator is shown only if it is `Sync`.
+// SAFETY: a borrow may end on any thread, and the deallocator is lent only if it is `Sync`.
 unsafe impl<B: Borrow<Block> + Send> Send for WithDeallocator<B> {}
-// SAFETY: as above.
+// SAFETY: the only access to the deallocator is a shared reference, and only if it is `Sync`.
 unsafe impl<B: Borrow<Block> + Sync> Sync for WithDeallocator<B> {}
 
 impl<B: Borrow<Block>> WithDeallocator<B> {
@@ -106,7 +107,8 @@ impl<B: Borrow<Block>> WithDeallocator<B> {
         Ok(Self { borrow: Borrowed { block, access }, deallocator })
     }
 
-    /// Another borrow of the same block, which may have been released meanwhile.
+    /// Another borrow of the same block, even if the block has been released since. `own` wraps the
+    /// handle that the new borrow keeps.
     pub(crate) fn again<C: Borrow<Block>>(
         &self,
         own: impl FnOnce(Block) -> C,
@@ -133,8 +135,8 @@ impl<B: Borrow<Block>> WithDeallocator<B> {
     #[inline]
     pub(crate) fn deallocator<D: Disposer + Sync>(&self) -> Option<&D> {
         // SAFETY: the deallocator has a box of its own, which is neither moved out nor changed
-        // until the block is finished, and this borrow puts that off. Asking for its type reads
-        // none of it, and a `D` may be shared.
+        // until the block is finished. The block cannot finish during this borrow. The downcast
+        // reads only the vtable, and succeeds only for a `D`, which is `Sync`.
         unsafe { self.deallocator?.as_ref() }.downcast_ref()
     }
 }
@@ -146,7 +148,7 @@ impl<B: Borrow<Block>> Drop for Borrowed<B> {
     }
 }
 
-/// A borrow of some elements. `EXCLUSIVE` makes it the only one.
+/// A borrow of some elements: a write borrow if `EXCLUSIVE`, and otherwise a read borrow.
 pub(crate) struct Slice<B: Borrow<Block>, T, const EXCLUSIVE: bool> {
     start: NonNull<T>,
     len: usize,
@@ -154,9 +156,9 @@ pub(crate) struct Slice<B: Borrow<Block>, T, const EXCLUSIVE: bool> {
     _elements: PhantomData<T>,
 }
 
-// SAFETY: it acts as `&[T]` or `&mut [T]`, and a borrow may end on any thread.
+// SAFETY: a `Slice` acts as `&[T]` or `&mut [T]`, and a borrow may end on any thread.
 unsafe impl<B: Borrow<Block> + Send, T: Send + Sync, const E: bool> Send for Slice<B, T, E> {}
-// SAFETY: a shared one gives only `&[T]`.
+// SAFETY: a `&Slice` gives only `&[T]`.
 unsafe impl<B: Borrow<Block> + Sync, T: Sync, const E: bool> Sync for Slice<B, T, E> {}
 
 impl<B: Borrow<Block>, T: Pod, const EXCLUSIVE: bool> Slice<B, T, EXCLUSIVE> {
@@ -196,7 +198,8 @@ impl<B: Borrow<Block>, T: Pod, const EXCLUSIVE: bool> Slice<B, T, EXCLUSIVE> {
 impl<B: Borrow<Block>, T: Pod> Slice<B, T, true> {
     #[inline]
     pub(crate) fn get_mut(&mut self) -> &mut [T] {
-        // SAFETY: as in `get`; this borrow keeps out readers too, and a `T` has no padding.
+        // SAFETY: the elements are valid as in `get`. A write borrow keeps out readers too, and a
+        // `T` has no padding, so writing one leaves every byte initialised.
         unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }
 }

@@ -1,7 +1,17 @@
-//! Room for the headers whose payload lies elsewhere.
+//! Allocates the headers whose payload is not inline.
 //!
-//! A stale handle keeps its header. Allocated one by one, headers would lie between the payloads
-//! and keep those pages resident after they are freed; packed into chunks, they do not.
+//! A handle to a released block keeps the header alive after the payload is freed. If each header
+//! came from `malloc`, such headers would lie between the freed payloads, and would keep those
+//! pages resident. So headers are packed together: a *chunk* is one large allocation, divided into
+//! *cells* that each fit one header.
+//!
+//! ```text
+//! ┌──────────────┬──────┬──────┬─────┬──────┐
+//! │ Chunk record │ cell │ cell │ ... │ cell │
+//! └──────────────┴──────┴──────┴─────┴──────┘
+//! ```
+//!
+//! One lock guards all chunks. To take that lock less often, each thread has some spare cells.
 
 #![allow(unsafe_code)]
 
@@ -75,7 +85,7 @@ impl OpenChunks {
             };
             let cell = chunk.free.pop();
             if chunk.free.len == 0 {
-                // SAFETY: it is the first linked chunk.
+                // SAFETY: `self.0` is the first chunk of the list, so it is linked.
                 unsafe { self.unlink(self.0) };
             }
             if let Some(cell) = cell {
@@ -107,7 +117,8 @@ impl OpenChunks {
             let is_alone = (*chunk).previous.is_null() && (*chunk).next.is_null();
             match (*chunk).free.len {
                 1 => self.link(chunk),
-                // The only open chunk stays, or a count near a boundary would thrash.
+                // Free a chunk that is wholly unused, unless it is the only open one. Otherwise a
+                // loop that takes and returns one cell could allocate a chunk on every turn.
                 CELLS_PER_CHUNK if !is_alone => {
                     self.unlink(chunk);
                     heap::free_aligned(NonNull::new_unchecked(chunk.cast()), CHUNK_BYTES);
@@ -148,6 +159,7 @@ impl OpenChunks {
 struct SpareCells(Cell<FreeList>);
 
 impl SpareCells {
+    /// Takes a batch of cells from the chunks, returns one, and keeps the rest as spares.
     #[cold]
     #[inline(never)]
     fn refill(&self) -> Result<NonNull<u8>> {
@@ -183,11 +195,12 @@ thread_local! {
     static SPARE: SpareCells = const { SpareCells(Cell::new(FreeList::EMPTY)) };
 }
 
+/// Registers the destructor of this thread's spare cells now, and not at their first use.
 pub(super) fn register_destructor() {
     _ = SPARE.try_with(|_| ());
 }
 
-/// Uninitialised room for one header.
+/// An uninitialised cell for one header.
 #[inline(always)]
 pub(super) fn take() -> Result<NonNull<u8>> {
     let from_spare = |spare: &SpareCells| {

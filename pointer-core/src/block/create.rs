@@ -17,7 +17,8 @@ use crate::os::heap;
 
 impl Block {
     /// # Safety
-    /// `room` is unused room for a header, and `flags` says where it and the payload came from.
+    /// `room` is unused memory that fits a header. `flags` says correctly where `room` and the
+    /// payload came from, since that decides how they are freed.
     #[inline]
     unsafe fn init(
         room: NonNull<u8>,
@@ -27,14 +28,15 @@ impl Block {
         owned: Owned,
     ) -> Self {
         let (state, marks) = (AtomicU64::new(flags), AtomicU64::new(1));
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises that `room` is unused and fits a header.
         unsafe {
             room.cast().write(Header { state, marks, base, len, owned: UnsafeCell::new(owned) })
         };
         Self(room.cast())
     }
 
-    /// `len` zeroed bytes, which `receipt` has paid for. On failure they are refunded.
+    /// A block of `len` zeroed bytes, which are charged already under `receipt`. On failure the
+    /// charge is refunded.
     #[inline(always)]
     pub(crate) fn zeroed(receipt: Receipt, len: usize, align: usize) -> Result<Self> {
         let charge =
@@ -56,7 +58,7 @@ impl Block {
         Ok(unsafe { Self::init(room, State::INLINE, room.add(size_of::<Header>()), len, owned) })
     }
 
-    /// Zeroed bytes that are not charged, and that only an explicit release frees.
+    /// A block of zeroed bytes that are not charged, and that only an explicit release frees.
     pub(crate) fn manual(len: usize) -> Result<Self> {
         Self::on_heap(len, heap::ALIGN, State::HEAP | State::MANUAL | State::KEPT, None)
     }
@@ -82,7 +84,7 @@ impl Block {
     ///
     /// # Safety
     /// If `on_host`, the `len` bytes at `base` are initialised and valid for reads and writes until
-    /// the block is finished, and until then are used only through it.
+    /// the block is finished. Until then, they are used only through the block.
     pub(crate) unsafe fn foreign(
         base: NonNull<u8>,
         len: usize,
@@ -105,11 +107,13 @@ impl Block {
         let is_plain = disposer.is_none() && charged.is_none();
         let extra = (!is_plain).then(|| Extra::new(disposer, charged));
         let flags = if on_host { 0 } else { State::OFF_HOST };
-        // SAFETY: `room` is a cell, and no flag claims the payload.
+        // SAFETY: `room` is a cell. Without `INLINE` or `HEAP`, only the disposer frees the
+        // payload.
         Ok(unsafe { Self::init(room, flags, base, len, Owned { receipt, extra }) })
     }
 
-    /// Releases a manual block, and returns a new one with its contents. On failure it stays.
+    /// Releases this manual block, and returns a new one of `len` bytes with the same contents. On
+    /// failure, this block stays as it was.
     pub(crate) fn reallocate(&self, len: usize) -> Result<Self> {
         let room = cells::take()?;
         let mut latched = self.latch();
@@ -141,7 +145,8 @@ impl Block {
         Ok(unsafe { Self::init(room, flags, base, len, owned) })
     }
 
-    /// A second handle with one reference, for the scope that takes a new block.
+    /// Adds a reference and returns a second handle, both for the scope that a new block joins. The
+    /// result equals that of `retain` and `clone`, but usually costs no atomic exchange.
     #[inline]
     pub(crate) fn first_reference(&mut self) -> Self {
         let header = self.header();
@@ -149,7 +154,8 @@ impl Block {
             self.retain();
             return self.clone();
         }
-        // The only handle is borrowed mutably, so nothing races with plain stores.
+        // This is the only handle, and it is borrowed mutably. So no thread races with these
+        // stores.
         let mut state = self.state();
         state.add_reference();
         header.state.store(state.0, Relaxed);

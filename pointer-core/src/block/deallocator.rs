@@ -25,15 +25,17 @@ pub trait Deallocator: Any + Send {
     }
 }
 
-/// A [`Deallocator`], or the block of a cache.
+/// What takes a foreign payload when its block is finished: a [`Deallocator`], or a cache that
+/// keeps the memory for reuse.
 pub trait Disposer: Any + Send {
-    /// Which of the other two to call, and where.
+    /// Whether to call [`free`](Self::free) or [`recycle`](Self::recycle), and on which thread.
     fn route(&self) -> Route;
 
     /// Frees the memory. The caller then refunds it.
     fn free(self: Box<Self>) -> Result<()>;
 
-    /// Takes over the charge along with the memory, which may have been moved to another budget.
+    /// Takes the memory for reuse, along with its charge. `_was_moved` says whether the charge was
+    /// moved to another budget after the allocation.
     fn recycle(self: Box<Self>, _charge: Option<Reservation>, _was_moved: bool) {
         report(self.free());
     }
@@ -44,7 +46,7 @@ pub trait Disposer: Any + Send {
 pub enum Route {
     /// It is freed inside the releasing call.
     Free,
-    /// It is freed on the deallocator thread, if that can be had.
+    /// It is freed on the deallocator thread. If that thread cannot run, it is freed at once.
     FreeLater,
     /// It goes to a cache.
     Recycle,
@@ -63,7 +65,8 @@ impl<D: Deallocator> Disposer for D {
     }
 }
 
-/// Frees, and turns a panic into an error. Any disposer may drop something of the user's.
+/// Calls [`Disposer::free`], and turns a panic into an error. Even the library's own disposers can
+/// panic, since they may drop a user's value.
 pub(crate) fn free_contained(disposer: Box<dyn Disposer>) -> Result<()> {
     contain("a deallocator", || disposer.free())?
 }
@@ -76,7 +79,8 @@ pub enum DeallocatorKind {
     Native,
     /// Any other [`Deallocator`].
     Custom,
-    /// The pointer is a view, and leaves it to the pointer that it was made from.
+    /// The pointer is a view. The deallocator of the pointer that it was made from frees the
+    /// memory.
     #[doc(alias = "ProxyDeallocator")]
     Proxy,
 }
@@ -147,7 +151,8 @@ impl NativeDeallocator {
 
 impl Deallocator for NativeDeallocator {
     fn deallocate(self: Box<Self>) -> Result<()> {
-        // SAFETY: promised to `new`; taking `self` makes this the only call.
+        // SAFETY: the caller of `new` promised that one such call is sound. This method consumes
+        // `self`, so there is no second call.
         unsafe { (self.function)(std::ptr::with_exposed_provenance_mut(self.owner)) };
         Ok(())
     }

@@ -1,16 +1,19 @@
 //! Reading and writing one element.
 //!
-//! On a [hot](super::heat) block this takes no latch and writes nothing that threads share:
+//! On a [hot](super::heat) block, an access takes no latch, and writes no bookkeeping that threads
+//! share. The access announces itself in its thread's [hazard slot](super::hazard) instead. A
+//! thread that needs the block to itself *cools* the block first:
 //!
 //! ```text
-//! an access                              cooling, under the latch
-//! 1. name the block in the own slot      1. take the hot mark off
-//! 2. light barrier                       2. heavy barrier
-//! 3. look for the hot mark               3. wait until no slot names the block
-//! 4. touch the element, empty the slot
+//! an access                                  cooling, under the latch
+//! 1. write the block's key to the slot       1. clear the hot mark
+//! 2. light barrier                           2. heavy barrier
+//! 3. without the hot mark, take the latch    3. wait until no slot has the block's key
+//! 4. use the element, and empty the slot
 //! ```
 //!
-//! The two barriers make sure that the access misses the mark, or else the cooling sees the slot.
+//! Together, the two [barriers](crate::os::barrier) act as a full fence on both threads. So either
+//! the access sees that the mark is gone, or the cooling thread sees the key and waits.
 
 #![allow(unsafe_code)]
 
@@ -26,13 +29,15 @@ use super::state::{Access, Denied};
 use crate::os::racy;
 
 impl Block {
-    /// A first look, which spares a cold block the stores to the slot. Those would delay the latch.
+    /// A quick check before [`if_hot`](Self::if_hot), which checks again. Without it, an access to
+    /// a cold block would store to the hazard slot in vain, and those stores slow down the latch.
     #[inline(always)]
     fn has_mark(&self, mark: u64) -> bool {
         self.header().marks.load(Relaxed) & mark != 0
     }
 
-    /// Runs `touch` if the block has `mark`. The mark's access stays allowed until `touch` returns.
+    /// Runs `touch` if the block has the hot mark `mark` and this thread has a hazard slot. A
+    /// thread that cools the block meanwhile waits until `touch` returns.
     #[inline(always)]
     fn if_hot<R>(&self, mark: u64, touch: impl FnOnce() -> R) -> Option<R> {
         let slot = Slot::own()?;
@@ -41,7 +46,8 @@ impl Block {
             slot.leave();
             return None;
         }
-        // Loom switches threads only at its own operations, and touching the payload is none.
+        // Loom switches threads only at its own operations, and `touch` has none. This repeated
+        // store lets loom run another thread between the check and the access.
         #[cfg(loom)]
         slot.enter(self.key());
         let result = touch();
@@ -52,11 +58,11 @@ impl Block {
     /// The `V` at `at`, if the block is hot.
     ///
     /// # Safety
-    /// `at` [suits](racy::suits) a `V`, which lies in the payload while that lives.
+    /// `at` [suits](racy::suits) a `V`, and that `V` lies within the payload's bounds.
     #[inline(always)]
     pub(crate) unsafe fn load_if_hot<V: Pod>(&self, at: *mut u8) -> Option<V> {
-        // SAFETY: the caller's promise. While reads are hot, the payload lives on the host, and
-        // only `racy::store` writes it.
+        // SAFETY: the caller promises that `at` suits a `V` in the payload. While reads are hot,
+        // the payload is alive and on the host, and only `racy::store` writes to it.
         self.if_hot(HOT_READS, || unsafe { racy::load(at) })
     }
 
@@ -66,12 +72,13 @@ impl Block {
     /// As for [`load_if_hot`](Self::load_if_hot).
     #[inline(always)]
     pub(crate) unsafe fn store_if_hot<V: Pod>(&self, at: *mut u8, value: V) -> bool {
-        // SAFETY: the caller's promise. While writes are hot, the payload lives on the host, and
-        // only `racy` uses it.
+        // SAFETY: the caller promises that `at` suits a `V` in the payload. While writes are hot,
+        // the payload is alive and on the host, and every access goes through `racy`.
         self.if_hot(HOT_WRITES, || unsafe { racy::store(at, value) }).is_some()
     }
 
-    /// Where the `V` at `offset` is, if it lies in the payload and can be touched in one step.
+    /// The address of the `V` at `offset`, if that `V` lies in the payload and one instruction can
+    /// load or store it.
     #[inline(always)]
     pub(crate) fn racy_place<V>(&self, offset: usize) -> Option<*mut u8> {
         let at = self.header().base.as_ptr().wrapping_add(offset);
@@ -90,7 +97,7 @@ impl Block {
             }
         }
         self.count_latched_call();
-        // SAFETY: as above.
+        // SAFETY: `at` comes from this block's `racy_place` for a `V`.
         unsafe { self.latch().load_from(at) }
     }
 
@@ -105,19 +112,21 @@ impl Block {
             return Ok(());
         }
         self.count_latched_call();
-        // SAFETY: as above.
+        // SAFETY: `at` comes from this block's `racy_place` for a `V`.
         unsafe { self.latch().store_to(at, value) }
     }
 }
 
-/// These leave a hot block hot wherever they can.
+/// Access to one element under the latch. If the element suits [`racy`], the access may run beside
+/// hot accesses, so the block is not cooled.
 impl Latched<'_> {
     /// # Safety
     /// `at` comes from this block's [`racy_place`](Block::racy_place) for a `V`.
     #[inline(always)]
     unsafe fn load_from<V: Pod>(&self, at: *mut u8) -> Result<V, Denied> {
-        // SAFETY: the payload lives on the host. No write guard is open, and the latch keeps
-        // out all other writers but `racy::store`.
+        // SAFETY: the caller promises that `at` suits a `V` in the payload. `allows_host` shows
+        // that the payload is alive, on the host and has no write borrow. The latch keeps out all
+        // other writers but `racy::store`.
         self.state.allows_host(Access::Read).map(|()| unsafe { racy::load(at) })
     }
 
@@ -132,7 +141,7 @@ impl Latched<'_> {
     #[inline(always)]
     pub(super) fn load<V: Pod>(&self, offset: usize) -> Result<V, Denied> {
         match self.block().racy_place::<V>(offset) {
-            // SAFETY: `at` is this block's place for a `V`.
+            // SAFETY: `at` comes from this block's `racy_place` for a `V`.
             Some(at) => unsafe { self.load_from(at) },
             None => Ok(bytemuck::pod_read_unaligned(self.bytes(offset..offset + size_of::<V>())?)),
         }
@@ -141,7 +150,7 @@ impl Latched<'_> {
     #[inline(always)]
     pub(super) fn store<V: Pod>(&mut self, offset: usize, value: V) -> Result<(), Denied> {
         match self.block().racy_place::<V>(offset) {
-            // SAFETY: `at` is this block's place for a `V`.
+            // SAFETY: `at` comes from this block's `racy_place` for a `V`.
             Some(at) => unsafe { self.store_to(at, value) },
             None => self
                 .bytes_mut(offset..offset + size_of::<V>())

@@ -6,10 +6,12 @@ use super::Extra;
 use super::deallocator::Disposer;
 
 thread_local! {
-    /// The last one that this thread emptied. A cached device block then needs no `malloc`.
+    /// The last `Extra` that this thread emptied, kept for reuse. With it, making a block from
+    /// cached device memory needs no `malloc`.
     static EMPTIED: Cell<Option<Box<Extra>>> = const { Cell::new(None) };
 }
 
+/// Registers the destructor of [`EMPTIED`] on this thread now, and not at its first use.
 pub(super) fn register_destructor() {
     _ = EMPTIED.try_with(|_| ());
 }
@@ -23,7 +25,8 @@ impl Extra {
         extra
     }
 
-    /// Gives this back if it has pointer fields. Its disposer has been taken.
+    /// Returns `self` if it has links, which the caller must drop. Otherwise keeps the box for
+    /// reuse. The caller has taken the disposer out.
     #[inline]
     pub(super) fn if_linked(self: Box<Self>) -> Option<Box<Self>> {
         if !self.links.is_empty() {

@@ -1,4 +1,9 @@
-//! Each thread's *slot*, in which the thread names the blocks that it uses without their latches.
+//! Hazard slots, in which each thread lists the blocks that it is using without their latches.
+//!
+//! The idea is that of hazard pointers. A thread writes a block's [key](super::Block::key) to its
+//! own slot before it uses the block. A thread that wants to cool or release the block searches all
+//! slots for that key. [`element`](super::element) and [`light_anchors`](super::light_anchors) give
+//! the exact steps.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -11,17 +16,18 @@ use crate::base::threads::ExitHook;
 use crate::budget::meter::uncharged;
 use crate::os::barrier;
 
-/// Each place holds a block's key, or 0. Only the slot's own thread writes to it.
+/// Each word is a block's key, or 0 if unused. Only the slot's own thread writes to the slot.
 #[derive(Default)]
 #[repr(align(128))]
 pub(super) struct Slot {
-    /// The hot block whose element the thread is touching.
+    /// The hot block of which the thread is reading or writing an element.
     access: AtomicUsize,
-    /// The blocks that the thread's running C calls were given.
+    /// The light anchors: the blocks that the thread has passed to C calls that are still running.
     anchors: [AtomicUsize; if cfg!(loom) { 1 } else { 15 }],
 }
 
-/// The place of one anchor. It stays on its thread.
+/// The word of a slot that one light anchor occupies. It is not `Send`, since only the slot's own
+/// thread may empty it.
 pub(super) struct AnchorPlace(&'static AtomicUsize, PhantomData<*const ()>);
 
 impl AnchorPlace {
@@ -38,11 +44,13 @@ process_wide! {
 
 per_thread! {
     static OWN: Cell<Option<&'static Slot>> = Cell::new(None);
-    /// It stays set once the thread has ended, so that the thread takes no second slot.
+    /// The slot's id in `SLOTS`. The id stays set after the exit hook has given the slot back, so
+    /// that an exiting thread takes no second slot.
     static OWN_ID: Cell<Option<u32>> = Cell::new(None);
 }
 
-/// A thread that was inside an access at a fork will never leave it in the child.
+/// Ends all element accesses in the child of a `fork`. The threads that were making them do not
+/// exist there, so cooling would wait for ever.
 static EMPTY_IN_CHILD: Global<()> = Global::new((), |()| all_slots().for_each(Slot::leave));
 
 fn all_slots() -> impl Iterator<Item = &'static Slot> {
@@ -66,6 +74,7 @@ impl Slot {
         static AT_EXIT: ExitHook = ExitHook::new(at_exit);
 
         let register = || {
+            // The first use of a `Global` enrols it with the `fork` handlers.
             drop(EMPTY_IN_CHILD.try_lock());
             (cfg!(loom) || AT_EXIT.register()).then(|| SLOTS.take())?
         };
@@ -77,10 +86,12 @@ impl Slot {
         }
     }
 
-    /// Names `block`. A thread that cools the block after this waits for [`leave`](Self::leave).
+    /// Announces an access to the block with the key `block`. A thread that cools the block from
+    /// now on waits for [`leave`](Self::leave).
     #[inline(always)]
     pub(super) fn enter(&self, block: usize) {
-        // Release, because a waiter may see this in place of the 0 that ended the last access.
+        // A cooling thread may miss the 0 that ended the previous access, and see this key instead.
+        // Release orders that previous access before the cooling in this case too.
         self.access.store(block, Release);
         barrier::light();
     }
@@ -90,7 +101,7 @@ impl Slot {
         self.access.store(0, Release);
     }
 
-    /// Names `block` as anchored, unless all places are taken.
+    /// Records a light anchor on the block with the key `block`. `None` if the slot is full.
     #[inline(always)]
     pub(super) fn anchor(&'static self, block: usize) -> Option<AnchorPlace> {
         let place = self.anchors.iter().find(|place| place.load(Relaxed) == 0)?;
@@ -100,8 +111,9 @@ impl Slot {
     }
 }
 
-/// Afterwards each other thread has either seen the marks that the caller has just taken off a
-/// block, or its slot shows what it did before it looked at them.
+/// Runs the heavy barrier. The caller has just cleared a mark of a block. Afterwards, one of two
+/// things holds for each other thread: its check of the mark will fail, or the key that it wrote
+/// before that check is visible to the caller.
 pub(super) fn see_all_slots() {
     #[cfg(loom)]
     if super::modelled::OMITS_BARRIER.get() {
@@ -110,7 +122,7 @@ pub(super) fn see_all_slots() {
     barrier::heavy();
 }
 
-/// Waits for the accesses to `block` that are under way. The caller has marked the block as cold.
+/// Waits for the hot accesses to `block` that are under way. The caller has cleared the hot mark.
 pub(super) fn wait_for_accesses(block: usize) {
     see_all_slots();
     for slot in all_slots() {
@@ -118,6 +130,7 @@ pub(super) fn wait_for_accesses(block: usize) {
     }
 }
 
+/// Whether any thread has a light anchor on the block with the key `block`.
 pub(super) fn is_anchored(block: usize) -> bool {
     all_slots().flat_map(|slot| &slot.anchors).any(|place| place.load(Acquire) == block)
 }

@@ -1,12 +1,17 @@
 //! When a block turns hot, and how it is cooled.
 //!
 //! A block is *hot* after many calls for single elements. Those calls then [skip the
-//! latch](super::element). Whatever needs the bytes to itself (a guard, a copy, a release) first
-//! *cools* the block: it takes the mark off, and waits for the calls that are under way.
+//! latch](super::element). Counting every call in the block would be slow, so each thread *samples*
+//! one call in several hundred. A sample adds one to the block's *warmth*. Once the warmth has
+//! reached [`SAMPLES_TO_HEAT`], the next sample sets the hot marks.
 //!
-//! Cooling interrupts the other cores, which takes from one to fifty microseconds. So each time that
-//! a block was not hot for long enough to repay that, all blocks need twice as many calls to turn
-//! hot. That *reluctance* wears off again by one step a second.
+//! Whatever needs the bytes to itself (a guard, a copy, a release) first *cools* the block: it
+//! clears the hot marks that conflict, resets the warmth, and waits for the calls under way.
+//!
+//! Cooling interrupts the other cores, which takes from one to fifty microseconds. A block that is
+//! cooled soon after it turned hot has lost more time than it saved. Each such cooling raises the
+//! process's *reluctance* by one step, which doubles the calls that any block needs to turn hot.
+//! The reluctance falls again by one step a second.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -20,11 +25,11 @@ use super::state::Access;
 use crate::os::barrier;
 use crate::os::clock::{coarse_millis, precise_nanos};
 
-/// For each step of reluctance, a thread samples one call in this many. The numbers are prime, so
-/// that a loop over several blocks samples each of them.
+/// A thread samples one call in this many, indexed by the reluctance. The numbers are prime, so
+/// that a loop over several blocks does not sample the same block every time.
 const SAMPLE_PERIODS: [u32; 8] = [509, 1021, 2039, 4093, 8191, 16_381, 32_749, 65_521];
 const SAMPLES_TO_HEAT: u64 = if cfg!(loom) { 0 } else { 16 };
-/// A call that had to wait for the latch counts as this many.
+/// A call that had to wait for the latch counts as this many calls towards the next sample.
 const CONTENDED_CALL: u32 = 32;
 const RELUCTANCE_STEP_MILLIS: u64 = 1000;
 
@@ -46,6 +51,7 @@ fn set_reluctance(steps: usize) {
     RELUCTANCE_CHANGED_AT_MILLIS.store(coarse_millis(), Relaxed);
 }
 
+/// The number of calls until the next sample. Also lowers the reluctance as time passes.
 fn sample_period() -> u32 {
     let steps = RELUCTANCE.load(Relaxed);
     if steps > 0 {
@@ -69,6 +75,8 @@ impl Block {
         }
     }
 
+    /// Adds one to the warmth. If the warmth was full already, makes the block hot for the kinds of
+    /// access that its state allows.
     #[cold]
     #[inline(never)]
     fn sample(&self) {
@@ -76,9 +84,12 @@ impl Block {
         let warm_up = |marks: u64| {
             (marks & WARMTH != SAMPLES_TO_HEAT * ONE_WARMTH).then_some(marks + ONE_WARMTH)
         };
+        // The update fails if the warmth is full. A block that is hot for reads counts as warm too,
+        // since this thread may still lack the slot that it needs to skip the latch.
         let is_warm =
             marks.fetch_update(Relaxed, Relaxed, warm_up).map_or(true, |old| old & HOT_READS != 0);
-        // Asking for the barrier and for a slot can take long, so both come before the latch.
+        // The first call of `is_allowed`, and taking a slot, can be slow. So both happen before the
+        // latch is taken.
         if is_warm && barrier::is_allowed() {
             Slot::take();
             let (latched, now) = (self.latch(), marks.load(Relaxed));
@@ -86,8 +97,9 @@ impl Block {
                 |access, mark| if latched.state.allows_host(access).is_ok() { mark } else { 0 };
             let new =
                 (mark_if(Access::Read, HOT_READS) | mark_if(Access::Write, HOT_WRITES)) & !now;
+            // Check that the warmth is full, now that no other thread can cool the block.
             if new != 0 && warm_up(now).is_none() {
-                // Release shows what earlier holders of the latch wrote to the calls that skip the latch.
+                // Release makes all earlier writes under the latch visible to the hot calls.
                 marks.fetch_or(new, Release);
                 HEATED_AT_NANOS.store(precise_nanos(), Relaxed);
             }
@@ -97,7 +109,7 @@ impl Block {
 }
 
 impl Latched<'_> {
-    /// Ends the calls without the latch that would conflict with `access`.
+    /// Stops the hot accesses that conflict with `access`, and waits for those under way.
     #[inline(always)]
     pub(super) fn cool_for(&self, access: Access) {
         let conflicting = match access {
@@ -112,6 +124,7 @@ impl Latched<'_> {
 }
 
 impl Block {
+    /// Clears the `conflicting` marks. If a hot mark was among them, waits for the hot accesses.
     #[cold]
     #[inline(never)]
     fn cool(&self, conflicting: u64) {

@@ -1,4 +1,7 @@
-//! The latch: one bit of the state word, which gives sole access to the block's state.
+//! The latch: a lock on a block, which consists of one bit of the state word.
+//!
+//! Taking the latch copies the state word into a [`Latched`]. The thread edits that copy. Dropping
+//! the `Latched` stores the copy, which publishes the edits and clears the latch's bit at once.
 
 #![allow(unsafe_code)]
 
@@ -9,13 +12,14 @@ use super::marks::SLEEPER;
 use super::state::{Access, Denied, State};
 use super::{Block, Header, Owned};
 
-/// A call on this many bytes takes longer than waking a thread.
+/// A call on this many bytes takes longer than waking a thread does.
 const LONG_CALL_BYTES: usize = 64 << 10;
 
-/// Sole access to a block's state. Dropping it stores `state`.
+/// The guard of a block's latch. Dropping the guard stores `state`, which unlocks the latch.
 pub(super) struct Latched<'a> {
     block: &'a Block,
-    /// The block's header. Reading it from `block` again would have to wait for the latch's exchange.
+    /// The header of `block`, found before the latch was taken. A load through `block` afterwards
+    /// would have to wait for the latch's compare-and-swap to complete.
     header: &'a Header,
     pub(super) state: State,
 }
@@ -32,7 +36,8 @@ impl Drop for Latched<'_> {
 }
 
 impl<'a> Latched<'a> {
-    /// Drops the latch after work on `bytes` bytes.
+    /// Unlocks the latch after work on `bytes` bytes. After a long call, also lets a sleeping
+    /// thread take the latch first; see [`Block::give_way`].
     #[inline(always)]
     pub(super) fn end_call(self, bytes: usize) {
         #[cold]
@@ -60,7 +65,8 @@ impl<'a> Latched<'a> {
         self.header.owned.with_mut(|owned| edit(unsafe { &mut *owned }))
     }
 
-    /// Where `range` of the payload starts, once `access` to it is allowed and no access is hot.
+    /// The address at which `range` of the payload starts. First checks that `access` is allowed,
+    /// and stops the hot accesses that conflict with it.
     #[inline]
     pub(super) fn start_of(&self, range: &Range<usize>, access: Access) -> Result<*mut u8, Denied> {
         self.state.allows_host(access)?;
@@ -72,8 +78,9 @@ impl<'a> Latched<'a> {
     #[inline]
     pub(super) fn bytes(&self, range: Range<usize>) -> Result<&[u8], Denied> {
         let start = self.start_of(&range, Access::Read)?;
-        // SAFETY: the payload is live, on the host and initialised. No write guard is open, no
-        // write is hot, and the latch keeps out new guards and other single calls while the slice lives.
+        // SAFETY: `start_of` has checked that the range lies in a live host payload, which is
+        // initialised. No write borrow is open and writes are not hot. While the slice lives, the
+        // latch keeps out new borrows and other single calls.
         Ok(unsafe { std::slice::from_raw_parts(start, range.len()) })
     }
 
@@ -84,7 +91,8 @@ impl<'a> Latched<'a> {
         Ok(unsafe { std::slice::from_raw_parts_mut(start, range.len()) })
     }
 
-    /// Copies `from` of `source`, or of this payload, to offset `to`.
+    /// Copies the range `from` of `source`'s payload to offset `to` of this payload. Without a
+    /// `source`, copies within this payload.
     #[inline]
     pub(super) fn copy_bytes(
         &mut self,
@@ -94,7 +102,8 @@ impl<'a> Latched<'a> {
     ) -> Result<(), Denied> {
         let target = self.start_of(&(to..to + from.len()), Access::Write)?;
         let source = source.unwrap_or(self).start_of(from, Access::Read)?;
-        // SAFETY: as in `bytes` and `bytes_mut`. Two views of C's memory may overlap too.
+        // SAFETY: `source` is valid as in `bytes`, and `target` as in `bytes_mut`. `copy` allows an
+        // overlap, which even two different blocks can have if both are views of C's memory.
         unsafe { std::ptr::copy(source, target, from.len()) };
         Ok(())
     }
@@ -110,7 +119,7 @@ impl Block {
         }
     }
 
-    /// The state without the latch's bit, if this took the latch.
+    /// Tries once to take the latch. On success, returns the state word without the latch's bit.
     #[inline(always)]
     pub(super) fn try_latch(&self) -> Option<u64> {
         let word = &self.header().state;

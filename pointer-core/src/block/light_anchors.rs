@@ -1,14 +1,18 @@
-//! Anchors for C calls that take no latch, on blocks that are passed to C again and again.
+//! Anchors that skip the latch, for blocks that are passed to C again and again.
 //!
-//! A *light anchor* is the block's key in the thread's slot. A C call can be long, so a release does
-//! not wait for one. It counts one ordinary anchor in place of all light ones, and the thread that ends
-//! the last of them takes that anchor off.
+//! An ordinary anchor is *counted* in the state word, so it takes the latch at its start and at its
+//! end. A *light anchor* is only the block's key in the thread's [hazard slot](super::hazard). A
+//! block accepts light anchors while it has the mark [`LIGHT_ANCHORS`].
+//!
+//! A C call can be long, so a release does not wait for light anchors to end. If the release finds
+//! any, it counts one ordinary anchor, the *stand-in*, for all of them. The thread that ends the
+//! last light anchor removes the stand-in, which lets the payload be freed.
 //!
 //! ```text
-//! anchoring, and letting go                   a release, under the latch
-//! 1. write the key, or take it out         1. take the mark `LIGHT_ANCHORS` off
-//! 2. light barrier                         2. heavy barrier
-//! 3. without the mark, go to the latch     3. if a slot has the key, count an anchor
+//! starting or ending a light anchor       a release, under the latch
+//! 1. write the key, or erase it           1. clear the mark `LIGHT_ANCHORS`
+//! 2. light barrier                        2. heavy barrier
+//! 3. without the mark, take the latch     3. if a slot has the key, count the stand-in
 //! ```
 
 use std::cell::Cell;
@@ -21,8 +25,9 @@ use super::marks::{LIGHT_ANCHORS, STAND_IN_ANCHOR};
 use super::state::{Access, Denied, State};
 use crate::os::barrier;
 
-/// One of a thread's ordinary anchors in this many marks its block. Each marked block costs a heavy
-/// barrier at its release. The number is prime, so that all of a call's arguments get their turn.
+/// Each time that a thread has taken this many counted anchors, it sets [`LIGHT_ANCHORS`] on the
+/// block at hand. The period is long, because releasing a marked block costs a heavy barrier. It is
+/// prime, so that a loop does not pick the same argument of a call every time.
 const MARKING_PERIOD: u32 = 32_749;
 
 thread_local! {
@@ -44,6 +49,8 @@ impl Block {
             && let Some(place) = Slot::own().and_then(|slot| slot.anchor(self.key()))
         {
             let anchor = CallAnchor { block: self, place: Some(place) };
+            // Check the mark again, now that the key is visible. If a release has cleared the mark,
+            // `anchor` is dropped, and the counted path below decides.
             if self.takes_light_anchors() && self.state().allows(needs).is_ok() {
                 return Ok(anchor);
             }
@@ -84,8 +91,8 @@ impl Block {
         }
     }
 
-    /// Takes the stand-in anchor off, if no light anchor is left. Each thread empties its place before it
-    /// takes the latch here, so the last of them sees all places empty.
+    /// Removes the stand-in anchor, if no light anchor is left. Each thread erases its key before
+    /// it takes the latch here. So the last thread to get the latch finds no key in any slot.
     #[cold]
     #[inline(never)]
     fn end_stand_in(&self) {
@@ -109,7 +116,8 @@ impl Drop for CallAnchor<'_> {
 }
 
 impl Latched<'_> {
-    /// Makes the state word tell of every anchor and of every access, before the payload goes.
+    /// Prepares for a release: ends all hot accesses, and counts a stand-in for any light anchors.
+    /// Afterwards, the state word alone says whether the payload is in use.
     #[inline(always)]
     pub(super) fn cool_for_release(&mut self) {
         self.cool_for(Access::Write);
@@ -120,6 +128,7 @@ impl Latched<'_> {
 }
 
 impl Block {
+    /// Forbids new light anchors. Returns `state`, with a stand-in added if any are still open.
     #[cold]
     #[inline(never)]
     fn count_light_anchors(&self, mut state: State) -> State {

@@ -1,7 +1,12 @@
-//! The side table: which block each pointer field was last set to.
+//! Links: the record of which block each pointer field was last set to.
 //!
-//! The bytes of a field are untrusted, since C or a cast can overwrite them. The table only keeps
-//! targets alive and lends their bounds to an address that lies within them.
+//! A *pointer field* is a place in a payload that stores an address, such as a struct's member or
+//! an entry of a `PointerPointer`. The block that has the field is the *parent*, and the block that
+//! the field was set to is the *target*. The parent keeps its links in a table beside the payload.
+//!
+//! A link keeps its target alive. It does not prove where the field points, since C or a cast can
+//! overwrite the field's bytes. So reading a field gives the target's bounds only if the stored
+//! address still lies within the target.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -51,9 +56,11 @@ impl Links {
     }
 }
 
-/// The fields of structs that C owns, by their address. Any number of views of such a struct come
-/// and go, so none of them can have its table. natptr does not hear when C frees the struct: a target
-/// stays until its field is set again, it is released, or the struct's owner has run its destructor.
+/// The links of the structs that C owns, by the address of each field.
+///
+/// Such a struct can have many views, each with a short-lived block of its own, so no block can
+/// keep the struct's links. natptr is not told when C frees the struct. A link therefore stays
+/// until its field is set again, its target is released, or the struct's owner runs its destructor.
 static FIELDS_OF_C: Global<Links> = Global::new(Links(BTreeMap::new()), |_| {});
 static HAS_FIELDS_OF_C: AtomicBool = AtomicBool::new(false);
 
@@ -61,7 +68,7 @@ fn look_at_fields_of_c<R>(look: impl FnOnce(&Links) -> Option<R>) -> Option<R> {
     HAS_FIELDS_OF_C.load(Relaxed).then(|| look(&FIELDS_OF_C.lock()))?
 }
 
-/// Like `replace_links`, for the struct at `base`.
+/// Like [`Latched::replace_links`], for the struct of C's at the address `base`.
 fn replace_fields_of_c(base: usize, range: Range<usize>, mut links: Links) -> Links {
     links.0.retain(|_, target| matches!(target, Target::Other(_)));
     if links.is_empty() && !HAS_FIELDS_OF_C.load(Relaxed) {
@@ -69,7 +76,7 @@ fn replace_fields_of_c(base: usize, range: Range<usize>, mut links: Links) -> Li
     }
     let mut table = FIELDS_OF_C.lock();
     let mut replaced = table.remove(base + range.start..base + range.end);
-    // Entries of released targets go whenever the table has doubled since the last time.
+    // Remove the links to released targets each time that the table has doubled in size.
     static SWEEP_AT: AtomicUsize = AtomicUsize::new(0);
     if table.0.len() > SWEEP_AT.load(Relaxed) {
         let is_released = |(_, target): &(usize, Target)| matches!(target, Target::Other(block) if block.state().is_released());
@@ -84,13 +91,14 @@ fn replace_fields_of_c(base: usize, range: Range<usize>, mut links: Links) -> Li
     replaced
 }
 
-/// Lets go of the targets of a struct that C has freed.
+/// Drops the links of a struct that C has freed.
 pub(crate) fn forget_fields_of_c(addresses: Range<usize>) {
     drop(replace_fields_of_c(0, addresses, Links::default()));
 }
 
 impl Latched<'_> {
-    /// Whether this is a view of memory that lives on after the view's block is gone.
+    /// Whether the payload is C's and outlives this block, so that its links are in
+    /// [`FIELDS_OF_C`].
     #[inline(always)]
     fn is_owned_by_c(&mut self) -> bool {
         !self.state.has(State::INLINE | State::HEAP)
@@ -98,7 +106,8 @@ impl Latched<'_> {
                 || self.with_owned(|owned| owned.deallocator().is_none()))
     }
 
-    /// Lends the table that has this block's fields, and what to add to an offset for its key.
+    /// Calls `look` with the table that has this block's links, and with the number to add to a
+    /// field's offset to get its key in that table. `None` if there is no such table.
     #[inline(always)]
     fn with_links<R>(&mut self, look: impl FnOnce(&Links, usize) -> Option<R>) -> Option<R> {
         match self.is_owned_by_c() {
@@ -112,7 +121,8 @@ impl Latched<'_> {
         self.with_links(|links, _| (!links.is_empty()).then_some(())).is_some()
     }
 
-    /// The fields that lie wholly in `from`, as they would be at `to` in `holder`.
+    /// Copies of the links whose fields lie wholly in `from`, adjusted for a copy of those bytes to
+    /// offset `to` of `parent`.
     pub(super) fn copy_links(&mut self, from: Range<usize>, to: usize, holder: &Block) -> Links {
         let source = self.block();
         let copied = self.with_links(|links, base| {
@@ -126,7 +136,8 @@ impl Latched<'_> {
         copied.unwrap_or_default()
     }
 
-    /// Puts `links` in place of the fields that overlap `range`, and returns those.
+    /// Replaces the links of the fields that overlap `range` with `links`. Returns the old links,
+    /// for the caller to drop after the latch.
     pub(super) fn replace_links(&mut self, range: Range<usize>, links: Links) -> Links {
         if self.is_owned_by_c() {
             return replace_fields_of_c(self.block().base(), range, links);
@@ -144,7 +155,7 @@ impl Latched<'_> {
 }
 
 impl Block {
-    /// Writes `address` at offset `at`, and keeps `target` alive from there.
+    /// Writes `address` to the pointer field at offset `at`, and links the field to `target`.
     pub(crate) fn link(
         &self,
         at: usize,
@@ -155,7 +166,7 @@ impl Block {
         let mut target = target.map(|target| Target::new(target, self));
         let mut latched = self.latch();
         latched.store(at, address)?;
-        // Setting a field again is the usual case, and leaves the old target in `target`.
+        // Usually the field has a link already. Swapping then leaves the old target in `target`.
         let swap = |owned: &mut Owned| {
             let old = owned.extra.as_mut()?.links.0.get_mut(&at)?;
             target.as_mut().map(|target| std::mem::swap(old, target))
@@ -174,7 +185,8 @@ impl Block {
         let address = latched.load(at)?;
         let target = latched.with_links(|links, base| {
             let target = links.0.get(&(base + at))?.block(self);
-            // An unbounded block reaches any address, even one that C has stored since its release.
+            // An unbounded target contains every address, even one that C stored after the target
+            // was released. So the link to a released one says nothing about this address.
             let is_stale = target.is_unbounded() && target.state().is_released();
             (target.reaches(address) && !is_stale).then(|| target.clone())
         });
@@ -195,7 +207,8 @@ impl Block {
 
 /// Where a pointer field leads.
 pub(crate) enum Followed {
-    /// Into the block that it was set to, or further along a trusted chain.
+    /// Into the field's target. For a field of an unbounded block that has no such target, into
+    /// that same unbounded block.
     Into(Block),
     /// To memory of C's, which a caller has promised is valid.
     Trusted,

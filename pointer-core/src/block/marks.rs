@@ -1,27 +1,28 @@
-//! The second word of a block, which counts its handles and carries a few marks.
+//! The second word of a header, which counts its handles and carries a few flags, the *marks*.
 //!
 //! ```text
-//!  63   62  61  60  59    58    51 50  43 42       0
-//! ┌───────┬───────┬───────┬────────┬──────┬──────────┐
-//! │ hot   │ anchors  │sleeper│ warmth │ weak │ handles  │
-//! └───────┴───────┴───────┴────────┴──────┴──────────┘
+//!  63 62 61           60    59     58    51 50  43 42      0
+//! ┌─────┬───────────────┬─────────┬────────┬──────┬─────────┐
+//! │ hot │ light anchors │ sleeper │ warmth │ weak │ handles │
+//! └─────┴───────────────┴─────────┴────────┴──────┴─────────┘
 //! ```
 //!
-//! Every change is an atomic one of the whole word. Only the holder of the latch changes the marks
-//! `hot` and `anchors`.
+//! Unlike the state word, this word changes without the latch, so every change is an atomic
+//! operation on the whole word. The fields `hot` and `light anchors` change only under the latch.
 
 pub(super) const HANDLES: u64 = ONE_WEAK - 1;
-/// No memory could hold this many handles, so nearly all of them were forgotten.
+/// The handle count stops rising at this bit. So many handles do not fit in memory, so the count
+/// gets here only if nearly all of them were leaked with `mem::forget`.
 pub(super) const COUNTLESS_HANDLES: u64 = ONE_WEAK / 2;
 
 /// The number of [weak references](super::weak).
 pub(super) const WEAK: u64 = 0xff * ONE_WEAK;
 pub(super) const ONE_WEAK: u64 = 1 << 43;
 
-/// All that keeps the header alive.
+/// The two counts that keep the header alive.
 pub(super) const KEEPERS: u64 = HANDLES | WEAK;
 
-/// How many sampled calls for one element there were, since the last access of another kind.
+/// The number of [sampled](super::heat) calls for single elements since the block was last cooled.
 pub(super) const WARMTH: u64 = 0xff * ONE_WARMTH;
 pub(super) const ONE_WARMTH: u64 = 1 << 51;
 
@@ -33,6 +34,7 @@ pub(super) const LIGHT_ANCHORS: u64 = 1 << 60;
 /// One of the counted anchors stands for the light anchors that are left.
 pub(super) const STAND_IN_ANCHOR: u64 = 1 << 61;
 
-/// One element may be read, or written, without the latch.
+/// A single element may be read without the latch.
 pub(super) const HOT_READS: u64 = 1 << 62;
+/// A single element may be written without the latch.
 pub(super) const HOT_WRITES: u64 = 1 << 63;

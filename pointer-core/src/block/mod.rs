@@ -1,18 +1,45 @@
 //! The control block that all handles to one allocation share.
 //!
+//! A *block* is one allocation. Its *payload* is the bytes that the user asked for, and its
+//! *header* is the record that tracks them. In this folder, a *handle* is a [`Block`]: a counted
+//! reference to a header, like an `Arc`. Pointers, scopes and pointer fields each have one.
+//!
 //! ```text
-//! handle ─┐    ┌──────────┐
-//! handle ─┼──▶ │ state    │ latch, borrows, reference count, flags
-//! scope  ─┘    │ marks    │ the handles that keep this header alive, and the heat
-//!              │ base, len│ ──▶ the payload: inline after the header, on the heap, or foreign
-//!              │ receipt  │ where the bytes are charged
-//!              │ extra    │ ──▶ a foreign deallocator, and the targets of pointer fields
-//!              └──────────┘
+//!                  header
+//! handle ─┐    ┌───────────┐
+//! handle ─┼──▶ │ state     │ latch, borrows, reference count, flags
+//! handle ─┘    │ marks     │ the number of handles, and what may skip the latch
+//!              │ base, len │ ──▶ the payload: inline after the header, on the heap, or foreign
+//!              │ receipt   │ the budget that the bytes are charged to
+//!              │ extra     │ ──▶ a foreign deallocator, and the targets of pointer fields
+//!              └───────────┘
 //! ```
 //!
-//! The payload lives until the block is released and no borrow is open, or until the last handle
-//! goes. Each access therefore holds the latch, is counted as a borrow, or names a hot block in
-//! its thread's slot.
+//! # How a block ends
+//!
+//! 1. The block is *released*: by `deallocate`, or when JavaCPP's *reference count* runs out. That
+//!    count is separate from the number of handles. New accesses now fail.
+//! 2. The block is *finished* once it is released and its last borrow has ended. The payload is
+//!    then freed and refunded. Between these two steps, the budget shows the bytes as *pending*.
+//! 3. The header is freed with the last handle. If the block was never released, the payload is
+//!    freed at this step too.
+//!
+//! # How an access keeps the payload from being freed
+//!
+//! - A *single call*, such as `get`, `put` or a copy, holds the [*latch*](latch) from start to end.
+//!   The latch is a lock that consists of one bit of the state word.
+//! - A longer access, such as a guard or a call into C, is a [*borrow*](borrow), which the state
+//!   word counts. An *anchor* is a borrow that keeps the payload alive and excludes no access.
+//! - A block that gets many calls for single elements turns [*hot*](heat). Such a call then skips
+//!   the latch, and writes the block's [key](Block::key) to its thread's [*hazard slot*](hazard). A
+//!   [*light anchor*](light_anchors) does the same for a call into C.
+//!
+//! # Other terms
+//!
+//! - A *foreign* payload is one that other code allocated. Its [*disposer*](Disposer) frees it.
+//! - A *manual* block comes from natptr's `malloc`, `calloc` or `realloc`.
+//! - A [*link*](links) records the block that a pointer field points into, which is its *target*.
+//! - An [*unbounded*](unbounded) block stands for memory of C's whose size is unknown.
 
 #![allow(unsafe_code)]
 
@@ -58,14 +85,14 @@ struct Header {
     marks: AtomicU64,
     base: NonNull<u8>,
     len: usize,
-    /// Reached only under the latch, or by the last handle.
+    /// A thread may use this field only while it holds the latch, or has the last handle.
     owned: UnsafeCell<Owned>,
 }
 
 #[cfg(not(loom))]
 const _: () = assert!(size_of::<Header>() == 48);
 
-/// What a block gives up when its payload goes.
+/// The parts of a header that are taken out and disposed of when the payload is freed.
 #[derive(Default)]
 struct Owned {
     receipt: Option<Receipt>,
@@ -78,6 +105,7 @@ impl Owned {
         Some(self.extra.as_ref()?.disposer.as_deref()?)
     }
 
+    /// The bytes that the budget is charged for a block whose payload has `len` bytes.
     #[inline]
     fn charged(&self, len: usize) -> u64 {
         let of_own_payload =
@@ -86,36 +114,41 @@ impl Owned {
     }
 }
 
-/// What few blocks have: a disposer, and pointer fields.
+/// The fields that most blocks do not need. They have a box of their own to keep the header small.
 #[derive(Default)]
 struct Extra {
     disposer: Option<Box<dyn Disposer>>,
-    /// The bytes charged, where they differ from the length.
+    /// The bytes charged for a foreign payload, which need not be its length.
     charged: Option<u64>,
+    /// Whether the charge was moved to another budget after the allocation.
     was_moved: bool,
-    /// C has written pointer fields here, in a call that trusts what C gives.
+    /// Whether the addresses that C stores in this block's pointer fields may be followed. A
+    /// `#[trusted]` function sets this flag.
     trusts_fields: bool,
     links: Links,
 }
 
-/// Targets by the offset of their field. Never dropped under a latch, as that may free them.
+/// The targets of pointer fields, by the offset of each field.
+///
+/// Never drop a `Links` under a latch: dropping a target may free it, which can run user code.
 #[derive(Default)]
 struct Links(BTreeMap<usize, Target>);
 
 #[derive(Clone)]
 enum Target {
     Other(Block),
-    /// A counted handle to itself would keep the block alive for good.
+    /// The field points into its own block. A handle here would keep the block alive for ever.
     Itself,
 }
 
-/// A counted reference to a header.
+/// A handle: a counted reference to a header.
 pub(crate) struct Block(NonNull<Header>);
 
-// SAFETY: the header's atomics and its latch order every access to it and to the payload, and what
-// it owns is `Send`.
+// SAFETY: the header's atomics and its latch order every access to the header and to the payload.
+// Everything that the header owns is `Send`.
 unsafe impl Send for Block {}
-// SAFETY: as above. A shared block hands out its deallocator only if that is `Sync`.
+// SAFETY: the same atomics and latch order the accesses through a shared handle. A block lends out
+// its deallocator only if the deallocator is `Sync`.
 unsafe impl Sync for Block {}
 
 // A panic cannot leave a block half changed, as no user code runs under its latch.
@@ -123,7 +156,8 @@ impl std::panic::UnwindSafe for Block {}
 impl std::panic::RefUnwindSafe for Block {}
 
 impl Block {
-    /// What a block with a host payload of `bytes` is charged.
+    /// The bytes to charge for a block with a host payload of `bytes` bytes. The overhead is the
+    /// header and the allocator's rounding.
     #[inline(always)]
     pub(crate) fn cost(bytes: u64, counts_overhead: bool) -> u64 {
         if counts_overhead { footprint(bytes + size_of::<Header>() as u64) } else { bytes }
@@ -157,24 +191,29 @@ impl Block {
         address.wrapping_sub(self.base()) <= self.len()
     }
 
-    /// The state as last stored. It justifies no access; those take the latch.
+    /// The state as last stored. It can change at any moment, so it does not prove that an access
+    /// is allowed. An access takes the latch for that.
     #[inline]
     pub(crate) fn state(&self) -> State {
         State(self.header().state.load(Acquire))
     }
 
-    /// Counts this handle out, and says whether nothing refers to the header any more.
+    /// Subtracts this handle from the count. Returns true if nothing refers to the header any more,
+    /// in which case the caller must free the header.
     #[inline]
     fn let_go(&self) -> bool {
         let marks = &self.header().marks;
-        // A count of 1 cannot rise, since cloning takes a handle. Acquire pairs with the Release
-        // below, so that all uses through other handles come before the header is freed.
+        // If this is the only handle, no other thread can clone one, so the count cannot rise.
+        // Acquire pairs with the Release below, so that all uses through other handles come before
+        // the header is freed.
         if marks.load(Acquire) & KEEPERS == 1 {
             return true;
         }
         match marks.fetch_sub(1, Release) & KEEPERS {
-            // A load and not a fence, which ThreadSanitizer would not understand.
+            // This was the last handle after all. The load stands in for an Acquire fence, which
+            // ThreadSanitizer would not understand.
             1 => marks.load(Acquire) & KEEPERS == 0,
+            // Other handles or weak references are left. The last handle still frees the payload.
             before => before & HANDLES == 1 && self.end_handles(),
         }
     }
@@ -189,10 +228,11 @@ impl PartialEq for Block {
 impl Clone for Block {
     #[inline]
     fn clone(&self) -> Self {
-        // Relaxed, since this handle already keeps the header.
+        // Relaxed is enough, since this handle already keeps the header alive.
         let marks = &self.header().marks;
         if marks.fetch_add(1, Relaxed) & COUNTLESS_HANDLES != 0 {
-            // The count must not run into the marks. The forgotten handles keep the header for good.
+            // Undo the increment, so that the count never overflows into the other fields. A count
+            // this high comes from forgotten handles, which keep the header for ever.
             marks.fetch_sub(1, Relaxed);
         }
         Self(self.0)

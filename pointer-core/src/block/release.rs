@@ -38,7 +38,7 @@ impl Block {
         releases
     }
 
-    /// Releases whatever the count is. `None` if that had happened already.
+    /// Releases the block, whatever its reference count. `None` if it was released already.
     #[inline]
     pub(crate) fn release(&self) -> Option<Result<()>> {
         let latched = self.latch();
@@ -53,7 +53,8 @@ impl Block {
             let (bytes, receipt) =
                 latched.with_owned(|owned| (owned.charged(self.len()), owned.receipt.take()));
             drop(latched);
-            // C may free the payload from now on, and natptr would never hear of that.
+            // C may free the payload from now on, without telling natptr. So take the payload off
+            // the list of unwritten pages now.
             if !self.is_unbounded() {
                 unwritten::forget(self.header().base, self.len());
             }
@@ -103,7 +104,8 @@ impl Latched<'_> {
         if self.state.is_finished() {
             return self.finish(false);
         }
-        // Under the latch, so that the last borrow cannot end, and unmark, before this.
+        // A borrow is still open, so mark the bytes as pending. Do so under the latch: otherwise
+        // the last borrow could end first, and refund bytes as pending that are not marked yet.
         let len = self.block().len();
         if let (Some(receipt), bytes) = self.with_owned(|owned| (owned.receipt, owned.charged(len)))
         {
@@ -112,7 +114,8 @@ impl Latched<'_> {
         Ok(())
     }
 
-    /// Frees the payload of a block that this latch has just made finished.
+    /// Unlocks the latch and frees the payload. The caller has just made the block finished.
+    /// `is_pending` says whether the budget shows the bytes as pending.
     #[inline]
     pub(super) fn finish(mut self, is_pending: bool) -> Result<()> {
         let (header, state) = (self.block().header(), self.state);
@@ -122,7 +125,8 @@ impl Latched<'_> {
     }
 }
 
-/// All that is left of a finished block but its header. Made once for each block.
+/// The parts of a finished block that remain to be freed or refunded, apart from its header. At
+/// most one `Remains` is made for each block.
 struct Remains {
     heap_payload: Option<(NonNull<u8>, usize)>,
     is_manual: bool,
@@ -146,7 +150,9 @@ impl Remains {
         }
     }
 
-    /// Frees, and only then refunds. The targets of the pointer fields go to `let_go`.
+    /// Frees the payload, and only then refunds it. Passes the block's links to `drop_targets`
+    /// last, unless the freeing is left to the deallocator thread, which then drops the links
+    /// itself.
     #[inline]
     fn dispose(mut self, let_go: impl FnOnce(Links)) -> Result<()> {
         if let Some((payload, len)) = self.heap_payload {
@@ -217,7 +223,8 @@ impl Remains {
         {
             set_pending(receipt, bytes, true);
         }
-        // The targets outlive the deallocator, which may be a C destructor that reads them.
+        // Drop the links after the deallocator, which may be a C destructor that reads their
+        // targets.
         defer(move || {
             report(self.free(disposer));
             linked.into_iter().for_each(|extra| drop_links(extra.links));
@@ -225,26 +232,29 @@ impl Remains {
     }
 }
 
-/// Lets go of the targets of pointer fields in a loop, so that a long chain needs no deep stack.
+/// Drops the targets of pointer fields, and the targets of those in turn. This is a loop and not a
+/// recursion, so that a long linked list cannot overflow the stack.
 fn drop_links(links: Links) {
     let mut unlinked: Vec<Block> = links.into_blocks().collect();
     while let Some(block) = unlinked.pop().map(ManuallyDrop::new) {
         if block.let_go() {
-            // SAFETY: this was the last handle, and it is never dropped.
+            // SAFETY: this was the last handle, and `ManuallyDrop` keeps it from being used again.
             unsafe { destroy_with(block.0, |links| unlinked.extend(links.into_blocks())) };
         }
     }
 }
 
-/// Frees a header, and the payload too unless it is gone or to be kept.
+/// Frees a header. Also frees the payload, unless it was freed before or is [kept](State::KEPT).
+///
+/// The common states are handled here, and all others by [`destroy_with`].
 ///
 /// # Safety
-/// The last handle to the header in `room` was just let go.
+/// No handle or weak reference to the header in `room` is left, and the header is not used again.
 #[inline(never)]
 pub(super) unsafe fn destroy(room: NonNull<Header>) {
     #[inline(never)]
     unsafe fn in_any_state(room: NonNull<Header>) {
-        // SAFETY: the promise made to `destroy`.
+        // SAFETY: the caller of `destroy` promises that nothing refers to the header any more.
         unsafe { destroy_with(room, drop_links) }
     }
     // SAFETY: no handle is left, so nothing else can reach the header. The flags say where header
@@ -252,7 +262,8 @@ pub(super) unsafe fn destroy(room: NonNull<Header>) {
     unsafe {
         let Header { base, len, ref state, ref owned, .. } = *room.as_ptr();
         let flags = State(state.load(Relaxed)).without_references();
-        // A block that has its receipt still has its payload.
+        // A release that frees the payload also takes the receipt. So a block that still has its
+        // receipt still has its payload.
         let is_plain =
             |owned: &Owned, receipt: &Receipt| owned.extra.is_none() && !receipt.has_overhead();
         let receipt = owned.with_mut(|owned| (*owned).receipt.filter(|it| is_plain(&*owned, it)));
@@ -272,7 +283,8 @@ pub(super) unsafe fn destroy(room: NonNull<Header>) {
 /// As for [`destroy`], for a block whose payload is these `len` bytes of the heap.
 #[inline(never)]
 unsafe fn destroy_on_heap(room: NonNull<Header>, base: NonNull<u8>, len: usize, receipt: Receipt) {
-    // SAFETY: the caller's promise. Such a header lies in a cell.
+    // SAFETY: the caller promises that nothing uses the payload or the header any more. A header
+    // whose payload is on the heap lies in a cell.
     unsafe {
         spare::put_payload(base, len);
         cells::put(room.cast());
@@ -280,6 +292,8 @@ unsafe fn destroy_on_heap(room: NonNull<Header>, base: NonNull<u8>, len: usize, 
     refund(receipt, len as u64);
 }
 
+/// [`destroy`] for a block in any state. The block's links go to `drop_targets`.
+///
 /// # Safety
 /// As for [`destroy`].
 #[inline]
@@ -287,19 +301,20 @@ unsafe fn destroy_with(room: NonNull<Header>, let_go: impl FnOnce(Links)) {
     // SAFETY: no handle is left, so nothing else can reach the header.
     let header = unsafe { room.read() };
     let state = State(header.state.load(Relaxed));
-    // SAFETY: as above.
+    // SAFETY: `header` is a local value, so nothing else can reach its fields.
     let owned = header.owned.with_mut(|owned| std::mem::take(unsafe { &mut *owned }));
-    // Borrows that are still counted were forgotten: a live one would hold or borrow a handle.
+    // Any borrow that is still counted was leaked with `mem::forget`, and can be ignored: a live
+    // borrow would own or borrow a handle.
     let keeps_payload = state.has(State::KEPT) && !state.is_released();
     if !state.has(State::INLINE) {
-        // SAFETY: such a header lies in a cell.
+        // SAFETY: a header without an inline payload lies in a cell.
         unsafe { cells::put(room.cast()) };
     } else if !keeps_payload {
-        // SAFETY: such a header starts a small room, and its payload goes with it.
+        // SAFETY: a header with an inline payload starts a room, and the payload is not to be kept.
         unsafe { spare::put_room(room.cast(), header.len) };
     }
     if keeps_payload {
-        // Whoever took the memory over may still follow its pointer fields.
+        // The payload's new owner may still follow its pointer fields, so leak their targets too.
         std::mem::forget(owned);
     } else if !state.is_finished() {
         report(Remains::new(&header, state, owned, state.is_released()).dispose(let_go));

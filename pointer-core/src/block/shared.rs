@@ -12,8 +12,9 @@ use super::borrow::Slice;
 
 /// A write borrow whose elements are used only through atomics.
 ///
-/// The borrow keeps every other access out, so all accesses have the same size, as Rust's atomics
-/// require. That size is `T`'s alignment, or 8 bytes at most.
+/// Rust requires that atomic accesses which race have the same size. The borrow keeps out every
+/// other access, and this type always uses one size: `T`'s alignment, or 8 bytes at most. An
+/// element that is larger is read and written in *pieces* of that size.
 pub(crate) struct SharedSlice<'a, T> {
     start: *mut T,
     len: usize,
@@ -22,7 +23,7 @@ pub(crate) struct SharedSlice<'a, T> {
 
 // SAFETY: the elements are reached only through atomics, and a borrow may end on any thread.
 unsafe impl<T: Send + Sync> Send for SharedSlice<'_, T> {}
-// SAFETY: as above.
+// SAFETY: `get` and `put` use only atomics, so threads may call them at once.
 unsafe impl<T: Send + Sync> Sync for SharedSlice<'_, T> {}
 
 /// Runs `$step` for each piece of a `T`, with `$atomic` as the type of such a piece.
@@ -72,7 +73,8 @@ impl<'a, T: Pod> SharedSlice<'a, T> {
     #[inline(always)]
     pub(crate) unsafe fn get_unchecked(&self, index: usize) -> T {
         let mut value = T::zeroed();
-        // SAFETY: the element and `value` are whole numbers of aligned pieces, and any bytes are a `T`.
+        // SAFETY: the caller promises that the element exists. The element and `value` both consist
+        // of whole, aligned pieces, and any bytes are a `T`.
         unsafe {
             let (from, to) = (self.start.add(index), &raw mut value);
             for_each_piece!(|piece, Atomic| to
@@ -87,7 +89,8 @@ impl<'a, T: Pod> SharedSlice<'a, T> {
     /// `index` is that of an element.
     #[inline(always)]
     pub(crate) unsafe fn put_unchecked(&self, index: usize, value: T) {
-        // SAFETY: the element and `value` are whole numbers of aligned pieces, with no padding.
+        // SAFETY: the caller promises that the element exists. The element and `value` both consist
+        // of whole, aligned pieces, and a `T` has no padding.
         unsafe {
             let (from, to) = (&raw const value, self.start.add(index));
             for_each_piece!(|piece, Atomic| (*to.cast::<Atomic>().add(piece))

@@ -1,6 +1,7 @@
-//! Single calls on many bytes, which hold the latch from their check to their end.
+//! Single calls on ranges of bytes. Each holds the latch from its check of the state to its end.
 //!
-//! The closures here are the crate's own. They take no latch, drop no handle and run no user code.
+//! The closures passed to these functions run under the latch. So they must take no latch, drop no
+//! handle and run no user code.
 
 use std::ops::Range;
 
@@ -23,7 +24,7 @@ impl Block {
         }
     }
 
-    /// Shows `look` the bytes of an extent.
+    /// Calls `look` with the bytes of an extent.
     #[inline]
     pub(crate) fn read<R>(
         &self,
@@ -45,7 +46,7 @@ impl Block {
         latched.bytes_mut(latched.range_of(extent)?).map(edit)
     }
 
-    /// Shows `look` the bytes of `range`, which lies in the payload.
+    /// Calls `look` with the bytes of `range`, which lies in the payload.
     #[inline]
     pub(crate) fn read_range(
         &self,
@@ -71,7 +72,7 @@ impl Block {
         Ok(())
     }
 
-    /// Shows `look` an extent of this payload and one of `other`'s, which may be the same.
+    /// Calls `look` with an extent of this block and an extent of `other`, which may be this block.
     pub(crate) fn read_with<R>(
         &self,
         extent: Extent,
@@ -83,7 +84,7 @@ impl Block {
         Ok(look(own.bytes(own.range_of(extent)?)?, other.bytes(other.range_of(other_extent)?)?))
     }
 
-    /// Sets every byte of `range`, which forgets the pointer fields in it.
+    /// Sets every byte of `range`, and drops the links of the pointer fields in it.
     pub(crate) fn fill(&self, range: Range<usize>, byte: u8) -> Result<(), Denied> {
         let mut latched = self.latch();
         latched.bytes_mut(range.clone())?.fill(byte);
@@ -93,7 +94,8 @@ impl Block {
         Ok(())
     }
 
-    /// Copies `from` of `source` to `to`, with its pointer fields. The two may overlap.
+    /// Copies the range `from` of `source` to offset `to`, along with the links of its pointer
+    /// fields. The two ranges may overlap.
     pub(crate) fn copy(&self, to: usize, source: &Self, from: Range<usize>) -> Result<(), Denied> {
         let (len, overwritten) = (from.len(), to..to + from.len());
         let (mut own, mut other) = self.latch_both(source);

@@ -1,4 +1,8 @@
-//! Waiting for the latch: a short spin, and then sleep until its holder is done.
+//! Waiting for the latch: a short spin, and then sleep until the latch is unlocked.
+//!
+//! A thread sets the mark [`SLEEPER`] before it sleeps. A thread that unlocks the latch and sees
+//! the mark clears it, and wakes one sleeper. The woken thread sets the mark again when it gets the
+//! latch, so that its own unlock wakes the next sleeper.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
@@ -10,9 +14,13 @@ use crate::base::sync::{AtomicU64, spin_until};
 use crate::os::futex;
 
 const SPINS: u32 = 100;
-/// The holder lets go with a plain store and then looks for sleepers, and the processor may swap
-/// those two. So the sleeper that has set the mark looks again after this time.
+/// The timeout of the thread that sets [`SLEEPER`].
+///
+/// Unlocking is a plain store followed by a load of the mark, and the processor may reorder the
+/// two. The unlocking thread can therefore miss a mark that was just set, and wake nobody. The
+/// timeout makes the sleeper try the latch again in that case.
 const FIRST_SLEEP: Duration = Duration::from_millis(1);
+/// The longest time that [`Block::give_way`] waits.
 const LONGEST_COURTESY: Duration = Duration::from_micros(500);
 
 impl Block {
@@ -31,7 +39,7 @@ impl Block {
         loop {
             if let Some(idle) = (0..SPINS).inspect(|_| std::hint::spin_loop()).find_map(|_| take())
             {
-                // The holder that woke this thread took the mark off, and others may still sleep.
+                // The thread that woke this one cleared the mark, but others may still be asleep.
                 if has_slept {
                     marks.fetch_or(SLEEPER, Relaxed);
                 }
@@ -49,7 +57,7 @@ impl Block {
         }
     }
 
-    /// Says whether a thread was woken. The caller has just dropped the latch.
+    /// Wakes one sleeper, and says whether there was one. The caller has just unlocked the latch.
     #[cold]
     #[inline(never)]
     pub(super) fn wake_sleeper(&self) -> bool {
@@ -57,8 +65,8 @@ impl Block {
         marks.fetch_and(!SLEEPER, SeqCst) & SLEEPER != 0 && futex::wake_one(plain(marks))
     }
 
-    /// Lets a thread that was just woken have the latch, before this one goes on. A loop of long
-    /// calls would otherwise take the latch back each time before the sleeper is awake.
+    /// Waits briefly for the thread that was just woken to take the latch. Otherwise a loop of long
+    /// calls would take the latch back each time, before the sleeper is awake.
     pub(super) fn give_way(&self) {
         // The woken thread sets the mark again as it takes the latch.
         let start = Instant::now();

@@ -1,7 +1,12 @@
-//! Blocks of the C heap, with a few freed ones kept to spare a temporary the trip through `malloc`.
+//! Allocates payloads from the C heap, and keeps a few freed ones for reuse.
 //!
-//! A *room* holds a header with a small payload behind it. Each thread keeps one room of each size,
-//! and the last larger payload that it freed. Keeping so few costs a burst next to nothing.
+//! A payload of up to [`MAX_INLINE_BYTES`] is *inline*: it follows its header in one allocation,
+//! which is called a *room*. A larger payload is an allocation of its own.
+//!
+//! Each thread keeps some freed allocations as *spares*: one room of each size class, and the last
+//! larger payload, up to [`MAX_KEPT_PAYLOAD_BYTES`]. A loop that makes and drops a temporary
+//! pointer then calls neither `malloc` nor `free`. The spares are so few that they hardly slow down
+//! a program that makes many pointers before it frees any.
 
 #![allow(unsafe_code)]
 
@@ -16,10 +21,11 @@ use crate::os::{heap, written};
 
 /// The largest payload that shares a room with its header.
 pub(super) const MAX_INLINE_BYTES: usize = 256;
-/// Above this, zeroing takes so long that `malloc` hardly shows.
+/// A larger payload is not kept: zeroing it takes so long that saving the `malloc` gains little.
 const MAX_KEPT_PAYLOAD_BYTES: usize = 16 << 10;
 
-/// Class `n` holds `16 n + 8` bytes, since that is what the C allocator rounds to anyway.
+/// The size class of a room whose payload has `len` bytes. Class `n` has space for `16 n + 8`
+/// bytes, since the C allocator rounds up to such a size anyway.
 #[inline]
 const fn class_of(len: usize) -> usize {
     (len + 7) / 16
@@ -29,21 +35,24 @@ const _: () = assert!(16 * class_of(MAX_INLINE_BYTES) <= 2 * 128, "see `take_roo
 
 type SpareBlock = Cell<Option<NonNull<u8>>>;
 
-/// Has no destructor of its own, so that using it takes no check.
+/// One thread's spares. The type has no destructor, because each use of a thread-local with one
+/// must check whether it was destroyed. [`FreeSpares`] frees the spares instead.
 struct SpareBlocks {
     rooms: [SpareBlock; class_of(MAX_INLINE_BYTES) + 1],
     payload: SpareBlock,
     payload_len: Cell<usize>,
-    /// Whether `FreeSpares` is yet to run on this thread. Only then may a block be kept.
+    /// Whether `FreeSpares` is registered on this thread and has not run yet. A spare that was kept
+    /// at any other time would leak.
     will_be_freed: Cell<bool>,
 }
 
-/// Lets this thread keep blocks from now on. One that only frees has no use for them.
+/// Lets this thread keep spares from now on. Only allocation calls this function, since a thread
+/// that only frees would never reuse a spare.
 #[inline(always)]
 fn start_keeping() {
     #[cold]
     fn enrol(spares: &SpareBlocks) {
-        // A kept block would hide a use after free from AddressSanitizer, and outlive a run of loom.
+        // A spare would hide a use after free from AddressSanitizer, and outlive a run of loom.
         spares.will_be_freed.set(!cfg!(any(asan, loom)) && register_destructors());
     }
     SPARES.with(|spares| {
@@ -53,7 +62,8 @@ fn start_keeping() {
     });
 }
 
-/// Registering a thread-local's destructor calls `calloc`, which is no cost of the current budget.
+/// Registers the destructors of this folder's thread-locals, and says whether `FreeSpares` will
+/// run. Registering calls `calloc`, which must not be charged to the current budget.
 fn register_destructors() -> bool {
     uncharged(|| {
         super::cells::register_destructor();
@@ -62,6 +72,7 @@ fn register_destructors() -> bool {
     })
 }
 
+/// Frees a thread's spares when the thread ends.
 struct FreeSpares;
 
 impl Drop for FreeSpares {
@@ -88,7 +99,8 @@ thread_local! {
     static FREE_SPARES: FreeSpares = const { FreeSpares };
 }
 
-/// Room for a header, followed by `len` zeros, which are at most [`MAX_INLINE_BYTES`].
+/// A room: uninitialised space for a header, and then `len` zeros. `len` is at most
+/// [`MAX_INLINE_BYTES`].
 #[inline(always)]
 pub(super) fn take_room(len: usize) -> Result<NonNull<u8>> {
     let whole = 16 * class_of(len);
@@ -99,8 +111,10 @@ pub(super) fn take_room(len: usize) -> Result<NonNull<u8>> {
             heap::allocate(size_of::<Header>() + whole + 8, heap::ALIGN)?
         }
     };
-    // Not `memset`, whose wide stores would double the cost of a room that lies across two pages,
-    // for as long as the thread keeps it. These are aligned, so none crosses.
+    // Zero the payload with two stores of fixed width, one from each end, which may overlap.
+    // `memset` would use wide, unaligned stores. If the room lies across two pages, one of those
+    // would cross the boundary and double the cost, each time that the thread reuses the room. The
+    // stores here are aligned, so none crosses a page.
     // SAFETY: `whole + 8` bytes follow the header, and no `width` is more than `whole`.
     unsafe {
         let start = room.add(size_of::<Header>());
@@ -142,13 +156,15 @@ pub(super) fn take_payload(len: usize, align: usize) -> Result<NonNull<u8>> {
     let suits = |spares: &SpareBlocks| spares.payload_len.get() == len && align <= heap::ALIGN;
     match SPARES.with(|spares| suits(spares).then(|| spares.payload.take())?) {
         Some(payload) => {
-            // SAFETY: it is unused, and held `len` bytes before.
+            // SAFETY: the spare is unused, and was allocated for `len` bytes.
             unsafe { payload.write_bytes(0, len) };
             Ok(payload)
         }
         None => {
             start_keeping();
             let payload = heap::allocate_zeroed(len, align)?;
+            // The physical limit must count these pages. A small payload has them written now, so
+            // that the kernel counts them. A large one is listed as unwritten instead.
             if len < unwritten::SMALLEST {
                 // SAFETY: the payload is new, and holds `len` zeros.
                 unsafe { written::touch_zeros(payload, len) };

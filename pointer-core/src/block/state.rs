@@ -1,13 +1,16 @@
 //! The state word of a block.
 //!
 //! ```text
-//!  63            40 39           20 19      8   7   6      5     4      3       2        1       0
-//! ┌────────────────┬───────────────┬─────────┬────┬──────┬─────┬──────┬────────┬──────┬────────┬─────┐
-//! │ reference count│ readers       │ anchors    │kept│manual│ heap│inline│off host│writer│released│latch│
-//! └────────────────┴───────────────┴─────────┴────┴──────┴─────┴──────┴────────┴──────┴────────┴─────┘
+//!  63             40 39     20 19      8 7     0
+//! ┌─────────────────┬─────────┬─────────┬───────┐
+//! │ reference count │ readers │ anchors │ flags │
+//! └─────────────────┴─────────┴─────────┴───────┘
 //! ```
 //!
-//! Only the holder of the latch changes the word, which is why it can let go with a plain store.
+//! From bit 0 up, the flags are: latch, released, writer, off host, inline, heap, manual and kept.
+//!
+//! Only the thread that holds the latch changes the word. So that thread can publish its changes
+//! and unlock the latch with one plain store.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct State(pub(super) u64);
@@ -28,7 +31,9 @@ pub enum Access {
 pub(crate) enum Denied {
     Released,
     OffHost,
+    /// A write borrow is open.
     Writing,
+    /// A read borrow is open, and the access would write.
     Reading,
     TooManyBorrows,
 }
@@ -90,14 +95,15 @@ impl State {
         Self(self.0 & !(Self::WRITER | READERS | ANCHORS) | Self::RELEASED)
     }
 
-    /// Counts a write borrow of a released block whose payload an anchor still keeps.
+    /// Counts a write borrow of a released block. The caller has an anchor that keeps the payload.
     pub(super) fn add_late_writer(&mut self) -> Result<(), Denied> {
         Self(self.0 & !Self::RELEASED).allows(Access::Write)?;
         self.0 |= Self::WRITER;
         Ok(())
     }
 
-    /// Checks an access by anyone, a device included.
+    /// Checks that the block is not released and that no borrow conflicts with `access`. The
+    /// payload may be on the host or on a device.
     #[inline]
     pub(super) fn allows(self, access: Access) -> Result<(), Denied> {
         let conflicts = match access {
@@ -113,19 +119,20 @@ impl State {
         }
     }
 
-    /// Checks an access by this process's own loads and stores.
+    /// Like [`allows`](Self::allows), and also checks that the payload is on the host.
     #[inline]
     pub(super) fn allows_host(self, access: Access) -> Result<(), Denied> {
         self.allows(access)?;
         if self.is_off_host() { Err(Denied::OffHost) } else { Ok(()) }
     }
 
-    /// Counts a borrow with `access`, provided that `needs` is allowed too.
+    /// Counts a borrow with `access`, provided that `needs` is allowed too. A call into C uses
+    /// both: it counts an anchor, but needs to be allowed to read or write.
     #[inline]
     pub(super) fn add_borrow(&mut self, access: Access, needs: Access) -> Result<(), Denied> {
         self.allows(access).and(self.allows(needs))?;
         let (one, field) = Self::borrow_field(access);
-        // The last anchor is kept for `add_stand_in_anchor`.
+        // Leave room for one more anchor, so that `add_stand_in_anchor` cannot overflow.
         if self.0 & field >= field - if access == Access::Anchor { ANCHOR } else { 0 } {
             return Err(Denied::TooManyBorrows);
         }
@@ -151,6 +158,7 @@ impl State {
         self.0 -= Self::borrow_field(access).0;
     }
 
+    /// The amount that one borrow adds to the word, and the mask of the field that counts it.
     #[inline]
     fn borrow_field(access: Access) -> (u64, u64) {
         match access {
@@ -177,7 +185,8 @@ impl State {
         }
     }
 
-    /// Says whether this was the last reference. As in Java, a count of 0 counts as one.
+    /// Subtracts one reference, or returns true if it is the last and the block is to be released.
+    /// As in Java, a count of 0 is treated as 1.
     #[inline]
     pub(super) fn remove_reference(&mut self) -> bool {
         match self.0 & REFERENCES {

@@ -1,8 +1,11 @@
-//! The blocks of trusted views, which cover every address.
+//! Unbounded blocks, whose payload is the whole address space.
 //!
-//! C does not say how large its objects are. So a trusted view has a block whose payload is the whole
-//! address space, and the promise of whoever made it stands in for the bounds. All pointers that are
-//! read from the view share that block. No slice of such a payload may be larger than the access.
+//! C does not say how large its objects are. To use one, a caller promises in `unsafe` code that
+//! every access will be valid, and gets a *trusted view*. The view's block is unbounded, so every
+//! bounds check passes, and the promise takes the check's place. All pointers that are read from
+//! the view share that block.
+//!
+//! Most of such a payload is not valid memory. So no slice of it may be larger than the access.
 
 #![allow(unsafe_code)]
 
@@ -16,13 +19,14 @@ use super::state::{Access, Denied};
 use crate::base::error::Result;
 use crate::budget::Reservation;
 
-/// No real payload is this long, since none starts at the address 0.
+/// The length that marks a block as unbounded. No real payload is this long.
 const EVERY_ADDRESS: usize = isize::MAX as usize;
 
 /// The bytes that a single call looks at.
 pub(crate) enum Extent {
     Range(Range<usize>),
-    /// At least a string of `unit`-byte elements with its terminator, or else its first `most` elements.
+    /// A string of `unit`-byte elements at `start`, with its terminator, or else its first `most`
+    /// elements. In a bounded block, the extent is simply all bytes from `start` on.
     Text {
         start: usize,
         unit: usize,
@@ -31,14 +35,16 @@ pub(crate) enum Extent {
 }
 
 impl Block {
-    /// The caller has a promise that every access through the block is valid.
+    /// A new unbounded block. The caller must have its own caller's `unsafe` promise that every
+    /// access through the block is valid.
     pub(crate) fn unbounded(
         charge: Option<Reservation>,
         disposer: Option<Box<dyn Disposer>>,
     ) -> Result<Self> {
         let base =
             NonNull::new(std::ptr::with_exposed_provenance_mut(1)).unwrap_or(NonNull::dangling());
-        // SAFETY: that promise covers the bytes that are used, and no others are touched.
+        // SAFETY: the promise behind a trusted view covers each byte that is accessed, and the
+        // block touches no other byte.
         unsafe { Self::foreign(base, EVERY_ADDRESS, true, charge, disposer) }
     }
 
@@ -61,6 +67,7 @@ impl Block {
 }
 
 impl Latched<'_> {
+    /// The range of the payload that `extent` stands for.
     #[inline]
     pub(super) fn range_of(&self, extent: Extent) -> Result<Range<usize>, Denied> {
         match extent {
@@ -70,7 +77,8 @@ impl Latched<'_> {
             }
             Extent::Text { start, unit, most } => {
                 let first = self.start_of(&(start..start), Access::Read)?;
-                // SAFETY: the promise covers a string up to its terminator, where the search stops.
+                // SAFETY: the promise behind a trusted view covers a string up to its terminator,
+                // and the search stops there.
                 let element = |at: usize| unsafe {
                     std::slice::from_raw_parts(first.wrapping_add(at * unit), unit)
                 };

@@ -1,7 +1,8 @@
 //! Weak references, which keep a block's header but not its payload.
 //!
-//! From the first weak reference on, the handles together hold one more. The last handle frees the
-//! payload and then gives that one up, so the header outlives the freeing. Whoever brings both
+//! The first weak reference adds 2 to the weak count: 1 for itself, and 1 that belongs to all the
+//! handles together. The last handle frees the payload, and only then subtracts that 1. So the
+//! header cannot be freed while the last handle is still using it. The thread that brings both
 //! counts to 0 frees the header.
 
 #![allow(unsafe_code)]
@@ -31,8 +32,8 @@ impl Block {
         }
     }
 
-    /// Does the last handle's work on a block that has had a weak reference, and says whether the
-    /// header is to be freed too.
+    /// Frees the payload of a block that has had a weak reference, after its last handle was
+    /// dropped. Returns true if no weak reference is left, so that the caller frees the header.
     #[cold]
     pub(super) fn end_handles(&self) -> bool {
         // Acquire orders the uses through other handles before the freeing.
@@ -42,7 +43,7 @@ impl Block {
         if state.is_finished() || (state.has(State::KEPT) && !state.is_released()) {
             drop(latched);
         } else {
-            // Borrows that are still counted were forgotten: a live one would have a handle.
+            // Any borrow that is still counted was leaked, since a live one would have a handle.
             latched.state = state.finished();
             report(latched.finish(state.is_released()));
         }
