@@ -31,7 +31,8 @@ pub struct Checked<T> {
 }
 
 impl<T> Checked<T> {
-    /// Checks the budget that is current now, and also the one that is current at each call.
+    /// Wraps `inner`. Each read or write checks two budgets: the one that is current now, and the
+    /// one that is current at that call.
     pub fn new(inner: T) -> Self {
         Self { inner, budget: Budget::current() }
     }
@@ -58,7 +59,7 @@ impl<T> Checked<T> {
     }
 }
 
-// `read_to_end` and its kin are not passed on, because the inner ones would loop without a check.
+// `read_to_end` and the like are not forwarded: `inner`'s versions would loop without a check.
 impl<T: Read> Read for Checked<T> {
     #[inline]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -92,7 +93,7 @@ impl<T: Write> Write for Checked<T> {
         self.checked()?.write_vectored(buffers)
     }
 
-    /// Flushing frees memory if anything, so it is not checked.
+    /// Not checked, since a flush tends to free memory and not to take more.
     fn flush(&mut self) -> io::Result<()> {
         self.inner.flush()
     }

@@ -14,7 +14,7 @@ use crate::names::{accessor_names, snake_case};
 /// A field that has accessors.
 pub(crate) struct Leaf<'a> {
     pub(crate) field: &'a Field,
-    /// With the names of the groups around it in front.
+    /// The field's name, after the names of the groups around it: `style_width`.
     pub(crate) c_name: String,
     pub(crate) ctype: &'a CType,
     pub(crate) offset: TokenStream,
@@ -85,7 +85,8 @@ impl Access {
         }
     }
 
-    /// `get` and `set` deal in the stored type, which for `bool` is another.
+    /// For a number or a `bool`. `get` and `set` work on the stored type, so a `bool` is converted
+    /// from and to `Bool`.
     fn of_number(
         rt: &TokenTree,
         ctype: &CType,
@@ -166,7 +167,8 @@ pub(crate) fn expand(
     })
 }
 
-/// C can have `fooBar` beside `foo_bar`, or `x` beside `set_x`. The later one gets a `_`.
+/// The names of a field's getter and setter. C can have `fooBar` beside `foo_bar`, or `x` beside
+/// `set_x`, so names can clash. The later one then gets a trailing `_`.
 fn unique_names(leaf: &Leaf<'_>, taken: &mut HashSet<String>) -> (String, String) {
     let (mut getter, mut setter) =
         accessor_names(&leaf.field.accessor.clone().unwrap_or_else(|| snake_case(&leaf.c_name)));
@@ -178,6 +180,7 @@ fn unique_names(leaf: &Leaf<'_>, taken: &mut HashSet<String>) -> (String, String
     (getter, setter)
 }
 
+/// A field's getter, and its setter if it has one.
 fn pair(
     rt: &TokenTree,
     Leaf { field, c_name, .. }: &Leaf<'_>,
@@ -211,7 +214,8 @@ fn pair(
     }
 }
 
-/// Java's `field(i)` and `field(i, value)`: for arrays, pointers to pointers, and counted pointers.
+/// Java's `field(i)` and `field(i, value)`: for arrays, pointers to pointers, and pointers with
+/// `#[len]`.
 fn indexed_pair(
     rt: &TokenTree,
     Leaf { field, c_name, ctype, .. }: &Leaf<'_>,

@@ -21,7 +21,7 @@ struct Output<'a> {
 struct Place {
     prefix: String,
     offset: TokenStream,
-    /// Whether it, or a group around it, has no name.
+    /// Whether this group, or a group around it, has no name.
     is_unnamed: bool,
 }
 
@@ -108,7 +108,7 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
-    /// Declares `raw`, and returns the name of its twin for passing by value.
+    /// Declares the raw struct `raw` and its ABI struct, and returns the ABI struct's name.
     fn group(
         &mut self,
         group: &'a Group,
@@ -147,7 +147,8 @@ impl<'a> Output<'a> {
                 );
             }
             members.push(quote!(#member: #stored));
-            // What has no name in C is named by its place, which a new field would change.
+            // An unnamed field is named after its index, which changes when a field is added before
+            // it. So the documentation hides the name.
             let hidden = field.name.is_none().then(|| quote!(#[doc(hidden)]));
             stored_fields.push(quote!(#hidden pub #member: #stored));
             if field.is_padding() {

@@ -56,7 +56,7 @@ impl Parse for CType {
 }
 
 impl CType {
-    /// As it is stored: an `Element`.
+    /// The Rust type that a value is stored as, which is an `Element`.
     pub(crate) fn stored(&self, rt: &TokenTree) -> TokenStream {
         match self {
             Self::Void => quote!(#rt::Void),
@@ -72,7 +72,7 @@ impl CType {
         }
     }
 
-    /// As a field of a struct that is passed by value.
+    /// The Rust type of a field in a struct that is passed by value.
     pub(crate) fn abi(&self, rt: &TokenTree) -> TokenStream {
         match self {
             Self::Aggregate(_) => {
@@ -87,12 +87,12 @@ impl CType {
         }
     }
 
-    /// As a Rust caller gives and gets a number.
+    /// The Rust type in which a caller gives and gets a number.
     pub(crate) fn plain(&self, rt: &TokenTree) -> TokenStream {
         if matches!(self, Self::Bool) { quote!(bool) } else { self.stored(rt) }
     }
 
-    /// As a callback's parameter or result.
+    /// The Rust type of a callback's parameter or result.
     pub(crate) fn in_callback(&self, rt: &TokenTree) -> TokenStream {
         match (self, self.stored(rt)) {
             (Self::Aggregate(_), stored) => quote!(#rt::ffi::Passed<#stored>),
@@ -100,7 +100,7 @@ impl CType {
         }
     }
 
-    /// As a callback sees it behind a pointer.
+    /// The Rust type that a callback sees behind a pointer. Pointers are raw pointers here.
     pub(crate) fn raw(&self, rt: &TokenTree) -> TokenStream {
         match self {
             Self::Void => quote!(::core::ffi::c_void),
@@ -125,7 +125,7 @@ impl CType {
         }
     }
 
-    /// The pointer type that points to this.
+    /// The natptr pointer type that points to a value of this type.
     pub(crate) fn handle(&self, rt: &TokenTree) -> TokenStream {
         match self.flattened().0 {
             Self::Void => quote!(#rt::Pointer),
@@ -138,7 +138,7 @@ impl CType {
         }
     }
 
-    /// The `T` in the `PassesAs<T>` that an argument pointing to this must meet.
+    /// For a pointer to this type, the `T` for which an argument's element must be `PassesAs<T>`.
     pub(crate) fn expected(&self, rt: &TokenTree) -> TokenStream {
         match self.flattened().0 {
             Self::Void => quote!(#rt::ffi::Untyped),

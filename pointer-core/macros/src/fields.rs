@@ -145,7 +145,7 @@ impl Field {
         self.name.is_none() && matches!(self.content, Content::Typed(_))
     }
 
-    /// Its name in the raw struct.
+    /// The name in the raw struct of this field, which is number `index` of its group.
     pub(crate) fn member(&self, index: usize) -> Ident {
         match self.name.as_ref().map(|name| name.unraw().to_string()) {
             None => format_ident!("_{index}"),

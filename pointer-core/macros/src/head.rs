@@ -16,7 +16,7 @@ pub(crate) struct Head {
     pub(crate) name: Ident,
 }
 
-/// The view itself, over the element `raw`.
+/// Declares the view: a newtype over a pointer to `raw`.
 pub(crate) fn view(rt: &TokenTree, head: &Head, raw: &Ident) -> TokenStream {
     let Head { attributes, visibility, name, .. } = head;
     quote! {

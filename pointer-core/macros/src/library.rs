@@ -1,4 +1,4 @@
-//! `c_library!`.
+//! `c_library!`: its library statics, its `unsafe extern` blocks and their functions.
 
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
@@ -21,7 +21,8 @@ struct Block<'a> {
 
 pub(crate) fn expand(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<TokenStream> {
     let mut output = TokenStream::new();
-    // A static alone would load a library without any `unsafe` in the source.
+    // Each turn reads some statics and then one `unsafe extern` block. The block is required,
+    // because a static alone would load a library without any `unsafe` in the caller's source.
     loop {
         let mut attributes = input.call(Attribute::parse_outer)?;
         while !input.peek(Token![unsafe]) {
@@ -35,7 +36,8 @@ pub(crate) fn expand(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<Toke
                 "the only attribute of a block is `#[trusted]`",
             ));
         }
-        // Lints pass over a macro's own `unsafe`, so this one is made of the caller's word.
+        // The `unsafe_code` lint ignores an `unsafe` that a macro writes. So emit an empty block
+        // with the span of the caller's own `unsafe` keyword.
         let promise = quote_spanned!(input.parse::<Token![unsafe]>()?.span=> unsafe extern "C" {});
         output.extend(promise);
         input.parse::<Token![extern]>()?;
@@ -203,7 +205,8 @@ fn function(
     let function = quote!(::core::mem::transmute::<_, unsafe extern "C" fn(#(#c_types),*) -> #c_returned>(#address));
     let call = match hook {
         None => quote!(unsafe { #function(#(#passed),*) }),
-        // natptr's own bindings use this. The hook sees the arguments as C gets them, and may refuse the call.
+        // Only natptr's own bindings use `#[__hook]`. The hook sees the arguments as C gets them,
+        // and may refuse the call. Afterwards, it is told whether the status was 0.
         Some(attribute) => {
             let (hook, begun) = (&attribute.meta.require_list()?.tokens, local("begun"));
             let names: Vec<_> = part(|p| &p.name).collect();

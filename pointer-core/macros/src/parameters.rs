@@ -11,7 +11,7 @@ use crate::ctype::CType;
 syn::custom_keyword!(status);
 syn::custom_keyword!(CStr);
 
-/// What `lend_rest` gives.
+/// The number of arguments that the runtime's `lend_rest` returns.
 const VARIADIC_ARGUMENTS: usize = 16;
 
 /// The function that a parameter belongs to.
@@ -19,7 +19,7 @@ pub(crate) struct Callee<'a> {
     pub(crate) rt: &'a TokenTree,
     pub(crate) name: &'a str,
     pub(crate) is_safe: bool,
-    /// The pointers that it gives out can be followed.
+    /// Whether the pointers that the function returns or stores are trusted views.
     pub(crate) is_trusted: bool,
 }
 
@@ -27,18 +27,22 @@ pub(crate) struct Callee<'a> {
 #[derive(Default)]
 pub(crate) struct Parameter {
     pub(crate) name: TokenStream,
+    /// The parameter in the Rust function's signature.
     pub(crate) declared: TokenStream,
+    /// The statements before the call.
     pub(crate) before: TokenStream,
     pub(crate) c_type: TokenStream,
+    /// The expression that C is given.
     pub(crate) passed: TokenStream,
+    /// The statements after the call.
     pub(crate) after: TokenStream,
-    /// Whether it is a pointer, which is passed through a `Loan`.
+    /// Whether the parameter is a pointer, which is passed through a `Loan`.
     pub(crate) is_lent: bool,
-    /// The view that it points to, and whether that is through another pointer.
+    /// For `S*` or `S**`, the view `S`, and whether the parameter is `S**`.
     pub(crate) view: Option<(Path, bool)>,
 }
 
-/// A name that no parameter can hide.
+/// A hygienic name for a local variable, which cannot clash with a parameter's name.
 pub(crate) fn local(name: &str) -> Ident {
     Ident::new(name, Span::mixed_site())
 }
@@ -179,7 +183,7 @@ pub(crate) fn parameter(
     Ok(Parameter { name: quote!(#name), ..parameter })
 }
 
-/// The Rust return type, the C one, and the expression that makes the first of the second.
+/// The Rust return type, the C return type, and the expression that converts C's result.
 pub(crate) fn returned(
     callee: &Callee<'_>,
     input: ParseStream<'_>,

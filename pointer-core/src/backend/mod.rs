@@ -1,5 +1,7 @@
-//! What a crate of memory kinds, such as `pointer-structs`, builds on. It is not part of the API,
-//! and may change in any release.
+//! The interface for a crate that adds a kind of memory, as `pointer-structs` adds GPU memory. It
+//! is not part of the API, and may change in any release.
+//!
+//! A *block* is one allocation, with the record that all its pointers share.
 //!
 //! | To | Use |
 //! |---|---|

@@ -1,4 +1,12 @@
-//! A thread's stack of entered things (budgets, scopes), part of which can follow an async task.
+//! A thread's stack of entered budgets, or of open scopes. The innermost entry is the current one.
+//!
+//! An async task can move between threads, so it keeps its own entries in [`TaskFrames`]. For the
+//! length of each poll, those entries lie on top of the polling thread's:
+//!
+//! ```text
+//! outermost                                          innermost
+//! [ the thread's entries ][ TaskBoundary ][ the task's entries ]
+//! ```
 
 use std::cell::{Cell, RefCell};
 
@@ -6,8 +14,9 @@ use super::sync::LocalKey;
 
 /// Something that a thread can enter.
 pub(crate) trait Enterable: 'static {
-    /// Called after each change of the stack with its innermost entry, so that the allocation path
-    /// can have what it needs in a thread-local that takes no check to read. It must not enter or leave.
+    /// Called after each change of the stack, with the innermost entry. The implementation copies
+    /// what allocation needs into a thread-local without a destructor, which is faster to read than
+    /// the stack. It must not enter or leave anything.
     fn note_innermost(innermost: Option<&Self>);
 }
 
@@ -21,7 +30,8 @@ enum Frame<T> {
     TaskBoundary,
 }
 
-/// Lives in a thread-local. Once that is destroyed, the stack acts as an empty one.
+/// The stack, which lives in a thread-local. After the thread-local is destroyed at the thread's
+/// exit, the functions here act as if the stack were empty.
 pub(crate) struct Ambient<T: Enterable> {
     last_token: Cell<u64>,
     frames: RefCell<Vec<Frame<T>>>,
@@ -50,7 +60,8 @@ impl<T: Enterable> Ambient<T> {
         entered.unwrap_or(Token(0))
     }
 
-    /// Returns the value, so that it is dropped with the stack no longer borrowed.
+    /// Removes the entry of `token`. Returns its value, so that the caller drops the value when the
+    /// stack is no longer borrowed.
     pub(crate) fn leave(local: Local<T>, token: Token) -> Option<T> {
         let is_it = |frame: &Frame<T>| matches!(frame, Frame::Entered(own, _) if *own == token);
         let remove =
@@ -61,7 +72,8 @@ impl<T: Enterable> Ambient<T> {
         }
     }
 
-    /// The first answer of `visit`, from the innermost entry outwards. It must not enter or leave.
+    /// The first `Some` that `visit` returns, from the innermost entry outwards. `visit` must not
+    /// enter or leave anything.
     #[inline]
     pub(crate) fn find_map<R>(local: Local<T>, visit: impl FnMut(&T) -> Option<R>) -> Option<R> {
         local.try_with(|stack| entered(&stack.frames.borrow()).find_map(visit)).ok()?

@@ -1,8 +1,8 @@
-//! The shared numbers of the ledger.
+//! The atomic numbers in which the ledger keeps each budget's figures.
 //!
-//! Every operation here is sequentially consistent: all threads see all of them happen in one
-//! order. The ledger relies on that wherever two threads each write one number and then read the
-//! other's, because at least one of the two then sees both writes.
+//! Every operation here is sequentially consistent: all threads see all operations happen in one
+//! order. Suppose that two threads each write one number, and then read the other's. At least one
+//! of the two then sees both writes. The ledger relies on that guarantee.
 
 pub(crate) use self::atomic::{Counter, WideCounter};
 
@@ -19,7 +19,7 @@ impl Counter {
         self.add(amount.wrapping_neg())
     }
 
-    /// The value of a number that can be below zero for a moment, which then reads as 0.
+    /// The value, or 0 if it is negative as an `i64`. Some figures dip below zero for a moment.
     #[inline]
     pub(crate) fn get_or_zero(&self) -> u64 {
         (self.get() as i64).max(0) as u64
@@ -41,8 +41,8 @@ impl Counter {
         self.update(|value| Some(value & !bits));
     }
 
-    /// Stores what `change` makes of the value, unless that is `None`, and returns the old value.
-    /// `change` runs again whenever another thread came first.
+    /// Stores `change(value)` and returns the old value. If `change` returns `None`, stores nothing
+    /// and returns `None`. `change` runs again if another thread wrote in between.
     #[inline]
     pub(crate) fn update(&self, mut change: impl FnMut(u64) -> Option<u64>) -> Option<u64> {
         loop {
@@ -89,7 +89,7 @@ mod atomic {
         /// Stores `new` unless the value has changed since this thread read it as `old`.
         #[inline(always)]
         pub(crate) fn replace(&self, old: u64, new: u64) -> bool {
-            // As in glibc's allocator, a lone thread spares itself the atomic exchange.
+            // A process with one thread needs no compare-and-swap. glibc's allocator skips it too.
             if is_single_threaded() {
                 self.0.store(new, Relaxed);
                 return true;
@@ -124,8 +124,9 @@ mod atomic {
     }
 }
 
-/// Loom has neither 128-bit atomics nor sequential consistency. So each operation here is one step
-/// on an atomic of loom's, at which loom may switch threads, followed by a change of a plain value.
+/// Loom has neither 128-bit atomics nor sequential consistency. So each operation here has two
+/// steps. First it increments a dummy atomic of loom's, where loom may switch threads. Then it
+/// reads or changes the real value, which loom does not see.
 #[cfg(loom)]
 mod atomic {
     use std::sync::Mutex;

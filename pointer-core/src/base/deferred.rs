@@ -9,10 +9,13 @@ use crate::base::fork::Global;
 
 type Job = Box<dyn FnOnce() + Send>;
 
+/// The deferred frees that have not finished.
 struct Backlog {
     jobs: VecDeque<Job>,
-    /// Jobs are numbered in queue order, so that a drain can ignore later ones.
+    /// The number of the first of `jobs`. Jobs are numbered in the order in which they were
+    /// deferred, so that [`deallocate_references`] can ignore those deferred after its call.
     next_to_start: u64,
+    /// The numbers of the jobs that have started and not finished.
     running: Vec<u64>,
     has_thread: bool,
     interrupted: bool,
@@ -35,7 +38,8 @@ static JOB_BACKLOGD: Condvar = Condvar::new();
 static JOB_DONE: Condvar = Condvar::new();
 
 thread_local! {
-    /// How many jobs this thread is inside of.
+    /// How many jobs are running on this thread's stack. A job can run others through
+    /// [`deallocate_references`].
     static NESTING: Cell<u32> = const { Cell::new(0) };
 }
 
@@ -55,7 +59,8 @@ pub(crate) fn can_defer() -> bool {
     BACKLOG.lock().start_thread()
 }
 
-/// Runs `job` on the deallocator thread, or in place if there is none to be had.
+/// Runs `job` on the deallocator thread. If that thread cannot start or was interrupted, runs `job`
+/// at once.
 pub fn defer(job: impl FnOnce() + Send + 'static) {
     let mut backlog = BACKLOG.lock();
     if backlog.start_thread() {
@@ -69,8 +74,9 @@ pub fn defer(job: impl FnOnce() + Send + 'static) {
 
 /// Finishes every free that was deferred before this call.
 ///
-/// Called from inside a deferred free, it runs the queued ones and waits for no other. Called from
-/// one of those in turn, it does nothing, so that the stack stays shallow.
+/// If a deferred free calls this function, it runs the frees that have not started, but does not
+/// wait for those that are running. If one of those frees calls it in turn, it does nothing, so
+/// that the stack stays shallow.
 #[doc(alias = "deallocateReferences")]
 pub fn deallocate_references() {
     let mut backlog = BACKLOG.lock();
@@ -83,7 +89,8 @@ pub fn deallocate_references() {
     }
 }
 
-/// Ends the deallocator thread for good, after finishing its work. Later frees run in place.
+/// Finishes the deferred frees, and ends the deallocator thread for good. Later frees run inside
+/// the releasing call.
 #[doc(alias = "interruptDeallocatorThread")]
 pub fn interrupt_deallocator_thread() {
     BACKLOG.lock().interrupted = true;

@@ -1,4 +1,4 @@
-//! The element types that Rust lacks, or that Java keeps apart.
+//! The element types that Rust lacks, or that JavaCPP gives a pointer class of their own.
 
 #![allow(unsafe_code)]
 
@@ -25,9 +25,9 @@ macro_rules! newtypes {
         #[repr(transparent)]
         pub struct $name($vis $inner);
 
-        // SAFETY: a transparent wrapper of an integer.
+        // SAFETY: the type is a transparent wrapper of an integer, for which zero is a value.
         unsafe impl Zeroable for $name {}
-        // SAFETY: as above.
+        // SAFETY: an integer has no padding, and any bytes are a value of it.
         unsafe impl Pod for $name {}
     )*};
 }

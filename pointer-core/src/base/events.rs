@@ -8,7 +8,7 @@ use crate::base::error::Error;
 use crate::base::faults::event;
 use crate::base::refusal::MemoryKind;
 
-/// Does nothing for an error that no limit caused.
+/// Reports a refusal. Does nothing for an error that no limit caused.
 pub(crate) fn refused(error: &Error) {
     if let Some(refusal) = error.refusal() {
         event!(
@@ -32,7 +32,7 @@ pub(crate) fn limit_changed(
     limit: Option<u64>,
     place: &Location<'_>,
 ) {
-    // Not higher, since a service may set a limit for each request.
+    // The level is only `DEBUG`, since a service may set a limit for each request.
     event!(DEBUG, budget = path(), %kind, limit_bytes = limit, %place, "limit changed");
 }
 

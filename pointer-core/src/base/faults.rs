@@ -1,4 +1,4 @@
-//! Failures that have no caller to go back to.
+//! *Faults*: failures that cannot be returned to a caller, and are recorded instead.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -35,7 +35,8 @@ macro_rules! event {
 }
 pub(crate) use event;
 
-/// Survives a subscriber that panics, and one whose own allocations would raise events for ever.
+/// Runs `emit`, and records a subscriber's panic as a fault. Skips the events that the subscriber
+/// itself causes, for example by allocating, since those could recurse without end.
 #[cfg(feature = "tracing")]
 pub(crate) fn shielded(emit: impl FnOnce()) {
     use std::cell::Cell;
@@ -47,7 +48,7 @@ pub(crate) fn shielded(emit: impl FnOnce()) {
     }
 }
 
-/// Records `result`'s failure, if it is one.
+/// Records `result` as a fault, if it is an error.
 #[inline]
 pub fn report(result: Result<()>) {
     #[cold]
@@ -63,13 +64,13 @@ pub fn report(result: Result<()>) {
     result.unwrap_or_else(record);
 }
 
-/// Runs user code, and turns its panic into an error that says `what` it was.
+/// Runs user code, and turns its panic into an error. `what` names the code in the message.
 pub(crate) fn contain<R>(what: &str, user_code: impl FnOnce() -> R) -> Result<R> {
     catch_unwind(AssertUnwindSafe(user_code)).map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
         let error = Error::new(ErrorKind::Panicked, format!("{what} panicked: {text}"));
-        // The payload's own drop may panic too.
+        // Dropping the panic's payload may panic too.
         if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
             std::mem::forget(second);
         }

@@ -14,7 +14,8 @@ use super::sync::unpoisoned;
 /// A linked list in no particular order.
 pub(crate) struct List<T> {
     head: AtomicPtr<Link<T>>,
-    /// Readers share this lock, and whoever frees links has it alone. Adding needs no lock.
+    /// A thread takes the read lock to walk the list, and the write lock to free links. Adding a
+    /// link needs no lock.
     links_in_use: RwLock<()>,
     /// The values are read and dropped on any thread, as those of an `Arc` are.
     values: PhantomData<Arc<T>>,
@@ -50,14 +51,14 @@ impl<T> List<T> {
     fn for_each(&self, mut visit: impl FnMut(&T)) {
         let _in_use = unpoisoned(self.links_in_use.read());
         let mut next = self.head.load(SeqCst);
-        // SAFETY: a link in the list is neither changed nor freed while the lock is shared.
+        // SAFETY: a link in the list is neither changed nor freed while the read lock is held.
         while let Some(link) = unsafe { next.as_ref() } {
             visit(&link.value);
             next = link.next;
         }
     }
 
-    /// Removes all values, and shows each to `visit`.
+    /// Removes all values, and calls `visit` with each.
     pub(crate) fn drain(&self, mut visit: impl FnMut(&T)) {
         self.retain(unpoisoned(self.links_in_use.write()), |value| {
             visit(value);
@@ -68,7 +69,8 @@ impl<T> List<T> {
     fn retain(&self, _alone: RwLockWriteGuard<'_, ()>, mut keep: impl FnMut(&T) -> bool) {
         let mut next = self.head.swap(null_mut(), SeqCst);
         while !next.is_null() {
-            // SAFETY: the link came from a box. It has left the list, and no reader is inside.
+            // SAFETY: the link came from a box, and has left the list. The write lock keeps out
+            // every reader that could still refer to it.
             let link = unsafe { Box::from_raw(next) };
             next = link.next;
             if keep(&link.value) {
@@ -88,8 +90,9 @@ impl<T> Drop for List<T> {
 
 /// A set that does not keep its members alive.
 ///
-/// A member that is gone stays listed until half of all are, and the next `add` then clears them
-/// out. So neither coming nor going waits for a reader, and both take constant time on average.
+/// A member that was dropped stays in the list at first. Once half of the list is such members, the
+/// next `add` removes them, unless a reader is walking the list. So neither adding nor dropping a
+/// member waits for a reader, and both take constant time on average.
 pub(crate) struct Roster<T> {
     members: List<Weak<T>>,
     listed: Counter,
@@ -104,7 +107,7 @@ impl<T> Roster<T> {
     pub(crate) fn add(&self, member: &Arc<T>) {
         let listed = self.listed.add(1) as usize;
         self.members.push(Arc::downgrade(member));
-        // A lock that is only ever tried has no queue in which readers could get stuck.
+        // Only try the write lock. A writer that waited for it would block new readers meanwhile.
         if 2 * self.gone.load(Relaxed) >= listed
             && let Ok(alone) = self.members.links_in_use.try_write()
         {

@@ -5,8 +5,8 @@ pub(crate) mod sealed {
         /// The value, clamped to ±2^64 so that sums and products with sizes cannot overflow.
         fn widen(self) -> i128;
 
-        /// The value, or one above `isize::MAX` if it is negative or too large, so that a single
-        /// comparison checks a bound.
+        /// The value as a `usize`. A value that is negative or too large gives some number above
+        /// `isize::MAX`, so that a single comparison checks both ends of a range.
         fn to_index(self) -> usize;
     }
 }

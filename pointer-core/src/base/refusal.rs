@@ -136,7 +136,7 @@ pub struct Refusal {
     pub(crate) top_sites: Vec<TopHolder>,
 }
 
-/// What a reclaimer is asked for.
+/// The shortage that a [reclaimer](crate::Reclaimer) is asked to relieve by freeing memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Pressure {
     kind: MemoryKind,
@@ -155,13 +155,13 @@ impl Pressure {
         self.needed
     }
 
-    /// Whether the physical limit is in the way, so that unaccounted memory helps too.
+    /// Whether the physical limit is in the way. If so, freeing unaccounted memory helps too.
     pub fn is_physical(&self) -> bool {
         self.physical
     }
 }
 
-/// One of the largest holders at a [`Refusal`].
+/// One of the budgets or call sites that held the most bytes at a [`Refusal`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TopHolder {
     pub(crate) name: String,
@@ -233,7 +233,7 @@ impl Refusal {
         self.cached
     }
 
-    /// Free bytes that were kept for a caller that waits.
+    /// The unused bytes that were set aside for another caller, which is waiting for room.
     pub fn set_aside_bytes(&self) -> u64 {
         self.set_aside
     }
@@ -243,8 +243,9 @@ impl Refusal {
         self.margin
     }
 
-    /// The path of the requester's budget, or of one above it, if that is refused because it holds
-    /// the most while the process is short of physical memory.
+    /// The path of the budget that was refused because it holds the most while the process is short
+    /// of physical memory. That is the requester's budget, or one above it. `None` for a refusal
+    /// with any other cause.
     pub fn offender(&self) -> Option<&str> {
         self.offender.as_deref()
     }

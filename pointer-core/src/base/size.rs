@@ -111,11 +111,14 @@ fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
 }
 
+/// The bytes that `prefix` stands for, if it is one letter of `prefixes`. The first letter stands
+/// for 1024, and each further one for 1024 times as many.
 fn multiple(prefix: &str, prefixes: &str) -> Option<u64> {
     let rank = prefixes.find(prefix).filter(|_| prefix.len() == 1)?;
     Some(1024 << (10 * rank))
 }
 
+/// Computes `digits * times / per`. `text` is the whole input, for the error.
 fn scale(text: &str, digits: &str, (times, per): (u64, u64)) -> Result<u64> {
     let product = digits.parse::<u128>().ok().and_then(|amount| amount.checked_mul(times.into()));
     match product.map(|product| i64::try_from(product / u128::from(per))) {

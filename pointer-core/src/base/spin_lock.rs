@@ -1,4 +1,4 @@
-//! The lock of the hot paths.
+//! A spin lock, for short critical sections on paths where speed matters.
 
 #![allow(unsafe_code)]
 
@@ -33,8 +33,8 @@ impl<T> SpinLock<T> {
 
     #[inline(always)]
     pub(crate) fn try_lock(&self) -> Option<SpinGuard<'_, T>> {
-        // As in glibc's allocator, a lone thread spares itself the exchange. Starting a thread
-        // publishes this store.
+        // A process with one thread needs no compare-and-swap. glibc's allocator skips it too. If
+        // the thread starts another while it holds the lock, the start publishes this store.
         if is_single_threaded() && !self.locked.load(Relaxed) {
             self.locked.store(true, Relaxed);
         } else {

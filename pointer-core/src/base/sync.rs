@@ -53,8 +53,8 @@ pub(crate) fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {
     result.unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-/// Locks a mutex. Under `--cfg tsan` it only ever tries to, since waiting happens in `std`'s
-/// precompiled code, where ThreadSanitizer would not see the lock being taken.
+/// Locks a mutex. Under `--cfg tsan` it polls with `try_lock` instead. A blocking `lock` waits in
+/// `std`'s precompiled code, where ThreadSanitizer would not see the lock being taken.
 macro_rules! lock {
     ($mutex:expr) => {
         match cfg!(tsan) {
@@ -81,7 +81,8 @@ impl<T> UnsafeCell<T> {
     }
 }
 
-/// Waits for another thread to leave a short critical section: spins, then yields.
+/// Repeats `attempt` until it succeeds, to wait for another thread to leave a short critical
+/// section. It spins at first, then yields, and then sleeps.
 #[cold]
 pub(crate) fn spin_until<R>(mut attempt: impl FnMut() -> Option<R>) -> R {
     #[cfg(not(loom))]
@@ -94,7 +95,8 @@ pub(crate) fn spin_until<R>(mut attempt: impl FnMut() -> Option<R>) -> R {
         loom::thread::yield_now();
         #[cfg(not(loom))]
         if backoff.is_completed() {
-            // The holder is descheduled or copies a lot; yielding alone would burn a core.
+            // The other thread is descheduled or copies a lot. Yielding alone would keep a core
+            // busy.
             std::thread::sleep(std::time::Duration::from_micros(1));
         } else {
             backoff.snooze();

@@ -1,4 +1,5 @@
-//! Records under small ids, which fit where a pointer does not: in a receipt, or after a heap block.
+//! Tables of records that are found by a small id. An id fits where a pointer does not: in a
+//! receipt, or in the tag after a heap block.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -9,8 +10,11 @@ use super::sync::const_fn;
 
 /// Hands out the numbers from 1 up, and takes them back for reuse, without a lock.
 pub(crate) struct Ids {
-    /// The first free id in the low half, or 0. The high half counts changes, so that a thread
-    /// that slept between reading and replacing the word cannot mistake a later list for its own.
+    /// The head of a linked list of free ids. The low 32 bits are the first id, or 0 for none.
+    ///
+    /// The high 32 bits count the changes, against the ABA problem. While one thread is between
+    /// reading and replacing the word, others may take the first id and give it back. Without the
+    /// count, that thread's compare-and-swap would succeed, and store an outdated next id.
     first_free: Counter,
     highest: Counter,
 }
@@ -22,7 +26,8 @@ impl Ids {
         }
     }
 
-    /// An unused id up to `most`. `link` gives the place where a free id names the next one.
+    /// An unused id up to `most`. `link(id)` is the cell in which a free `id` stores the next free
+    /// id.
     pub(crate) fn take<'a>(
         &self,
         most: u32,
@@ -51,9 +56,10 @@ impl Ids {
     }
 }
 
-/// A growing array whose records never move and are never freed, only used again. So any thread
-/// may look up any id without a lock, and a wrong id finds a wrong record or none, nothing worse.
+/// A growing array whose records never move and are never freed, only used again. So any thread may
+/// look up any id without a lock. At worst, a wrong id finds a wrong record, or none.
 pub(crate) struct Table<T, const SEGMENT_LEN: usize, const SEGMENTS: usize> {
+    /// Each record, with the cell that links its id into the list of free ids.
     segments: [OnceBox<Vec<(T, AtomicU32)>>; SEGMENTS],
     ids: Ids,
 }
@@ -62,7 +68,8 @@ impl<T: Default, const SEGMENT_LEN: usize, const SEGMENTS: usize> Table<T, SEGME
     const_fn! {
         pub(crate) fn new() -> Self {
             let table = Self { segments: [const { OnceBox::new() }; SEGMENTS], ids: Ids::new() };
-            // Loom does not see a `OnceBox` publish its value.
+            // Make the first segment before any thread starts, because loom does not see the
+            // synchronisation inside a `OnceBox`.
             #[cfg(loom)]
             table.add_segment(0);
             table

@@ -1,4 +1,4 @@
-//! Wakes async waiters at their deadlines, whatever the executor. Its thread ends when idle.
+//! A timer thread that wakes async tasks at their deadlines, whatever their executor.
 
 use std::collections::BTreeMap;
 use std::sync::Condvar;
@@ -10,6 +10,7 @@ use crate::base::faults::{contain, report};
 use crate::base::fork::Global;
 use crate::base::sync::unpoisoned;
 
+/// The thread ends after this long without an alarm. The next alarm starts a new one.
 const LINGER: Duration = Duration::from_secs(5);
 
 struct Alarms {
@@ -49,7 +50,7 @@ impl Alarm {
 
 impl Drop for Alarm {
     fn drop(&mut self) {
-        // The waker is dropped after the lock.
+        // Dropping a waker runs user code, so unlock first.
         let waker = ALARMS.lock().wakers.remove(&self.0);
         drop(waker);
     }

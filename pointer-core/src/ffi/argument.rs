@@ -1,4 +1,7 @@
 //! What can be passed for a pointer parameter of a C function.
+//!
+//! Each public trait here has a sealed twin, whose `lend` turns the argument into a [`Loan`].
+//! `least` is the number of bytes that C is known to access through the parameter, or 0.
 
 use std::any::TypeId;
 use std::ffi::{CStr, CString, c_void};
@@ -60,8 +63,8 @@ impl<T, A: sealed::ConstPtr<T>> ConstPtr<T> for A {}
 /// An argument for `T*`: `&pointer` or `&view`, `&mut` a value or a slice, a raw pointer or
 /// [`NULL`]. Sealed.
 ///
-/// C is given the address at the position. The memory is not freed during the call; one that was
-/// released, or that a guard holds, is an error.
+/// C is given the address at the position. The memory is not freed during the call. Passing memory
+/// that was released, or that has an open guard, is an error.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is no argument for this C parameter",
     label = "C takes a pointer to `{T}`, and may write there",
@@ -72,8 +75,9 @@ pub trait MutPtr<T>: sealed::MutPtr<T> {}
 impl<T, A: sealed::MutPtr<T>> MutPtr<T> for A {}
 
 /// An argument for `T**`: a [`&PointerPointer`](PointerPointer), raw pointers, [`NULL`], or
-/// `&mut handle`, which then points to what C stored, as with JavaCPP's `@ByPtrPtr`. For `void**`,
-/// a `PointerPointer` that is not null is the table even behind `&mut`. Sealed.
+/// `&mut handle`. After the call, `handle` points to what C stored, as with JavaCPP's `@ByPtrPtr`.
+/// There is one exception: for `void**`, a `&mut PointerPointer` that is not null is passed as the
+/// array, like `&PointerPointer`. Sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is no argument for this C parameter",
     label = "C takes a pointer to a pointer to `{T}`",
@@ -83,8 +87,8 @@ pub trait PtrPtr<T>: sealed::PtrPtr<T> {}
 #[diagnostic::do_not_recommend]
 impl<T, A: sealed::PtrPtr<T>> PtrPtr<T> for A {}
 
-/// An argument for a parameter that is exactly one `T`, checked: `&mut value`, `&pointer` or
-/// `&view`. Sealed.
+/// An argument for a parameter that points to exactly one `T`: `&mut value`, `&pointer` or `&view`.
+/// A pointer's bounds are checked. Sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is no argument for this C parameter",
     label = "C fills exactly one `{T}`",
@@ -129,7 +133,7 @@ impl<P: PointerType> IntoValue<P::Element> for &P {
     }
 }
 
-/// What a chain of setters ends in.
+/// Setters return `&mut Self`, so this lets a chain of setters be an argument.
 impl<P: PointerType> IntoValue<P::Element> for &mut P {
     #[inline]
     fn into_value(self) -> Result<P::Element> {
@@ -137,7 +141,8 @@ impl<P: PointerType> IntoValue<P::Element> for &mut P {
     }
 }
 
-/// What `&mut` can be taken of as an argument: a value, or a pointer that a setter has returned.
+/// A type `M` for which `&mut M` is an argument. `M` is either a value that C may write to, or a
+/// pointer, whose setters return `&mut M`.
 pub trait Mutable {
     /// The type of the value, or of what the pointer points to.
     type Element: Element;
@@ -201,7 +206,7 @@ pub(crate) mod sealed {
     }
 }
 
-/// A parameter's place, for its errors: `function(parameter)`.
+/// A parameter's name in error messages: `function(parameter)`.
 pub type Parameter = &'static str;
 
 /// Lends an argument for `const T*`.
@@ -256,6 +261,7 @@ pub fn store<T>(argument: impl Out<T>, value: T, place: Parameter) -> Result<()>
     argument.store(value).map_err(|error| error.context(place))
 }
 
+/// The address of `values`, if they have at least `least` bytes.
 fn in_slice<E>(values: *const [E], least: usize) -> Result<*mut c_void> {
     match values.len() * size_of::<E>() {
         bytes if bytes < least => {
@@ -265,6 +271,8 @@ fn in_slice<E>(values: *const [E], least: usize) -> Result<*mut c_void> {
     }
 }
 
+/// Implements the sealed traits. Each row reads:
+/// `[generics] Traits for Argument, |argument, least| loan;`.
 macro_rules! lenders {
     ($(
         $generics:tt $($kind:ident)|+ for $argument:ty, |$this:ident, $least:pat_param| $loan:expr;
@@ -316,7 +324,8 @@ lenders! {
 impl<T: 'static, P: PointerType<Element: PassesAs<T>>> sealed::PtrPtr<T> for &mut P {
     #[inline]
     fn lend(self, _: usize) -> Result<impl Loan> {
-        // A table for `void**` is still a table after a setter has made its reference mutable.
+        // A setter such as `set_position` returns `&mut PointerPointer`. For `void**`, that still
+        // means the array itself, and not a handle for C to replace.
         let is_table = TypeId::of::<(P::Element, T)>() == TypeId::of::<(Address, Untyped)>();
         match is_table && !self.as_pointer().is_null() {
             true => Anchored::table(P::as_pointer(self)).map(Either::First),
@@ -388,7 +397,8 @@ pub(super) fn terminated(text: &str) -> Result<CString> {
     })
 }
 
-/// `&mut view` has no such impl, because programs rely on `&mut value` inferring the value's type.
+/// There is no impl for `&mut view`. With one, the compiler could no longer infer the type of
+/// `value` from `&mut value`, and programs rely on that.
 impl<T: Element> sealed::Out<T> for &mut T {
     #[inline]
     fn load(&self) -> Result<T> {

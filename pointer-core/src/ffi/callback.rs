@@ -1,7 +1,18 @@
-//! The closures that C can call, by token.
+//! The registry of the closures that C can call.
 //!
-//! C holds only a number, never an address of ours, so a call that comes too late finds nothing
-//! and touches no freed memory.
+//! Each closure has a *token*: a number that is never used for another closure. C's call leads only
+//! to the token, and never to the closure's address. So a call after the closure's release finds
+//! nothing in the registry, and touches no freed memory.
+//!
+//! Such a late call must still return the closure's *fallback* value. Each distinct fallback is
+//! stored once, in [`FALLBACKS`], and the token's low bits are its index there:
+//!
+//! ```text
+//!  63                 16 15                0
+//! ┌─────────────────────┬───────────────────┐
+//! │ serial number       │ fallback's number │
+//! └─────────────────────┴───────────────────┘
+//! ```
 
 #![allow(unsafe_code)]
 
@@ -19,7 +30,7 @@ use crate::base::faults::{contain, report};
 use crate::base::fork::Global;
 use crate::block::deallocator::Deallocator;
 
-/// The low bits of a token name its fallback, so that a released closure leaves nothing behind.
+/// The bits of a token that number its fallback. With them, a released closure needs no entry.
 const FALLBACK_BITS: u32 = 16;
 /// The distance between two tokens that have the same fallback.
 pub(super) const TOKEN_STEP: usize = 1 << FALLBACK_BITS;
@@ -30,7 +41,7 @@ type Shared = Arc<dyn Any + Send + Sync>;
 static REGISTRY: [Global<BTreeMap<usize, Shared>>; 16] =
     [const { Global::new(BTreeMap::new(), |_| {}) }; 16];
 
-/// Each distinct fallback, and its place in the list by its type and bytes.
+/// The list of distinct fallbacks, and a map from a fallback's type and bytes to its index.
 type Fallbacks = (Vec<Shared>, BTreeMap<(TypeId, Vec<u8>), usize>);
 static FALLBACKS: Global<Fallbacks> = Global::new((Vec::new(), BTreeMap::new()), |_| {});
 
@@ -41,10 +52,11 @@ fn shard(token: usize) -> &'static Global<BTreeMap<usize, Shared>> {
 #[derive(Clone, Copy)]
 struct Fallback<R>(R);
 
-// SAFETY: the fallback is only ever copied out to the C caller, on whose threads it is up to the
-// `unsafe` call that handed the callback over. It may be a raw pointer, hence these.
+// SAFETY: the fallback may be a raw pointer, which is not `Send`. This module never uses the value,
+// and only copies it out to the C caller. The `unsafe` call that gave C the callback answers for
+// the threads on which C uses that value.
 unsafe impl<R: Copy> Send for Fallback<R> {}
-// SAFETY: as above.
+// SAFETY: threads that share a fallback only copy it out to their C callers.
 unsafe impl<R: Copy> Sync for Fallback<R> {}
 
 struct Callback<A, R> {
@@ -52,7 +64,8 @@ struct Callback<A, R> {
     fallback: Fallback<R>,
 }
 
-/// The low bits of the tokens that have this fallback. When all are taken, the last stands for zero.
+/// The number of `fallback`, which goes in a token's low bits. If the list is full, a new fallback
+/// gets the last number, which has no entry and stands for a value of all zeros.
 pub(super) fn number_of<R: Copy + 'static>(fallback: R) -> usize {
     let key = (TypeId::of::<R>(), frozen(&mut MaybeUninit::new(fallback)).to_vec());
     let (values, numbers) = &mut *FALLBACKS.lock();
@@ -65,15 +78,17 @@ pub(super) fn number_of<R: Copy + 'static>(fallback: R) -> usize {
     })
 }
 
-/// The first of `count` tokens that are never given out again.
+/// Makes `count` new tokens, [`TOKEN_STEP`] apart, and returns the first.
 pub(super) fn new_tokens(fallback_number: usize, count: usize) -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(TOKEN_STEP);
     NEXT.fetch_add(count * TOKEN_STEP, Relaxed) + fallback_number
 }
 
-/// Keeps one closure callable.
+/// Keeps one closure in the registry until it is dropped. It is the deallocator of the closure's
+/// `FunctionPointer`, so releasing that pointer drops it.
 pub(super) struct Registration {
     pub(super) token: usize,
+    /// Whether C passes the token back as the callback's user data.
     pub(super) is_user_data: bool,
 }
 
@@ -93,7 +108,7 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // What the closure captured is dropped after the lock.
+        // Dropping the closure runs user code, so unlock first.
         let removed = shard(self.token).lock().remove(&self.token);
         drop(removed);
     }
@@ -124,7 +139,7 @@ pub(super) fn dispatch<A: 'static, R: Copy + Zeroable + 'static>(token: usize, a
                 .map_or_else(R::zeroed, |it| it.0)
         }
     };
-    // If it was released meanwhile, this drops the closure.
+    // If the callback was released during the call, this is the last reference to the closure.
     report(contain("a callback's drop", || drop(found)));
     result
 }

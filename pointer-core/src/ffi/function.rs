@@ -30,17 +30,19 @@ pub trait Signature: sealed::Sealed + Copy + Send + Sync + 'static {}
 #[repr(transparent)]
 pub struct Code(u8);
 
-// SAFETY: a transparent wrapper of an integer.
+// SAFETY: the type is a transparent wrapper of an integer, for which zero is a value.
 unsafe impl Zeroable for Code {}
-// SAFETY: as above.
+// SAFETY: an integer has no padding, and any bytes are a value of it.
 unsafe impl Pod for Code {}
 
 /// A C function of type `F`, or a Rust closure that C can call as one.
 ///
-/// A closure lives like an allocation of no bytes: it joins the current scope, a pointer field
-/// keeps it, and it is dropped at release, though never during a call. A panic in it does not reach
-/// C, which gets the fallback; see [`take_faults`](crate::take_faults). A call after the release
-/// gets the fallback and makes a fault too. It never reaches another closure.
+/// A closure lives like an allocation of no bytes. It joins the current scope, a pointer field
+/// keeps it alive, and it is dropped at its release, though never while it runs.
+///
+/// Each closure has a *fallback* value. If the closure panics, C gets the fallback, and the panic
+/// goes to [`take_faults`](crate::take_faults). If C calls the closure after its release, C gets
+/// the fallback, and that is a fault too. Such a call never reaches another closure.
 ///
 /// ```
 /// # use pointer_core::*;
@@ -80,7 +82,7 @@ impl<F: Signature> FunctionPointer<F> {
 
     #[track_caller]
     fn registered(code: NonNull<u8>, registration: Registration) -> Result<Self> {
-        // SAFETY: no bytes are wrapped.
+        // SAFETY: the length is 0, so no memory has to be valid.
         unsafe { adopt(code, 0, 0, Box::new(registration)) }
     }
 
@@ -100,6 +102,7 @@ fn code_of<F: Signature>(function: F) -> NonNull<u8> {
     unsafe { std::mem::transmute_copy(&function) }
 }
 
+/// The token that C passed as the user data in argument number `index`. 0 is no closure's token.
 fn token_in(arguments: &[&dyn Any], index: usize) -> usize {
     let user_data =
         arguments.get(index).and_then(|argument| argument.downcast_ref::<*mut c_void>());
@@ -126,14 +129,16 @@ macro_rules! signatures {
             /// The address is that of a function of this type, and the arguments meet its contract.
             #[inline]
             pub unsafe fn call(&self, $($argument: $A),*) -> Result<R> {
-                // SAFETY: the caller's promise.
+                // SAFETY: the caller promises that the function has this type, and that the
+                // arguments meet its contract.
                 self.with_function(|function| unsafe { function($($argument),*) })
             }
 
             /// Makes `closure` callable from C, which gets `fallback` if it panics.
             ///
-            /// Each closure has an address of its own for good. After the first 128 of a signature,
-            /// that costs 16 bytes of executable memory, so prefer `with_user_data` in a loop.
+            /// Each closure gets an address that is never reused. After the first 128 closures of a
+            /// signature, each address costs 16 bytes of executable memory. So prefer
+            /// `with_user_data` in a loop.
             ///
             /// # Errors
             /// If that memory is needed, and the system forbids making code at run time.
@@ -172,7 +177,7 @@ macro_rules! signatures {
             }
 
             /// Like `new`, for a C API that passes a `void*` back as argument number `AT`, counted
-            /// from 0. Give it [`user_data`](FunctionPointer::user_data) for that.
+            /// from 0. Give C [`user_data`](FunctionPointer::user_data) as that `void*`.
             #[track_caller]
             pub fn with_user_data<const AT: usize>(
                 fallback: R,
@@ -203,7 +208,7 @@ macro_rules! signatures {
 signatures! {
     #[doc(hidden)] ();
     #[doc(hidden)] (a: A);
-    /// These three exist for every number of parameters from 0 to 12.
+    /// These three methods exist for every number of parameters from 0 to 12.
     (a: A, b: B);
     #[doc(hidden)] (a: A, b: B, c: C);
     #[doc(hidden)] (a: A, b: B, c: C, d: D);

@@ -1,4 +1,4 @@
-//! What `c_struct!` lays structs out with, and checks them by while compiling.
+//! Helpers with which `c_struct!` aligns a struct, and checks its layout at compile time.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +13,7 @@ pub struct AlignedAs<T>([T; 0]);
 
 // SAFETY: the type has no bytes.
 unsafe impl<T> Zeroable for AlignedAs<T> {}
-// SAFETY: as above.
+// SAFETY: a type without bytes has no padding and no invalid value.
 unsafe impl<T: Copy + 'static> Pod for AlignedAs<T> {}
 
 impl<T> fmt::Debug for AlignedAs<T> {

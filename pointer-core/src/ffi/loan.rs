@@ -14,7 +14,8 @@ use crate::pointer::{Pointer, PointerType};
 
 /// Keeps an argument valid until it is dropped.
 pub trait Loan {
-    /// What C is given. The loan does not move until the call returns.
+    /// The address that C is given. It may point into the loan, so the loan must not move until the
+    /// call returns.
     fn address(&mut self) -> *mut c_void;
 
     /// Makes the pointers that C stores in the argument trusted.
@@ -39,7 +40,8 @@ impl Loan for CString {
     }
 }
 
-/// An anchor, and not a guard: one buffer may be passed twice, and a callback may use it.
+/// The loan of a pointer. It anchors the memory, and does not exclude other accesses as a guard
+/// would: one buffer may be passed twice in a call, and a callback may use the buffer meanwhile.
 pub(super) struct Anchored<'a> {
     handle: &'a Handle,
     address: usize,
@@ -47,6 +49,7 @@ pub(super) struct Anchored<'a> {
 }
 
 impl<'a> Anchored<'a> {
+    /// Checks that `least` bytes lie at the position, and that `needs` is allowed at this moment.
     #[inline(always)]
     pub(super) fn new<T: Element>(
         pointer: &'a Pointer<T>,
@@ -54,7 +57,9 @@ impl<'a> Anchored<'a> {
         needs: Access,
     ) -> Result<Self> {
         let locate = |least| pointer.handle.locate(pointer.sizeof(), 0, least);
-        // A handle from C can point to a struct whose members the header shows, as cuBLASLt's do.
+        // The owner of an object from C can have a block of no bytes, even though the header
+        // declares the struct's members and so `least` is not 0. cuBLASLt's descriptors are an
+        // example. Such an owner passes without the check of its size.
         let is_opaque = || least > 0 && owns_opaque_object(&pointer.handle);
         if let Some((block, start)) = locate(least).or_else(|| locate(0).filter(|_| is_opaque())) {
             return Ok(Self {
@@ -76,7 +81,8 @@ impl<'a> Anchored<'a> {
     }
 }
 
-/// A null pointer and a bare address pass as they are. For any other, this finds the error.
+/// The address for a pointer that could not be anchored. A null pointer and a bare address pass as
+/// they are. Any other pointer is released or out of bounds, and gives that error.
 #[inline(never)]
 fn unpinned_address(handle: &Handle, size: usize, least: usize) -> Result<usize> {
     let address = handle.current_address(size)?;
@@ -102,7 +108,9 @@ impl Loan for Anchored<'_> {
     }
 }
 
-/// A cell for C to store an address in, which then replaces the handle.
+/// The loan of `&mut handle` for a `T**`. C is given the address of `cell`, which starts out with
+/// the handle's address. If C changes `cell`, dropping the loan points the handle to the new
+/// address.
 pub(super) struct Replaced<'a, P: PointerType> {
     handle: &'a mut P,
     before: usize,
@@ -117,7 +125,7 @@ impl<'a, P: PointerType> Replaced<'a, P> {
         let (before, _anchor) = match handle.as_pointer() {
             pointer if pointer.is_null() => (0, None),
             pointer => {
-                // Guards are no conflict, since C may only overwrite the address.
+                // An open guard is no conflict, since C may do no more than overwrite the address.
                 let anchor = |block| Borrowed::new(block, Access::Anchor, Access::Anchor);
                 (pointer.current_address()?, pointer.handle.block.clone().map(anchor).transpose()?)
             }
@@ -145,9 +153,11 @@ impl<P: PointerType> Drop for Replaced<'_, P> {
         if self.cell == self.before {
             return;
         }
-        // C has probably freed or moved the object, and a leak is better than a second free.
+        // C has probably freed or moved the old object, so its destructor must not run. If C has
+        // not, the object leaks, which is better than a second free.
         self.note_freed();
-        // C may just have advanced the pointer, and then the bounds still hold.
+        // If the new address lies in the old block, C has advanced the pointer, and the block's
+        // bounds still apply.
         let is_inside =
             |block: &Block| self.before != 0 && !block.is_unbounded() && block.reaches(self.cell);
         let new = match self.handle.as_pointer().handle.block.clone().filter(is_inside) {

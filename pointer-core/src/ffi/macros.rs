@@ -141,8 +141,10 @@ macro_rules! __items {
     ($($items:tt)*) => { $($items)* };
 }
 
-/// Makes a struct without padding an element. The checks are here, beside the `unsafe`, so that no
-/// input to the procedural macros can leave them out or aim them at another type.
+/// Implements `Pod` for a struct without padding, which makes it an `Element`.
+///
+/// The checks that justify the `unsafe impl`s are in this same macro. So no input to the procedural
+/// macros can leave the checks out, or apply them to another type.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __plain_struct {
@@ -158,9 +160,10 @@ macro_rules! __plain_struct {
                 ::core::mem::size_of::<$raw>(),
             );
         };
-        // SAFETY: every field is an element, and they cover all bytes.
+        // SAFETY: the checks above show that every field is an `Element`, for which zero is a
+        // value.
         unsafe impl $crate::__internal::Zeroable for $raw {}
-        // SAFETY: as above.
+        // SAFETY: any bytes are a value of each field, and the fields leave no padding.
         unsafe impl $crate::__internal::Pod for $raw {}
         $(
             const _: () = ::core::assert!(

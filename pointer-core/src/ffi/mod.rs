@@ -1,6 +1,14 @@
 //! Calling C: libraries, statuses, arguments and callbacks.
 //!
-//! [`c_struct!`](crate::c_struct) and [`c_library!`](crate::c_library) are built on these.
+//! [`c_struct!`](crate::c_struct) and [`c_library!`](crate::c_library) are built on the items here.
+//!
+//! - A *view* is the pointer type that `c_struct!` declares for a struct.
+//! - An argument is *lent* to C: it is checked, and its memory is kept alive until the call
+//!   returns.
+//! - A *trusted* pointer from C can be read without known bounds. See
+//!   [`from_c`](crate::PointerType::from_c).
+//! - A *callback* is a Rust closure that C can call. If the closure panics or was released, C gets
+//!   the callback's *fallback* value.
 
 pub(crate) mod argument;
 mod callback;

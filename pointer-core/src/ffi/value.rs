@@ -15,7 +15,8 @@ use crate::pointer::{Pointer, PointerType};
 /// # Safety
 /// `Abi` has the size of `Self`.
 pub unsafe trait Aggregate: Element {
-    /// The type as C declares it. Explicit padding would change which registers carry it.
+    /// The struct as C declares it, without the fields that spell out its padding. Those fields
+    /// would change which registers the struct is passed in.
     type Abi: Copy;
 
     /// This value, to be passed by value.
@@ -73,23 +74,25 @@ impl<T: Aggregate> Passed<T> {
     }
 }
 
-/// The bytes of a value, in which its padding counts as initialised.
+/// The bytes of a value, padding included. Padding gets arbitrary but initialised contents.
 #[inline]
 pub(super) fn frozen<T>(value: &mut MaybeUninit<T>) -> &[u8] {
-    // SAFETY: the assembly is empty. Since it could have written every byte, all are initialised
-    // afterwards.
+    // SAFETY: the assembly is empty, so it changes nothing. But the compiler must assume that it
+    // wrote every byte of `value`, so all bytes count as initialised afterwards.
     unsafe {
         std::arch::asm!("/* {0} */", in(reg) value.as_mut_ptr(), options(nostack, preserves_flags));
         std::slice::from_raw_parts(value.as_ptr().cast(), size_of::<T>())
     }
 }
 
+/// The string that the C function `function` returned. Null is an error.
+///
 /// # Safety
 /// `text` is null, or a C string that is never changed or freed.
 pub unsafe fn returned_text(text: *const c_char, function: &str) -> Result<&'static CStr> {
     if text.is_null() {
         return Err(Error::new(ErrorKind::NullPointer, format!("{function} returned null")));
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `text` is not null, so the caller promises a C string that lives unchanged for ever.
     Ok(unsafe { CStr::from_ptr(text) })
 }

@@ -50,7 +50,7 @@ impl<T: Copy> Promoted for Number<T> {
     }
 }
 
-/// `MAY_STORE` says whether C is expected to store a pointer there.
+/// A pointer argument. `MAY_STORE` says whether C is expected to store a pointer through it.
 struct Lent<L, const MAY_STORE: bool>(L);
 
 impl<L: Loan, const MAY_STORE: bool> Promoted for Lent<L, MAY_STORE> {
@@ -65,8 +65,8 @@ impl<L: Loan, const MAY_STORE: bool> Promoted for Lent<L, MAY_STORE> {
     }
 }
 
-/// A function's type cannot depend on the number of its arguments. So every call passes 16, and C
-/// ignores the zeros at the end.
+/// A tuple of 16 `$each`. A generic function cannot vary how many arguments it passes to C. So
+/// every call passes 16, filled up with zeros, which C ignores.
 macro_rules! sixteen {
     ($each:ty) => {
         (

@@ -30,14 +30,15 @@ impl WorkingCopy {
 
     #[inline]
     pub(super) fn mark_changed(&self) {
-        // Threads that write side by side would otherwise fight over this flag.
+        // Load first. If every write stored the flag, threads would contend for its cache line.
         if !self.is_changed.load(Relaxed) {
             self.is_changed.store(true, Relaxed);
         }
     }
 
     pub(super) fn write_back(&self) -> Result<()> {
-        // Cleared first, so that a change made meanwhile through another handle is not forgotten.
+        // Clear the flag before copying, so that a write through another handle meanwhile sets it
+        // again.
         let was_changed = self.is_changed.swap(false, Relaxed);
         let written = memmove(&self.original, &self.bytes, self.bytes.limit()).map(|_| ());
         self.is_changed.fetch_or(was_changed && written.is_err(), Relaxed);

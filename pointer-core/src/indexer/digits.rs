@@ -26,8 +26,11 @@ impl fmt::Display for JavaFloat {
     }
 }
 
-/// Java shows a whole number below 2^63 in full, but for the last digits that a quarter of its
-/// spacing covers. `precision` is the number of bits that its type keeps.
+/// The number that Java shows for `size`, if `size` is a whole number below 2^63.
+///
+/// Java shows all digits of such a number, except that it rounds off the last ones, which the type
+/// cannot resolve. It rounds to the largest power of ten that is at most a quarter of the distance
+/// between neighbouring values. `precision` is the number of bits in the type's mantissa.
 fn whole_number(size: f64, precision: u32) -> Option<u64> {
     let whole = (size.fract() == 0.0 && size < 2f64.powi(63)).then_some(size as u64)?;
     let quarter_spacing = 1u64 << whole.checked_ilog2()?.saturating_sub(precision + 1);
@@ -35,10 +38,11 @@ fn whole_number(size: f64, precision: u32) -> Option<u64> {
     Some((whole + unit / 2) / unit * unit)
 }
 
-/// The shortest decimal of two digits or more that is nearer to `size` than to its neighbours.
+/// The shortest decimal of two digits or more that is nearer to `size` than to any other `f32`.
 fn fewest_digits(size: f32) -> f64 {
     let exact = f64::from(size);
-    // A power of two has a nearer neighbour below, and Java applies that distance to both sides.
+    // For a power of two, the next `f32` below is nearer than the next above. Java uses the smaller
+    // distance on both sides.
     let spacing = exact - f64::from(size.next_down());
     let is_subnormal_power = size <= f32::MIN_POSITIVE && size.to_bits().is_power_of_two();
     let margin = spacing / if is_subnormal_power { 4.0 } else { 2.0 };
@@ -46,8 +50,9 @@ fn fewest_digits(size: f32) -> f64 {
     rounded.into_iter().find(|decimal| (decimal - exact).abs() < margin).unwrap_or(exact)
 }
 
-/// The low 64 bits of the whole part of `value` as Java prints it, which is how its `ULongIndexer`
-/// takes a double. NaN gives 0, and an infinity the nearest end.
+/// Converts a double as Java's `ULongIndexer` does: takes the decimal number that Java prints for
+/// `value`, and keeps the low 64 bits of its whole part. NaN and negative infinity give 0, and
+/// positive infinity gives `u64::MAX`.
 pub(super) fn decimal_low_bits(value: f64) -> u64 {
     let size = value.abs();
     if !size.is_finite() {

@@ -1,4 +1,9 @@
-//! The short way from coordinates to an element, for the indexes that nearly all programs use.
+//! The fast path from coordinates to an element, for the indexes that nearly all programs use.
+//!
+//! Such an index has at most four axes and no negative stride, and is no hyperslab. [`Axes::new`]
+//! checks once that all its elements lie in the window. An access then only compares each
+//! coordinate with its axis. If the fast path returns `None`, the caller takes the general path
+//! through [`Index::locate`], which handles every index and makes the errors.
 
 #![allow(unsafe_code)]
 
@@ -12,8 +17,8 @@ use crate::pointer::Pointer;
 
 const AXES: usize = 4;
 
-/// An index whose every element was found to lie in a window, so that only the coordinates remain
-/// to be checked. An axis that it lacks has size 0, which no coordinate passes.
+/// An index of which every element is known to lie in the window. The unused axes have size 0, so
+/// any coordinate on them fails its check.
 #[derive(Clone, Copy)]
 struct Axes {
     sizes: [usize; AXES],
@@ -21,9 +26,10 @@ struct Axes {
 }
 
 impl Axes {
+    /// Axes that accept no coordinates, and so send every access to the general path.
     const NONE: Self = Self { sizes: [0; AXES], strides: [0; AXES] };
 
-    /// For a window of `len` elements.
+    /// The axes of `index`, if it suits the fast path and fits a window of `len` elements.
     fn new(index: &Index, len: usize) -> Option<Self> {
         (index.rank() <= AXES && !index.is_hyperslab()).then_some(())?;
         let (mut axes, mut last) = (Self::NONE, 0_usize);
@@ -36,7 +42,7 @@ impl Axes {
         (last < len).then_some(axes)
     }
 
-    /// The element's place in the window.
+    /// The element's offset in the window. Coordinates after the first may be left out.
     #[inline(always)]
     fn place(&self, coordinates: &impl Coordinates) -> Option<usize> {
         let along = |axis: usize| match coordinates.on_axis(axis) {
@@ -48,18 +54,20 @@ impl Axes {
     }
 }
 
-/// An indexer's pointer, with what is known of its index. The pointer never changes.
+/// An indexer's pointer, with its fast path. The pointer never changes, so the axes stay valid.
 #[derive(Clone)]
 pub(super) struct Elements<T: Element> {
     pointer: Pointer<T>,
-    /// `NONE` unless the pointer has a block, and its window can be touched without the latch.
+    /// `NONE` unless the pointer has a block, and the elements have a size and an alignment that
+    /// allow [hot](crate::block::heat) access.
     hot_axes: Axes,
     /// The address of the window.
     start: usize,
 }
 
 impl<T: Element> Elements<T> {
-    /// Without `may_skip_latch`, all accesses take the long way.
+    /// Without `may_skip_latch`, all accesses take the general path. A working copy needs that,
+    /// since a hot write would not mark the copy as changed.
     pub(super) fn new(pointer: Pointer<T>, index: &Index, may_skip_latch: bool) -> Self {
         let known = pointer.handle.block.as_ref().filter(|_| may_skip_latch).and_then(|_| {
             let (block, window) = pointer.handle.window(size_of::<T>()).ok()?;
@@ -78,7 +86,8 @@ impl<T: Element> Elements<T> {
         Some((block, std::ptr::with_exposed_provenance_mut(address)))
     }
 
-    /// The block and the element's offset in it. `None` leaves the answer to the long way.
+    /// The block, and the element's offset in bytes in the block. `None` calls for the general
+    /// path.
     #[inline(always)]
     pub(super) fn find(&self, coordinates: &impl Coordinates) -> Option<(&Block, usize)> {
         self.locate(coordinates).map(|(block, at)| (block, at.addr() - block.base()))
@@ -87,7 +96,8 @@ impl<T: Element> Elements<T> {
     #[inline(always)]
     pub(super) fn load_if_hot(&self, coordinates: &impl Coordinates) -> Option<T> {
         let (block, at) = self.locate(coordinates)?;
-        // SAFETY: the axes give only places in the window, whose first element suits a racy access.
+        // SAFETY: the axes give only elements of the window. `new` checked that the first element
+        // suits a racy access, and so the others do too.
         unsafe { block.load_if_hot(at) }
     }
 
@@ -107,7 +117,7 @@ impl<T: Element> Deref for Elements<T> {
     }
 }
 
-/// A borrowed window, with what is known of its index.
+/// The window that a shared guard has borrowed, with its fast path.
 pub(super) struct SharedElements<'a, T> {
     window: SharedSlice<'a, T>,
     axes: Axes,
@@ -124,7 +134,7 @@ impl<'a, T: Element> SharedElements<'a, T> {
         &self.window
     }
 
-    /// `None` leaves the answer to the long way.
+    /// `None` calls for the general path.
     #[inline(always)]
     pub(super) fn get(&self, coordinates: &impl Coordinates) -> Option<T> {
         // SAFETY: the axes were made for this window, and give only places in it.

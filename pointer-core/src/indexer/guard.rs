@@ -2,7 +2,9 @@
 //!
 //! A guard checks once that every element of its index lies in the window. An access then compares
 //! each coordinate with its axis and nothing else, which lets the compiler vectorise a loop.
-//! Whether a hyperslab has gaps is part of the guard's type: as a flag, it kept a stencil scalar.
+//!
+//! `BLOCKS` says whether the index may be a hyperslab with gaps between its blocks. It is part of
+//! the guard's type, because a flag at run time keeps the compiler from vectorising a stencil loop.
 
 #![allow(unsafe_code)]
 
@@ -84,14 +86,18 @@ impl<K: Kind> Indexer<K> {
     }
 }
 
-/// An index whose every element lies in a window. Offsets are summed modulo 2^64, which is exact
-/// because the true sum is in the window.
+/// An index of which every element is known to lie in the window.
+///
+/// An offset is summed with wrapping arithmetic. The result is still exact, because the true sum
+/// lies in the window, and so fits in a `usize`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Layout<const N: usize, const BLOCKS: bool> {
     pub(super) sizes: [usize; N],
     pub(super) strides: [isize; N],
+    /// The offset of the element whose coordinates are all 0.
     pub(super) origin: usize,
-    /// After each of `blocks` an axis skips `gaps` more. Those are 0 unless `BLOCKS`.
+    /// After every `blocks[axis]` elements along an axis, the offset moves by a further
+    /// `gaps[axis]`. The gaps are 0 unless `BLOCKS`.
     blocks: [usize; N],
     gaps: [isize; N],
 }
@@ -116,8 +122,8 @@ impl<const N: usize, const BLOCKS: bool> Layout<N, BLOCKS> {
         }
         let (mut lowest, mut highest) = (0, 0);
         for (axis, (size, stride, selection)) in axes.into_iter().enumerate() {
-            // The size is a whole number of blocks and steps are not negative, so the first and
-            // the last element are the ends.
+            // Along an axis, the first and the last coordinate give the two extreme offsets. That
+            // holds because the size is a whole number of blocks, and steps are not negative.
             let end = |coordinate| {
                 let place = isize::try_from(selection.place(coordinate)?).ok()?;
                 place.checked_mul(stride).map(|offset| offset as i128)
@@ -147,11 +153,11 @@ impl<const N: usize, const BLOCKS: bool> Layout<N, BLOCKS> {
         Ok(layout)
     }
 
-    /// The offset in the window, or what `stray` makes of a coordinate outside its axis.
+    /// The offset in the window. For a coordinate outside its axis, `S` gives an error or panics.
     ///
-    /// The first axes are written out, so that the check of an outer one can be hoisted from the
-    /// caller's loop: a loop here is unrolled too late for that. The array is borrowed, because by
-    /// value two `i32`s are packed into one integer.
+    /// The first four axes are written out, so that the compiler can move the check of an outer
+    /// axis out of the caller's loop. It would unroll a loop here too late for that. `coordinates`
+    /// is a reference, because by value an array of two `i32`s is packed into one integer.
     #[inline(always)]
     #[track_caller]
     fn offset<I: Offset, S: Stray>(&self, coordinates: &[I; N]) -> Result<usize, S> {
@@ -168,7 +174,7 @@ impl<const N: usize, const BLOCKS: bool> Layout<N, BLOCKS> {
         Ok(offset)
     }
 
-    /// Moves `offset` along `axis`, if there is one.
+    /// Adds the coordinate on `axis` to `offset`. Does nothing if the rank has no such axis.
     #[inline(always)]
     #[track_caller]
     fn step<I: Offset, S: Stray>(
@@ -192,7 +198,7 @@ impl<const N: usize, const BLOCKS: bool> Layout<N, BLOCKS> {
     }
 }
 
-/// What comes of a coordinate outside its axis: an error, or a panic.
+/// The outcome of a coordinate outside its axis: `Error` is returned, and `Infallible` panics.
 trait Stray {
     fn stray(axis: usize, coordinate: impl Offset, size: usize) -> Self;
 }

@@ -10,8 +10,9 @@ mod sealed {
         /// The coordinate on `axis` as `Offset::to_index` gives it, if there is one.
         fn on_axis(&self, axis: usize) -> Option<usize>;
 
-        /// Lends `slow` a copy. Lending the original to a function that is not inlined would make
-        /// the caller's loop store its coordinates to memory on every turn.
+        /// Calls `slow` with a copy of the coordinates. If a function that is not inlined were
+        /// given the original's address, the caller's loop would have to store its coordinates to
+        /// memory on every turn, even on the turns that do not call `slow`.
         fn detached<R>(&self, slow: impl FnOnce(&Self) -> R) -> R;
     }
 }
@@ -202,8 +203,9 @@ impl Index {
         (!self.is_linear).then_some(&self.strides)
     }
 
-    /// The offset of `coordinates`, in elements. Those left out at the end add nothing. This is
-    /// arithmetic only: it is an indexer that checks coordinates against the sizes.
+    /// The offset of `coordinates`, in elements. Coordinates that are left out at the end add
+    /// nothing. This method only does the arithmetic. An indexer also checks the coordinates
+    /// against the sizes.
     ///
     /// # Errors
     /// If there are more coordinates than axes, or the offset overflows.

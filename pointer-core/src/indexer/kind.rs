@@ -10,9 +10,10 @@ use crate::base::element::{self, Element};
 
 /// What an [`Indexer`](super::Indexer) holds. Sealed.
 pub trait Kind: sealed::Sealed + Send + Sync + 'static {
-    /// The element of the pointer that it is made from.
+    /// The element type of the pointer that the indexer is made from.
     type Element: Element;
-    /// The same bits as they are meant, which is what guards give references to.
+    /// The type that the same bits are read as, such as `u16` for a `UShortIndexer` over `i16`s.
+    /// Guards give references to this type.
     type Stored: Element + Debug;
     /// What `get` returns and `put` takes.
     type Value: Copy + Default + Debug + PartialEq;

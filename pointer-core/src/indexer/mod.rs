@@ -1,5 +1,10 @@
 //! Indexers: a pointer's window as an array of any rank.
 //!
+//! The *window* is the elements from the pointer's position to its limit. The *rank* is the number
+//! of axes. An [`Index`] turns *coordinates*, one for each axis, into an *offset* in the window. A
+//! *hyperslab* is an index that selects evenly spaced blocks of elements from another index. An
+//! indexer's [`Kind`] gives the type of its values, and how they are stored.
+//!
 //! ```
 //! # use pointer_core::{*, indexer::*};
 //! let pixels = BytePointer::new(480 * 640)?;
@@ -76,13 +81,14 @@ pub type Bfloat16Indexer = Indexer<kind::Bfloat16>;
 
 /// The elements from a pointer's position to its limit, addressed through an [`Index`].
 ///
-/// It is a handle like any other: it has the window that the pointer had at first, takes no
-/// reference, and gives errors once the memory is released. Each coordinate is checked against its
-/// axis, and the element against the window. For the fastest loops, take a [`read`](Self::read),
-/// [`write`](Self::write) or [`shared`](Self::shared) guard. `Display` writes what Java's `toString` does.
+/// An indexer is a handle, as a pointer is. It keeps the window that the pointer had when the
+/// indexer was made, does not change the reference count, and gives errors once the memory is
+/// released. Each coordinate is checked against its axis, and the element against the window. For
+/// the fastest loops, take a [`read`](Self::read), [`write`](Self::write) or
+/// [`shared`](Self::shared) guard. `Display` writes what Java's `toString` does.
 #[doc(alias = "toString")]
 pub struct Indexer<K: Kind> {
-    /// Its limit is never below its position.
+    /// The pointer to the window. Its limit is never below its position.
     elements: Elements<K::Stored>,
     index: Index,
     copy: Option<Arc<WorkingCopy>>,
@@ -120,8 +126,8 @@ impl<K: Kind> Indexer<K> {
     }
 
     /// Java's `direct = false`: an indexer over a copy of `pointer`'s window, which
-    /// [`release`](Self::release) writes back. Dropping the last handle does too, if the copy has
-    /// changed since. As in Java, the copy is not counted.
+    /// [`release`](Self::release) writes back. Dropping the last handle also writes the copy back,
+    /// if it has changes that were not written yet. As in Java, no budget is charged for the copy.
     #[doc(alias = "create")]
     pub fn create_copy(pointer: &Pointer<K::Element>, index: Index) -> Result<Self> {
         let direct = Self::create_with(pointer, index)?;
@@ -153,8 +159,8 @@ impl<K: Kind> Indexer<K> {
         (self.copy.is_none() && !self.is_released).then(|| self.elements.cast())
     }
 
-    /// The element at `coordinates`. Those left out at the end are 0; as in Java, a hyperslab's
-    /// offsets on their axes are then left out too.
+    /// The element at `coordinates`. Coordinates that are left out at the end count as 0. As in
+    /// Java, a hyperslab's offsets on those axes are then ignored too.
     #[inline(always)]
     pub fn get(&self, coordinates: impl Coordinates) -> Result<K::Value> {
         let stored = match self.elements.load_if_hot(&coordinates) {
@@ -305,7 +311,7 @@ impl<K: Kind> Indexer<K> {
         self.elements.limit() - self.elements.position()
     }
 
-    /// How many bytes into the window element `at` is, if `count` elements lie there.
+    /// The offset in bytes of element `at` of the window. Checks that `count` elements fit there.
     #[inline]
     fn byte_offset(&self, at: i128, count: usize) -> Result<i128> {
         if at >= 0 && at + count as i128 <= self.len() as i128 {
@@ -324,6 +330,7 @@ impl<K: Kind> Indexer<K> {
         Error::new(ErrorKind::OutOfBounds, message)
     }
 
+    /// Notes that the elements were written, so that a working copy will be written back.
     #[inline]
     fn changed(&self) -> &Self {
         self.copy.as_deref().into_iter().for_each(WorkingCopy::mark_changed);

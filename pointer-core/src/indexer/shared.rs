@@ -47,7 +47,7 @@ impl<K: Kind> Indexer<K> {
         })
     }
 
-    /// The element's place in the window, by the long way that suits every index.
+    /// The element's offset in the window, by the general path that handles every index.
     #[cold]
     #[inline(never)]
     fn place(&self, coordinates: &impl Coordinates) -> Result<usize> {

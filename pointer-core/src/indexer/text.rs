@@ -6,11 +6,13 @@ use super::digits::JavaFloat;
 use super::{Indexer, Kind};
 use crate::base::error::{Error, Result};
 
-/// As in Java. With a stride or a size of 0, a few bytes can make any length of text.
+/// The longest string that Java has. A limit is needed, because with a stride or a size of 0, an
+/// indexer over a few bytes can have text of any length.
 const MAX_TEXT_BYTES: usize = i32::MAX as usize;
 /// No value takes less than `0.0`, nor more than this with its separators.
 const VALUE_BYTES: (usize, usize) = (3, 32);
-/// The most rows and columns of an index that has no element. Their text would be all separators.
+/// The most rows times columns to show for an index that has no element, and whose text is
+/// therefore only separators.
 const MOST_EMPTY_PLACES: usize = 1 << 24;
 
 impl<K: Kind> Indexer<K> {

@@ -78,7 +78,8 @@ impl<T: Element> Pointer<T> {
         Ok(self)
     }
 
-    /// The block, and where `len` bytes lie in it that start `offset` bytes after the position.
+    /// The block, and the range in it of the `len` bytes that start `offset` bytes after the
+    /// position.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn span(&self, offset: i128, len: usize) -> Result<(&Block, Range<usize>)> {
@@ -119,7 +120,8 @@ impl<T: Element> Pointer<T> {
     }
 }
 
-/// Says which type and which line a bare address was used by. Other errors name their cause enough.
+/// Adds the element type and the caller's line to the error for an access through a bare address.
+/// Other errors stay as they are, since they already name their cause.
 #[cold]
 fn name_the_access(error: Error, element: &str, caller: &Location<'_>) -> Error {
     let element = element.rsplit("::").next().unwrap_or(element).trim_end_matches("_raw");

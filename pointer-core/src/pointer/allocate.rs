@@ -111,7 +111,7 @@ impl<T: Element> Pointer<T> {
     }
 }
 
-/// The size of `len` elements, if an allocation can have it.
+/// The size in bytes of `len` elements. A size above `isize::MAX` is an error.
 #[inline]
 pub fn bytes_of<T: Element>(len: usize) -> Result<u64> {
     #[cold]
@@ -123,6 +123,7 @@ pub fn bytes_of<T: Element>(len: usize) -> Result<u64> {
     bytes.map(|bytes| bytes as u64).ok_or_else(|| overflow(len, size))
 }
 
+/// Charges `payer` for a zeroed block, and allocates it.
 #[inline(never)]
 fn charged_block(
     bytes: u64,
@@ -138,7 +139,8 @@ fn charged_block(
     })
 }
 
-/// The commonest case has a copy of its own, in which every field of the request is known.
+/// [`charged_block`] for the commonest case: default alignment, and no optional accounting switched
+/// on. Most fields of the request are constants here, so the compiler can drop their checks.
 #[inline(never)]
 fn plain_block(bytes: u64, payer: Payer<'_>) -> Result<Block> {
     let request = Request::without_site(payer, MemoryKind::Host, bytes);

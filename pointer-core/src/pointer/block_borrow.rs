@@ -14,7 +14,8 @@ use crate::block::state::Access;
 pub struct BlockBorrow<'a>(WithDeallocator<Cow<'a, Block>>);
 
 impl<'a> BlockBorrow<'a> {
-    /// Checks that `bytes` bytes lie at `pointer`'s position, and holds them for `access`.
+    /// Checks that `bytes` bytes lie at `pointer`'s position, and borrows the allocation for
+    /// `access`.
     #[inline]
     pub fn new(pointer: &'a impl PointerType, bytes: usize, access: Access) -> Result<Self> {
         Self::with_address(pointer, bytes, access).map(|(borrow, _)| borrow)
@@ -37,12 +38,13 @@ impl<'a> BlockBorrow<'a> {
         self.0.borrowed().block()
     }
 
-    /// How the memory is held.
+    /// The kind of this borrow.
     pub fn access(&self) -> Access {
         self.0.borrowed().access()
     }
 
-    /// Another borrow on the same allocation, which borrows no handle. It works after a release too.
+    /// Another borrow of the same allocation, which can outlive the pointer. It works even if the
+    /// allocation has been released since.
     pub fn again(&self, access: Access) -> Result<BlockBorrow<'static>> {
         Ok(BlockBorrow(self.0.again(Cow::Owned, access)?))
     }

@@ -13,7 +13,9 @@ use crate::block::state::Access;
 
 type Run = Box<dyn FnOnce() -> Result<()> + Send>;
 
+/// The deallocator that [`freed_by`](super::PointerType::freed_by) gives an owner.
 pub(super) struct Destructor {
+    /// The object's addresses, as far as its type is known to reach.
     object: Range<usize>,
     /// `None` once the program has freed the object itself.
     run: Mutex<Option<Run>>,
@@ -40,7 +42,8 @@ impl Deallocator for Destructor {
     }
 }
 
-/// Whether `handle` owns an object of C's that only C may look into, so that its size is unknown.
+/// Whether `handle` owns an opaque object of C's: one with a destructor, and a block of no bytes
+/// because its size is unknown.
 #[inline(never)]
 pub(crate) fn owns_opaque_object(handle: &Handle) -> bool {
     let block = handle.block.as_ref().filter(|block| block.len() == 0);
@@ -52,7 +55,8 @@ pub(crate) fn owns_opaque_object(handle: &Handle) -> bool {
 pub(crate) fn forestall(handle: &Handle) {
     let Some(block) = &handle.block else { return };
     let Ok(anchored) = WithDeallocator::new(block, Access::Anchor) else { return };
-    // The views that were read from an owner share its block, and are other objects.
+    // A view that was read from an owner's field shares the owner's block, but points to another
+    // object. Comparing the addresses tells the two apart.
     if let Some(destructor) =
         anchored.deallocator::<Destructor>().filter(|it| it.object.start == handle.address)
     {

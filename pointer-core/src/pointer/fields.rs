@@ -1,4 +1,6 @@
-//! What struct accessors and pointer arrays are made of. Offsets count bytes from the position.
+//! The functions that `c_struct!`'s accessors and `PointerPointer` call to read and write fields.
+//!
+//! `parent` is the struct or array that has the field. Offsets count bytes from its position.
 
 use super::handle::Handle;
 use super::{Pointer, PointerType};
@@ -24,8 +26,9 @@ pub fn set_value<T: Element, V: Element>(
     parent.write_at(offset as i128, value)
 }
 
-/// What a pointer field points to: with its target's bounds if it still points into the memory
-/// that it was set to, else as a bare address.
+/// The pointer that a field stores. If it still points into the memory that the field was set to,
+/// it has that memory's bounds. Otherwise it is a bare address, or a trusted view if `parent`'s
+/// fields are trusted.
 #[inline]
 #[track_caller]
 pub fn get_target<T: Element, P: PointerType>(parent: &Pointer<T>, offset: i128) -> Result<P> {
@@ -116,6 +119,8 @@ impl<T: Element> Pointer<T> {
 }
 
 impl Handle {
+    /// Sets the pointer field at `offset` to `target`. `size` and `target_size` are the sizes of
+    /// the two handles' elements.
     fn link(&self, size: usize, offset: i128, target: &Self, target_size: usize) -> Result<()> {
         let (block, field) = self.span(size, offset, size_of::<usize>())?;
         let address =

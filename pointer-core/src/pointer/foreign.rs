@@ -43,11 +43,13 @@ impl<T: Element> Pointer<T> {
     /// They are not counted and never freed. If the bounds are known already, those stay in force.
     ///
     /// # Safety
-    /// The elements are initialised and valid for as long as this handle or one made from it is
-    /// used, and writable if one writes. Nothing else wraps or uses them during any such access.
+    /// The elements are initialised, and stay valid for as long as this handle or one made from it
+    /// is used. They are writable if any such handle writes to them. During an access through such
+    /// a handle, no other pointer wraps them and no other code uses them.
     pub unsafe fn assume_capacity(&mut self, len: usize) -> Result<&mut Self> {
         if self.handle.block.is_none() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller promises that the `len` elements are initialised, and are valid
+            // and used by nothing else during each access.
             let block = unsafe {
                 Block::foreign(self.base()?, bytes_of::<T>(len)? as usize, true, None, None)
             };
@@ -56,9 +58,9 @@ impl<T: Element> Pointer<T> {
         Ok(self.set_capacity(len))
     }
 
-    /// Takes over foreign memory: `capacity` elements at the address become an accounted
-    /// allocation in the current budget and scope, which `deallocator` frees. With capacity 0 that
-    /// adopts an opaque handle.
+    /// Takes over foreign memory: `capacity` elements at the address become an accounted allocation
+    /// in the current budget and scope, which `deallocator` frees. To take over an opaque handle,
+    /// leave the capacity at 0.
     ///
     /// ```
     /// # use pointer_core::*;
@@ -92,7 +94,7 @@ impl<T: Element> Pointer<T> {
         if is_trusted && bytes == 0 {
             return self.into_trusted_owner(Box::new(deallocator));
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: `adopt` requires what this function does, for `capacity` elements at the address.
         let mut owner: Self =
             unsafe { adopt(base, self.capacity(), bytes, Box::new(deallocator)) }?;
         owner.handle.block.iter().filter(|_| is_trusted).for_each(Block::trust_fields);
@@ -100,7 +102,8 @@ impl<T: Element> Pointer<T> {
         Ok(owner)
     }
 
-    /// An owner of a struct of unknown size, whose release also ends the views that were read from it.
+    /// Makes the owner of a struct of unknown size. The views that are read from the owner share
+    /// its block, so they fail once it is released.
     #[track_caller]
     fn into_trusted_owner(self, deallocator: Box<dyn Disposer>) -> Result<Self> {
         let charge = match Budget::current().reserve(MemoryKind::Host, 0) {
@@ -118,14 +121,15 @@ impl<T: Element> Pointer<T> {
     /// [`with_deallocator`](Self::with_deallocator) for a C destructor that takes the address.
     ///
     /// # Safety
-    /// As for that, and as for [`NativeDeallocator::new`] with this address.
+    /// As for `with_deallocator`, and as for [`NativeDeallocator::new`] with this address.
     #[track_caller]
     pub unsafe fn with_destructor(
         self,
         destructor: unsafe extern "C" fn(*mut std::ffi::c_void),
     ) -> Result<Self> {
         let owner = self.base()?.as_ptr().cast();
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises what both `with_deallocator` and `NativeDeallocator::new`
+        // require.
         unsafe { self.with_deallocator(NativeDeallocator::new(destructor, owner)) }
     }
 
@@ -139,7 +143,8 @@ impl<T: Element> Pointer<T> {
         let mut values = stop_charging(values.into());
         let (len, charged) = (values.len(), bytes_of::<T>(values.capacity())?);
         let base = NonNull::new(values.as_mut_ptr().cast()).unwrap_or(NonNull::dangling());
-        // A vector of zeros has pages that were never written.
+        // A vector of zeros can have pages that were never written. The kernel does not count those
+        // yet, so the physical limit must.
         let bytes = size_of_val(&values[..]);
         let unwritten = physical::still_to_write(base, bytes);
         let free = CustomDeallocator::new(move || {
@@ -156,7 +161,8 @@ impl<T: Element> Pointer<T> {
     }
 }
 
-/// Charges `charged` bytes for host memory that exists already. On failure `deallocator` has run.
+/// Makes the owner of host memory that exists already, and charges `charged` bytes for it. On
+/// failure `deallocator` has run.
 ///
 /// # Safety
 /// As for [`Pointer::with_deallocator`], for `len` elements at `base`.
@@ -167,13 +173,14 @@ pub(crate) unsafe fn adopt<P: PointerType>(
     charged: u64,
     deallocator: Box<dyn Disposer>,
 ) -> Result<P> {
-    // These pages may be in the physical bytes already, so they are not added to them.
-    // SAFETY: the caller's promise.
+    // The process's physical bytes may include these pages already, so none count as unwritten.
+    // SAFETY: `adopt_unwritten` requires the same as this function.
     unsafe { adopt_unwritten(base, len, charged, 0, deallocator) }
 }
 
-/// Like [`adopt`], for memory of which up to `unwritten` bytes take no pages yet. If there are any,
-/// the memory is listed as such, and `deallocator` has to take it off that list.
+/// Like [`adopt`], for memory of which up to `unwritten` bytes were never written, and so are not
+/// resident yet. If `unwritten` is not 0, the memory goes on the list of unwritten blocks, and
+/// `deallocator` must call [`unwritten::forget`].
 ///
 /// # Safety
 /// As for [`adopt`].
@@ -193,7 +200,8 @@ unsafe fn adopt_unwritten<P: PointerType>(
         }
         Ok(Reservation::from_parts(receipt, charged))
     }) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises what `with_deallocator` requires of the `len` elements, which
+        // exist, so their size cannot overflow.
         Ok(paid) => unsafe { adopt_charged(base, len, paid, deallocator) },
         Err(refused) => {
             report(free_contained(deallocator));
@@ -205,8 +213,8 @@ unsafe fn adopt_unwritten<P: PointerType>(
 /// Makes the owner of `len` elements that `charge` pays for. On failure `disposer` has run.
 ///
 /// # Safety
-/// The size of `len` elements does not overflow. Unless `P` is a device pointer, as for
-/// [`Pointer::with_deallocator`].
+/// The size of `len` elements does not overflow. Unless `P` is a device pointer, the elements also
+/// meet the requirements of [`Pointer::with_deallocator`].
 #[inline(always)]
 pub unsafe fn adopt_charged<P: PointerType>(
     base: NonNull<u8>,
@@ -215,7 +223,8 @@ pub unsafe fn adopt_charged<P: PointerType>(
     disposer: Box<dyn Disposer>,
 ) -> Result<P> {
     let bytes = len * Pointer::<P::Element>::SIZE;
-    // SAFETY: the caller's promise.
+    // SAFETY: for host memory, the caller promises that the bytes are initialised, valid and used
+    // only through the result until `disposer` runs. The host never accesses device memory.
     let block =
         unsafe { Block::foreign(base, bytes, !P::ON_DEVICE, Some(charge), Some(disposer)) }?;
     let block = scope::join(block, P::class)?;

@@ -30,7 +30,8 @@ impl<T: Element> Pointer<T> {
     /// The elements from the position to the limit, as a slice.
     ///
     /// While the guard lives, writes to any part of the allocation are errors, and a release frees
-    /// nothing until it is dropped. Nothing ever blocks on a guard, so one may cross an `.await`.
+    /// nothing until the guard is dropped. No thread ever waits for a guard, so a guard may be held
+    /// across an `.await`.
     ///
     /// # Errors
     /// If a write guard is open, or the window is misaligned or outside the allocation.
@@ -71,6 +72,8 @@ impl<T: Element> Pointer<T> {
         self.slice(Block::clone).map(OwnedWriteGuard)
     }
 
+    /// Borrows the window. `to_handle` decides whether the result borrows this pointer's block, or
+    /// has a clone of it.
     #[inline]
     pub(crate) fn slice<'a, B: Borrow<Block>, const EXCLUSIVE: bool>(
         &'a self,

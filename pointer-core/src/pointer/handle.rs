@@ -1,4 +1,6 @@
 //! What a pointer holds, whatever its element type, and the bounds checks on it.
+//!
+//! A handle does not know its element type, so its methods take the element's `size` in bytes.
 
 use std::ops::Range;
 
@@ -9,17 +11,19 @@ use crate::block::state::Denied;
 /// How a handle takes part in its block's lifetime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// It came from the allocation itself.
+    /// The handle that the allocation returned, or a clone of that handle.
     Owner,
-    /// It shares the owner's reference count.
+    /// A view that was made from the owner. It shares the owner's reference count.
     View,
-    /// It stands for a NIO buffer: no count, and `deallocate` nulls it alone.
+    /// The counterpart of a Java NIO buffer. It has no reference count, and `deallocate` makes only
+    /// this handle null.
     Buffer,
-    /// It came from a pointer field, from `malloc` or from C: no count.
+    /// A pointer from a field, from `malloc` or from C. It has no reference count.
     Bare,
 }
 
-/// With a block, `address` is 0 or lies in it. Position, limit and capacity are not trusted.
+/// If there is a block, `address` is 0 or lies in the block. The user can set the position, limit
+/// and capacity to anything, so each access checks them.
 #[derive(Clone)]
 pub(crate) struct Handle {
     pub(crate) block: Option<Block>,
@@ -31,13 +35,14 @@ pub(crate) struct Handle {
 }
 
 impl Handle {
-    /// An address of unknown extent, as Java gets one from C.
+    /// A handle with no reference count, and with limit and capacity 0, as Java gets one from C.
     #[inline]
     pub(crate) const fn bare(block: Option<Block>, address: usize) -> Self {
         Self { block, address, position: 0, limit: 0, capacity: 0, role: Role::Bare }
     }
 
-    /// The start of a trusted chain. Whoever calls this has a promise that the memory is valid.
+    /// A trusted view of `address`, with a new unbounded block. The caller must have its own
+    /// caller's `unsafe` promise that every access is valid.
     #[inline]
     pub(crate) fn trusted(address: usize) -> Result<Self> {
         Ok(Self::bare((address != 0).then(|| Block::unbounded(None, None)).transpose()?, address))
@@ -78,7 +83,8 @@ impl Handle {
         if self.is_released() { 0 } else { self.address }
     }
 
-    /// The block, and where `len` bytes lie in it that start `offset` bytes after the position.
+    /// The block, and the range in it of the `len` bytes that start `offset` bytes after the
+    /// position.
     #[inline]
     pub(crate) fn span(
         &self,
@@ -125,7 +131,7 @@ impl Handle {
     #[inline(always)]
     pub(crate) fn offset(&self, count: i128, size: usize) -> Result<(usize, usize, usize)> {
         let address = self.moved_address(count * size as i128)?;
-        // The address moved, so the count is within the address space.
+        // `moved_address` succeeded, so the count fits in a `usize`.
         let distance = count.unsigned_abs() as usize;
         let shifted = |end: usize| {
             if count < 0 { end.saturating_add(distance) } else { end.saturating_sub(distance) }
@@ -169,6 +175,8 @@ impl Handle {
         ))
     }
 
+    /// The error that says why the `len` bytes that start `from_address` bytes after the address
+    /// cannot be accessed.
     #[cold]
     pub(super) fn unreachable(&self, from_address: i128, len: usize) -> Error {
         match &self.block {

@@ -11,10 +11,11 @@ use crate::block::borrow::Borrowed;
 use crate::block::state::Access;
 use crate::block::weak::WeakBlock;
 
-/// Keeps a whole allocation from being freed, through a release too. It hinders no access.
+/// Keeps a whole allocation from being freed, even after a release. It is an anchor, so it excludes
+/// no access.
 pub struct Lease(Borrowed<Block>);
 
-/// Finds an allocation again, and does not keep it.
+/// A weak reference to an allocation: it can find the allocation again, but does not keep it alive.
 pub struct Watch(WeakBlock);
 
 impl Lease {
@@ -29,7 +30,8 @@ impl Lease {
         block.base()..block.base() + block.len()
     }
 
-    /// The address of the allocation's control block, which tells empty allocations apart too.
+    /// The address of the allocation's control block. Unlike the address of the bytes, it is unique
+    /// even for an empty allocation.
     pub fn key(&self) -> usize {
         self.0.block().key()
     }
@@ -42,7 +44,7 @@ impl Lease {
     /// A pointer to the bytes of a released allocation, whose own handles stay null.
     ///
     /// The pointer is in no scope and has no charge, since the bytes are still pending in their
-    /// budget. Until it is released, it keeps them, and `companion` too.
+    /// budget. The pointer keeps the bytes and `companion` alive until it is released.
     ///
     /// # Errors
     /// If the allocation was not released, or a guard or an earlier such pointer still has it.
@@ -52,7 +54,7 @@ impl Lease {
 }
 
 impl Watch {
-    /// Watches the allocation that `pointer` points into. One allocation takes 254 watches.
+    /// Watches the allocation that `pointer` points into. An allocation can have up to 254 watches.
     pub fn new(pointer: &impl PointerType) -> Result<Self> {
         block_of(pointer)?.downgrade().map(Self)
     }
@@ -74,7 +76,7 @@ impl Watch {
 }
 
 fn block_of(pointer: &impl PointerType) -> Result<&Block> {
-    // Elements of size 0 leave the position out of the check.
+    // With an element size of 0, `span` ignores the position.
     let (block, _) = pointer.as_pointer().handle.span(0, 0, 0)?;
     let no_bounds = || Error::new(ErrorKind::Inaccessible, "a trusted view has no bounds to share");
     Some(block).filter(|block| !block.is_unbounded()).ok_or_else(no_bounds)

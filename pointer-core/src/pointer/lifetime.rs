@@ -11,8 +11,9 @@ use crate::budget::Budget;
 use crate::scope::{Member, ScopeHandle};
 
 impl<T: Element> Pointer<T> {
-    /// The reference count that all views of the allocation share: 0 when new, 1 in a scope.
-    /// It is -1 for null, released and borrowed pointers.
+    /// The reference count that all views of the allocation share: 0 when new, 1 in a scope. It is
+    /// -1 for null and released pointers, and for borrowed ones, which take no part in the count:
+    /// buffers, and pointers from a field, from `malloc` or from C.
     #[doc(alias = "referenceCount")]
     pub fn reference_count(&self) -> i32 {
         let state = self.handle.counted().map(Block::state).filter(|state| !state.is_released());
@@ -83,8 +84,9 @@ impl<T: Element> Pointer<T> {
         }
     }
 
-    /// Moves the whole allocation's charge to `budget`, in one step. Only the budgets that did not
-    /// hold it before need room. On a refusal it stays where it was.
+    /// Moves the whole allocation's charge to `budget`, in one step. Budgets that are above both
+    /// the old and the new budget count the bytes already, and need no room. On a refusal the
+    /// charge stays where it was.
     pub fn move_to(&self, budget: &Budget) -> Result<()> {
         self.handle.span(0, 0, 0)?.0.move_to(budget.node())
     }
@@ -143,7 +145,8 @@ impl ScopeHandle {
                 "a scope for {classes:?} does not take a {class:?}"
             )));
         }
-        // `pointer` is another handle, so dropping this one under the scope's lock frees nothing.
+        // On failure, `member` is dropped under the scope's lock. That frees nothing, since
+        // `pointer` is another handle to the same block.
         if let Some(member) = pointer.as_pointer().handle.as_member() {
             self.add_member(&mut Vec::new(), || {
                 member.block.retain();

@@ -1,4 +1,5 @@
-//! What the accessors of bit-fields and of counted arrays are made of, and default values.
+//! The functions that `c_struct!`'s output calls for bit-fields, for arrays with a length field,
+//! and for default values.
 
 use bytemuck::Pod;
 
@@ -22,6 +23,7 @@ impl BitField {
     }
 }
 
+/// The bytes as a little-endian number.
 fn number_in(bytes: &[u8]) -> u128 {
     bytes.iter().rev().fold(0, |number, &byte| number << 8 | u128::from(byte))
 }
@@ -51,13 +53,14 @@ pub fn set_bits<T: Element, V: Element>(
     })?)
 }
 
-/// The value of a length field, in which a negative number stands for none.
+/// The value of a length field. A negative number gives 0.
 #[inline]
 pub fn length(value: impl TryInto<usize>) -> usize {
     value.try_into().unwrap_or(0)
 }
 
-/// Gives a pointer that was read from a field the length that another field has.
+/// Sets the capacity and limit of `array`, which was read from a field, to the value of its length
+/// field. A null pointer gets 0.
 #[inline]
 pub fn with_length<P: PointerType>(array: P, len: usize) -> P {
     let mut array = array.as_pointer().clone();
@@ -65,7 +68,8 @@ pub fn with_length<P: PointerType>(array: P, len: usize) -> P {
     P::from_pointer(array)
 }
 
-/// A pointer to element `index` of `array`, whose elements have `size` bytes and number `len`.
+/// A pointer to element `index` of `array`, whose elements have `size` bytes. If `len` is known,
+/// `index` is checked against it. `name` is the field's name, for the error.
 #[inline]
 pub fn element_at(
     array: impl PointerType,
@@ -88,7 +92,7 @@ pub fn write_default<V: Pod>(element: &mut [u8], offset: usize, value: V) {
     element[offset..][..size_of::<V>()].copy_from_slice(bytemuck::bytes_of(&value));
 }
 
-/// A view of new elements, with the values that its type gives them.
+/// Writes `P`'s default values into newly allocated elements, and wraps the pointer as a `P`.
 #[inline]
 pub fn with_defaults<P: PointerType>(zeroed: Result<Pointer<P::Element>>) -> Result<P> {
     let pointer = zeroed?;

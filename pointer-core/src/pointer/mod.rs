@@ -1,4 +1,21 @@
 //! `Pointer<T>`: a handle with its own window on shared memory.
+//!
+//! This folder builds JavaCPP's interface on a [block](crate::block), which is one allocation and
+//! the record that all its pointers share. The files use these terms:
+//!
+//! - A *handle* is one pointer value, whatever its element type: a [`Handle`].
+//! - The *window* is the elements from a handle's position to its limit. A *span* is any range of
+//!   bytes that was checked to lie in the block.
+//! - The *owner* is the handle that an allocation returns. A *view* is made from another handle,
+//!   and refers to the same memory. A newtype over a pointer, such as a struct's, is called a view
+//!   too.
+//! - A *borrowed* pointer takes no part in the reference count, so closing it frees nothing.
+//!   Pointers that were read from a field are of this kind. It has nothing to do with a guard's
+//!   borrow.
+//! - A *bare address* has no block. Its bounds are unknown, so it can be passed on but not read.
+//! - A *trusted* view has no known bounds either, but may be read and written, because its maker
+//!   promised in `unsafe` code that each access is valid. See [`PointerType::from_c`].
+//! - A *guard* borrows the block for as long as the guard lives, and gives fast access to elements.
 
 mod access;
 pub(crate) mod allocate;
@@ -42,8 +59,8 @@ use crate::base::offset::Offset;
 /// [`close`](Self::close) at the last reference, by a [scope](crate::PointerScope), or when the last
 /// handle is dropped. After that every handle to it is null, and access is an error.
 ///
-/// Single calls such as [`get`](Self::get) and [`put`](Self::put) are safe from any thread. A hot
-/// loop takes a [`read`](Self::read) or [`write`](Self::write) guard, which is a slice.
+/// Single calls such as [`get`](Self::get) and [`put`](Self::put) are safe from any thread. For a
+/// fast loop, take a [`read`](Self::read) or [`write`](Self::write) guard, which is a slice.
 /// `Display` writes what Java's `toString` does.
 ///
 /// ```
@@ -164,7 +181,8 @@ impl<T: Element> Pointer<T> {
         self
     }
 
-    /// The number of elements that this handle claims. Bounds come from the allocation, not this.
+    /// The number of elements that this handle claims to have. Accesses are checked against the
+    /// allocation, and not against the capacity.
     #[inline]
     pub fn capacity(&self) -> usize {
         self.handle.capacity
@@ -200,8 +218,9 @@ impl<T: Element> Pointer<T> {
         Ok(Self::from_handle(Handle { address, limit, capacity, ..self.handle.view() }))
     }
 
-    /// What stands for Java's `ByteBuffer`: a borrowed handle whose position and limit are this
-    /// one's, in bytes. Closing it frees nothing. It is null if this is.
+    /// The counterpart of Java's `ByteBuffer`: a handle with this pointer's position and limit,
+    /// converted to bytes. It takes no part in the reference count, so closing it frees nothing. A
+    /// null pointer gives a null buffer.
     ///
     /// A limit of 0 means one element.
     #[doc(alias = "asByteBuffer")]
@@ -222,8 +241,8 @@ impl<T: Element> Pointer<T> {
         }))
     }
 
-    /// What stands for Java's typed buffer: like [`as_byte_buffer`](Self::as_byte_buffer), but for
-    /// elements wider than a byte it starts at the position.
+    /// The counterpart of Java's typed buffers: like [`as_byte_buffer`](Self::as_byte_buffer), but
+    /// if the elements are wider than a byte, the buffer starts at this pointer's position.
     #[doc(alias = "asBuffer")]
     pub fn as_buffer(&self) -> Result<Self> {
         let mut buffer = self.as_byte_buffer()?.handle;

@@ -33,8 +33,9 @@ impl PointerPointer {
 
     /// Entry `index` as a borrowed pointer with limit and capacity 0, or a null pointer.
     ///
-    /// It can be read while the entry points into the live memory that it was set to. An address
-    /// that C wrote needs [`assume_capacity`](Pointer::assume_capacity) first, unless the array is
+    /// The result can be read as long as the entry points into the memory that it was set to, and
+    /// that memory is not released. An address that C wrote needs
+    /// [`assume_capacity`](Pointer::assume_capacity) first, unless the array is
     /// [trusted](PointerType::from_c).
     #[doc(alias = "get")]
     #[track_caller]

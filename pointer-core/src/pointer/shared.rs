@@ -14,14 +14,16 @@ use crate::block::shared::SharedSlice;
 #[must_use = "dropping this ends the access"]
 pub struct SharedGuard<'a, T: Element> {
     pointer: &'a Pointer<T>,
-    /// All elements of the allocation, and how many of them lie before the position.
+    /// All elements of the allocation, since an index may be negative or go past the limit.
     elements: SharedSlice<'a, T>,
+    /// How many of `elements` lie before the position.
     before: usize,
 }
 
 impl<T: Element> Pointer<T> {
-    /// A guard with the same `get` and `put`, which any number of threads may call at once. They
-    /// check only the bounds, and so are the fastest form for a parallel loop that keeps Java's shape.
+    /// A guard with the same `get` and `put`, which any number of threads may call at once. Those
+    /// calls check only the bounds. So this is the fastest way to run a parallel loop that was
+    /// ported from Java line by line.
     ///
     /// As with [`write`](Self::write), every other access to the allocation is an error while the
     /// guard lives. Threads that race on one number see an old value or a new one, in no set order.
@@ -47,7 +49,7 @@ impl<T: Element> Pointer<T> {
     #[inline]
     pub fn shared(&self) -> Result<SharedGuard<'_, T>> {
         let (block, at) = self.handle.span(Self::SIZE, 0, 0)?;
-        // A trusted view has no bounds but its limit.
+        // A trusted view has no known bounds, so the guard covers only its window.
         let whole = if block.is_unbounded() {
             self.handle.window(Self::SIZE)?.1
         } else {
@@ -76,7 +78,8 @@ impl<T: Element> SharedGuard<'_, T> {
             .ok_or_else(|| outside(self.pointer, index))
     }
 
-    /// Anything before the allocation wraps around to an index beyond it.
+    /// The index into `elements`. An element before the allocation wraps around to a huge index,
+    /// which fails the bounds check.
     #[inline(always)]
     fn place(&self, index: impl Offset) -> usize {
         isize::try_from(index.widen())

@@ -18,7 +18,7 @@ use crate::scope::PointerClass;
 pub trait SealedPointerType {
     /// Whether the type stands for device memory.
     const ON_DEVICE: bool = false;
-    /// How many bytes C is sure to reach through a pointer of this type.
+    /// The fewest bytes that an argument of this type must point to: for a struct, its size.
     const LEAST_BYTES: usize = 0;
     /// Each field's C name and offset.
     const FIELDS: &'static [(&'static str, usize)] = &[];
@@ -63,10 +63,10 @@ pub trait PointerType: SealedPointerType + Clone + Send + Sync + 'static {
     /// For a device pointer it is an error.
     ///
     /// # Safety
-    /// As for that.
+    /// As for [`Pointer::with_deallocator`].
     #[track_caller]
     unsafe fn with_deallocator(self, deallocator: impl Deallocator) -> Result<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: this function has the requirements of `Pointer::with_deallocator`.
         unsafe { on_host(&self)?.with_deallocator(deallocator) }.map(Self::from_pointer)
     }
 
@@ -74,15 +74,16 @@ pub trait PointerType: SealedPointerType + Clone + Send + Sync + 'static {
     /// For a device pointer it is an error.
     ///
     /// # Safety
-    /// As for that.
+    /// As for [`Pointer::with_destructor`].
     #[track_caller]
     unsafe fn with_destructor(self, destructor: unsafe extern "C" fn(*mut c_void)) -> Result<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: this function has the requirements of `Pointer::with_destructor`.
         unsafe { on_host(&self)?.with_destructor(destructor) }.map(Self::from_pointer)
     }
 
-    /// A *trusted* view of memory that C owns. Like Java's pointer from C, it can be read and written
-    /// without known bounds, and so can each pointer that is read from it. Null stays an error.
+    /// A *trusted* view of memory that C owns. Like Java's pointer from C, it can be read and
+    /// written without known bounds, and so can each pointer that is read from it. An access
+    /// through a null pointer is still an error.
     ///
     /// The functions of a `#[trusted]` block return such views. Use this for a callback's arguments.
     ///
@@ -107,12 +108,13 @@ pub trait PointerType: SealedPointerType + Clone + Send + Sync + 'static {
     }
 
     /// Makes this the owner of an object that a library's function frees. As with
-    /// [`with_deallocator`](Self::with_deallocator), the owner joins the current scope, and
-    /// `destructor` runs once, at its release. The views that were read from a trusted owner keep it
-    /// alive, and fail after its release.
+    /// [`with_deallocator`](Self::with_deallocator), the owner joins the current scope.
+    /// `destructor` runs once, when the owner is released. The views that were read from a trusted
+    /// owner keep the owner alive, and fail after its release.
     ///
-    /// If a function that is declared with `#[destructor]` or `#[frees]` is given the owner first, or C
-    /// replaces it through a `T**` parameter, `destructor` does not run.
+    /// `destructor` does not run if C has freed or replaced the object first: that is, if the owner
+    /// was passed to a function declared with `#[destructor]` or `#[frees]`, or if C stored another
+    /// address in it through a `T**` parameter.
     ///
     /// # Safety
     /// As for `with_deallocator`. `destructor` may be called at any later time, on any thread.
@@ -129,7 +131,8 @@ pub trait PointerType: SealedPointerType + Clone + Send + Sync + 'static {
                 if is_trusted { Handle::trusted(address)? } else { Handle::bare(None, address) };
             destructor(Self::from_pointer(Pointer::from_handle(handle))).map(drop)
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises what `with_deallocator` requires, and that `destructor` may
+        // run later on any thread.
         unsafe {
             self.with_deallocator(Destructor::new(address..address.saturating_add(size), run))
         }
@@ -180,7 +183,8 @@ pub fn describe<T: Element>(
     )
 }
 
-/// Foreign memory is taken over as host memory, which a device pointer's is not.
+/// A clone of the inner pointer, or an error for a device pointer. The callers treat the memory as
+/// host memory, which would let the host access a device's addresses.
 fn on_host<P: PointerType>(pointer: &P) -> Result<Pointer<P::Element>> {
     match P::ON_DEVICE {
         true => Err(Error::invalid("device memory is taken over with DevicePointer::from_raw")),

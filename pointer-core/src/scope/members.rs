@@ -5,21 +5,23 @@ use std::collections::BTreeSet;
 use crate::base::error::Error;
 use crate::block::Block;
 
-/// A list of up to this length is searched from end to end.
+/// A list of up to this length is searched without an index.
 const SHORT: usize = 32;
 
-/// One reference that a scope holds, and where the handle pointed that it came through.
+/// One reference that a scope holds, with the address and position of the pointer that it was taken
+/// through. Several members can refer to one block.
 pub(crate) struct Member {
     pub(crate) block: Block,
     pub(crate) address: usize,
     pub(crate) position: usize,
 }
 
-/// What two members can have in common: the block, then also the address, then also the position.
+/// A key by which a member is searched for: its block's key, its address and its position. `None`
+/// in place of the address or the position makes the match less exact.
 type Likeness = (usize, Option<usize>, Option<usize>);
 
 impl Member {
-    /// The closest first.
+    /// The member's three keys, from the most exact to the least.
     fn likenesses(&self) -> [Likeness; 3] {
         let (block, address) = (self.block.key(), Some(self.address));
         [(block, address, Some(self.position)), (block, address, None), (block, None, None)]
@@ -38,13 +40,15 @@ impl From<NoRoom> for Error {
 
 #[derive(Default)]
 pub(super) struct Members {
-    /// Oldest first. A member that is given up leaves a gap, so that no other has to move.
+    /// Oldest first. Removing a member through the index leaves a gap, so that the other members
+    /// stay where the index has them.
     places: Vec<Option<Member>>,
-    /// Most scopes never give a member up, so this is made only when a long list has to be searched.
+    /// Made only when a long list has to be searched, since most scopes never detach a pointer.
     index: Option<Box<Index>>,
 }
 
-/// The first `covered` places, by each of their members' likenesses.
+/// Finds a member's place in the list by any of its likenesses. It has the first `covered` places,
+/// and the next search adds the rest.
 #[derive(Default)]
 struct Index {
     places: BTreeSet<(Likeness, usize)>,
@@ -56,7 +60,8 @@ impl Members {
         self.places.is_empty()
     }
 
-    /// Adds a member, which is made once there is room for it. The caller drops `stale`.
+    /// Makes room, and only then calls `member` and adds the result. Making room may move released
+    /// members to `stale`, which the caller drops after it has unlocked the scope.
     #[inline]
     pub(super) fn add(
         &mut self,
@@ -70,7 +75,8 @@ impl Members {
         Ok(())
     }
 
-    /// Removes the newest of the members that are most like `wanted`, among those of its block.
+    /// Removes the member of `wanted`'s block that matches `wanted` most exactly. Of equal matches,
+    /// removes the newest.
     pub(super) fn give_up(&mut self, wanted: &Member) -> Option<Member> {
         let Self { places, index } = self;
         let has = |place: &Option<Member>, likeness| {
@@ -105,8 +111,8 @@ impl Members {
         self.places.into_iter().rev().flatten()
     }
 
-    /// Takes out the gaps and the released members before the list grows, so that a long-lived
-    /// scope stays as small as what is alive in it.
+    /// Removes the gaps and the released members before the list grows. So the list of a long-lived
+    /// scope grows only with the number of its live pointers.
     #[cold]
     fn make_room(&mut self, stale: &mut Vec<Member>) -> Result<(), NoRoom> {
         let places = &mut self.places;

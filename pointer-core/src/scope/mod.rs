@@ -1,4 +1,11 @@
 //! Scopes: release everything that was allocated inside a block of code.
+//!
+//! Each thread has a stack of open scopes. A new allocation *joins* the innermost scope that takes
+//! its *class*, which is its pointer type. That scope adds one to the allocation's reference count,
+//! and records the reference as a [*member*](Member). Closing the scope releases its members.
+//!
+//! [`task`] makes a scope or a budget follow an async task from thread to thread. `parallel` makes
+//! a budget follow a rayon iterator.
 
 mod members;
 #[cfg(feature = "rayon")]
@@ -32,7 +39,8 @@ pub struct PointerClass {
 }
 
 impl PointerClass {
-    /// Whether a pointer of class `other` is one of these. Every pointer is a plain `Pointer`.
+    /// Whether a filter for this class takes a pointer of class `other`. The class of the untyped
+    /// `Pointer` takes every pointer, as it is the superclass of all in Java.
     pub(crate) fn includes(&self, other: &Self) -> bool {
         (self.element == TypeId::of::<Void>() && !self.on_device)
             || (self.element, self.on_device) == (other.element, other.on_device)
@@ -85,8 +93,10 @@ struct Shared {
 #[derive(Default)]
 struct Contents {
     members: Members,
+    /// Whether `extend` was called since the last close.
     extended: bool,
-    /// The last close was an extended one, so the guard's drop must not release either.
+    /// Whether the last close released nothing because of `extend`. Dropping the `PointerScope`
+    /// must then release nothing either.
     spared: bool,
 }
 
@@ -103,14 +113,15 @@ impl Enterable for ScopeHandle {
     }
 }
 
-/// Gives a new block to the innermost open scope that takes its class. On failure it is freed.
+/// Adds a new block to the innermost open scope that takes its class, if there is one. On failure
+/// the block is freed.
 #[inline(always)]
 pub(crate) fn join(block: Block, class: impl FnOnce() -> PointerClass) -> Result<Block, NoRoom> {
     let address = block.base();
     join_at(block, address, class)
 }
 
-/// Like [`join`], for a block whose owner does not point to its start.
+/// Like [`join`], for a block whose first pointer has `address` and not the block's start.
 #[inline(always)]
 pub(crate) fn join_at(
     block: Block,
@@ -123,7 +134,8 @@ pub(crate) fn join_at(
         address: usize,
         class: &PointerClass,
     ) -> Result<Block, NoRoom> {
-        // Stale members are dropped here, outside the thread's stack.
+        // Dropping a member can run user code, which may open a scope. So the released members that
+        // `add_member` removes are dropped here, when the stack of scopes is no longer borrowed.
         let mut stale = Vec::new();
         let joined = Ambient::find_map(&OPEN, |scope| {
             (scope.is_open() && scope.takes(class)).then(|| {
@@ -227,6 +239,7 @@ impl ScopeHandle {
         self.empty(|block| block.release().into_iter().for_each(report));
     }
 
+    /// Closes the scope because its guard or future has ended, unless the last close was extended.
     pub(crate) fn close_at_end(&self) {
         if !self.0.contents.lock().with(|contents| contents.spared) {
             self.close();
@@ -241,7 +254,7 @@ impl ScopeHandle {
         self.0.classes.is_empty() || self.0.classes.iter().any(|taken| taken.includes(class))
     }
 
-    /// Adds a member, which is made once there is room for it. The caller drops `stale`.
+    /// [`Members::add`], under the scope's lock.
     #[inline]
     pub(crate) fn add_member(
         &self,
@@ -251,13 +264,14 @@ impl ScopeHandle {
         self.0.contents.lock().with(|contents| contents.members.add(stale, member))
     }
 
-    /// Removes the newest of the members that are most like `wanted`, among those of its block.
+    /// [`Members::remove`], under the scope's lock.
     pub(crate) fn give_up(&self, wanted: &Member) -> Option<Member> {
         self.0.contents.lock().with(|contents| contents.members.give_up(wanted))
     }
 
+    /// Removes all members, newest first, and calls `release` on each outside the scope's lock.
     fn empty(&self, release: impl Fn(&Block)) {
-        // A deallocator may attach more.
+        // Repeat until no member is left, since a deallocator may attach more pointers.
         loop {
             let members =
                 self.0.contents.lock().with(|contents| std::mem::take(&mut contents.members));

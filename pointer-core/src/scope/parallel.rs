@@ -16,9 +16,10 @@ mod sealed {
 pub trait ParallelIteratorExt: ParallelIterator + sealed::Sealed {
     /// Makes the work on the items keep the budget that is current at this call.
     ///
-    /// It covers the steps before it and after it, so it can stand anywhere in the chain. A
-    /// parallel iterator inside one of those steps needs its own call. For `rayon::join` and
-    /// `rayon::spawn`, use the function [`in_current_budget`](crate::in_current_budget).
+    /// The budget applies to the steps before this call and after it, so the call can stand
+    /// anywhere in the chain. A parallel iterator inside one of those steps needs its own call. For
+    /// `rayon::join` and `rayon::spawn`, use the function
+    /// [`in_current_budget`](crate::in_current_budget).
     ///
     /// ```
     /// # use pointer_core::*;
@@ -65,7 +66,8 @@ impl<I: IndexedParallelIterator> IndexedParallelIterator for InCurrentBudget<I> 
     }
 
     fn with_producer<C: ProducerCallback<I::Item>>(self, callback: C) -> C::Output {
-        // rayon keeps the guard for as long as it works on one share of the items.
+        // `map_init` enters the budget once for each share of the items, and keeps the guard while
+        // a thread works on that share.
         self.items.map_init(|| self.budget.enter(), |_, item| item).with_producer(callback)
     }
 }
@@ -109,7 +111,7 @@ impl<T, R: Reducer<T>> Reducer<T> for Entering<'_, R> {
     }
 }
 
-/// A folder that stays in a budget until it is complete.
+/// A rayon `Folder` whose thread stays in a budget until the fold is complete.
 struct Entered<F> {
     folder: F,
     guard: EnteredBudget,

@@ -41,8 +41,9 @@ impl<S: sealed::Sealed> sealed::Sealed for Option<S> {
     }
 }
 
-/// Whole arrays. A string or a row is an allocation of its own in the current budget and scope,
-/// which its entry keeps. If one is refused, those before it are freed and no entry changes.
+/// Methods on whole arrays. Each string or row is an allocation of its own in the current budget
+/// and scope, and its entry keeps it alive. If a limit refuses one, the earlier ones are freed and
+/// no entry changes.
 impl PointerPointer {
     /// Allocates an array of UTF-8 strings. `None` gives a null entry.
     ///
@@ -85,7 +86,8 @@ impl PointerPointer {
     #[doc(alias = "getString")]
     pub fn get_string(&self, index: impl Offset) -> Result<Option<String>> {
         let text: BytePointer = self.get_as(index)?;
-        // By the stored address: a string that was released is an error, and not a null entry.
+        // Do not use `is_null`, which is also true after a release. A string that was released is
+        // an error, and not a null entry.
         (text.handle.address != 0).then(|| text.get_string()).transpose()
     }
 
@@ -121,6 +123,7 @@ impl PointerPointer {
         targets: impl IntoIterator<Item = &'a P>,
     ) -> Result<&Self> {
         let targets: Vec<_> = targets.into_iter().map(P::as_pointer).collect();
+        // Check the array and every target first, so that a bad one changes no entry.
         self.handle.span(self.sizeof(), 0, targets.len() * size_of::<Address>())?;
         for target in targets.iter().filter(|target| !target.is_null()) {
             target.current_address()?;
@@ -138,7 +141,8 @@ impl PointerPointer {
     }
 }
 
-/// New allocations that are freed on an early return, which a scope would otherwise hold on to.
+/// The allocations made so far for an array's entries. Dropping the list releases them. Otherwise,
+/// after an error, the current scope would keep them until it closes.
 struct Made<T: Element>(Vec<Pointer<T>>);
 
 impl<T: Element> Drop for Made<T> {

@@ -122,6 +122,7 @@ impl BytePointer {
         Ok(token)
     }
 
+    /// Calls `look` with the string at the position, without its terminator.
     fn look<R>(&self, look: impl FnOnce(&[u8]) -> R) -> Result<R> {
         let (block, from) = self.handle.span(1, 0, 0)?;
         block.read(text(from.start, usize::MAX), |bytes| {
@@ -129,6 +130,7 @@ impl BytePointer {
         })?
     }
 
+    /// Calls `look` with at most `most` bytes of this string and of `other`, without terminators.
     fn look_with<R>(
         &self,
         other: &Self,
@@ -147,6 +149,7 @@ impl BytePointer {
         )?
     }
 
+    /// A search's result: a borrowed pointer to the byte `offset` bytes after the position.
     fn found(&self, offset: Option<usize>) -> Result<Option<Self>> {
         let Some(offset) = offset else { return Ok(None) };
         let (block, span) = self.handle.span(1, offset as i128, 0)?;
@@ -164,7 +167,7 @@ impl ByteSet {
         Self(set)
     }
 
-    /// How many bytes at the start of `text` are in the set, or are not.
+    /// How many bytes at the start of `text` are in the set if `is_in`, or else are not in it.
     fn run_length(&self, text: &[u8], is_in: bool) -> usize {
         text.iter().take_while(|&&byte| self.0[usize::from(byte)] == is_in).count()
     }

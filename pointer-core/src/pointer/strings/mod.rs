@@ -1,4 +1,7 @@
-//! Text in native memory, and the rest of what a byte pointer can do.
+//! Text in native memory, and the rest of what a byte pointer can do: C's string functions, wider
+//! values at any offset, and streams.
+//!
+//! A *unit* is one element of a string: a [`CodeUnit`]. The *terminator* is the unit 0 at its end.
 
 mod arrays;
 mod c_functions;

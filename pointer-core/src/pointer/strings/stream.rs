@@ -63,7 +63,8 @@ impl ByteCursor {
         self.len().saturating_sub(self.offset as usize)
     }
 
-    /// Runs `transfer` on where the next bytes are and how many of `wanted` fit, and moves on.
+    /// Reads or writes up to `wanted` bytes, and moves the cursor past them. `transfer` is given
+    /// the window, the cursor's offset in it, and the number of bytes that fit.
     fn advance(
         &mut self,
         wanted: usize,

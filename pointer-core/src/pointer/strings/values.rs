@@ -50,15 +50,15 @@ impl BytePointer {
         self.put(offset, value.into())
     }
 
-    /// The pointer that is stored `offset` bytes from the position, on the terms of
-    /// [`PointerPointer::get_as`](crate::PointerPointer::get_as).
+    /// The pointer that is stored `offset` bytes from the position. The rules of
+    /// [`PointerPointer::get_as`](crate::PointerPointer::get_as) apply.
     #[doc(alias = "getPointerValue")]
     pub fn get_pointer_value(&self, offset: impl Offset) -> Result<Pointer> {
         get_target(self, offset.widen())
     }
 
-    /// Stores a pointer `offset` bytes from the position, on the terms of
-    /// [`PointerPointer::put`](crate::PointerPointer::put).
+    /// Stores a pointer `offset` bytes from the position. The rules of
+    /// [`PointerPointer::put`](crate::PointerPointer::put) apply.
     #[doc(alias = "putPointerValue")]
     pub fn put_pointer_value(
         &self,
