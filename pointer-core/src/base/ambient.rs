@@ -24,7 +24,7 @@ pub(crate) trait Enterable: 'static {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Token(u64);
 
-enum Frame<T> {
+enum AmbientFrame<T> {
     Entered(Token, T),
     /// The frames above this one belong to the task that is being polled.
     TaskBoundary,
@@ -34,7 +34,7 @@ enum Frame<T> {
 /// exit, the functions here act as if the stack were empty.
 pub(crate) struct Ambient<T: Enterable> {
     last_token: Cell<u64>,
-    frames: RefCell<Vec<Frame<T>>>,
+    frames: RefCell<Vec<AmbientFrame<T>>>,
 }
 
 impl<T: Enterable> Drop for Ambient<T> {
@@ -54,7 +54,7 @@ impl<T: Enterable> Ambient<T> {
         let entered = local.try_with(|stack| {
             stack.last_token.set(stack.last_token.get() + 1);
             let token = Token(stack.last_token.get());
-            stack.change(|frames| frames.push(Frame::Entered(token, value)));
+            stack.change(|frames| frames.push(AmbientFrame::Entered(token, value)));
             token
         });
         entered.unwrap_or(Token(0))
@@ -63,12 +63,12 @@ impl<T: Enterable> Ambient<T> {
     /// Removes the entry of `token`. Returns its value, so that the caller drops the value when the
     /// stack is no longer borrowed.
     pub(crate) fn leave(local: Local<T>, token: Token) -> Option<T> {
-        let is_it = |frame: &Frame<T>| matches!(frame, Frame::Entered(own, _) if *own == token);
+        let is_it = |frame: &AmbientFrame<T>| matches!(frame, AmbientFrame::Entered(own, _) if *own == token);
         let remove =
             |frames: &mut Vec<_>| frames.iter().rposition(is_it).map(|at| frames.remove(at));
         match local.try_with(|stack| stack.change(remove)).ok()?? {
-            Frame::Entered(_, value) => Some(value),
-            Frame::TaskBoundary => None,
+            AmbientFrame::Entered(_, value) => Some(value),
+            AmbientFrame::TaskBoundary => None,
         }
     }
 
@@ -79,7 +79,7 @@ impl<T: Enterable> Ambient<T> {
         local.try_with(|stack| entered(&stack.frames.borrow()).find_map(visit)).ok()?
     }
 
-    fn change<R>(&self, edit: impl FnOnce(&mut Vec<Frame<T>>) -> R) -> R {
+    fn change<R>(&self, edit: impl FnOnce(&mut Vec<AmbientFrame<T>>) -> R) -> R {
         let mut frames = self.frames.borrow_mut();
         let result = edit(&mut frames);
         T::note_innermost(entered(&frames).next());
@@ -87,28 +87,29 @@ impl<T: Enterable> Ambient<T> {
     }
 }
 
-fn entered<T>(frames: &[Frame<T>]) -> impl Iterator<Item = &T> {
+fn entered<T>(frames: &[AmbientFrame<T>]) -> impl Iterator<Item = &T> {
     frames.iter().rev().filter_map(|frame| match frame {
-        Frame::Entered(_, value) => Some(value),
-        Frame::TaskBoundary => None,
+        AmbientFrame::Entered(_, value) => Some(value),
+        AmbientFrame::TaskBoundary => None,
     })
 }
 
 /// What a task has entered, kept while it is suspended.
-pub(crate) struct TaskFrames<T>(Vec<Frame<T>>);
+pub(crate) struct TaskFrames<T>(Vec<AmbientFrame<T>>);
 
 impl<T: Enterable> TaskFrames<T> {
     pub(crate) fn new(first: T) -> Self {
-        Self(vec![Frame::Entered(Token(0), first)])
+        Self(vec![AmbientFrame::Entered(Token(0), first)])
     }
 
     /// Runs `poll` with these frames on top of the thread's, and takes them back even on a panic.
     pub(crate) fn install<R>(&mut self, local: Local<T>, poll: impl FnOnce() -> R) -> R {
-        struct Installed<'a, T: Enterable>(Local<T>, &'a mut Vec<Frame<T>>);
+        struct Installed<'a, T: Enterable>(Local<T>, &'a mut Vec<AmbientFrame<T>>);
 
         impl<T: Enterable> Drop for Installed<'_, T> {
             fn drop(&mut self) {
-                let is_boundary = |frame: &Frame<T>| matches!(frame, Frame::TaskBoundary);
+                let is_boundary =
+                    |frame: &AmbientFrame<T>| matches!(frame, AmbientFrame::TaskBoundary);
                 let take_back = |frames: &mut Vec<_>| {
                     if let Some(boundary) = frames.iter().rposition(is_boundary) {
                         self.1.extend(frames.drain(boundary..).skip(1));
@@ -119,7 +120,7 @@ impl<T: Enterable> TaskFrames<T> {
         }
 
         let lend = |frames: &mut Vec<_>| {
-            frames.push(Frame::TaskBoundary);
+            frames.push(AmbientFrame::TaskBoundary);
             frames.append(&mut self.0);
         };
         let _ = local.try_with(|stack| stack.change(lend));

@@ -34,7 +34,7 @@ static BACKLOG: Global<Backlog> = Global::new(
         backlog.has_thread = false;
     },
 );
-static JOB_BACKLOGD: Condvar = Condvar::new();
+static JOB_ADDED: Condvar = Condvar::new();
 static JOB_DONE: Condvar = Condvar::new();
 
 thread_local! {
@@ -65,7 +65,7 @@ pub fn defer(job: impl FnOnce() + Send + 'static) {
     let mut backlog = BACKLOG.lock();
     if backlog.start_thread() {
         backlog.jobs.push_back(Box::new(job));
-        JOB_BACKLOGD.notify_one();
+        JOB_ADDED.notify_one();
     } else {
         drop(backlog);
         report(contain("a deferred free", job));
@@ -94,7 +94,7 @@ pub fn deallocate_references() {
 #[doc(alias = "interruptDeallocatorThread")]
 pub fn interrupt_deallocator_thread() {
     BACKLOG.lock().interrupted = true;
-    JOB_BACKLOGD.notify_one();
+    JOB_ADDED.notify_one();
     deallocate_references();
 }
 
@@ -102,7 +102,7 @@ fn serve() {
     let mut backlog = BACKLOG.lock();
     while !backlog.interrupted {
         backlog = match backlog.jobs.is_empty() {
-            true => BACKLOG.wait(&JOB_BACKLOGD, backlog),
+            true => BACKLOG.wait(&JOB_ADDED, backlog),
             false => run_next(backlog),
         };
     }

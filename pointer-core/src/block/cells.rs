@@ -175,7 +175,7 @@ impl SpareCells {
 
     #[cold]
     #[inline(never)]
-    fn give_up(&self, count: usize) {
+    fn return_to_chunks(&self, count: usize) {
         let (mut chunks, mut spare) = (OPEN_CHUNKS.lock(), self.0.get());
         for cell in (0..count).map_while(|_| spare.pop()) {
             // SAFETY: spare cells came from the chunks and are unused.
@@ -187,7 +187,7 @@ impl SpareCells {
 
 impl Drop for SpareCells {
     fn drop(&mut self) {
-        self.give_up(usize::MAX);
+        self.return_to_chunks(usize::MAX);
     }
 }
 
@@ -222,7 +222,7 @@ pub(super) unsafe fn put(cell: NonNull<u8>) {
         unsafe { list.push(cell) };
         spare.0.set(list);
         if list.len > 2 * BATCH {
-            spare.give_up(BATCH);
+            spare.return_to_chunks(BATCH);
         }
     };
     if SPARE.try_with(to_spare).is_err() {

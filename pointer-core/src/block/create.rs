@@ -15,6 +15,9 @@ use crate::budget::Reservation;
 use crate::budget::ledger::receipt::Receipt;
 use crate::os::heap;
 
+/// The flags of a block from `malloc`, `calloc` or `realloc`.
+const MANUAL_FLAGS: u64 = State::HEAP | State::MANUAL | State::KEPT;
+
 impl Block {
     /// # Safety
     /// `room` is unused memory that fits a header. `flags` says correctly where `room` and the
@@ -60,7 +63,7 @@ impl Block {
 
     /// A block of zeroed bytes that are not charged, and that only an explicit release frees.
     pub(crate) fn manual(len: usize) -> Result<Self> {
-        Self::on_heap(len, heap::ALIGN, State::HEAP | State::MANUAL | State::KEPT, None)
+        Self::on_heap(len, heap::ALIGN, MANUAL_FLAGS, None)
     }
 
     #[inline(never)]
@@ -134,7 +137,6 @@ impl Block {
         };
         // SAFETY: the cell is still unused.
         let base = resized.inspect_err(|_| unsafe { cells::put(room) })?;
-        let flags = State::HEAP | State::MANUAL | State::KEPT;
         latched.state.0 |= State::RELEASED;
         let mut owned = latched.with_owned(std::mem::take);
         drop(latched);
@@ -142,7 +144,7 @@ impl Block {
             drop(extra.links.remove(len..usize::MAX));
         }
         // SAFETY: `room` is a cell and `base` is from the heap, as the flags say.
-        Ok(unsafe { Self::init(room, flags, base, len, owned) })
+        Ok(unsafe { Self::init(room, MANUAL_FLAGS, base, len, owned) })
     }
 
     /// Adds a reference and returns a second handle, both for the scope that a new block joins. The

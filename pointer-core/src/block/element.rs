@@ -22,7 +22,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use bytemuck::Pod;
 
 use super::Block;
-use super::hazard::Slot;
+use super::hazard::HazardSlot;
 use super::latch::Latched;
 use super::marks::{HOT_READS, HOT_WRITES};
 use super::state::{Access, Denied};
@@ -40,7 +40,7 @@ impl Block {
     /// thread that cools the block meanwhile waits until `touch` returns.
     #[inline(always)]
     fn if_hot<R>(&self, mark: u64, touch: impl FnOnce() -> R) -> Option<R> {
-        let slot = Slot::own()?;
+        let slot = HazardSlot::own()?;
         slot.enter(self.key());
         if self.header().marks.load(Acquire) & mark == 0 {
             slot.leave();

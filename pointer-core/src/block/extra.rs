@@ -28,7 +28,7 @@ impl Extra {
     /// Returns `self` if it has links, which the caller must drop. Otherwise keeps the box for
     /// reuse. The caller has taken the disposer out.
     #[inline]
-    pub(super) fn if_linked(self: Box<Self>) -> Option<Box<Self>> {
+    pub(super) fn spare_unless_linked(self: Box<Self>) -> Option<Box<Self>> {
         if !self.links.is_empty() {
             return Some(self);
         }

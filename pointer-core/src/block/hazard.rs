@@ -19,7 +19,7 @@ use crate::os::barrier;
 /// Each word is a block's key, or 0 if unused. Only the slot's own thread writes to the slot.
 #[derive(Default)]
 #[repr(align(128))]
-pub(super) struct Slot {
+pub(super) struct HazardSlot {
     /// The hot block of which the thread is reading or writing an element.
     access: AtomicUsize,
     /// The light anchors: the blocks that the thread has passed to C calls that are still running.
@@ -39,11 +39,11 @@ impl AnchorPlace {
 }
 
 process_wide! {
-    static SLOTS: Table<Slot, { if cfg!(loom) { 4 } else { 32 } }, { if cfg!(loom) { 1 } else { 2048 } }> = Table::new();
+    static SLOTS: Table<HazardSlot, { if cfg!(loom) { 4 } else { 32 } }, { if cfg!(loom) { 1 } else { 2048 } }> = Table::new();
 }
 
 per_thread! {
-    static OWN: Cell<Option<&'static Slot>> = Cell::new(None);
+    static OWN: Cell<Option<&'static HazardSlot>> = Cell::new(None);
     /// The slot's id in `SLOTS`. The id stays set after the exit hook has given the slot back, so
     /// that an exiting thread takes no second slot.
     static OWN_ID: Cell<Option<u32>> = Cell::new(None);
@@ -51,14 +51,14 @@ per_thread! {
 
 /// Ends all element accesses in the child of a `fork`. The threads that were making them do not
 /// exist there, so cooling would wait for ever.
-static EMPTY_IN_CHILD: Global<()> = Global::new((), |()| all_slots().for_each(Slot::leave));
+static EMPTY_IN_CHILD: Global<()> = Global::new((), |()| all_slots().for_each(HazardSlot::leave));
 
-fn all_slots() -> impl Iterator<Item = &'static Slot> {
+fn all_slots() -> impl Iterator<Item = &'static HazardSlot> {
     (0..=SLOTS.highest_id()).filter_map(|id| SLOTS.get(id))
 }
 
-impl Slot {
-    /// `None` until the thread has called [`Slot::take`].
+impl HazardSlot {
+    /// `None` until the thread has called [`HazardSlot::take`].
     #[inline(always)]
     pub(super) fn own() -> Option<&'static Self> {
         OWN.with(Cell::get)

@@ -18,7 +18,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::Block;
-use super::hazard::{self, Slot};
+use super::hazard::{self, HazardSlot};
 use super::latch::Latched;
 use super::marks::{HOT_READS, HOT_WRITES, ONE_WARMTH, WARMTH};
 use super::state::Access;
@@ -91,7 +91,7 @@ impl Block {
         // The first call of `is_allowed`, and taking a slot, can be slow. So both happen before the
         // latch is taken.
         if is_warm && barrier::is_allowed() {
-            Slot::take();
+            HazardSlot::take();
             let (latched, now) = (self.latch(), marks.load(Relaxed));
             let mark_if =
                 |access, mark| if latched.state.allows_host(access).is_ok() { mark } else { 0 };

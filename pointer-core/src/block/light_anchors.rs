@@ -19,7 +19,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::Block;
-use super::hazard::{self, AnchorPlace, Slot};
+use super::hazard::{self, AnchorPlace, HazardSlot};
 use super::latch::Latched;
 use super::marks::{LIGHT_ANCHORS, STAND_IN_ANCHOR};
 use super::state::{Access, Denied, State};
@@ -46,7 +46,7 @@ impl Block {
     #[inline(always)]
     pub(crate) fn anchor_for_call(&self, needs: Access) -> Result<CallAnchor<'_>, Denied> {
         if self.takes_light_anchors()
-            && let Some(place) = Slot::own().and_then(|slot| slot.anchor(self.key()))
+            && let Some(place) = HazardSlot::own().and_then(|slot| slot.anchor(self.key()))
         {
             let anchor = CallAnchor { block: self, place: Some(place) };
             // Check the mark again, now that the key is visible. If a release has cleared the mark,
@@ -83,7 +83,7 @@ impl Block {
     #[cold]
     fn allow_light_anchors(&self) {
         if barrier::is_allowed() {
-            Slot::take();
+            HazardSlot::take();
             let (latched, marks) = (self.latch(), &self.header().marks);
             if !latched.state.is_released() && marks.load(Relaxed) & STAND_IN_ANCHOR == 0 {
                 marks.fetch_or(LIGHT_ANCHORS, Relaxed);

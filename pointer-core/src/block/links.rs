@@ -20,14 +20,14 @@ use crate::base::fork::Global;
 const FIELD_BYTES: usize = size_of::<usize>();
 
 impl Target {
-    fn new(target: &Block, holder: &Block) -> Self {
-        if target == holder { Self::Itself } else { Self::Other(target.clone()) }
+    fn new(target: &Block, parent: &Block) -> Self {
+        if target == parent { Self::Itself } else { Self::Other(target.clone()) }
     }
 
-    fn block<'a>(&'a self, holder: &'a Block) -> &'a Block {
+    fn block<'a>(&'a self, parent: &'a Block) -> &'a Block {
         match self {
             Self::Other(block) => block,
-            Self::Itself => holder,
+            Self::Itself => parent,
         }
     }
 }
@@ -123,13 +123,13 @@ impl Latched<'_> {
 
     /// Copies of the links whose fields lie wholly in `from`, adjusted for a copy of those bytes to
     /// offset `to` of `parent`.
-    pub(super) fn copy_links(&mut self, from: Range<usize>, to: usize, holder: &Block) -> Links {
+    pub(super) fn copy_links(&mut self, from: Range<usize>, to: usize, parent: &Block) -> Links {
         let source = self.block();
         let copied = self.with_links(|links, base| {
             let from = base + from.start..base + from.end;
             let whole = links.0.range(from.clone()).filter(|&(at, _)| at + FIELD_BYTES <= from.end);
             let moved = whole.map(|(at, target)| {
-                (at - from.start + to, Target::new(target.block(source), holder))
+                (at - from.start + to, Target::new(target.block(source), parent))
             });
             Some(Links(moved.collect()))
         });
@@ -212,5 +212,6 @@ pub(crate) enum Followed {
     Into(Block),
     /// To memory of C's, which a caller has promised is valid.
     Trusted,
+    /// To null, or to memory of which nothing is known.
     Unknown,
 }

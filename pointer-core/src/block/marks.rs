@@ -13,14 +13,14 @@
 pub(super) const HANDLES: u64 = ONE_WEAK - 1;
 /// The handle count stops rising at this bit. So many handles do not fit in memory, so the count
 /// gets here only if nearly all of them were leaked with `mem::forget`.
-pub(super) const COUNTLESS_HANDLES: u64 = ONE_WEAK / 2;
+pub(super) const SATURATED_HANDLES: u64 = ONE_WEAK / 2;
 
 /// The number of [weak references](super::weak).
 pub(super) const WEAK: u64 = 0xff * ONE_WEAK;
 pub(super) const ONE_WEAK: u64 = 1 << 43;
 
 /// The two counts that keep the header alive.
-pub(super) const KEEPERS: u64 = HANDLES | WEAK;
+pub(super) const HANDLES_AND_WEAK: u64 = HANDLES | WEAK;
 
 /// The number of [sampled](super::heat) calls for single elements since the block was last cooled.
 pub(super) const WARMTH: u64 = 0xff * ONE_WARMTH;

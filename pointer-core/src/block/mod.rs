@@ -72,7 +72,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use self::deallocator::Disposer;
-use self::marks::{COUNTLESS_HANDLES, HANDLES, KEEPERS};
+use self::marks::{HANDLES, HANDLES_AND_WEAK, SATURATED_HANDLES};
 use self::state::State;
 pub(crate) use self::unbounded::Extent;
 use crate::base::sync::{AtomicU64, UnsafeCell};
@@ -201,20 +201,20 @@ impl Block {
     /// Subtracts this handle from the count. Returns true if nothing refers to the header any more,
     /// in which case the caller must free the header.
     #[inline]
-    fn let_go(&self) -> bool {
+    fn remove_handle(&self) -> bool {
         let marks = &self.header().marks;
         // If this is the only handle, no other thread can clone one, so the count cannot rise.
         // Acquire pairs with the Release below, so that all uses through other handles come before
         // the header is freed.
-        if marks.load(Acquire) & KEEPERS == 1 {
+        if marks.load(Acquire) & HANDLES_AND_WEAK == 1 {
             return true;
         }
-        match marks.fetch_sub(1, Release) & KEEPERS {
+        match marks.fetch_sub(1, Release) & HANDLES_AND_WEAK {
             // This was the last handle after all. The load stands in for an Acquire fence, which
             // ThreadSanitizer would not understand.
-            1 => marks.load(Acquire) & KEEPERS == 0,
+            1 => marks.load(Acquire) & HANDLES_AND_WEAK == 0,
             // Other handles or weak references are left. The last handle still frees the payload.
-            before => before & HANDLES == 1 && self.end_handles(),
+            before => before & HANDLES == 1 && self.finish_after_last_handle(),
         }
     }
 }
@@ -230,7 +230,7 @@ impl Clone for Block {
     fn clone(&self) -> Self {
         // Relaxed is enough, since this handle already keeps the header alive.
         let marks = &self.header().marks;
-        if marks.fetch_add(1, Relaxed) & COUNTLESS_HANDLES != 0 {
+        if marks.fetch_add(1, Relaxed) & SATURATED_HANDLES != 0 {
             // Undo the increment, so that the count never overflows into the other fields. A count
             // this high comes from forgotten handles, which keep the header for ever.
             marks.fetch_sub(1, Relaxed);

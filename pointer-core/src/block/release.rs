@@ -89,7 +89,7 @@ impl Block {
 impl Drop for Block {
     #[inline]
     fn drop(&mut self) {
-        if self.let_go() {
+        if self.remove_handle() {
             // SAFETY: this was the last handle, and it is not used again.
             unsafe { destroy(self.0) };
         }
@@ -154,7 +154,7 @@ impl Remains {
     /// last, unless the freeing is left to the deallocator thread, which then drops the links
     /// itself.
     #[inline]
-    fn dispose(mut self, let_go: impl FnOnce(Links)) -> Result<()> {
+    fn dispose(mut self, drop_targets: impl FnOnce(Links)) -> Result<()> {
         if let Some((payload, len)) = self.heap_payload {
             // SAFETY: the block is finished, so nothing uses the payload, and this runs once.
             unsafe {
@@ -170,7 +170,7 @@ impl Remains {
             return Ok(());
         };
         let (disposer, was_moved) = (extra.disposer.take(), extra.was_moved);
-        let (linked, mut freed) = (extra.if_linked(), Ok(()));
+        let (linked, mut freed) = (extra.spare_unless_linked(), Ok(()));
         match disposer.map(|disposer| (disposer.route(), disposer)) {
             None => self.refund(),
             Some((Route::Recycle, cache)) => cache.recycle(self.into_charge(), was_moved),
@@ -181,7 +181,7 @@ impl Remains {
             Some((_, disposer)) => freed = self.free(disposer),
         }
         if let Some(extra) = linked {
-            let_go(extra.links);
+            drop_targets(extra.links);
         }
         freed
     }
@@ -237,7 +237,7 @@ impl Remains {
 fn drop_links(links: Links) {
     let mut unlinked: Vec<Block> = links.into_blocks().collect();
     while let Some(block) = unlinked.pop().map(ManuallyDrop::new) {
-        if block.let_go() {
+        if block.remove_handle() {
             // SAFETY: this was the last handle, and `ManuallyDrop` keeps it from being used again.
             unsafe { destroy_with(block.0, |links| unlinked.extend(links.into_blocks())) };
         }
@@ -297,7 +297,7 @@ unsafe fn destroy_on_heap(room: NonNull<Header>, base: NonNull<u8>, len: usize, 
 /// # Safety
 /// As for [`destroy`].
 #[inline]
-unsafe fn destroy_with(room: NonNull<Header>, let_go: impl FnOnce(Links)) {
+unsafe fn destroy_with(room: NonNull<Header>, drop_targets: impl FnOnce(Links)) {
     // SAFETY: no handle is left, so nothing else can reach the header.
     let header = unsafe { room.read() };
     let state = State(header.state.load(Relaxed));
@@ -305,7 +305,7 @@ unsafe fn destroy_with(room: NonNull<Header>, let_go: impl FnOnce(Links)) {
     let owned = header.owned.with_mut(|owned| std::mem::take(unsafe { &mut *owned }));
     // Any borrow that is still counted was leaked with `mem::forget`, and can be ignored: a live
     // borrow would own or borrow a handle.
-    let keeps_payload = state.has(State::KEPT) && !state.is_released();
+    let keeps_payload = state.keeps_payload();
     if !state.has(State::INLINE) {
         // SAFETY: a header without an inline payload lies in a cell.
         unsafe { cells::put(room.cast()) };
@@ -317,6 +317,6 @@ unsafe fn destroy_with(room: NonNull<Header>, let_go: impl FnOnce(Links)) {
         // The payload's new owner may still follow its pointer fields, so leak their targets too.
         std::mem::forget(owned);
     } else if !state.is_finished() {
-        report(Remains::new(&header, state, owned, state.is_released()).dispose(let_go));
+        report(Remains::new(&header, state, owned, state.is_released()).dispose(drop_targets));
     }
 }

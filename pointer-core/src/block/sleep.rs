@@ -21,7 +21,7 @@ const SPINS: u32 = 100;
 /// timeout makes the sleeper try the latch again in that case.
 const FIRST_SLEEP: Duration = Duration::from_millis(1);
 /// The longest time that [`Block::give_way`] waits.
-const LONGEST_COURTESY: Duration = Duration::from_micros(500);
+const LONGEST_GIVE_WAY: Duration = Duration::from_micros(500);
 
 impl Block {
     /// Takes a latch that another thread has, and returns the state without the latch's bit.
@@ -48,7 +48,7 @@ impl Block {
             let before = marks.fetch_or(SLEEPER, SeqCst);
             if !is_free() {
                 futex::wait(
-                    plain(marks),
+                    std_atomic(marks),
                     before | SLEEPER,
                     (before & SLEEPER == 0).then_some(FIRST_SLEEP),
                 );
@@ -62,7 +62,7 @@ impl Block {
     #[inline(never)]
     pub(super) fn wake_sleeper(&self) -> bool {
         let marks = &self.header().marks;
-        marks.fetch_and(!SLEEPER, SeqCst) & SLEEPER != 0 && futex::wake_one(plain(marks))
+        marks.fetch_and(!SLEEPER, SeqCst) & SLEEPER != 0 && futex::wake_one(std_atomic(marks))
     }
 
     /// Waits briefly for the thread that was just woken to take the latch. Otherwise a loop of long
@@ -70,7 +70,7 @@ impl Block {
     pub(super) fn give_way(&self) {
         // The woken thread sets the mark again as it takes the latch.
         let start = Instant::now();
-        while !self.has_sleeper() && start.elapsed() < LONGEST_COURTESY {
+        while !self.has_sleeper() && start.elapsed() < LONGEST_GIVE_WAY {
             std::thread::yield_now();
         }
     }
@@ -82,11 +82,11 @@ impl Block {
 }
 
 #[cfg(not(loom))]
-fn plain(word: &AtomicU64) -> &std::sync::atomic::AtomicU64 {
+fn std_atomic(word: &AtomicU64) -> &std::sync::atomic::AtomicU64 {
     word
 }
 
 #[cfg(loom)]
-fn plain(_: &AtomicU64) -> &std::sync::atomic::AtomicU64 {
+fn std_atomic(_: &AtomicU64) -> &std::sync::atomic::AtomicU64 {
     unreachable!("no thread of a model sleeps")
 }

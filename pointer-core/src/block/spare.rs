@@ -43,7 +43,7 @@ struct SpareBlocks {
     payload_len: Cell<usize>,
     /// Whether `FreeSpares` is registered on this thread and has not run yet. A spare that was kept
     /// at any other time would leak.
-    will_be_freed: Cell<bool>,
+    may_keep: Cell<bool>,
 }
 
 /// Lets this thread keep spares from now on. Only allocation calls this function, since a thread
@@ -53,10 +53,10 @@ fn start_keeping() {
     #[cold]
     fn enrol(spares: &SpareBlocks) {
         // A spare would hide a use after free from AddressSanitizer, and outlive a run of loom.
-        spares.will_be_freed.set(!cfg!(any(asan, loom)) && register_destructors());
+        spares.may_keep.set(!cfg!(any(asan, loom)) && register_destructors());
     }
     SPARES.with(|spares| {
-        if !spares.will_be_freed.get() {
+        if !spares.may_keep.get() {
             enrol(spares);
         }
     });
@@ -78,7 +78,7 @@ struct FreeSpares;
 impl Drop for FreeSpares {
     fn drop(&mut self) {
         SPARES.with(|spares| {
-            spares.will_be_freed.set(false);
+            spares.may_keep.set(false);
             for block in spares.rooms.iter().chain([&spares.payload]).filter_map(Cell::take) {
                 // SAFETY: a spare is an unused allocation of the heap.
                 unsafe { heap::free(block) };
@@ -93,7 +93,7 @@ thread_local! {
             rooms: [const { Cell::new(None) }; class_of(MAX_INLINE_BYTES) + 1],
             payload: Cell::new(None),
             payload_len: Cell::new(0),
-            will_be_freed: Cell::new(false),
+            may_keep: Cell::new(false),
         }
     };
     static FREE_SPARES: FreeSpares = const { FreeSpares };
@@ -139,9 +139,7 @@ pub(super) fn take_room(len: usize) -> Result<NonNull<u8>> {
 #[inline(always)]
 pub(super) unsafe fn put_room(room: NonNull<u8>, len: usize) {
     let surplus = SPARES.with(|spares| match spares.rooms.get(class_of(len)) {
-        Some(spare) if spare.get().is_none() && spares.will_be_freed.get() => {
-            spare.replace(Some(room))
-        }
+        Some(spare) if spare.get().is_none() && spares.may_keep.get() => spare.replace(Some(room)),
         _ => Some(room),
     });
     if let Some(room) = surplus {
@@ -180,7 +178,7 @@ pub(super) fn take_payload(len: usize, align: usize) -> Result<NonNull<u8>> {
 #[inline(always)]
 pub(super) unsafe fn put_payload(payload: NonNull<u8>, len: usize) {
     let surplus = SPARES.with(|spares| {
-        if len > MAX_KEPT_PAYLOAD_BYTES || !spares.will_be_freed.get() {
+        if len > MAX_KEPT_PAYLOAD_BYTES || !spares.may_keep.get() {
             unwritten::forget(payload, len);
             return Some(payload);
         }

@@ -90,6 +90,12 @@ impl State {
         self.is_released() && !self.is_borrowed()
     }
 
+    /// Whether the payload is to stay allocated when the last handle is dropped.
+    #[inline]
+    pub(super) fn keeps_payload(self) -> bool {
+        self.has(Self::KEPT) && !self.is_released()
+    }
+
     /// This state once it is released and has no borrow.
     pub(super) fn finished(self) -> Self {
         Self(self.0 & !(Self::WRITER | READERS | ANCHORS) | Self::RELEASED)

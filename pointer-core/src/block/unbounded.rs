@@ -19,7 +19,8 @@ use super::state::{Access, Denied};
 use crate::base::error::Result;
 use crate::budget::Reservation;
 
-/// The length that marks a block as unbounded. No real payload is this long.
+/// The length that marks a block as unbounded. Such a block covers the addresses from 1 up, which
+/// no real payload can.
 const EVERY_ADDRESS: usize = isize::MAX as usize;
 
 /// The bytes that a single call looks at.

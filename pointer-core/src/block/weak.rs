@@ -10,8 +10,7 @@
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use super::marks::{COUNTLESS_HANDLES, HANDLES, KEEPERS, ONE_WEAK, WEAK};
-use super::state::State;
+use super::marks::{HANDLES, HANDLES_AND_WEAK, ONE_WEAK, SATURATED_HANDLES, WEAK};
 use super::{Block, release};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::faults::report;
@@ -35,19 +34,19 @@ impl Block {
     /// Frees the payload of a block that has had a weak reference, after its last handle was
     /// dropped. Returns true if no weak reference is left, so that the caller frees the header.
     #[cold]
-    pub(super) fn end_handles(&self) -> bool {
+    pub(super) fn finish_after_last_handle(&self) -> bool {
         // Acquire orders the uses through other handles before the freeing.
         self.header().marks.load(Acquire);
         let mut latched = self.latch();
         let state = latched.state;
-        if state.is_finished() || (state.has(State::KEPT) && !state.is_released()) {
+        if state.is_finished() || state.keeps_payload() {
             drop(latched);
         } else {
             // Any borrow that is still counted was leaked, since a live one would have a handle.
             latched.state = state.finished();
             report(latched.finish(state.is_released()));
         }
-        self.header().marks.fetch_sub(ONE_WEAK, AcqRel) & KEEPERS == ONE_WEAK
+        self.header().marks.fetch_sub(ONE_WEAK, AcqRel) & HANDLES_AND_WEAK == ONE_WEAK
     }
 }
 
@@ -55,7 +54,7 @@ impl WeakBlock {
     /// A handle, unless the last one is gone.
     pub(crate) fn upgrade(&self) -> Option<Block> {
         let add = |word: u64| {
-            (word & HANDLES != 0).then_some(word + u64::from(word & COUNTLESS_HANDLES == 0))
+            (word & HANDLES != 0).then_some(word + u64::from(word & SATURATED_HANDLES == 0))
         };
         self.0.header().marks.fetch_update(Acquire, Relaxed, add).ok().map(|_| Block(self.0.0))
     }
@@ -76,7 +75,7 @@ impl WeakBlock {
 
 impl Drop for WeakBlock {
     fn drop(&mut self) {
-        if self.0.header().marks.fetch_sub(ONE_WEAK, AcqRel) & KEEPERS == ONE_WEAK {
+        if self.0.header().marks.fetch_sub(ONE_WEAK, AcqRel) & HANDLES_AND_WEAK == ONE_WEAK {
             // SAFETY: both counts are 0, so no handle and no other weak reference is left.
             unsafe { release::destroy(self.0.0) };
         }

@@ -1,7 +1,8 @@
 //! What can be passed for a pointer parameter of a C function.
 //!
-//! Each public trait here has a sealed twin, whose `lend` turns the argument into a [`Loan`].
-//! `least` is the number of bytes that C is known to access through the parameter, or 0.
+//! `ConstPtr`, `MutPtr`, `PtrPtr` and `FnPtr` each have a sealed twin, whose `lend` turns the
+//! argument into a [`Loan`]. `least` is the number of bytes that C is known to access through the
+//! parameter, or 0.
 
 use std::any::TypeId;
 use std::ffi::{CStr, CString, c_void};
@@ -292,7 +293,8 @@ lenders! {
     [] ConstPtr | MutPtr | PtrPtr | FnPtr for Null, |_null, _| Ok(std::ptr::null_mut::<c_void>());
     [U] ConstPtr | MutPtr for *mut U, |raw, _| Ok(raw.cast::<c_void>());
     [U] ConstPtr for *const U, |raw, _| Ok(raw.cast_mut().cast::<c_void>());
-    // Only pointers to pointers, so that forgetting the `&mut` of an out-parameter does not compile.
+    // Only raw pointers to pointers are accepted, so that forgetting the `&mut` of an out-parameter
+    // does not compile.
     [U] PtrPtr for *mut *mut U, |raw, _| Ok(raw.cast::<c_void>());
     [U] PtrPtr for *mut *const U, |raw, _| Ok(raw.cast::<c_void>());
     [U] PtrPtr for *const *mut U, |raw, _| Ok(raw.cast_mut().cast::<c_void>());

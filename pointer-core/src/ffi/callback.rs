@@ -24,7 +24,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 
-use super::value::frozen;
+use super::value::bytes_with_padding;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::faults::{contain, report};
 use crate::base::fork::Global;
@@ -35,17 +35,17 @@ const FALLBACK_BITS: u32 = 16;
 /// The distance between two tokens that have the same fallback.
 pub(super) const TOKEN_STEP: usize = 1 << FALLBACK_BITS;
 
-type Shared = Arc<dyn Any + Send + Sync>;
+type AnyValue = Arc<dyn Any + Send + Sync>;
 
 /// Several maps, so that threads that run different callbacks seldom share a lock.
-static REGISTRY: [Global<BTreeMap<usize, Shared>>; 16] =
+static REGISTRY: [Global<BTreeMap<usize, AnyValue>>; 16] =
     [const { Global::new(BTreeMap::new(), |_| {}) }; 16];
 
 /// The list of distinct fallbacks, and a map from a fallback's type and bytes to its index.
-type Fallbacks = (Vec<Shared>, BTreeMap<(TypeId, Vec<u8>), usize>);
+type Fallbacks = (Vec<AnyValue>, BTreeMap<(TypeId, Vec<u8>), usize>);
 static FALLBACKS: Global<Fallbacks> = Global::new((Vec::new(), BTreeMap::new()), |_| {});
 
-fn shard(token: usize) -> &'static Global<BTreeMap<usize, Shared>> {
+fn shard(token: usize) -> &'static Global<BTreeMap<usize, AnyValue>> {
     &REGISTRY[token / TOKEN_STEP % REGISTRY.len()]
 }
 
@@ -67,7 +67,7 @@ struct Callback<A, R> {
 /// The number of `fallback`, which goes in a token's low bits. If the list is full, a new fallback
 /// gets the last number, which has no entry and stands for a value of all zeros.
 pub(super) fn number_of<R: Copy + 'static>(fallback: R) -> usize {
-    let key = (TypeId::of::<R>(), frozen(&mut MaybeUninit::new(fallback)).to_vec());
+    let key = (TypeId::of::<R>(), bytes_with_padding(&mut MaybeUninit::new(fallback)).to_vec());
     let (values, numbers) = &mut *FALLBACKS.lock();
     if values.len() == TOKEN_STEP - 1 {
         return numbers.get(&key).copied().unwrap_or(values.len());
@@ -86,13 +86,13 @@ pub(super) fn new_tokens(fallback_number: usize, count: usize) -> usize {
 
 /// Keeps one closure in the registry until it is dropped. It is the deallocator of the closure's
 /// `FunctionPointer`, so releasing that pointer drops it.
-pub(super) struct Registration {
+pub(super) struct RegisteredClosure {
     pub(super) token: usize,
     /// Whether C passes the token back as the callback's user data.
     pub(super) is_user_data: bool,
 }
 
-impl Registration {
+impl RegisteredClosure {
     pub(super) fn new<A: 'static, R: Copy + 'static>(
         token: usize,
         is_user_data: bool,
@@ -106,7 +106,7 @@ impl Registration {
     }
 }
 
-impl Drop for Registration {
+impl Drop for RegisteredClosure {
     fn drop(&mut self) {
         // Dropping the closure runs user code, so unlock first.
         let removed = shard(self.token).lock().remove(&self.token);
@@ -114,7 +114,7 @@ impl Drop for Registration {
     }
 }
 
-impl Deallocator for Registration {
+impl Deallocator for RegisteredClosure {
     fn deallocate(self: Box<Self>) -> Result<()> {
         Ok(())
     }

@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::callback::{Registration, dispatch, new_tokens, number_of};
+use super::callback::{RegisteredClosure, dispatch, new_tokens, number_of};
 use super::loan::{Anchored, Loan};
 use super::thunks::{self, Entry, TRAMPOLINES};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -74,14 +74,14 @@ impl<F: Signature> FunctionPointer<F> {
     pub fn user_data(&self) -> Result<Pointer> {
         let borrow = BlockBorrow::new(self, 0, Access::Anchor)?;
         borrow
-            .deallocator::<Registration>()
+            .deallocator::<RegisteredClosure>()
             .filter(|registration| registration.is_user_data)
             .map(|registration| Pointer::from_address(registration.token))
             .ok_or_else(|| Error::invalid("this callback has no user data"))
     }
 
     #[track_caller]
-    fn registered(code: NonNull<u8>, registration: Registration) -> Result<Self> {
+    fn registered(code: NonNull<u8>, registration: RegisteredClosure) -> Result<Self> {
         // SAFETY: the length is 0, so no memory has to be valid.
         unsafe { adopt(code, 0, 0, Box::new(registration)) }
     }
@@ -173,7 +173,7 @@ macro_rules! signatures {
                     Entry::Trampoline(number) => code_of(rows[number / 16](number % 16)),
                     Entry::Thunk(code) => code,
                 };
-                Self::registered(code, Registration::new(token, false, fallback, closure))
+                Self::registered(code, RegisteredClosure::new(token, false, fallback, closure))
             }
 
             /// Like `new`, for a C API that passes a `void*` back as argument number `AT`, counted
@@ -199,7 +199,7 @@ macro_rules! signatures {
                 let closure = Box::new(move |($($argument,)*)| closure($($argument),*));
                 let code: unsafe extern "C" fn($($A),*) -> R = trampoline::<AT, R, $($A),*>;
                 let token = new_tokens(number_of(fallback), 1);
-                Self::registered(code_of(code), Registration::new(token, true, fallback, closure))
+                Self::registered(code_of(code), RegisteredClosure::new(token, true, fallback, closure))
             }
         }
     )*};

@@ -8,7 +8,7 @@ use crate::block::Block;
 use crate::block::borrow::Borrowed;
 use crate::block::light_anchors::CallAnchor;
 use crate::block::state::Access;
-use crate::pointer::destructor::{forestall, owns_opaque_object};
+use crate::pointer::destructor::{owns_opaque_object, release_without_destructor};
 use crate::pointer::handle::Handle;
 use crate::pointer::{Pointer, PointerType};
 
@@ -70,7 +70,7 @@ impl<'a> Anchored<'a> {
         }
         Ok(Self {
             handle: &pointer.handle,
-            address: unpinned_address(&pointer.handle, pointer.sizeof(), least)?,
+            address: unanchored_address(&pointer.handle, pointer.sizeof(), least)?,
             _anchor: None,
         })
     }
@@ -84,7 +84,7 @@ impl<'a> Anchored<'a> {
 /// The address for a pointer that could not be anchored. A null pointer and a bare address pass as
 /// they are. Any other pointer is released or out of bounds, and gives that error.
 #[inline(never)]
-fn unpinned_address(handle: &Handle, size: usize, least: usize) -> Result<usize> {
+fn unanchored_address(handle: &Handle, size: usize, least: usize) -> Result<usize> {
     let address = handle.current_address(size)?;
     if address != 0 && handle.block.is_some() {
         handle.span(size, 0, least)?;
@@ -104,7 +104,7 @@ impl Loan for Anchored<'_> {
     }
 
     fn note_freed(&mut self) {
-        forestall(self.handle);
+        release_without_destructor(self.handle);
     }
 }
 
@@ -144,7 +144,7 @@ impl<P: PointerType> Loan for Replaced<'_, P> {
     }
 
     fn note_freed(&mut self) {
-        forestall(&self.handle.as_pointer().handle);
+        release_without_destructor(&self.handle.as_pointer().handle);
     }
 }
 

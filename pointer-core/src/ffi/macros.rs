@@ -60,12 +60,13 @@
 ///   is not an `Element` with `Debug`, is a compile error. `#[repr(align(N))]` is accepted.
 /// - A view into the struct is bounded by the whole allocation, like any other. As in C, writing
 ///   past an array through its view changes the next field; the setter checks the length.
-/// - A name that is a keyword, or a method of the view or a common one of `Pointer` such as `address`
-///   or `limit`, gets a trailing `_`. Any other hides `Pointer`'s method of that name, which
-///   `as_pointer()` still reaches. `#[name = "other"]` on a field chooses its accessors' name.
+/// - An accessor gets a trailing `_` if its name is a keyword, a method of the view, or a common
+///   method of `Pointer` such as `address` or `limit`. An accessor may hide any other method of
+///   `Pointer`, which `as_pointer()` still reaches. `#[name = "other"]` on a field chooses its
+///   accessors' name.
 /// - An enum is a newtype over its integer, with `|` and `&`, so C may return any value.
-/// - A function type is an alias of a [`FunctionPointer`](crate::FunctionPointer), with raw pointers
-///   for its pointer parameters and [`Passed`](crate::ffi::Passed) for structs by value.
+/// - A function type is an alias of a [`FunctionPointer`](crate::FunctionPointer), with raw
+///   pointers for its pointer parameters and [`Passed`](crate::ffi::Passed) for structs by value.
 #[macro_export]
 macro_rules! c_struct {
     ($($input:tt)*) => {
@@ -119,12 +120,13 @@ macro_rules! c_struct {
 /// | `&'static CStr` | the string; null is an error |
 ///
 /// - A `safe fn` may take only numbers, enums and `&mut` parameters.
-/// - With `#[trusted]` before `unsafe extern`, the pointers that an `unsafe fn` returns or stores can
-///   be read, as in Java. Leave it out for a library that hands out device addresses.
+/// - With `#[trusted]` before `unsafe extern`, the pointers that an `unsafe fn` returns or stores
+///   can be read, as in Java. Leave it out for a library that hands out device addresses.
 /// - `static NAME: T;` in a block declares a variable, as the function `NAME()`. `static mut` adds
 ///   `set_NAME(value)`.
 /// - `#[destructor]` marks the function that frees a struct, and gives its view `into_owner`. See
-///   [`freed_by`](crate::PointerType::freed_by). `#[frees]` marks other functions that free their first argument.
+///   [`freed_by`](crate::PointerType::freed_by). `#[frees]` marks other functions that free their
+///   first argument.
 /// - `#[link_name = "symbol"]` binds another symbol. `#[link_with(expression)]` chooses it at the
 ///   first call, from a `Result<&'static str>`.
 #[macro_export]

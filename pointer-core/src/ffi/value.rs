@@ -70,13 +70,13 @@ impl<T: Aggregate> Passed<T> {
     /// The struct itself.
     #[inline]
     pub fn get(self) -> T {
-        bytemuck::pod_read_unaligned(frozen(&mut { self.0 }))
+        bytemuck::pod_read_unaligned(bytes_with_padding(&mut { self.0 }))
     }
 }
 
 /// The bytes of a value, padding included. Padding gets arbitrary but initialised contents.
 #[inline]
-pub(super) fn frozen<T>(value: &mut MaybeUninit<T>) -> &[u8] {
+pub(super) fn bytes_with_padding<T>(value: &mut MaybeUninit<T>) -> &[u8] {
     // SAFETY: the assembly is empty, so it changes nothing. But the compiler must assume that it
     // wrote every byte of `value`, so all bytes count as initialised afterwards.
     unsafe {

@@ -29,8 +29,9 @@ impl fmt::Display for JavaFloat {
 /// The number that Java shows for `size`, if `size` is a whole number below 2^63.
 ///
 /// Java shows all digits of such a number, except that it rounds off the last ones, which the type
-/// cannot resolve. It rounds to the largest power of ten that is at most a quarter of the distance
-/// between neighbouring values. `precision` is the number of bits in the type's mantissa.
+/// cannot resolve. The unit of rounding is the largest power of ten that is at most a quarter of
+/// the distance between neighbouring values. `precision` is the number of bits in the type's
+/// mantissa.
 fn whole_number(size: f64, precision: u32) -> Option<u64> {
     let whole = (size.fract() == 0.0 && size < 2f64.powi(63)).then_some(size as u64)?;
     let quarter_spacing = 1u64 << whole.checked_ilog2()?.saturating_sub(precision + 1);

@@ -160,7 +160,7 @@ impl<const N: usize, const BLOCKS: bool> Layout<N, BLOCKS> {
     /// is a reference, because by value an array of two `i32`s is packed into one integer.
     #[inline(always)]
     #[track_caller]
-    fn offset<I: Offset, S: Stray>(&self, coordinates: &[I; N]) -> Result<usize, S> {
+    fn offset<I: Offset, S: OffAxis>(&self, coordinates: &[I; N]) -> Result<usize, S> {
         let mut offset = self.origin;
         self.step::<I, S>(&mut offset, 0, coordinates)?;
         self.step::<I, S>(&mut offset, 1, coordinates)?;
@@ -177,7 +177,7 @@ impl<const N: usize, const BLOCKS: bool> Layout<N, BLOCKS> {
     /// Adds the coordinate on `axis` to `offset`. Does nothing if the rank has no such axis.
     #[inline(always)]
     #[track_caller]
-    fn step<I: Offset, S: Stray>(
+    fn step<I: Offset, S: OffAxis>(
         &self,
         offset: &mut usize,
         axis: usize,
@@ -186,7 +186,7 @@ impl<const N: usize, const BLOCKS: bool> Layout<N, BLOCKS> {
         if axis < N {
             let (at, size) = (coordinates[axis].to_index(), self.sizes[axis]);
             if at >= size {
-                return Err(S::stray(axis, coordinates[axis], size));
+                return Err(S::outcome(axis, coordinates[axis], size));
             }
             *offset = offset.wrapping_add(at.wrapping_mul(self.strides[axis] as usize));
             if BLOCKS {
@@ -199,22 +199,22 @@ impl<const N: usize, const BLOCKS: bool> Layout<N, BLOCKS> {
 }
 
 /// The outcome of a coordinate outside its axis: `Error` is returned, and `Infallible` panics.
-trait Stray {
-    fn stray(axis: usize, coordinate: impl Offset, size: usize) -> Self;
+trait OffAxis {
+    fn outcome(axis: usize, coordinate: impl Offset, size: usize) -> Self;
 }
 
-impl Stray for Error {
+impl OffAxis for Error {
     #[inline(always)]
-    fn stray(axis: usize, coordinate: impl Offset, size: usize) -> Self {
+    fn outcome(axis: usize, coordinate: impl Offset, size: usize) -> Self {
         Self::leaving_loop(move || off_axis(axis, coordinate.widen(), size))
     }
 }
 
-impl Stray for Infallible {
+impl OffAxis for Infallible {
     #[cold]
     #[inline(never)]
     #[track_caller]
-    fn stray(axis: usize, coordinate: impl Offset, size: usize) -> Self {
+    fn outcome(axis: usize, coordinate: impl Offset, size: usize) -> Self {
         panic!("{}", off_axis(axis, coordinate.widen(), size))
     }
 }
@@ -242,7 +242,7 @@ macro_rules! reading {
 
             #[inline(always)]
             #[track_caller]
-            fn element<S: Stray>(&self, coordinates: &[impl Offset; N]) -> Result<&K::Stored, S> {
+            fn element<S: OffAxis>(&self, coordinates: &[impl Offset; N]) -> Result<&K::Stored, S> {
                 let offset = self.layout.offset::<_, S>(coordinates)?;
                 debug_assert!(offset < self.window.len());
                 // SAFETY: the layout was made for this window, and gives only offsets inside it.
@@ -297,7 +297,7 @@ impl<K: Kind, const N: usize, const BLOCKS: bool> IndexerWriteGuard<'_, K, N, BL
 
     #[inline(always)]
     #[track_caller]
-    fn element_mut<S: Stray>(
+    fn element_mut<S: OffAxis>(
         &mut self,
         coordinates: &[impl Offset; N],
     ) -> Result<&mut K::Stored, S> {

@@ -24,7 +24,9 @@ impl<K: Kind> Indexer<K> {
     /// let pixels = FloatPointer::new(480 * 640)?;
     /// let image = FloatIndexer::create_with(&pixels, Index::new(&[480, 640])?)?;
     /// let image = &image.shared()?;
-    /// let brighten = |y| (0..640).try_for_each(|x| image.put([y, x], image.get([y, x])? + 1.0).map(drop));
+    /// let brighten = |y| {
+    ///     (0..640).try_for_each(|x| image.put([y, x], image.get([y, x])? + 1.0).map(drop))
+    /// };
     /// std::thread::scope(|threads| {
     ///     threads.spawn(|| (0..240).try_for_each(brighten));
     ///     threads.spawn(|| (240..480).try_for_each(brighten));

@@ -9,8 +9,10 @@ use crate::base::error::{Error, Result};
 /// The longest string that Java has. A limit is needed, because with a stride or a size of 0, an
 /// indexer over a few bytes can have text of any length.
 const MAX_TEXT_BYTES: usize = i32::MAX as usize;
-/// No value takes less than `0.0`, nor more than this with its separators.
-const VALUE_BYTES: (usize, usize) = (3, 32);
+/// No value's text is shorter than `0.0`.
+const MIN_VALUE_BYTES: usize = 3;
+/// No value's text is longer than this, with its separators.
+const MAX_VALUE_BYTES: usize = 32;
 /// The most rows times columns to show for an index that has no element, and whose text is
 /// therefore only separators.
 const MOST_EMPTY_PLACES: usize = 1 << 24;
@@ -25,7 +27,7 @@ impl<K: Kind> Indexer<K> {
             .into_iter()
             .fold(1, |all, size| size.max(1).saturating_mul(all));
         let is_empty = [rows, columns, channels].contains(&0);
-        if values > MAX_TEXT_BYTES / VALUE_BYTES.0 || (is_empty && values > MOST_EMPTY_PLACES) {
+        if values > MAX_TEXT_BYTES / MIN_VALUE_BYTES || (is_empty && values > MOST_EMPTY_PLACES) {
             return Err(Error::invalid(format!(
                 "{rows} by {columns} by {channels} values are too many for a string"
             )));
@@ -56,7 +58,7 @@ fn make_room(text: &mut String) -> Result<()> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(Error::invalid(format!("the text is longer than {MAX_TEXT_BYTES} bytes")));
     }
-    text.try_reserve(VALUE_BYTES.1).map_err(|_| Error::allocator(text.len()))
+    text.try_reserve(MAX_VALUE_BYTES).map_err(|_| Error::allocator(text.len()))
 }
 
 impl<K: Kind> fmt::Display for Indexer<K> {

@@ -52,7 +52,7 @@ pub(crate) fn owns_opaque_object(handle: &Handle) -> bool {
 }
 
 /// Releases an owner whose object C has freed, without running its destructor.
-pub(crate) fn forestall(handle: &Handle) {
+pub(crate) fn release_without_destructor(handle: &Handle) {
     let Some(block) = &handle.block else { return };
     let Ok(anchored) = WithDeallocator::new(block, Access::Anchor) else { return };
     // A view that was read from an owner's field shares the owner's block, but points to another

@@ -77,10 +77,10 @@ impl<T: Element> Pointer<T> {
     #[inline]
     pub(crate) fn slice<'a, B: Borrow<Block>, const EXCLUSIVE: bool>(
         &'a self,
-        hold: impl FnOnce(&'a Block) -> B,
+        to_handle: impl FnOnce(&'a Block) -> B,
     ) -> Result<Slice<B, T, EXCLUSIVE>> {
         let (block, window) = self.handle.window(Self::SIZE)?;
-        Slice::new(hold(block), window)?
+        Slice::new(to_handle(block), window)?
             .ok_or_else(|| misaligned(self.handle.address, align_of::<T>()))
     }
 }

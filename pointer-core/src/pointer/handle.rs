@@ -94,7 +94,7 @@ impl Handle {
     ) -> Result<(&Block, Range<usize>)> {
         match self.locate(size, offset, len) {
             Some((block, start)) => Ok((block, start..start + len)),
-            None => Err(self.unreachable(self.position as i128 * size as i128 + offset, len)),
+            None => Err(self.access_error(self.position as i128 * size as i128 + offset, len)),
         }
     }
 
@@ -113,7 +113,7 @@ impl Handle {
     pub(crate) fn window(&self, size: usize) -> Result<(&Block, Range<usize>)> {
         match self.limit.checked_sub(self.position) {
             Some(len) => self.span(size, 0, len.saturating_mul(size)),
-            None => Err(self.inverted()),
+            None => Err(self.position_past_limit()),
         }
     }
 
@@ -152,7 +152,7 @@ impl Handle {
                 None if self.address != 0 => {
                     Error::new(ErrorKind::OutOfBounds, "the address overflows")
                 }
-                _ => self.unreachable(bytes, 0),
+                _ => self.access_error(bytes, 0),
             })),
         }
     }
@@ -168,7 +168,7 @@ impl Handle {
     }
 
     #[cold]
-    fn inverted(&self) -> Error {
+    fn position_past_limit(&self) -> Error {
         Error::invalid(format!(
             "the position, {}, is past the limit, {}",
             self.position, self.limit
@@ -178,7 +178,7 @@ impl Handle {
     /// The error that says why the `len` bytes that start `from_address` bytes after the address
     /// cannot be accessed.
     #[cold]
-    pub(super) fn unreachable(&self, from_address: i128, len: usize) -> Error {
+    pub(super) fn access_error(&self, from_address: i128, len: usize) -> Error {
         match &self.block {
             _ if self.is_released() => Denied::Released.into(),
             _ if self.address == 0 => Error::new(ErrorKind::NullPointer, "the pointer is null"),

@@ -160,7 +160,7 @@ impl ScopeHandle {
     /// retained. If the scope holds none, nothing happens.
     pub fn detach(&self, pointer: &impl PointerType) -> &Self {
         let member = pointer.as_pointer().handle.as_member();
-        if let Some(member) = member.and_then(|member| self.give_up(&member)) {
+        if let Some(member) = member.and_then(|member| self.remove_member(&member)) {
             member.block.release_reference();
         }
         self

@@ -56,8 +56,8 @@ use crate::base::offset::Offset;
 /// ```
 ///
 /// Clones and views share the memory. It is *released* by [`deallocate`](Self::deallocate), by
-/// [`close`](Self::close) at the last reference, by a [scope](crate::PointerScope), or when the last
-/// handle is dropped. After that every handle to it is null, and access is an error.
+/// [`close`](Self::close) at the last reference, by a [scope](crate::PointerScope), or when the
+/// last handle is dropped. After that every handle to it is null, and access is an error.
 ///
 /// Single calls such as [`get`](Self::get) and [`put`](Self::put) are safe from any thread. For a
 /// fast loop, take a [`read`](Self::read) or [`write`](Self::write) guard, which is a slice.

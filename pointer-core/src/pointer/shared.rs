@@ -36,7 +36,9 @@ impl<T: Element> Pointer<T> {
     /// std::thread::scope(|threads| {
     ///     for first in 0..4 {
     ///         let shared = &shared;
-    ///         threads.spawn(move || (first..1000).step_by(4).try_for_each(|i| shared.put(i, i * i).map(drop)));
+    ///         threads.spawn(move || {
+    ///             (first..1000).step_by(4).try_for_each(|i| shared.put(i, i * i).map(drop))
+    ///         });
     ///     }
     /// });
     /// drop(shared);
@@ -93,7 +95,7 @@ fn outside<T: Element>(pointer: &Pointer<T>, index: impl Offset) -> Error {
     Error::leaving_loop(move || {
         pointer
             .handle
-            .unreachable((pointer.position() as i128 + index.widen()) * size as i128, size)
+            .access_error((pointer.position() as i128 + index.widen()) * size as i128, size)
     })
 }
 

@@ -85,7 +85,8 @@ pub trait PointerType: SealedPointerType + Clone + Send + Sync + 'static {
     /// written without known bounds, and so can each pointer that is read from it. An access
     /// through a null pointer is still an error.
     ///
-    /// The functions of a `#[trusted]` block return such views. Use this for a callback's arguments.
+    /// The functions of a `#[trusted]` block return such views. Call this function yourself for a
+    /// callback's arguments.
     ///
     /// ```
     /// # use pointer_core::*;

@@ -44,13 +44,13 @@ pub(super) struct Members {
     /// stay where the index has them.
     places: Vec<Option<Member>>,
     /// Made only when a long list has to be searched, since most scopes never detach a pointer.
-    index: Option<Box<Index>>,
+    index: Option<Box<MemberIndex>>,
 }
 
 /// Finds a member's place in the list by any of its likenesses. It has the first `covered` places,
 /// and the next search adds the rest.
 #[derive(Default)]
-struct Index {
+struct MemberIndex {
     places: BTreeSet<(Likeness, usize)>,
     covered: usize,
 }
@@ -77,7 +77,7 @@ impl Members {
 
     /// Removes the member of `wanted`'s block that matches `wanted` most exactly. Of equal matches,
     /// removes the newest.
-    pub(super) fn give_up(&mut self, wanted: &Member) -> Option<Member> {
+    pub(super) fn remove(&mut self, wanted: &Member) -> Option<Member> {
         let Self { places, index } = self;
         let has = |place: &Option<Member>, likeness| {
             place.as_ref().is_some_and(|it| it.likenesses().contains(&likeness))

@@ -82,9 +82,9 @@ pub struct PointerScope {
 
 /// A reference to a scope, usable from any thread. Dropping it closes nothing.
 #[derive(Clone)]
-pub struct ScopeHandle(Arc<Shared>);
+pub struct ScopeHandle(Arc<ScopeState>);
 
-struct Shared {
+struct ScopeState {
     classes: Box<[PointerClass]>,
     is_open: AtomicBool,
     contents: SpinLock<Contents>,
@@ -205,7 +205,11 @@ impl Drop for PointerScope {
 impl ScopeHandle {
     pub(crate) fn new(classes: &[PointerClass]) -> Self {
         let contents = SpinLock::new(Contents::default());
-        Self(Arc::new(Shared { classes: classes.into(), is_open: AtomicBool::new(true), contents }))
+        Self(Arc::new(ScopeState {
+            classes: classes.into(),
+            is_open: AtomicBool::new(true),
+            contents,
+        }))
     }
 
     /// The types that the scope takes. Empty means all.
@@ -265,8 +269,8 @@ impl ScopeHandle {
     }
 
     /// [`Members::remove`], under the scope's lock.
-    pub(crate) fn give_up(&self, wanted: &Member) -> Option<Member> {
-        self.0.contents.lock().with(|contents| contents.members.give_up(wanted))
+    pub(crate) fn remove_member(&self, wanted: &Member) -> Option<Member> {
+        self.0.contents.lock().with(|contents| contents.members.remove(wanted))
     }
 
     /// Removes all members, newest first, and calls `release` on each outside the scope's lock.

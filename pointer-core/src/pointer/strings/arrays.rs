@@ -95,25 +95,25 @@ impl PointerPointer {
     #[doc(alias = "putString")]
     #[track_caller]
     pub fn put_string(&self, strings: impl IntoIterator<Item: StringEntry>) -> Result<&Self> {
-        let mut made = Made(Vec::new());
+        let mut entries = NewEntries(Vec::new());
         for text in strings {
-            made.0.push(match text.text() {
+            entries.0.push(match text.text() {
                 Some(text) => BytePointer::from_string(text)?,
                 None => BytePointer::null(),
             });
         }
-        self.keep(made)
+        self.keep(entries)
     }
 
     /// Sets the entries from the position on to new copies of `rows`.
     #[doc(alias = "put")]
     #[track_caller]
     pub fn put_slices<T: Element>(&self, rows: &[impl AsRef<[T]>]) -> Result<&Self> {
-        let mut made = Made(Vec::new());
+        let mut entries = NewEntries(Vec::new());
         for row in rows {
-            made.0.push(Pointer::from_slice(row.as_ref())?);
+            entries.0.push(Pointer::from_slice(row.as_ref())?);
         }
-        self.keep(made)
+        self.keep(entries)
     }
 
     /// Sets the entries from the position on to `targets`.
@@ -134,18 +134,18 @@ impl PointerPointer {
         Ok(self)
     }
 
-    fn keep<T: Element>(&self, mut made: Made<T>) -> Result<&Self> {
-        self.put_pointers(&made.0)?;
-        made.0.clear();
+    fn keep<T: Element>(&self, mut entries: NewEntries<T>) -> Result<&Self> {
+        self.put_pointers(&entries.0)?;
+        entries.0.clear();
         Ok(self)
     }
 }
 
 /// The allocations made so far for an array's entries. Dropping the list releases them. Otherwise,
 /// after an error, the current scope would keep them until it closes.
-struct Made<T: Element>(Vec<Pointer<T>>);
+struct NewEntries<T: Element>(Vec<Pointer<T>>);
 
-impl<T: Element> Drop for Made<T> {
+impl<T: Element> Drop for NewEntries<T> {
     fn drop(&mut self) {
         self.0.iter().for_each(Pointer::close);
     }

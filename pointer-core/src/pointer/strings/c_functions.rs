@@ -8,16 +8,17 @@ use crate::block::Extent;
 use crate::pointer::BytePointer;
 use crate::pointer::handle::Handle;
 
+/// The extent of the byte string at `start`, up to `most` bytes.
+fn text(start: usize, most: usize) -> Extent {
+    Extent::Text { start, unit: 1, most }
+}
+
 /// C's string functions. Java's `BytePointer.strlen(p)` is `p.strlen()`, or
 /// `BytePointer::strlen(&p)`.
 ///
 /// Each starts at the position and ignores the limit. A string that runs off its allocation, or a
 /// result that does not fit, is an error and changes nothing. Source and target may overlap. What
 /// a search returns is a borrowed pointer with limit 0.
-fn text(start: usize, most: usize) -> Extent {
-    Extent::Text { start, unit: 1, most }
-}
-
 impl BytePointer {
     /// The number of bytes before the terminator.
     pub fn strlen(&self) -> Result<usize> {
