@@ -22,7 +22,7 @@
 //! 2. The block is *finished* once it is released and its last borrow has ended. The payload is
 //!    then freed and refunded. Between these two steps, the budget shows the bytes as *pending*.
 //! 3. The header is freed with the last handle. If the block was never released, the payload is
-//!    freed at this step too.
+//!    freed at this step too, unless it is [kept](State::KEPT) for C to free.
 //!
 //! # How an access keeps the payload from being freed
 //!
