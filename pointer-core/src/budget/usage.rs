@@ -92,16 +92,11 @@ impl Usage {
 impl Usage {
     pub(crate) fn read(visit: &mut Visit, level: Level<'_>) -> Self {
         let reading = Reading::exact(visit, level);
-        Self::with_holdings(level, reading.charged(), reading.totals.count, reading.heaps)
+        Self::from_sums(level, reading.charged(), reading.totals.count, reading.heaps)
     }
 
     /// The figures of `level`, for a caller that has found out what is held there.
-    pub(crate) fn with_holdings(
-        level: Level<'_>,
-        charged: u64,
-        count: u64,
-        heaps: [u64; 2],
-    ) -> Self {
+    pub(crate) fn from_sums(level: Level<'_>, charged: u64, count: u64, heaps: [u64; 2]) -> Self {
         let (account, used) = (level.account, charged + heaps[0] + heaps[1]);
         let limit = account.limit.get();
         Self {

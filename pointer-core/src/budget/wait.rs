@@ -69,7 +69,7 @@ impl Budget {
     #[track_caller]
     pub fn reserve_async(&self, kind: MemoryKind, bytes: u64, timeout: Duration) -> Reserve {
         let request = Request::new(self.payer(), kind, bytes, Location::caller());
-        let sample = stacks::is_due(&request).then(|| stacks::take_due(&request)).flatten();
+        let sample = stacks::count_and_take(&request);
         Reserve {
             budget: self.clone(),
             claim: request.into_claim(sample),

@@ -5,7 +5,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::mem::ManuallyDrop;
 
-use super::blocks::{Place, with_room_for_tag};
+use super::blocks::{TagPlace, with_room_for_tag};
 use super::tag_map::LARGE;
 use crate::base::refusal::Heap;
 use crate::budget::admission::physical::quota::last_room;
@@ -84,9 +84,9 @@ fn padded(layout: Layout) -> Layout {
 /// # Safety
 /// `block` is live, was allocated with room for the tag of `size` bytes, and is this thread's.
 #[inline(always)]
-unsafe fn place(block: *mut u8, size: usize) -> Place {
+unsafe fn place(block: *mut u8, size: usize) -> TagPlace {
     // SAFETY: the caller's promise. A global allocator is never asked for 0 bytes.
-    unsafe { Place::new(Heap::Rust, block, size, size < LARGE) }
+    unsafe { TagPlace::new(Heap::Rust, block, size, size < LARGE) }
 }
 
 /// # Safety

@@ -8,7 +8,7 @@
 #![allow(unsafe_code)]
 
 use super::samples;
-use super::tag_map::{Entry, LARGE};
+use super::tag_map::{LARGE, TagEntry};
 use crate::base::refusal::Heap;
 use crate::budget::meter::{self, tag::Tag};
 
@@ -22,7 +22,7 @@ pub(super) fn with_room_for_tag(size: usize) -> usize {
 
 /// Where a live block's tag is.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct TagPlace {
     heap: Heap,
     block: *mut u8,
     /// The bytes that the block's user has.
@@ -34,7 +34,7 @@ pub(super) struct Place {
 #[repr(C, packed)]
 struct StoredTag(u32);
 
-impl Place {
+impl TagPlace {
     /// # Safety
     /// `block` is live while this is used, and no other thread resizes or frees it. It has `size`
     /// bytes, which is not 0, and is large or has room for a tag after them.
@@ -50,9 +50,9 @@ impl Place {
         #[cold]
         #[inline(never)]
         fn outside_batch(heap: Heap, block: *mut u8, size: usize, is_small: bool) -> *mut u8 {
-            let place = Place { heap, block, size, is_small };
+            let place = TagPlace { heap, block, size, is_small };
             // Without room in the map, the block stays uncharged.
-            if is_small || Entry::make(block.addr(), size).is_some() {
+            if is_small || TagEntry::make(block.addr(), size).is_some() {
                 let (tag, interval) = meter::charge(heap, size);
                 let record = |interval| samples::record(block.addr(), tag, size, interval);
                 place.put(tag.with_sample(interval.is_some_and(record)));
@@ -63,7 +63,7 @@ impl Place {
         let in_batch = || meter::charge_in_batch(heap, size);
         let charged = match is_small {
             true => in_batch().map(|tag| self.write(tag)),
-            false => Entry::find(block.addr(), size)
+            false => TagEntry::find(block.addr(), size)
                 .and_then(|entry| in_batch().map(|tag| entry.set(tag))),
         };
         if charged.is_some() { block } else { outside_batch(heap, block, size, is_small) }
@@ -103,7 +103,7 @@ impl Place {
     #[inline(always)]
     fn take(self) -> Tag {
         if !self.is_small {
-            return Entry::find(self.block.addr(), self.size)
+            return TagEntry::find(self.block.addr(), self.size)
                 .map_or(Tag::NOBODY, |entry| entry.take());
         }
         let tag = self.read();
@@ -121,7 +121,7 @@ impl Place {
     fn put(self, tag: Tag) {
         match self.is_small {
             true => self.write(tag),
-            false => Entry::find(self.block.addr(), self.size)
+            false => TagEntry::find(self.block.addr(), self.size)
                 .into_iter()
                 .for_each(|entry| entry.set(tag)),
         }

@@ -89,7 +89,7 @@ impl Budget {
             let charge = Reservation::from_parts(receipt, bytes);
             let block = heap::allocate(layout.size() + TRAILER, layout.align())?;
             // SAFETY: the block is new.
-            unsafe { show_to_readings(block, 0, layout.size()) };
+            unsafe { count_as_physical(block, 0, layout.size()) };
             Ok((block, charge))
         })
     }
@@ -119,7 +119,7 @@ impl Budget {
                 let _admitted = (new_cost > old_cost).then(admit).transpose()?;
                 unwritten::forget(block, old.size());
                 heap::resize(block, old, new.size() + TRAILER, new.align())
-                    .inspect(|&resized| show_to_readings(resized, old.size(), new.size()))
+                    .inspect(|&resized| count_as_physical(resized, old.size(), new.size()))
                     .inspect_err(|_| unwritten::add(block, old.size()))
             };
             let resized = pay_and_resize();
@@ -140,7 +140,7 @@ impl Budget {
 ///
 /// # Safety
 /// `block` has `len` bytes, and those from `kept` on hold nothing yet.
-unsafe fn show_to_readings(block: NonNull<u8>, kept: usize, len: usize) {
+unsafe fn count_as_physical(block: NonNull<u8>, kept: usize, len: usize) {
     if (kept..unwritten::SMALLEST).contains(&len) {
         // SAFETY: the caller's promise.
         unsafe { written::touch_zeros(block.add(kept), len - kept) };

@@ -21,7 +21,7 @@ const MOST_SAMPLES: usize = 1 << 16;
 const BUCKET_LEN: usize = 8;
 const BUCKETS: usize = 2 * MOST_SAMPLES / BUCKET_LEN;
 
-struct Record {
+struct SampleRecord {
     /// Odd while the record holds a sample. It rises with each change, so a reader that finds the
     /// same number before and after its reading has read one sample, whole.
     version: AtomicU32,
@@ -35,10 +35,10 @@ struct Record {
 }
 
 // SAFETY: a record is made of atomic integers.
-unsafe impl StartsAsZeros for Record {}
+unsafe impl StartsAsZeros for SampleRecord {}
 
 /// Ids are used again newest first, so only as many records take memory as were ever live at once.
-static RECORDS: Mapped<[Record; MOST_SAMPLES + 1]> = Mapped::new();
+static RECORDS: Mapped<[SampleRecord; MOST_SAMPLES + 1]> = Mapped::new();
 /// The ids of the records, by a hash of the block's address. 0 is none.
 static BY_ADDRESS: Mapped<[[AtomicU32; BUCKET_LEN]; BUCKETS]> = Mapped::new();
 
@@ -104,7 +104,7 @@ pub(crate) fn live_samples() -> Vec<HeapSample> {
     records.filter_map(read).collect()
 }
 
-fn read(record: &Record) -> Option<HeapSample> {
+fn read(record: &SampleRecord) -> Option<HeapSample> {
     let version = Some(record.version.load(Acquire)).filter(|version| version % 2 == 1)?;
     let tag = Tag(record.tag.load(Relaxed));
     let (bytes, interval) = (tag.cost(record.size.load(Relaxed)), record.interval.load(Relaxed));

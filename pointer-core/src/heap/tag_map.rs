@@ -27,9 +27,9 @@ static COARSE: [Leaf; ADDRESSES / PAGE / LEAF_LEN] =
 
 /// The entry of one block. Only the thread that allocates or frees the block uses it, and the
 /// allocator orders one block's use of an address before the next's.
-pub(super) struct Entry(&'static AtomicU32);
+pub(super) struct TagEntry(&'static AtomicU32);
 
-impl Entry {
+impl TagEntry {
     /// The entry of a block at `address`, if there may be one.
     #[inline]
     pub(super) fn find(address: usize, size: usize) -> Option<Self> {
@@ -60,9 +60,9 @@ fn locate(
     address: usize,
     size: usize,
     open: impl Fn(&Leaf) -> Option<&'static [AtomicU32; LEAF_LEN]>,
-) -> Option<Entry> {
+) -> Option<TagEntry> {
     let entry = |map: &[Leaf], stretch: usize| {
-        Some(Entry(&open(map.get(stretch / LEAF_LEN)?)?[stretch % LEAF_LEN]))
+        Some(TagEntry(&open(map.get(stretch / LEAF_LEN)?)?[stretch % LEAF_LEN]))
     };
     if size < PAGE { entry(&FINE, address / LARGE) } else { entry(&COARSE, address / PAGE) }
 }

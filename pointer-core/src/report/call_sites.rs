@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::census::{Counted, HolderFigures};
+use super::census::{CountedBudget, HolderFigures};
 use super::stacks::{Stack, Weights};
 use super::symbols::Symbols;
 use crate::base::refusal::{Heap, MemoryKind};
@@ -81,7 +81,7 @@ pub(super) fn heap_at(location: &str) -> Option<Heap> {
 }
 
 /// The rows of a census, largest first.
-pub(super) fn of(budgets: &[Counted], samples: Vec<HeapSample>) -> Vec<CallSite> {
+pub(super) fn of(budgets: &[CountedBudget], samples: Vec<HeapSample>) -> Vec<CallSite> {
     let (now, mut symbols) = (coarse_millis(), Symbols::default());
     let mut sites = source_lines(budgets, now, &mut symbols);
     sites.extend(heaps(budgets, samples, &mut symbols));
@@ -89,7 +89,7 @@ pub(super) fn of(budgets: &[Counted], samples: Vec<HeapSample>) -> Vec<CallSite>
     sites
 }
 
-fn source_lines(budgets: &[Counted], now: u64, symbols: &mut Symbols) -> Vec<CallSite> {
+fn source_lines(budgets: &[CountedBudget], now: u64, symbols: &mut Symbols) -> Vec<CallSite> {
     #[derive(Default)]
     struct Sums {
         bytes: u64,
@@ -128,7 +128,11 @@ fn source_lines(budgets: &[Counted], now: u64, symbols: &mut Symbols) -> Vec<Cal
     sites.collect()
 }
 
-fn heaps(budgets: &[Counted], samples: Vec<HeapSample>, symbols: &mut Symbols) -> Vec<CallSite> {
+fn heaps(
+    budgets: &[CountedBudget],
+    samples: Vec<HeapSample>,
+    symbols: &mut Symbols,
+) -> Vec<CallSite> {
     let mut rows = BTreeMap::<(&Arc<str>, usize), (u64, Weights)>::new();
     let mut path_by_owner = HashMap::new();
     for budget in budgets {

@@ -14,7 +14,7 @@ use crate::budget::ledger::receipt::{Origin, Tally};
 use crate::budget::ledger::tree::{Level, Node};
 
 /// What one budget held at the census's instant.
-pub(super) struct Counted {
+pub(super) struct CountedBudget {
     pub(super) node: Arc<Node>,
     /// The parent's index in the census. The topmost budget has none.
     parent: Option<usize>,
@@ -36,7 +36,7 @@ pub(super) struct HolderFigures {
 
 /// Counts `top` and all below it. Each budget is followed by its own subtree. Beyond the `most`
 /// largest budgets, one counts as part of its parent. The number of those is returned too.
-pub(super) fn take(top: &Arc<Node>, most: usize) -> (Vec<Counted>, u64) {
+pub(super) fn take(top: &Arc<Node>, most: usize) -> (Vec<CountedBudget>, u64) {
     let existing = top.subtree(|_| true).len();
     let affordable = affordable::budgets(existing);
     // Budgets that are made meanwhile are no reason to leave any out.
@@ -62,8 +62,8 @@ pub(super) fn take(top: &Arc<Node>, most: usize) -> (Vec<Counted>, u64) {
     (budgets, omitted)
 }
 
-fn read_holders(top: &Arc<Node>, cut: &Cut, most: usize) -> (Vec<Counted>, u64) {
-    let (mut budgets, mut index_by_serial) = (Vec::<Counted>::new(), HashMap::new());
+fn read_holders(top: &Arc<Node>, cut: &Cut, most: usize) -> (Vec<CountedBudget>, u64) {
+    let (mut budgets, mut index_by_serial) = (Vec::<CountedBudget>::new(), HashMap::new());
     let nodes = top.subtree(|_| true);
     let (are_kept, mut omitted) = (affordable::among_largest(&nodes, most), 0);
     for (node, is_kept) in nodes.into_iter().zip(are_kept) {
@@ -88,12 +88,19 @@ fn read_holders(top: &Arc<Node>, cut: &Cut, most: usize) -> (Vec<Counted>, u64) 
             *own = [0, 1].map(|heap| own[heap].saturating_sub(heaps[heap]));
         }
         index_by_serial.insert(node.serial, budgets.len());
-        budgets.push(Counted { node, parent, path, holders, own_heaps: heaps, usage: Vec::new() });
+        budgets.push(CountedBudget {
+            node,
+            parent,
+            path,
+            holders,
+            own_heaps: heaps,
+            usage: Vec::new(),
+        });
     }
     (budgets, omitted)
 }
 
-impl Counted {
+impl CountedBudget {
     /// Takes over what a budget that is left out holds, without its call site.
     fn absorb(&mut self, HolderFigures { kind, bytes, tally, .. }: HolderFigures) {
         let is_untracked = |it: &&mut HolderFigures| it.kind == kind && it.origin.site.is_none();
@@ -113,7 +120,7 @@ impl Counted {
 
 /// Makes each budget's figures the sum of its own and its children's. The totals in the ledger
 /// would not add up, because they are read one after another.
-fn add_up(budgets: &mut [Counted]) {
+fn add_up(budgets: &mut [CountedBudget]) {
     #[derive(Clone, Copy, Default)]
     struct Sum {
         charged: u64,
@@ -139,9 +146,7 @@ fn add_up(budgets: &mut [Counted]) {
         budget.node.levels().for_each(|level| add(&mut sums, level.account.kind, Sum::default()));
         for (kind, sum) in sums {
             let level = budget.node.level(kind);
-            budget
-                .usage
-                .push((kind, Usage::with_holdings(level, sum.charged, sum.count, sum.heaps)));
+            budget.usage.push((kind, Usage::from_sums(level, sum.charged, sum.count, sum.heaps)));
             budget.parent.into_iter().for_each(|parent| add(&mut from_children[parent], kind, sum));
         }
     }

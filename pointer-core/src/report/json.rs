@@ -72,7 +72,7 @@ struct BudgetRecord {
 
 #[derive(Serialize, Deserialize)]
 struct UsageRecord {
-    kind: Kind,
+    kind: KindRecord,
     used_bytes: u64,
     #[serde(default, skip_serializing_if = "is_zero")]
     rust_heap_bytes: u64,
@@ -91,7 +91,7 @@ struct UsageRecord {
 #[derive(Serialize, Deserialize)]
 struct SiteRecord {
     budget: String,
-    kind: Kind,
+    kind: KindRecord,
     location: Option<String>,
     bytes: u64,
     count: u64,
@@ -117,15 +117,15 @@ fn is_zero(bytes: &u64) -> bool {
     *bytes == 0
 }
 
-struct Kind(MemoryKind);
+struct KindRecord(MemoryKind);
 
-impl Serialize for Kind {
+impl Serialize for KindRecord {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&self.0)
     }
 }
 
-impl<'de> Deserialize<'de> for Kind {
+impl<'de> Deserialize<'de> for KindRecord {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
         let kind = match text.as_str() {
@@ -264,7 +264,7 @@ impl Document {
 impl BudgetRecord {
     fn new(budget: &BudgetSnapshot) -> Self {
         let usage = |Account { kind, usage, limit_source }: &Account| UsageRecord {
-            kind: Kind(*kind),
+            kind: KindRecord(*kind),
             used_bytes: usage.used,
             rust_heap_bytes: usage.heap_bytes(Heap::Rust),
             c_heap_bytes: usage.heap_bytes(Heap::C),
@@ -323,7 +323,7 @@ impl SiteRecord {
         };
         Self {
             budget: site.budget().to_owned(),
-            kind: Kind(site.kind),
+            kind: KindRecord(site.kind),
             location: site.location.clone(),
             bytes: site.bytes,
             count: site.count,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 
-use super::series::{Families, Family, Kind, Row, Tenant};
+use super::series::{Families, Family, MetricKind, Row, Tenant};
 use crate::base::refusal::MemoryKind;
 use crate::budget::Budget;
 
@@ -64,7 +64,7 @@ impl MetricsPublisher {
 
 fn record(&Family { name, help, kind }: &Family, rows: &[Row], is_new: bool) {
     match kind {
-        Kind::Gauge if is_new => describe_gauge!(name, help),
+        MetricKind::Gauge if is_new => describe_gauge!(name, help),
         _ if is_new => describe_counter!(name, help),
         _ => {}
     }
@@ -72,9 +72,9 @@ fn record(&Family { name, help, kind }: &Family, rows: &[Row], is_new: bool) {
         let labels: Vec<_> =
             labels.iter().map(|(key, text)| Label::new(*key, text.to_string())).collect();
         match kind {
-            Kind::Gauge => gauge!(name, labels).set(*value),
-            Kind::BudgetCounter => counter!(name, labels).increment(*value as u64),
-            Kind::ProcessCounter => counter!(name, labels).absolute(*value as u64),
+            MetricKind::Gauge => gauge!(name, labels).set(*value),
+            MetricKind::BudgetCounter => counter!(name, labels).increment(*value as u64),
+            MetricKind::ProcessCounter => counter!(name, labels).absolute(*value as u64),
         }
     }
 }

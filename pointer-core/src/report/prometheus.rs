@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::series::{Families, Kind, Row, Tenant};
+use super::series::{Families, MetricKind, Row, Tenant};
 use crate::budget::Budget;
 
 /// The figures of this instant, in the text format that Prometheus scrapes. It needs no recorder
@@ -31,7 +31,7 @@ impl Display for Text {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for (family, rows) in self.0.iter() {
             let (name, kind) =
-                (family.name, if family.kind == Kind::Gauge { "gauge" } else { "counter" });
+                (family.name, if family.kind == MetricKind::Gauge { "gauge" } else { "counter" });
             writeln!(f, "# HELP {name} {}\n# TYPE {name} {kind}", family.help)?;
             for Row { labels, value } in rows {
                 f.write_str(name)?;

@@ -14,7 +14,7 @@ use crate::budget::meter::is_metered;
 use crate::budget::{Budget, Usage};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Kind {
+pub(super) enum MetricKind {
     Gauge,
     /// Starts again from 0 when a new budget takes an old one's name.
     BudgetCounter,
@@ -26,7 +26,7 @@ pub(super) enum Kind {
 pub(super) struct Family {
     pub(super) name: &'static str,
     pub(super) help: &'static str,
-    pub(super) kind: Kind,
+    pub(super) kind: MetricKind,
 }
 
 pub(super) struct Row {
@@ -104,7 +104,7 @@ impl Families {
 
     fn add(
         &mut self,
-        kind: Kind,
+        kind: MetricKind,
         [name, help]: [&'static str; 2],
         labels: Vec<(&'static str, Arc<str>)>,
         value: f64,
@@ -119,7 +119,7 @@ impl Families {
             ["natptr_refusals_by_reason_total", "The same refusals, by what was in their way."];
         self.add_tenant_gauges(tenant);
         self.add(
-            Kind::BudgetCounter,
+            MetricKind::BudgetCounter,
             ALL,
             tenant.labels(),
             tenant.refusals.iter().sum::<u64>() as f64,
@@ -130,7 +130,7 @@ impl Families {
             counts.filter(|&(_, count)| count > 0 || tenant.serial == ROOT_SERIAL)
         {
             let labels = [tenant.labels(), vec![("reason", reason.label().into())]].concat();
-            self.add(Kind::BudgetCounter, BY_REASON, labels, count as f64);
+            self.add(MetricKind::BudgetCounter, BY_REASON, labels, count as f64);
         }
     }
 
@@ -155,13 +155,13 @@ impl Families {
             ("natptr_allocations", "Live allocations and reservations.", Some(usage.count)),
             ("natptr_waiters", "Callers that wait for room in the budget.", Some(usage.waiters)),
         ] {
-            self.add(Kind::Gauge, [name, help], labels.clone(), or_infinite(figure));
+            self.add(MetricKind::Gauge, [name, help], labels.clone(), or_infinite(figure));
         }
         for heap in
             Heap::BOTH.into_iter().filter(|&it| tenant.kind == MemoryKind::Host && is_metered(it))
         {
             let labels = [&labels[..], &[("heap", heap.label().into())]].concat();
-            self.add(Kind::Gauge, HEAP, labels, usage.heap_bytes(heap) as f64);
+            self.add(MetricKind::Gauge, HEAP, labels, usage.heap_bytes(heap) as f64);
         }
     }
 
@@ -239,9 +239,9 @@ impl Families {
             // What is unknown has no series.
             figure
                 .into_iter()
-                .for_each(|value| self.add(Kind::Gauge, [name, help], Vec::new(), value));
+                .for_each(|value| self.add(MetricKind::Gauge, [name, help], Vec::new(), value));
         }
-        self.add(Kind::ProcessCounter, FAULTS, Vec::new(), fault_count() as f64);
+        self.add(MetricKind::ProcessCounter, FAULTS, Vec::new(), fault_count() as f64);
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::call_sites::{self, CallSite};
-use super::census::{self, Counted};
+use super::census::{self, CountedBudget};
 use crate::base::refusal::MemoryKind;
 use crate::budget::{Budget, Usage};
 use crate::heap::samples::live_samples;
@@ -108,7 +108,7 @@ impl Snapshot {
 }
 
 impl BudgetSnapshot {
-    fn new(Counted { node, path, usage, .. }: Counted) -> Self {
+    fn new(CountedBudget { node, path, usage, .. }: CountedBudget) -> Self {
         let account = |(kind, usage): (MemoryKind, Usage)| Account {
             kind,
             usage,
@@ -121,6 +121,13 @@ impl BudgetSnapshot {
             path,
             accounts: usage.into_iter().map(account).collect(),
         }
+    }
+
+    /// The rows that a table shows: one for each kind of memory. A budget that never used any
+    /// memory gets one row of zeros.
+    pub(super) fn rows(&self) -> impl Iterator<Item = (MemoryKind, Usage)> {
+        let unused = self.accounts.is_empty().then_some((MemoryKind::Host, Usage::default()));
+        self.accounts.iter().map(|account| (account.kind, account.usage)).chain(unused)
     }
 
     /// A number that no other budget of the same process ever has. The root's is 0.

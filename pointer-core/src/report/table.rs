@@ -5,7 +5,6 @@ use std::fmt::{self, Display, Formatter};
 
 use super::{Change, Difference, Report, Snapshot};
 use crate::base::refusal::{Heap, MemoryKind};
-use crate::budget::Usage;
 use crate::budget::ledger::path::{LONGEST_LABEL, beginning, printable};
 use crate::budget::ledger::tree::MAX_DEPTH;
 
@@ -61,9 +60,7 @@ impl Display for Snapshot {
         ];
         let mut rows = vec![titles.map(String::from)];
         for budget in &self.budgets {
-            let unused = budget.accounts.is_empty().then_some((MemoryKind::Host, Usage::default()));
-            for (kind, usage) in budget.accounts.iter().map(|it| (it.kind, it.usage)).chain(unused)
-            {
+            for (kind, usage) in budget.rows() {
                 rows.push([
                     budget.id.to_string(),
                     kind.to_string(),

@@ -89,7 +89,7 @@ pub(super) fn transfer(
         other: &'a Arc<Node>,
         kind: MemoryKind,
     ) -> impl Iterator<Item = Level<'a>> + Clone {
-        node.chain(kind).take_while(|level| !other.lineage().any(|it| Arc::ptr_eq(it, level.node)))
+        node.chain(kind).take_while(|level| !other.is_at_or_below(level.node))
     }
     let (old, tally) = (HolderRef::of(receipt), receipt.tally());
     let new = HolderRef::find(to, old.kind, &old.origin)?;

@@ -9,7 +9,7 @@ use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use super::guard::ledger;
-use super::waiters::stir_host_queues;
+use super::waiters::stir_host_lines;
 use crate::base::faults::report;
 use crate::base::refusal::MemoryKind;
 use crate::base::timer::Alarm;
@@ -38,7 +38,7 @@ struct Stir;
 impl Wake for Stir {
     fn wake(self: Arc<Self>) {
         SET_IN_PROCESS.store(0, SeqCst);
-        let anybody_waits = stir_host_queues(&mut ledger());
+        let anybody_waits = stir_host_lines(&mut ledger());
         if anybody_waits {
             start(MemoryKind::Host);
         }

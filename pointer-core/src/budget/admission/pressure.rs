@@ -8,8 +8,8 @@ use super::free_blocks::{Patience, drain_for};
 use super::guard::ledger;
 use super::ranking::largest_users;
 use super::recent;
+use super::reclaimer_order::ReclaimerOrder;
 use super::shortage::{Denial, Shortage};
-use super::turns::Turns;
 use crate::base::deferred::deallocate_references;
 use crate::base::error::Error;
 use crate::base::events;
@@ -107,15 +107,15 @@ fn with_reclaimers<T>(mut attempt: impl FnMut() -> Result<T, Denial>) -> Result<
             break;
         }
         relieved.push(full.serial);
-        let (mut turns, mut is_stale) = (Turns::new(&full, &shortage.figures), false);
+        let (mut order, mut is_stale) = (ReclaimerOrder::new(&full, &shortage.figures), false);
         while let Some(shortage) = relievable(&outcome).filter(|it| Arc::ptr_eq(&it.node, &full))
-            && let Some(turn) = turns.next()
+            && let Some(candidate) = order.next()
         {
             let pressure = shortage.figures.pressure();
-            let freed = run(&turn.reclaimer, &pressure);
+            let freed = run(&candidate.reclaimer, &pressure);
             events::reclaimed(|| full.path(), pressure.kind(), pressure.needed_bytes(), freed);
             RECLAIMED.fetch_add(freed, Relaxed);
-            turns.after_call(turn, freed, most_calls);
+            order.after_call(candidate, freed, most_calls);
             // Measuring the physical memory takes system calls, so idle reclaimers share one.
             is_stale = freed == 0 && pressure.is_physical();
             if !is_stale {

@@ -17,7 +17,7 @@ use crate::budget::ledger::tree::{Level, Node};
 use crate::budget::ledger::visit::{Visit, leaving_set_aside};
 
 /// How often a refusal looks at an account before it stops waiting for exact figures.
-const PATIENCE: u32 = if cfg!(loom) { 1 } else { 16 };
+const LOOKS_BEFORE_ESTIMATING: u32 = if cfg!(loom) { 1 } else { 16 };
 
 /// Why a charge was not made.
 pub(crate) enum Denial {
@@ -173,7 +173,7 @@ fn confirm_room(visit: &mut Visit, level: Level<'_>, bytes: u64) -> Result<(), D
             _ if reading.shortfall(bytes) <= 0 => return Some(Ok(())),
             0 => 0,
             // A loan of another kind can also hold any number of cached bytes.
-            loans if looks > PATIENCE && level.account.kind == MemoryKind::Host => {
+            loans if looks > LOOKS_BEFORE_ESTIMATING && level.account.kind == MemoryKind::Host => {
                 loans * MAX_CREDIT
             }
             _ => return None,

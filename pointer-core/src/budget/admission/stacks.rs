@@ -27,3 +27,9 @@ pub(crate) fn take_due(request: &Request<'_>) -> Option<Sample> {
     let weight = (16.0 * weight(request.bytes, interval)).round() as u32;
     Some(Sample { addresses: return_addresses(&mut [0; MAX_FRAMES]).into(), weight })
 }
+
+/// Does both [`is_due`] and [`take_due`], for a request that does not try the thread's credit.
+#[inline]
+pub(crate) fn count_and_take(request: &Request<'_>) -> Option<Sample> {
+    if is_due(request) { take_due(request) } else { None }
+}

@@ -120,7 +120,7 @@ pub(crate) fn fail_all_below(visit: &mut Visit, node: &Node) {
 }
 
 /// Stirs every queue for host memory, and says whether there is one.
-pub(crate) fn stir_host_queues(visit: &mut Visit) -> bool {
+pub(crate) fn stir_host_lines(visit: &mut Visit) -> bool {
     let host = MemoryKind::Host;
     let waiters = lock!(WAITERS);
     let lines = waiters.lines.range((host, 0)..=(host, Serial::MAX));
@@ -176,13 +176,13 @@ impl Waiters {
         }
         // From the grant until the waiter has left the queues, its bytes also count as set aside.
         levels.clone().for_each(|level| level.account.begin_doubt(bytes));
-        let deference = |level: Level<'_>| match self.lines.get(&key_of(level)) {
+        let left_for_waiters = |level: Level<'_>| match self.lines.get(&key_of(level)) {
             Some(line) if line.first() < Some(ticket) => {
                 (!line.has(ticket)).then(|| level.account.kept_for_waiters())
             }
             _ => Some(0),
         };
-        match visit.raise(levels.clone(), Amount::of(bytes, tally.count), deference) {
+        match visit.raise(levels.clone(), Amount::of(bytes, tally.count), left_for_waiters) {
             Ok(()) => {
                 holder.book(bytes, tally);
                 self.decide(visit, ticket, Outcome::Granted(Receipt::new(holder.id, tally)));
@@ -194,7 +194,7 @@ impl Waiters {
 
     fn hold_back(&mut self, visit: &mut Visit, ticket: Ticket, bytes: u64, full: Level<'_>) {
         let Level { node, account } = full;
-        self.leave_queues(visit, ticket, node.chain(account.kind).skip(1), false);
+        self.leave_lines(visit, ticket, node.chain(account.kind).skip(1), false);
         let line = self.lines.entry(key_of(full)).or_insert_with(|| WaitLine::new(node, account));
         if !line.has(ticket) {
             // Credit was free before the waiter came, so it is recalled before anything is set aside.
@@ -220,14 +220,14 @@ impl Waiters {
         let was_served = matches!(outcome, Outcome::Granted(_));
         waiter.outcome = Some(outcome);
         visit.to_wake.extend(waiter.waker.take());
-        self.leave_queues(visit, ticket, node.chain(kind), was_served);
+        self.leave_lines(visit, ticket, node.chain(kind), was_served);
     }
 
     fn remove(&mut self, visit: &mut Visit, ticket: Ticket) -> Option<Outcome> {
         let Waiter { holder, waker, outcome, .. } = self.by_ticket.remove(&ticket)?;
         // Dropping a waker runs user code too, so the waker leaves with those to be woken.
         visit.to_wake.extend(waker);
-        self.leave_queues(visit, ticket, holder.node.chain(holder.kind), false);
+        self.leave_lines(visit, ticket, holder.node.chain(holder.kind), false);
         for node in holder.node.lineage() {
             node.waits_below.subtract(1);
             self.by_budget.remove(&(node.serial, ticket));
@@ -235,7 +235,7 @@ impl Waiters {
         outcome
     }
 
-    fn leave_queues<'a>(
+    fn leave_lines<'a>(
         &mut self,
         visit: &mut Visit,
         ticket: Ticket,

@@ -34,7 +34,7 @@ pub(crate) fn lend(visit: &mut Visit, holder: &HolderRef, key: Key, wanted: u64)
 /// Without handles a budget gets no credit, so that its node goes with its last refund.
 fn may_lend(holder: &Holder) -> bool {
     let is_open =
-        |level: Level<'_>| level.account.recalls.get() == 0 && !level.node.has(Flag::Closed);
+        |level: Level<'_>| level.account.lending_stops.get() == 0 && !level.node.has(Flag::Closed);
     holder.origin.sample.is_none()
         && holder.node.handles.get() > 0
         && holder.node.chain(holder.kind).all(|level| is_open(level) && level.is_calm())
@@ -84,13 +84,13 @@ pub(crate) struct LendingStop<'a>(&'a Account);
 
 impl<'a> LendingStop<'a> {
     pub(crate) fn new(level: Level<'a>) -> Self {
-        level.account.recalls.add(1);
+        level.account.lending_stops.add(1);
         Self(level.account)
     }
 }
 
 impl Drop for LendingStop<'_> {
     fn drop(&mut self) {
-        self.0.recalls.subtract(1);
+        self.0.lending_stops.subtract(1);
     }
 }

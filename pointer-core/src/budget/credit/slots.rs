@@ -96,7 +96,7 @@ pub(crate) struct Entry {
     holder: AtomicU32,
     /// The births and the parked bytes, which do not fit in `state`. The thread writes the copy
     /// that is not in force, and its exchange of `state` then puts that copy in force.
-    rarer_figures: [[AtomicU64; 2]; 2],
+    births_and_parked: [[AtomicU64; 2]; 2],
     lent: AtomicU64,
     /// The low bits of the serial of the budget's ancestor at each depth. A false match only
     /// recalls a loan needlessly.
@@ -124,11 +124,11 @@ impl Entry {
             new = new.wrapping_add(bytes);
         }
         if pool == Pool::Parked || tally.births != 0 {
-            let [births, parked] = self.rarer_figures(state);
+            let [births, parked] = self.births_and_parked(state);
             let parked = if pool == Pool::Parked { parked.wrapping_add(bytes) } else { parked };
             (parked as i64 >= 0).then_some(())?;
             new ^= SECOND_COPY;
-            let copy = &self.rarer_figures[usize::from(new & SECOND_COPY != 0)];
+            let copy = &self.births_and_parked[usize::from(new & SECOND_COPY != 0)];
             copy[0].store(births.wrapping_add(tally.births), Relaxed);
             copy[1].store(parked, Relaxed);
         }
@@ -137,15 +137,15 @@ impl Entry {
     }
 
     #[inline(always)]
-    fn rarer_figures(&self, state: u64) -> [u64; 2] {
-        let [births, parked] = &self.rarer_figures[usize::from(state & SECOND_COPY != 0)];
+    fn births_and_parked(&self, state: u64) -> [u64; 2] {
+        let [births, parked] = &self.births_and_parked[usize::from(state & SECOND_COPY != 0)];
         [births.load(Relaxed), parked.load(Relaxed)]
     }
 
     /// Takes the loan out, unless the entry has none.
     pub(super) fn take(&self) -> Option<Loan> {
         let state = self.state.update(|state| (state & LENT != 0).then_some(TAKEN))?;
-        let [births, parked] = self.rarer_figures(state);
+        let [births, parked] = self.births_and_parked(state);
         let loan = Loan {
             holder: self.holder.load(Relaxed),
             lent: self.lent.load(Relaxed),
@@ -168,7 +168,7 @@ impl Entry {
         self.site.store(key.site, Relaxed);
         self.holder.store(holder.id, Relaxed);
         self.lent.store(credit, Relaxed);
-        self.rarer_figures[0].iter().for_each(|figure| figure.store(0, Relaxed));
+        self.births_and_parked[0].iter().for_each(|figure| figure.store(0, Relaxed));
         for node in holder.node.lineage() {
             self.ancestors[node.depth].store(node.serial as u32, Relaxed);
         }

@@ -76,7 +76,7 @@ pub(crate) struct Account {
     pub(crate) peak: Counter,
     refusals: [Counter; Reason::ALL.len()],
     /// How many threads want all credit back. None is lent meanwhile.
-    pub(crate) recalls: Counter,
+    pub(crate) lending_stops: Counter,
     /// A bit for each group of threads that ever had credit here or below.
     pub(crate) borrower_groups: Counter,
     /// The length of the queue of waiters, and the bytes that they ask for together.
@@ -98,7 +98,7 @@ impl Account {
             pending: Counter::default(),
             peak: Counter::default(),
             refusals: <_>::default(),
-            recalls: Counter::default(),
+            lending_stops: Counter::default(),
             borrower_groups: Counter::default(),
             waiters: Counter::default(),
             wanted: Counter::default(),

@@ -25,10 +25,10 @@ process_wide! {
 /// Adds bytes and a tally to each of these holders. A snapshot sees all the changes or none.
 pub(super) fn record(changes: &[(&Arc<Holder>, u64, Tally)]) {
     let (_writing, is_late) = loop {
-        if let Some(counted) = WRITING.join_if(|| IS_CUT.get() == 0) {
-            break (counted, false);
-        } else if let Some(counted) = WRITING_LATE.join_if(|| IS_CUT.get() != 0) {
-            break (counted, true);
+        if let Some(presence) = WRITING.join_if(|| IS_CUT.get() == 0) {
+            break (presence, false);
+        } else if let Some(presence) = WRITING_LATE.join_if(|| IS_CUT.get() != 0) {
+            break (presence, true);
         }
     };
     for &(holder, bytes, tally) in changes {

@@ -17,7 +17,7 @@ const SHARDS: usize = if cfg!(loom) { 1 } else { 32 };
 pub(super) struct Headcount([CachePadded<Counter>; SHARDS]);
 
 /// Counts its thread in a [`Headcount`] until it is dropped.
-pub(crate) struct Counted(&'static Counter);
+pub(crate) struct Presence(&'static Counter);
 
 impl Headcount {
     const_fn! {
@@ -32,11 +32,11 @@ impl Headcount {
     /// Counts this thread, unless `is_allowed` says no once it is counted. Whoever forbids the
     /// thing and then calls [`wait_for_all`](Self::wait_for_all) can therefore miss no thread.
     #[inline]
-    pub(super) fn join_if(&'static self, is_allowed: impl FnOnce() -> bool) -> Option<Counted> {
+    pub(super) fn join_if(&'static self, is_allowed: impl FnOnce() -> bool) -> Option<Presence> {
         let shard = &self.0[own_shard()];
         shard.add(1);
-        let counted = Counted(shard);
-        is_allowed().then_some(counted)
+        let presence = Presence(shard);
+        is_allowed().then_some(presence)
     }
 
     pub(super) fn wait_for_all(&self) {
@@ -46,7 +46,7 @@ impl Headcount {
     }
 }
 
-impl Drop for Counted {
+impl Drop for Presence {
     #[inline]
     fn drop(&mut self) {
         self.0.subtract(1);
@@ -70,7 +70,7 @@ process_wide! {
 
 /// Lets this thread into the ledger. It must not be inside already. Only a `fork` makes it wait.
 #[inline]
-pub(super) fn enter() -> Counted {
+pub(super) fn enter() -> Presence {
     let is_open = || IS_SHUT.get() == 0;
     INSIDE
         .join_if(is_open)

@@ -23,7 +23,7 @@ const LONGEST_CHAIN: usize = 32;
 const ALIVE: u64 = 1 << 62;
 
 #[derive(Default)]
-struct Record {
+struct OwnerRecord {
     /// The bytes of both heaps, here and below, plus `ALIVE`.
     total: Counter,
     /// The part of those bytes that is in the C heap.
@@ -33,20 +33,20 @@ struct Record {
 
 process_wide! {
     /// Apart from the table, because the first allocation of the process needs it.
-    static ROOT: Record =
-        Record { total: Counter::new(ALIVE), c_heap: Counter::new(0), parent: AtomicU32::new(0) };
-    static OTHERS: Table<Record, { if cfg!(loom) { 8 } else { 1024 } }, { if cfg!(loom) { 1 } else { 1 << 15 } }> =
+    static ROOT: OwnerRecord =
+        OwnerRecord { total: Counter::new(ALIVE), c_heap: Counter::new(0), parent: AtomicU32::new(0) };
+    static OTHERS: Table<OwnerRecord, { if cfg!(loom) { 8 } else { 1024 } }, { if cfg!(loom) { 1 } else { 1 << 15 } }> =
         Table::new();
 }
 
-fn record(id: OwnerId) -> Option<&'static Record> {
+fn record(id: OwnerId) -> Option<&'static OwnerRecord> {
     if id == ROOT_OWNER { Some(&ROOT) } else { OTHERS.get(id.checked_sub(ROOT_OWNER)?) }
 }
 
 /// A living budget's hold on its record.
 pub(crate) struct Owner {
     id: OwnerId,
-    record: &'static Record,
+    record: &'static OwnerRecord,
 }
 
 impl Owner {
@@ -116,7 +116,7 @@ pub(crate) fn add(mut id: OwnerId, heap: Heap, bytes: i64) {
     }
 }
 
-fn add_to_total(id: OwnerId, record: &Record, change: u64) {
+fn add_to_total(id: OwnerId, record: &OwnerRecord, change: u64) {
     if record.total.add(change) == 0 && change != 0 {
         OTHERS.give_back(id - ROOT_OWNER);
     }

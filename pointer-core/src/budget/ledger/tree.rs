@@ -54,7 +54,7 @@ pub(crate) struct Node {
     /// The reclaimers of this budget and of all below it.
     pub(crate) reclaimers: Roster<Registration>,
     pub(super) holder_index: Mutex<WeakMap<(MemoryKind, Origin), Holder>>,
-    pub(super) tenants: Mutex<Tenants>,
+    pub(super) tenants: Mutex<TenantIndex>,
     pub(crate) last_ranking: std::sync::Mutex<Option<Box<Ranking>>>,
 }
 
@@ -81,7 +81,7 @@ pub(crate) enum Flag {
 
 /// The children that `get_or_create` made.
 #[derive(Default)]
-pub(super) struct Tenants {
+pub(super) struct TenantIndex {
     pub(super) by_name: WeakMap<Arc<str>, Node>,
     /// Those with a limit, which must not vanish while they idle.
     pub(super) kept: BTreeMap<Serial, Arc<Node>>,
@@ -123,7 +123,7 @@ pub(crate) struct Ranking {
 process_wide! {
     static ROOT: OnceBox<Arc<Node>> = OnceBox::new();
     static ALARMS: Counter = Counter::new(1);
-    static HEAP_LINE: Counter = Counter::new(0);
+    static HEAP_THRESHOLD: Counter = Counter::new(0);
 }
 
 impl Node {
@@ -187,6 +187,10 @@ impl Node {
     #[inline]
     pub(crate) fn lineage(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> + Clone {
         std::iter::successors(Some(self), |node| node.parent.as_ref())
+    }
+
+    pub(crate) fn is_at_or_below(self: &Arc<Self>, ancestor: &Arc<Self>) -> bool {
+        self.lineage().any(|node| Arc::ptr_eq(node, ancestor))
     }
 
     /// This node and those below it that `is_wanted` leads to. Each is followed by its own
@@ -261,8 +265,8 @@ impl Node {
     }
 
     /// The size of the whole process's heaps from which the physical memory is measured anew.
-    pub(crate) fn heap_line() -> &'static Counter {
-        &HEAP_LINE
+    pub(crate) fn heap_threshold() -> &'static Counter {
+        &HEAP_THRESHOLD
     }
 
     /// The bytes here and below that take up RAM.

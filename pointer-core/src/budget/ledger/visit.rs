@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::account::{Amount, Totals};
-use super::gate::{self, Counted};
+use super::gate::{self, Presence};
 use super::tree::{Flag, Level, MAX_DEPTH, Node};
 use crate::base::refusal::MemoryKind;
 
@@ -14,15 +14,15 @@ pub(crate) struct Visit {
     /// The accounts whose first waiter may fit now.
     pub(crate) stirred: Vec<(Arc<Node>, MemoryKind)>,
     pub(crate) to_wake: Vec<Waker>,
-    _inside: Counted,
+    _inside: Presence,
 }
 
 /// How much of an account's free room a charge must leave to waiters. `None` is all of it.
-pub(crate) trait Deference: Fn(Level<'_>) -> Option<u64> {}
+pub(crate) trait LeftForWaiters: Fn(Level<'_>) -> Option<u64> {}
 
-impl<F: Fn(Level<'_>) -> Option<u64>> Deference for F {}
+impl<F: Fn(Level<'_>) -> Option<u64>> LeftForWaiters for F {}
 
-/// The [`Deference`] of a caller that is in no queue.
+/// The [`LeftForWaiters`] of a caller that is in no queue.
 pub(crate) fn leaving_set_aside(level: Level<'_>) -> Option<u64> {
     Some(level.account.kept_for_waiters())
 }
@@ -42,10 +42,10 @@ impl Visit {
         &mut self,
         levels: impl Iterator<Item = Level<'a>> + Clone,
         amount: Amount,
-        deference: impl Deference,
+        left_for_waiters: impl LeftForWaiters,
     ) -> Result<(), Level<'a>> {
         let spare = |level: Level<'_>, totals: Totals| {
-            let room = (level.room(totals) - i128::from(deference(level)?)).max(0) as u64;
+            let room = (level.room(totals) - i128::from(left_for_waiters(level)?)).max(0) as u64;
             room.checked_sub(amount.bytes).filter(|_| !level.node.has(Flag::Closed))
         };
         let mut fullest: Option<(Level<'a>, u64)> = None;

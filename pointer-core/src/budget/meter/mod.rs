@@ -316,9 +316,9 @@ fn note_growth(node: &Arc<Node>) {
             Node::alarms().add(1);
             suspend(level);
         }
-        if level.node.depth == 0 && level.heap_bytes() > Node::heap_line().get() {
+        if level.node.depth == 0 && level.heap_bytes() > Node::heap_threshold().get() {
             // The next check measures the physical memory, and draws a new line.
-            Node::heap_line().set(u64::MAX);
+            Node::heap_threshold().set(u64::MAX);
             Node::alarms().add(1);
         }
     }

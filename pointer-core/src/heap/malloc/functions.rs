@@ -14,7 +14,7 @@ use std::ptr::null_mut;
 use super::next;
 use crate::base::refusal::Heap;
 use crate::budget::meter;
-use crate::heap::blocks::{Place, TAG_BYTES, with_room_for_tag};
+use crate::heap::blocks::{TAG_BYTES, TagPlace, with_room_for_tag};
 use crate::heap::tag_map::LARGE;
 use crate::os::own_call::is_own_call;
 use crate::os::page_size;
@@ -102,7 +102,7 @@ pub unsafe fn free(block: *mut u8) {
     unsafe fn refund_and_free(block: *mut u8) {
         // SAFETY: the promise made to `free`.
         unsafe {
-            next::free(place(block).map_or(block, Place::refund));
+            next::free(place(block).map_or(block, TagPlace::refund));
         }
     }
     // SAFETY: the caller gives up a block of this allocator, or null.
@@ -156,7 +156,7 @@ unsafe fn allocate(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
 #[inline(always)]
 unsafe fn charged(block: *mut u8) -> *mut u8 {
     // SAFETY: the caller's promise.
-    unsafe { place(block) }.map_or(block, Place::charge)
+    unsafe { place(block) }.map_or(block, TagPlace::charge)
 }
 
 /// `None` for null.
@@ -164,12 +164,12 @@ unsafe fn charged(block: *mut u8) -> *mut u8 {
 /// # Safety
 /// `block` is null, or a live block of the next allocator that this thread may resize or free.
 #[inline(always)]
-unsafe fn place(block: *mut u8) -> Option<Place> {
+unsafe fn place(block: *mut u8) -> Option<TagPlace> {
     // SAFETY: the caller's promise. All usable bytes belong to the block.
     unsafe {
         let usable = if block.is_null() { 0 } else { next::malloc_usable_size(block) };
         let size = if usable < LARGE { usable.saturating_sub(TAG_BYTES) } else { usable };
-        (size > 0).then(|| Place::new(Heap::C, block, size, usable < LARGE))
+        (size > 0).then(|| TagPlace::new(Heap::C, block, size, usable < LARGE))
     }
 }
 

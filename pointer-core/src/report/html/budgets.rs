@@ -77,9 +77,8 @@ impl Tree<'_> {
 
     /// One line for each kind of memory.
     fn lines(&self, budget: &BudgetSnapshot, depth: usize) -> Markup {
-        let unused = budget.accounts.is_empty().then_some((MemoryKind::Host, Usage::default()));
         html! {
-            @for (kind, usage) in budget.accounts.iter().map(|it| (it.kind, it.usage)).chain(unused) {
+            @for (kind, usage) in budget.rows() {
                 @let class = match usage.limit {
                     None => "other",
                     Some(limit) if usage.used > limit => "over",

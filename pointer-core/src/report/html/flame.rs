@@ -23,14 +23,14 @@ const LEAST_SHARE: u64 = 1000;
 type Label<'a> = (&'static str, &'a str);
 
 #[derive(Default)]
-struct Node<'a> {
+struct FlameBox<'a> {
     bytes: u64,
-    children: BTreeMap<Label<'a>, Node<'a>>,
+    children: BTreeMap<Label<'a>, FlameBox<'a>>,
 }
 
 /// One graph for each kind of memory. Shares that shrank are left out.
 pub(super) fn graphs(shares: &[Share<'_>]) -> Markup {
-    let mut roots = BTreeMap::<MemoryKind, Node<'_>>::new();
+    let mut roots = BTreeMap::<MemoryKind, FlameBox<'_>>::new();
     for share in shares.iter().filter(|share| share.bytes > 0) {
         let class = match heap_at(share.location) {
             None => "pointers",
@@ -62,7 +62,7 @@ pub(super) fn graphs(shares: &[Share<'_>]) -> Markup {
 }
 
 /// The boxes below `parent`. `boxes` counts them, to give each a target for its link.
-fn row(parent: &Node<'_>, least: u64, boxes: &mut usize) -> Markup {
+fn row(parent: &FlameBox<'_>, least: u64, boxes: &mut usize) -> Markup {
     let mut children: Vec<_> = parent.children.iter().collect();
     children.sort_by_key(|(_, child)| Reverse(child.bytes));
     let (shown, rest) = children.split_at(children.partition_point(|(_, it)| it.bytes > least));

@@ -88,7 +88,7 @@ fn admit_and_charge(request: Request<'_>, resident: u64) -> Result<(Receipt, Adm
     if let Some(admitted) = admit_as_things_are(request.kind, resident) {
         return Ok((charge(request, screen_pointer)?, admitted));
     }
-    let sample = stacks::is_due(&request).then(|| stacks::take_due(&request)).flatten();
+    let sample = stacks::count_and_take(&request);
     let claim = request.into_claim(sample);
     // A request that its own budget refuses must not cost others their caches.
     with_relief(|| check_room(&mut ledger(), &claim.node, claim.kind, claim.bytes))

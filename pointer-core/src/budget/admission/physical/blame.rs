@@ -56,7 +56,7 @@ impl Blame {
             !offender.parent.as_ref().is_some_and(|parent| parent.is_under(Flag::Blamed))
         };
         let blamed =
-            self.living().filter(|offender| is_topmost(offender) && is_at_or_below(offender, node));
+            self.living().filter(|offender| is_topmost(offender) && offender.is_at_or_below(node));
         blamed
             .map(|offender| offender.bytes_in_ram())
             .fold(node.bytes_in_ram(), u64::saturating_sub)
@@ -92,10 +92,6 @@ impl Blame {
 
 fn grace(gauge: Gauge) -> u64 {
     (gauge.limit.bytes / GRACE_SHARE).max(LEAST_GRACE)
-}
-
-fn is_at_or_below(node: &Arc<Node>, ancestor: &Arc<Node>) -> bool {
-    node.lineage().any(|it| Arc::ptr_eq(it, ancestor))
 }
 
 /// The tenant that should be blamed now, if there is one. The caller goes on to [`assign`].
@@ -167,7 +163,7 @@ pub(super) fn excuses(requester: &Arc<Node>, bytes: u64, gauge: Gauge) -> bool {
     let blame = BLAME.lock();
     let Some(offender) = blame.living().next() else { return false };
     let held = offender.bytes_in_ram();
-    let own_tenant = requester.lineage().take_while(|it| !is_at_or_below(&offender, it)).last();
+    let own_tenant = requester.lineage().take_while(|it| !offender.is_at_or_below(it)).last();
     let own = blame.unblamed_bytes(own_tenant.unwrap_or(requester));
     let others = Node::root().bytes_in_ram().saturating_sub(held);
 

@@ -37,14 +37,14 @@ impl Gauge {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Reading {
+pub(super) struct PhysicalReading {
     /// The limit with the least room.
     pub(super) gauge: Gauge,
     /// What can be admitted at the very most, with three quarters of the container's margin.
-    pub(super) last_room: i128,
+    pub(super) room_past_limit: i128,
 }
 
-impl Reading {
+impl PhysicalReading {
     /// `limit` is the physical limit, which may be the container's own.
     pub(super) fn take(limit: Limit) -> Result<Self> {
         // A page that is written between these two readings counts twice, and is never missed.
@@ -69,7 +69,8 @@ impl Reading {
         });
         Ok(Self {
             gauge: container.filter(|container| container.room() < set.room()).unwrap_or(set),
-            last_room: container.map_or(i128::MAX, |it| it.room() + i128::from(it.margin / 4 * 3)),
+            room_past_limit: container
+                .map_or(i128::MAX, |it| it.room() + i128::from(it.margin / 4 * 3)),
         })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::blame::{self, CRITICAL_SHARE};
 use super::limit;
-use super::quota::{Admitted, Fresh};
+use super::quota::{Admitted, FreshReading};
 use super::room::Need;
 use crate::base::refusal::MemoryKind;
 use crate::budget::admission::bookings::Claim;
@@ -39,7 +39,7 @@ pub(crate) fn stop_offender(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> R
     };
     let need = Need::new(limit, kind, bytes.min(limit.bytes / LARGEST_EXPECTED_SHARE));
     if !node.is_under(Flag::Blamed) {
-        let heaps_are_calm = Node::heap_line().get() != u64::MAX;
+        let heaps_are_calm = Node::heap_threshold().get() != u64::MAX;
         if heaps_are_calm && Admitted::by_last_reading(need.bytes.max(1)).is_some() {
             return Ok(());
         }
@@ -50,7 +50,7 @@ pub(crate) fn stop_offender(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> R
         blame::next_offender(fresh.gauge()).iter().for_each(blame::assign);
         if !node.is_under(Flag::Blamed) {
             // On the brink of a kill, nobody's work goes on.
-            let is_safe = |fresh: &Fresh| (fresh.room_past_limit() >= 0).then_some(());
+            let is_safe = |fresh: &FreshReading| (fresh.room_past_limit() >= 0).then_some(());
             return is_safe(&fresh).map_or_else(|| with_relief(|| need.trim_until(is_safe)), Ok);
         }
     }

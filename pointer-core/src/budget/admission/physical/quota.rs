@@ -3,13 +3,13 @@
 //! A reading costs system calls, so it is renewed only after enough bytes or enough time. No thread
 //! ever waits for another here.
 //!
-//! Two running sums make racing requests safe. Bytes are *admitted* first, and *settled* once a
-//! reading can see them. Whatever was not settled when a reading began comes off that reading's room.
+//! Two running sums make racing requests safe. Bytes are *admitted* first, and *visible* once a
+//! reading can see them. Whatever was not visible when a reading began comes off that reading's room.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::gauge::{Gauge, Reading};
+use super::gauge::{Gauge, PhysicalReading};
 use super::limit::EPOCH;
 use super::pacing::Pacing;
 use super::{allowance, unwritten};
@@ -27,32 +27,32 @@ const LEAST_HEAP_STEP: u64 = 256 << 10;
 
 // Both sums wrap around.
 static ADMITTED: AtomicU64 = AtomicU64::new(0);
-static SETTLED: AtomicU64 = AtomicU64::new(0);
-/// The other threads' admissions would never be settled in the child of a fork.
-static SETTLE_IN_CHILD: Global<()> = Global::new((), |()| {
-    SETTLED.store(ADMITTED.load(SeqCst), SeqCst);
+static VISIBLE: AtomicU64 = AtomicU64::new(0);
+/// The other threads' admissions would never be visible in the child of a fork.
+static RESET_IN_CHILD: Global<()> = Global::new((), |()| {
+    VISIBLE.store(ADMITTED.load(SeqCst), SeqCst);
     LAST.expires_at.store(0, SeqCst);
 });
 
 /// What the last reading left for the threads that come after it.
-struct Last {
+struct LastReading {
     expires_at: AtomicU64,
     epoch: AtomicU64,
-    /// The settled sum at the reading, and how far the admitted one may go past it.
-    settled: AtomicU64,
+    /// The visible sum at the reading, and how far the admitted one may go past it.
+    visible: AtomicU64,
     quota: AtomicU64,
     room: AtomicU64,
 }
 
-static LAST: Last = Last {
+static LAST: LastReading = LastReading {
     expires_at: AtomicU64::new(0),
     epoch: AtomicU64::new(0),
-    settled: AtomicU64::new(0),
+    visible: AtomicU64::new(0),
     quota: AtomicU64::new(0),
     room: AtomicU64::new(u64::MAX),
 };
 
-impl Last {
+impl LastReading {
     fn is_recent(&self, now: u64) -> bool {
         now < self.expires_at.load(SeqCst) && self.epoch.load(SeqCst) == EPOCH.load(SeqCst)
     }
@@ -71,10 +71,10 @@ impl Admitted {
         Self(bytes)
     }
 
-    /// Admits `bytes` if they fit in `room`, beside all that was admitted since `settled`.
-    fn within(room: i128, settled: u64, bytes: u64) -> Option<Self> {
+    /// Admits `bytes` if they fit in `room`, beside all that was admitted since `visible`.
+    fn within(room: i128, visible: u64, bytes: u64) -> Option<Self> {
         let add = |admitted: u64| {
-            let unseen = i128::from(admitted.wrapping_sub(settled));
+            let unseen = i128::from(admitted.wrapping_sub(visible));
             (unseen + i128::from(bytes) <= room).then(|| admitted.wrapping_add(bytes))
         };
         ADMITTED.fetch_update(SeqCst, SeqCst, add).ok().map(|_| Self(bytes))
@@ -83,7 +83,7 @@ impl Admitted {
     /// Admits `bytes` if the last reading has room for them.
     pub(super) fn by_last_reading(bytes: u64) -> Option<Self> {
         LAST.is_recent(coarse_millis()).then_some(())?;
-        Self::within(LAST.quota.load(SeqCst).into(), LAST.settled.load(SeqCst), bytes)
+        Self::within(LAST.quota.load(SeqCst).into(), LAST.visible.load(SeqCst), bytes)
     }
 }
 
@@ -91,24 +91,24 @@ impl Drop for Admitted {
     #[inline]
     fn drop(&mut self) {
         if self.0 > 0 {
-            SETTLED.fetch_add(self.0, SeqCst);
+            VISIBLE.fetch_add(self.0, SeqCst);
         }
     }
 }
 
 /// A reading that this thread has just taken.
-pub(crate) struct Fresh {
-    reading: Reading,
-    settled: u64,
+pub(crate) struct FreshReading {
+    reading: PhysicalReading,
+    visible: u64,
 }
 
-impl Fresh {
+impl FreshReading {
     /// Takes a reading that is exact enough to decide on `wanted` bytes, and renews the quota.
     pub(super) fn take(limit: Limit, wanted: u64) -> Result<Self> {
         static RECOUNTS: Pacing = Pacing::new();
-        drop(SETTLE_IN_CHILD.try_lock());
-        let (epoch, now, settled) = (EPOCH.load(SeqCst), coarse_millis(), SETTLED.load(SeqCst));
-        let (unwritten, mut reading) = (unwritten::at_most(), Reading::take(limit)?);
+        drop(RESET_IN_CHILD.try_lock());
+        let (epoch, now, visible) = (EPOCH.load(SeqCst), coarse_millis(), VISIBLE.load(SeqCst));
+        let (unwritten, mut reading) = (unwritten::at_most(), PhysicalReading::take(limit)?);
         let used = reading.gauge.used;
         let is_tight = Gauge { used: used.saturating_add(wanted), ..reading.gauge }
             .has_less_room_than_one_in(4);
@@ -117,7 +117,7 @@ impl Fresh {
             // The next shortage may be about other blocks than the last recount saw.
             RECOUNTS.resume();
         } else if RECOUNTS.run(used, recount).is_some() {
-            reading = Reading::take(limit)?;
+            reading = PhysicalReading::take(limit)?;
         }
         // Half the room, so that readings come closer together as it shrinks.
         let room = reading.gauge.room().max(0) as u64;
@@ -125,12 +125,12 @@ impl Fresh {
         allowance::void_if_more_than(room.saturating_sub(wanted) / 4);
         LAST.room.store(room, Relaxed);
         LAST.quota.store(quota, SeqCst);
-        LAST.settled.store(settled, SeqCst);
+        LAST.visible.store(visible, SeqCst);
         LAST.expires_at.store(now + READING_LIFETIME_MILLIS, SeqCst);
         LAST.epoch.store(epoch, SeqCst);
         let heaps = Node::root().level(MemoryKind::Host).heap_bytes();
-        Node::heap_line().set(heaps + quota.max(LEAST_HEAP_STEP));
-        Ok(Self { reading, settled })
+        Node::heap_threshold().set(heaps + quota.max(LEAST_HEAP_STEP));
+        Ok(Self { reading, visible })
     }
 
     pub(crate) fn gauge(&self) -> Gauge {
@@ -138,17 +138,17 @@ impl Fresh {
     }
 
     pub(super) fn admit(&self, bytes: u64) -> Option<Admitted> {
-        Admitted::within(self.gauge().room(), self.settled, bytes)
+        Admitted::within(self.gauge().room(), self.visible, bytes)
     }
 
     /// What [`admit_past_limit`](Self::admit_past_limit) has room for.
     pub(super) fn room_past_limit(&self) -> i128 {
-        self.reading.last_room
+        self.reading.room_past_limit
     }
 
     /// Admits `bytes` past the limit that the user set, and into the container's margin.
     pub(super) fn admit_past_limit(&self, bytes: u64) -> Option<Admitted> {
-        Admitted::within(self.reading.last_room, self.settled, bytes)
+        Admitted::within(self.reading.room_past_limit, self.visible, bytes)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::gauge::Gauge;
 use super::pacing::{NOTABLE_CHANGE, Pacing};
-use super::quota::Fresh;
+use super::quota::FreshReading;
 use super::{blame, container, limit};
 use crate::base::error::Result;
 use crate::base::refusal::{Limit, MemoryKind, Refusal};
@@ -29,21 +29,24 @@ impl Need {
         Self { limit, kind, bytes, leaving_one_in: None }
     }
 
-    pub(crate) fn measure(self) -> Result<Fresh> {
-        Fresh::take(self.limit, self.bytes).inspect(|fresh| blame::review(fresh.gauge()))
+    pub(crate) fn measure(self) -> Result<FreshReading> {
+        FreshReading::take(self.limit, self.bytes).inspect(|fresh| blame::review(fresh.gauge()))
     }
 
     fn margin(self, gauge: Gauge) -> u64 {
         gauge.margin + self.leaving_one_in.map_or(0, |parts| gauge.limit.bytes / parts)
     }
 
-    pub(crate) fn is_met_by(self, fresh: &Fresh) -> bool {
+    pub(crate) fn is_met_by(self, fresh: &FreshReading) -> bool {
         let gauge = fresh.gauge();
         Gauge { margin: self.margin(gauge), ..gauge }.room() >= i128::from(self.bytes)
     }
 
     /// Takes readings until `accept` is content with one, and trims the allocators in between.
-    pub(crate) fn trim_until<T>(self, accept: impl Fn(&Fresh) -> Option<T>) -> Result<T, Denial> {
+    pub(crate) fn trim_until<T>(
+        self,
+        accept: impl Fn(&FreshReading) -> Option<T>,
+    ) -> Result<T, Denial> {
         let mut fresh = self.measure()?;
         if let Some(accepted) = accept(&fresh) {
             return Ok(accepted);
@@ -94,7 +97,7 @@ pub(crate) fn room_before_kill() -> Option<u64> {
     Some(reading_now()?.room_past_limit().clamp(0, u64::MAX.into()) as u64)
 }
 
-fn reading_now() -> Option<Fresh> {
+fn reading_now() -> Option<FreshReading> {
     Need::new(limit::current().or_else(container::usable)?, MemoryKind::Host, 0).measure().ok()
 }
 

@@ -16,14 +16,14 @@ use crate::os::written::unwritten_bytes;
 pub(crate) const SMALLEST: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct ListedBlock {
     len: usize,
     unwritten: u64,
     /// Tells this block from a later one at the same address.
     number: u64,
 }
 
-static BY_ADDRESS: Global<BTreeMap<usize, Entry>> = Global::new(BTreeMap::new(), |_| {});
+static BY_ADDRESS: Global<BTreeMap<usize, ListedBlock>> = Global::new(BTreeMap::new(), |_| {});
 static TOTAL: AtomicU64 = AtomicU64::new(0);
 
 /// At least the bytes that are still unwritten.
@@ -36,7 +36,7 @@ pub(crate) fn add(block: NonNull<u8>, len: usize) {
     #[cold]
     fn add_large(address: usize, len: usize) {
         static ADDED: AtomicU64 = AtomicU64::new(0);
-        let entry = Entry { len, unwritten: len as u64, number: ADDED.fetch_add(1, SeqCst) };
+        let entry = ListedBlock { len, unwritten: len as u64, number: ADDED.fetch_add(1, SeqCst) };
         let mut entries = BY_ADDRESS.lock();
         TOTAL.fetch_add(entry.unwritten, SeqCst);
         subtract(uncharged(|| entries.insert(address, entry)));
@@ -58,7 +58,7 @@ pub(crate) fn forget(block: NonNull<u8>, len: usize) {
     }
 }
 
-fn subtract(removed: Option<Entry>) {
+fn subtract(removed: Option<ListedBlock>) {
     TOTAL.fetch_sub(removed.map_or(0, |entry| entry.unwritten), SeqCst);
 }
 
