@@ -1,7 +1,9 @@
-//! Accounting for a cache of free blocks.
+//! Accounting for a backend's cache of free blocks, such as device memory that is kept for reuse.
 //!
-//! Cached bytes count against the root's limit and no other. Passing a block into the cache and
-//! out of it never changes the root's total, so the limit stays exact and both take the fast path.
+//! To *park* a block is to put it into the cache, and to *unpark* it is to take it out for a new
+//! allocation. The bytes of a parked block are *cached* bytes, which count against the root's limit
+//! and no other. Parking and unparking leave the root's total unchanged. So the root's limit stays
+//! exact, and both steps can usually be done in the thread's own credit, without the ledger.
 
 use std::panic::Location;
 
@@ -23,7 +25,8 @@ use super::reservation::Reservation;
 use crate::base::error::{Error, Result};
 use crate::base::refusal::MemoryKind;
 
-/// Turns a charge into cached bytes. Under pressure it comes back, and its block must be freed.
+/// Turns a charge into cached bytes. If the root needs the memory (see [`may_cache`]), the charge
+/// is returned as the error, and the caller must free its block.
 #[inline(always)]
 pub fn park(charge: Reservation) -> Result<Served, Reservation> {
     let (receipt, bytes) = charge.into_parts();
@@ -71,9 +74,11 @@ impl Drop for Pending {
     }
 }
 
-/// Turns the cached bytes of a block into a charge of the current budget, if that needs nothing
-/// freed. It runs no user code, so the cache can stay locked; waiters that it served are left in
-/// `served`.
+/// Turns the cached bytes of a block into a charge of the current budget. Returns `None` if the
+/// budget has no room without freeing something.
+///
+/// This function runs no user code, so the caller may keep the cache locked. Any waiters that it
+/// serves are left in `served`. Drop `served` after unlocking, which wakes them.
 #[inline(always)]
 pub fn unpark(
     kind: MemoryKind,
@@ -96,7 +101,7 @@ pub fn unpark(
     Some(Reservation::from_parts(receipt, bytes))
 }
 
-/// What [`charge_unless_cached`] came to.
+/// The result of [`charge_unless_cached`].
 #[derive(Debug)]
 pub enum Obtained<T> {
     /// A block of the cache.
@@ -105,8 +110,10 @@ pub enum Obtained<T> {
     Charged(Reservation),
 }
 
-/// Charges the current budget, unless `from_cache` finds a block and [unparks](unpark) it. The
-/// cache is asked again after each step of relief, since what a reclaimer frees lands there.
+/// Charges the current budget, unless `from_cache` finds a block and [unparks](unpark) it.
+///
+/// `from_cache` is called again after each attempt to free memory, because the blocks that a
+/// reclaimer frees go into the cache.
 pub fn charge_unless_cached<T>(
     kind: MemoryKind,
     bytes: u64,
@@ -136,17 +143,19 @@ pub fn counts_overhead_in(budget: &Budget) -> bool {
     budget.payer().counts_overhead()
 }
 
-/// False while the root is over its limit or has waiters, and so needs blocks really freed.
+/// Whether free blocks may be cached. They must really be freed while the root is over its limit or
+/// has waiters.
 pub fn may_cache(kind: MemoryKind) -> bool {
     bookings::may_cache(kind)
 }
 
-/// Counts more bytes as cached, if they fit without reclaiming.
+/// Counts more bytes as cached if they fit without reclaiming, and says whether they did.
 pub fn add_cached(kind: MemoryKind, bytes: u64) -> bool {
     bytes == 0 || bookings::add_cached(&mut ledger(), kind, bytes)
 }
 
-/// Counts bytes as cached that a driver has handed out already, even beyond the limit.
+/// Counts bytes as cached even if they exceed the limit, because a driver has handed them out
+/// already.
 pub fn force_cached(kind: MemoryKind, bytes: u64) -> Served {
     if bytes == 0 {
         return Served::default();

@@ -1,4 +1,4 @@
-//! The point at which work learns that its budget is overdrawn.
+//! `Budget::check`, by which running work learns that its budget is overdrawn.
 
 use super::admission::current::current_serial;
 use super::admission::guard::ledger;
@@ -39,7 +39,9 @@ impl Budget {
     /// [`Closed`](crate::ErrorKind::Closed).
     #[inline]
     pub fn check(&self) -> Result<()> {
-        // The alarms are read before the figures, so that one raised meanwhile is not taken as seen.
+        // A check that has passed stays valid until the alarm count changes. Read the count before
+        // the figures: an alarm that is raised in between then makes the next check read the
+        // figures again.
         let alarms = Node::alarms().get();
         if self.node().checked_at.get() == alarms { Ok(()) } else { self.check_figures(alarms) }
     }
@@ -57,7 +59,8 @@ impl Budget {
         with_relief(|| check_room(&mut ledger(), node, MemoryKind::Host, 0))
             .and_then(|()| physical::stop_offender(node, MemoryKind::Host, 0))
             .map_err(|denial| refuse(node, denial))?;
-        // The process can run short again without a new alarm, so a blamed budget keeps asking.
+        // A blamed budget does not remember that the check passed. The process can run short of
+        // physical memory again without a new alarm, so each of that budget's checks must measure.
         if !node.is_under(Flag::Blamed) {
             node.checked_at.set(alarms);
         }

@@ -1,4 +1,4 @@
-//! The end of a budget, and the check for what is still held in it.
+//! Closing a budget, and checking it for leaks.
 
 use super::admission::guard::ledger;
 use super::admission::ranking::largest_charges;
@@ -22,12 +22,13 @@ impl Budget {
         })
     }
 
-    /// Refuses all later charges here and below, fails the waits, and forgets the name for
-    /// [`get_or_create`](Self::get_or_create). It frees nothing.
+    /// Refuses all later charges to this budget and those below it, and fails the callers that wait
+    /// for room in them. [`get_or_create`](Self::get_or_create) no longer finds the budget by its
+    /// name. Closing frees no memory.
     ///
     /// # Errors
-    /// That of [`check_leaks`](Self::check_leaks); the budget is closed all the same. The root
-    /// cannot be closed.
+    /// The error of [`check_leaks`](Self::check_leaks), in which case the budget is still closed.
+    /// The root cannot be closed.
     pub fn close(&self) -> Result<()> {
         let Some(node) = self.0.node_unless_root() else {
             return Err(Error::invalid("the root budget cannot be closed"));

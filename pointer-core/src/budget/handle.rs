@@ -53,10 +53,10 @@ impl Budget {
         Self(BudgetRef::new(self.node().add_child(name.into())))
     }
 
-    /// The budget that an earlier call made here under this name, else a new one.
+    /// The child that an earlier call of this method made under `name`, else a new child.
     ///
-    /// This is the form for tenants. While it has a limit, such a budget stays without handles or
-    /// bytes, so that the limit is not lost; [`close`](Self::close) removes it.
+    /// Use this for tenants. A budget that was made this way lives on while it has a limit, even
+    /// without handles or bytes, so that the limit is not lost. [`close`](Self::close) removes it.
     pub fn get_or_create(&self, name: impl AsRef<str>) -> Self {
         let (name, _ledger) = (name.as_ref(), ledger());
         Self(BudgetRef::new(self.node().tenant(name)))
@@ -109,7 +109,8 @@ impl Budget {
     }
 
     /// Sets or lifts the limit on one kind of memory, from the next charge on. The limit is
-    /// inclusive. One below the bytes in use frees nothing, and refuses until enough is freed.
+    /// inclusive. A limit below the bytes in use frees nothing: charges are refused until enough is
+    /// freed.
     #[track_caller]
     pub fn set_limit_for(&self, kind: MemoryKind, limit: Option<u64>) {
         let mut ledger = ledger();
@@ -122,12 +123,14 @@ impl Budget {
     /// Whether to charge what a block really takes, here and in the budgets below. It starts off,
     /// and then only the bytes that were asked for count.
     ///
-    /// With it on, heap blocks and host pointers also pay for their headers and their rounding, as
-    /// glibc's allocator has them. That can double the charge of data that is made of tiny blocks,
-    /// such as parsed JSON. Device and pinned blocks pay for their rounding, so at least 512 bytes.
-    /// It applies to new blocks, and each is refunded what it was charged.
+    /// With it on, heap blocks and host pointers also pay for their headers and their rounding, at
+    /// the sizes that glibc's allocator uses. That can double the charge of data that is made of
+    /// tiny blocks, such as parsed JSON. Device and pinned blocks pay for their rounding, so at
+    /// least 512 bytes. The setting applies to new blocks, and each block is refunded what it was
+    /// charged.
     pub fn set_count_overhead(&self, on: bool) {
-        // The visit makes this thread's meter look at the budget again.
+        // Entering the ledger ends this thread's open heap batches. The meter then reads the new
+        // setting for the next block.
         let _ledger = ledger();
         if on {
             set_switch(OVERHEAD_IS_COUNTED, true);
@@ -162,8 +165,8 @@ impl fmt::Debug for Budget {
 }
 
 /// The limit on [`total_bytes`](crate::total_bytes) and the charged heaps together. It starts as
-/// `NATPTR_MAX_BYTES`, else as the memory that the cgroup or the machine allows. That default
-/// leaves the heaps out, since their untouched pages take no memory.
+/// `NATPTR_MAX_BYTES`, else as the memory that the cgroup or the machine allows. The heaps do not
+/// count against the latter default, since their untouched pages take no memory.
 #[doc(alias = "maxBytes")]
 pub fn max_bytes() -> Option<u64> {
     Budget::root().limit()

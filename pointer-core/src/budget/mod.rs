@@ -1,4 +1,16 @@
-//! Budgets: a tree of hard limits.
+//! Budgets: a tree of hard limits on memory.
+//!
+//! To *charge* a budget is to count bytes against its limit and against the limits of all its
+//! ancestors. A *refund* takes the bytes off again. Memory is charged in one of two ways:
+//!
+//! - A pointer or a reservation is charged before its memory exists. If the bytes do not fit, the
+//!   request is *refused*.
+//! - A heap block, such as a `Vec`'s buffer, is only counted, because Rust's allocator cannot
+//!   refuse. Heap blocks can therefore take a budget past its limit. The budget is then
+//!   *overdrawn*, and its charges and checks fail.
+//!
+//! A budget's *room* is its limit less the bytes that count against that limit. A *tenant* is a
+//! budget that `get_or_create` finds by its name.
 //!
 //! Each layer uses only those below it:
 //!

@@ -17,15 +17,17 @@ pub struct Reclaimer {
 }
 
 impl Budget {
-    /// Registers a function that frees memory of this budget on request, such as a cache's
-    /// eviction. It returns the bytes that it freed.
+    /// Registers a *reclaimer*: a function that frees memory of this budget on request, such as a
+    /// cache's eviction. The reclaimer returns the number of bytes that it freed.
     ///
-    /// It is called before this budget or one above it refuses, in the thread that allocates and
-    /// with none of the library's locks held. It may free, allocate or panic. Take your own locks
-    /// with `try_lock`, since that thread may hold them. The reclaimer whose budget holds the most
-    /// goes first, and among equals the oldest. Each is called until the request fits, it frees
-    /// nothing, or it has had [`max_retries`](crate::max_retries) calls. A failing
-    /// [`check`](Self::check) runs them too. The allocator never does.
+    /// The reclaimer is called before this budget or one above it refuses a request. It runs in the
+    /// thread that allocates, with none of the library's locks held, and may free, allocate or
+    /// panic. Take your own locks with `try_lock`, since that thread may hold them already.
+    ///
+    /// The reclaimer whose budget holds the most goes first, and among equals the oldest. Each is
+    /// called until the request fits, it frees nothing, or it has had
+    /// [`max_retries`](crate::max_retries) calls. A failing [`check`](Self::check) runs the
+    /// reclaimers too. The global allocator never runs them.
     ///
     /// ```
     /// # use pointer_core::*;
@@ -51,7 +53,8 @@ impl Budget {
             node: Arc::clone(self.node()),
             reclaim: Box::new(reclaim),
         });
-        // Each budget lists the reclaimers below it, so a full one need not search for them.
+        // Every ancestor lists the reclaimer too, so a full budget need not search its subtree for
+        // reclaimers.
         self.node().lineage().for_each(|node| node.reclaimers.add(&registration));
         Reclaimer { _registration: registration, budget: self.clone() }
     }

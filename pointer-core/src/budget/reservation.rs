@@ -14,8 +14,8 @@ use crate::base::refusal::MemoryKind;
 
 /// Bytes charged to a budget until this is dropped, for memory that something else allocates.
 ///
-/// It counts as one allocation. [`Pointer::new_reserved`](crate::Pointer::new_reserved) turns it
-/// into a real one.
+/// A reservation counts as one allocation. [`Pointer::new_reserved`](crate::Pointer::new_reserved)
+/// turns it into a real allocation.
 ///
 /// ```
 /// # use pointer_core::*;
@@ -58,7 +58,7 @@ impl Reservation {
         (this.receipt, this.bytes)
     }
 
-    /// Where the bytes are booked.
+    /// The holder under which the ledger records the bytes.
     pub(crate) fn holder(&self) -> HolderRef {
         HolderRef::of(self.receipt)
     }
@@ -81,7 +81,7 @@ impl Reservation {
         Ok(())
     }
 
-    /// Refunds `bytes`. More than is reserved is an error, and refunds nothing.
+    /// Refunds `bytes`. Asking for more than is reserved is an error, and refunds nothing.
     pub fn shrink(&mut self, bytes: u64) -> Result<()> {
         let reserved = self.bytes;
         self.bytes = reserved.checked_sub(bytes).ok_or_else(|| {

@@ -1,5 +1,8 @@
-//! Which allocations have their stacks recorded. Bytes are picked at random, so that no rhythm in a
-//! program can hide from the sampling. The allocator calls this too, so nothing here allocates.
+//! Decides which allocations have their stacks recorded.
+//!
+//! Each thread counts down a random number of bytes, and the allocation that reaches zero is
+//! *sampled*. The gaps are random so that a repeating pattern of allocations cannot always fall
+//! between two samples. The global allocator calls this module too, so nothing here allocates.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -12,8 +15,9 @@ pub(crate) fn interval() -> Option<u64> {
     cfg!(feature = "stacks").then(|| INTERVAL.load(Relaxed)).filter(|&bytes| bytes > 0)
 }
 
-/// Records the stack of about one allocation in every `interval` bytes, or with `None` stops.
-/// It starts off, and tracks call sites while it is on. It also covers the [charged heaps](crate::heap).
+/// Records the stack of about one allocation in every `interval` bytes. `None` stops the sampling,
+/// which starts off. While sampling is on, call sites are tracked too. It also covers the [charged
+/// heaps](crate::heap).
 ///
 /// A sample costs microseconds. 512 KiB suits a service; 0 samples every allocation.
 #[cfg(feature = "stacks")]
@@ -83,15 +87,16 @@ impl Countdown {
     }
 }
 
-/// Exponentially distributed, which gives every byte the same chance.
+/// The number of bytes until the next sample. The gaps are exponentially distributed, which gives
+/// every byte the same chance of being sampled.
 #[cold]
 fn random_gap(interval: u64) -> u64 {
     static DRAWS: AtomicU64 = AtomicU64::new(0);
     if interval <= 1 {
         return 1;
     }
-    // The generator's own thread-local would allocate, so each draw gets a seed instead. The
-    // address of the counter differs from run to run.
+    // `fastrand`'s thread-local generator would allocate, so each draw seeds a new generator. The
+    // seed includes the address of `DRAWS`, which differs from run to run.
     let seed = DRAWS.fetch_add(1, Relaxed).wrapping_mul(0x9e37_79b9_7f4a_7c15)
         ^ (&raw const DRAWS).addr() as u64;
     let uniform = 1.0 - fastrand::Rng::with_seed(seed).f64();

@@ -42,7 +42,8 @@ impl Usage {
         self.heaps.into_iter().fold(self.used, u64::saturating_sub)
     }
 
-    /// The used bytes that were released, and that a guard or a deferred free still keeps.
+    /// The used bytes that were released but are not freed yet, because a guard still borrows them
+    /// or their free was deferred.
     pub fn pending_bytes(&self) -> u64 {
         self.pending
     }
@@ -53,12 +54,13 @@ impl Usage {
         self.cached
     }
 
-    /// The most that was ever admitted.
+    /// The most bytes that ever counted in this budget at one time.
     ///
-    /// It is never below the true peak, and only a heap can take it above the limit. It includes the
-    /// cached bytes and the threads' unspent credit at that moment: at most 128 KiB for each of the
-    /// 16 budgets or call sites that a thread used last. For one thread alone in a budget without
-    /// children, the excess is at most a sixteenth.
+    /// The figure is never below the true peak, and only a heap can take it above the limit. It can
+    /// overstate, because it includes the cached bytes and the threads' unspent *credit*: bytes
+    /// that a thread has taken from the budget in advance. A thread has at most 128 KiB of credit
+    /// for each of the 16 budgets or call sites that it used last. For one thread alone in a budget
+    /// without children, the excess is at most a sixteenth.
     pub fn peak_bytes(&self) -> u64 {
         self.peak
     }
@@ -95,7 +97,7 @@ impl Usage {
         Self::from_sums(level, reading.charged(), reading.totals.count, reading.heaps)
     }
 
-    /// The figures of `level`, for a caller that has found out what is held there.
+    /// The figures of `level`, for a caller that has already summed up its bytes and charges.
     pub(crate) fn from_sums(level: Level<'_>, charged: u64, count: u64, heaps: [u64; 2]) -> Self {
         let (account, used) = (level.account, charged + heaps[0] + heaps[1]);
         let limit = account.limit.get();
@@ -104,7 +106,8 @@ impl Usage {
             heaps,
             pending: account.pending.get_or_zero().min(charged),
             cached: account.cached.get(),
-            // A charge raises the peak just after the totals.
+            // A charge updates the totals first and the peak second, so the stored peak can lag for
+            // a moment.
             peak: account.peak.get().max(used),
             count,
             refusals: account.refusals().iter().sum(),

@@ -29,8 +29,9 @@ use crate::base::timer::Alarm;
 impl Budget {
     /// Like [`reserve`](Self::reserve), but blocks for up to `timeout` until there is room.
     ///
-    /// Waiters are served in order of arrival. Bytes freed meanwhile are set aside for the first,
-    /// so small requests cannot starve a large one. A request above a limit fails at once.
+    /// Waiters are served in order of arrival. Bytes that are freed meanwhile are set aside for the
+    /// first waiter, so small requests cannot starve a large one. A request that is larger than a
+    /// limit fails at once.
     ///
     /// # Errors
     /// [`ErrorKind::TimedOut`](crate::ErrorKind::TimedOut), with the figures of a refusal.
@@ -64,8 +65,8 @@ impl Budget {
 
     /// The async form of [`reserve_timeout`](Self::reserve_timeout), for any executor.
     ///
-    /// The timeout runs from this call, and the place in the queue from the first poll. Dropping
-    /// the future cancels the wait and gives back whatever was set aside for it.
+    /// The timeout starts with this call. The future takes its place among the waiters at its first
+    /// poll. Dropping the future cancels the wait and gives back whatever was set aside for it.
     #[track_caller]
     pub fn reserve_async(&self, kind: MemoryKind, bytes: u64, timeout: Duration) -> Reserve {
         let request = Request::new(self.payer(), kind, bytes, Location::caller());
@@ -115,7 +116,8 @@ impl Reserve {
 
     fn start(&mut self, waker: &Waker) -> Poll<Result<Receipt>> {
         let Claim { node, kind, bytes, .. } = &self.claim;
-        // A caller that has to wait for its budget may well find the process less full by then.
+        // Test the physical limit only if the budget has room now. If the caller has to wait, the
+        // process may have more free memory by the time that the wait ends.
         let need_not_wait = !cfg!(loom) && check_room(&mut ledger(), node, *kind, *bytes).is_ok();
         if need_not_wait && let Err(denial) = physical::stop_offender(node, *kind, *bytes) {
             return Poll::Ready(Err(denial.into_error(node)));
@@ -138,7 +140,8 @@ impl Reserve {
         if self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
             && let Some(shortage) = self.shortage_in_the_way(ticket, |_| true)
         {
-            // The figures were read first, while they still show what was set aside for this wait.
+            // `shortage` was read before the wait ends, so it still shows the bytes that were set
+            // aside for this wait.
             let outcome = waiters::end(&mut ledger(), ticket);
             return Poll::Ready(
                 outcome.map_or_else(|| Err(self.time_out(shortage)), |it| self.accept(it)),
@@ -147,7 +150,8 @@ impl Reserve {
         let mut waker = Some(waker.clone());
         let outcome = waiters::poll(&mut ledger(), ticket, &mut waker);
         if outcome.is_pending() {
-            // If this makes room, the waker that was just left is woken.
+            // Cached blocks may be in the way, so have the cache free them. If that makes room, the
+            // waker that `waiters::poll` has just stored is woken.
             let _ = with_relief_up_to(Patience::Brief, || self.check_not_behind_cache(ticket));
         }
         outcome.map(|outcome| self.accept(outcome))
@@ -163,15 +167,19 @@ impl Reserve {
         }
     }
 
-    /// Fails while the wait is held up by an account that has cached bytes.
+    /// Fails while the account that blocks this wait has cached bytes. The failure makes
+    /// `with_relief_up_to` drain the cache.
     fn check_not_behind_cache(&self, ticket: Ticket) -> Result<(), Denial> {
         let has_cache = |node: &Arc<Node>| node.level(self.claim.kind).account.cached.get() > 0;
         let Some(mut shortage) = self.shortage_in_the_way(ticket, has_cache) else { return Ok(()) };
-        // What is set aside is for the waiters, so it need not be freed again.
+        // The set-aside bytes are free already and will go to the waiters, so the cache need not
+        // free that amount too.
         shortage.figures.set_aside = 0;
         Err(Denial::Short(shortage))
     }
 
+    /// The shortage at the budget that blocks this wait. `None` if the wait has an outcome, or if
+    /// `matters` rejects that budget.
     fn shortage_in_the_way(
         &self,
         ticket: Ticket,

@@ -32,9 +32,10 @@ impl Claim {
     }
 }
 
-/// Makes a charge, and leaves this thread some credit for the next.
+/// Makes a charge in the ledger, and lends this thread some credit for its next charges.
 ///
-/// From [`Pool::Parked`] it takes over cached bytes, which the root has admitted already.
+/// With [`Pool::Parked`], the charge takes over cached bytes. The root has admitted those already,
+/// so only the budgets below the root need room.
 pub(crate) fn charge(visit: &mut Visit, claim: &Claim, pool: Pool) -> Result<Receipt, Denial> {
     let &Claim { ref node, kind, ref origin, bytes, tally } = claim;
     let key = Key::new(node.serial, kind, origin.site);
@@ -49,23 +50,28 @@ pub(crate) fn charge(visit: &mut Visit, claim: &Claim, pool: Pool) -> Result<Rec
     }
     holder.book(bytes, tally);
     let receipt = Receipt::new(holder.id, tally);
-    // Credit in proportion to what is held keeps the peaks of small budgets close.
+    // Unspent credit counts in the peak. Lending a sixteenth of what the holder has keeps the peak
+    // of a small budget close to the truth.
     lend(visit, &holder, key, holder.recent_bytes() / 16);
     Ok(receipt)
 }
 
-/// Takes bytes off a live charge, or with the charge's own tally ends it.
+/// Takes `bytes` off a live charge. With the receipt's own tally, this ends the charge. With
+/// `Tally::NONE`, the charge only shrinks.
 pub(crate) fn refund(visit: &mut Visit, receipt: Receipt, bytes: u64, tally: Tally) {
     let holder = HolderRef::of(receipt);
     holder.book(bytes.wrapping_neg(), tally.negated());
     visit.lower(holder.node.chain(holder.kind), Amount::of(bytes, tally.count));
-    // No entry could have taken so large a refund, so a new one would be no better.
+    // The refund came here because this thread's loan was full or missing, so renew the loan. The
+    // exception is an open loan that was passed over because the refund exceeds `MAX_CREDIT`: a new
+    // loan would do no better.
     if bytes <= MAX_CREDIT || !has_open_entry(Lookup::Holder(holder.id)) {
         resume_batching(visit, &holder);
     }
 }
 
-/// Replaces this thread's loan from `holder`, which is full or missing, with an empty one.
+/// Replaces this thread's loan for `holder`, which is full or missing, with an empty loan that can
+/// take the next refunds.
 fn resume_batching(visit: &mut Visit, holder: &HolderRef) {
     settle_own(visit, Lookup::Holder(holder.id));
     lend(visit, holder, Key::new(holder.node.serial, holder.kind, holder.origin.site), 0);
@@ -100,15 +106,17 @@ pub(super) fn transfer(
     Ok(Receipt::new(new.id, tally).with_overhead(receipt.has_overhead()))
 }
 
-/// False while the root is over its limit or has waiters, and so needs blocks really freed.
+/// Whether free blocks may be cached. They must really be freed while the root is over its limit or
+/// has waiters.
 pub(crate) fn may_cache(kind: MemoryKind) -> bool {
     Node::root().find_level(kind).is_none_or(Level::is_calm)
 }
 
 /// Turns a charge into cached bytes.
 ///
-/// The root's totals and its cached bytes cannot change in one step. So here and in the next four
-/// functions a loan is open meanwhile, which tells readers that the figures are not yet exact.
+/// The root's totals and its cached bytes are two words, and cannot change in one step. So this
+/// function and the next four count one extra loan at the root while they change the two. A reader
+/// that sees an open loan knows that the figures are not exact yet.
 pub(crate) fn park(visit: &mut Visit, holder: &HolderRef, bytes: u64, tally: Tally) {
     let (node, root) = (&holder.node, Node::root().level(holder.kind));
     holder.book(bytes.wrapping_neg(), tally.negated());
@@ -116,12 +124,13 @@ pub(crate) fn park(visit: &mut Visit, holder: &HolderRef, bytes: u64, tally: Tal
     root.account.add(Amount::ONE_LOAN);
     root.account.cached.add(bytes);
     root.account.subtract(Amount { count: tally.count, ..Amount::ONE_LOAN });
-    // A waiter that has only just come must learn of the cached bytes.
+    // A waiter may have arrived since the caller asked `may_cache`. Stirring wakes that waiter,
+    // which then has the cache drained.
     visit.stir(root);
     resume_batching(visit, holder);
 }
 
-/// Admits bytes as cached, if there is room for them as things are.
+/// Admits bytes as cached if they fit without freeing anything, and says whether they did.
 pub(crate) fn add_cached(visit: &mut Visit, kind: MemoryKind, bytes: u64) -> bool {
     let root = Node::root().level(kind);
     let fits =
@@ -133,7 +142,7 @@ pub(crate) fn add_cached(visit: &mut Visit, kind: MemoryKind, bytes: u64) -> boo
     fits
 }
 
-/// Counts bytes as cached that are taken already, whatever the limit is.
+/// Counts bytes as cached whatever the limit is, because their memory is allocated already.
 pub(crate) fn force_cached(visit: &mut Visit, kind: MemoryKind, bytes: u64) {
     let root = Node::root().level(kind);
     root.account.add(Amount { bytes, ..Amount::ONE_LOAN });
@@ -150,7 +159,8 @@ pub(crate) fn remove_cached(visit: &mut Visit, kind: MemoryKind, bytes: u64) {
     visit.lower([root].into_iter(), Amount { bytes, ..Amount::ONE_LOAN });
 }
 
-/// Takes up to `bytes` off the cached bytes, and returns how many. The caller closes the loan.
+/// Takes up to `bytes` off the root's cached bytes, and returns how many it took. It leaves one
+/// extra loan counted at the root (see [`park`]), which the caller must subtract.
 fn take_cached(visit: &mut Visit, root: Level<'_>, mut bytes: u64) -> u64 {
     let (account, mut stop) = (root.account, None);
     spin_until(|| {
@@ -159,7 +169,8 @@ fn take_cached(visit: &mut Visit, root: Level<'_>, mut bytes: u64) -> u64 {
             return Some(bytes);
         }
         account.subtract(Amount::ONE_LOAN);
-        // The rest is parked in the entries of threads.
+        // The missing bytes are still parked in threads' loans. Recalling the loans adds those
+        // bytes to `cached`.
         stop.get_or_insert_with(|| LendingStop::new(root));
         recall(visit, root);
         if account.totals().loans == 0 {
@@ -189,7 +200,7 @@ pub(super) fn follow_settings(visit: &mut Visit, limit: Limit) {
 }
 
 fn apply_new_limit(visit: &mut Visit, level: Level<'_>) {
-    // Credit that was lent under the old limit must not outlive it.
+    // Credit that was lent under the old limit may not fit under the new one.
     recall(visit, level);
     if !level.is_calm() {
         Node::alarms().add(1);

@@ -19,7 +19,7 @@ pub(crate) trait Screen: FnOnce(&Claim) -> Result<(), Denial> {}
 
 impl<F: FnOnce(&Claim) -> Result<(), Denial>> Screen for F {}
 
-/// Makes a charge. One that credit does not cover has to pass `screen` first.
+/// Makes a charge. A charge that this thread's credit does not cover has to pass `screen` first.
 #[inline(always)]
 pub(crate) fn charge(request: Request<'_>, screen: impl Screen) -> Result<Receipt> {
     #[cold]
@@ -74,8 +74,9 @@ pub(crate) fn refund_part(receipt: Receipt, bytes: u64, tally: Tally) {
     }
 }
 
-/// Ends a pending charge. The refund comes first, so that a refusal never sees the charge as
-/// neither pending nor gone.
+/// Ends a pending charge. The refund comes before the pending mark is taken off. In the other
+/// order, a request could find the bytes still in use but not pending, and be refused instead of
+/// waiting for the deferred free.
 #[cold]
 pub(crate) fn refund_pending(receipt: Receipt, bytes: u64) {
     let mut ledger = ledger();
@@ -90,8 +91,11 @@ pub(crate) fn set_pending(receipt: Receipt, bytes: u64, is_pending: bool) {
     bookings::set_pending(&mut ledger(), &HolderRef::of(receipt), bytes, is_pending);
 }
 
-/// Moves a charge to `node`. `swap` is given the move to make, so that it can hold the latch that
-/// guards the receipt just for that, and not while reclaimers run.
+/// Moves a charge to `node`.
+///
+/// `swap` is called once for each attempt, with a function that takes the old receipt and the
+/// bytes, and returns the receipt to keep. So `swap` can hold the lock that guards the receipt (a
+/// block's latch) for that call alone, and not while reclaimers run between attempts.
 pub(crate) fn transfer(
     node: &Arc<Node>,
     mut swap: impl FnMut(&mut dyn FnMut(Receipt, u64) -> Receipt) -> Result<()>,

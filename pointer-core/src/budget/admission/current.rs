@@ -21,8 +21,9 @@ impl Enterable for BudgetRef {
     fn note_innermost(innermost: Option<&Self>) {
         _ = CURRENT_SERIAL
             .try_with(|serial| serial.set(innermost.map_or(ROOT_SERIAL, Self::serial)));
-        // SAFETY: the node lies behind the entry's `Arc`, so it does not move with the entry. The
-        // stack calls this function again before it gives the entry up.
+        // SAFETY: `switch_to` needs the reference to stay valid until its next call. The reference
+        // points into the heap allocation that the `BudgetRef` owns, so it stays valid if the stack
+        // moves its entries. The stack calls this function again before it drops an entry.
         unsafe { meter::switch_to(innermost.and_then(Self::node_unless_root)) };
     }
 }
@@ -32,7 +33,7 @@ pub(crate) fn current_serial() -> Serial {
     CURRENT_SERIAL.with(Cell::get)
 }
 
-/// Lends the current budget to `look`, which must not enter or leave one.
+/// Calls `look` with the current budget. `look` must not enter or leave a budget.
 #[inline]
 pub(crate) fn with_current<R>(look: impl Fn(&BudgetRef) -> R) -> R {
     let entered = || Ambient::find_map(ENTERED_BUDGETS, |budget| Some(look(budget)));

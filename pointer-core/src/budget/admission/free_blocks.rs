@@ -1,4 +1,5 @@
-//! The way to a backend's cache of free blocks, which gives way before anybody else has to.
+//! Asks a backend's cache of free blocks to free some of them. In a shortage, the cache is
+//! *drained* in this way before any reclaimer runs.
 
 use std::sync::OnceLock;
 
@@ -19,12 +20,13 @@ pub type Drain = fn(MemoryKind, u64, Patience) -> u64;
 
 static DRAIN: OnceLock<Drain> = OnceLock::new();
 
-/// Names the function that frees cached bytes. The first call counts.
+/// Registers the function that frees cached bytes. Calls after the first have no effect.
 pub fn set_drain(drain: Drain) {
     DRAIN.get_or_init(|| drain);
 }
 
-/// Asks the cache for what `shortage` lacks. `None` if cached bytes play no part in the shortage.
+/// Asks the cache to free the bytes that `shortage` lacks, and returns how many it freed. `None` if
+/// draining the cache cannot help.
 pub(super) fn drain_for(shortage: &Shortage, patience: Patience) -> Option<u64> {
     let (drain, figures) = (DRAIN.get()?, &shortage.figures);
     let kind = if figures.physical { MemoryKind::Pinned } else { figures.kind };

@@ -1,4 +1,4 @@
-//! The way into the ledger, and what has to happen on the way out.
+//! Entering the ledger, and serving the waiters on leaving it.
 
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
@@ -12,10 +12,12 @@ use crate::budget::ledger::gate;
 use crate::budget::ledger::visit::Visit;
 use crate::budget::meter::Bookkeeping;
 
-/// A [`Visit`] that ends by serving the waiters that it stirred, and then wakes them.
+/// A [`Visit`] with the steps that end it. Dropping the guard first serves the waiters of the
+/// accounts that the visit stirred, then leaves the ledger, and then wakes those waiters.
 ///
-/// A thread has one at a time. While it lives, the thread runs no user code and takes no `Global`
-/// lock, because a `fork` waits for the visit while it holds those locks.
+/// A thread has one guard at a time. While the guard lives, the thread must run no user code and
+/// take no `Global` lock. A `fork` takes those locks and waits for all visits to end, so it would
+/// deadlock with a visit that waits for one of the locks.
 pub(crate) struct LedgerGuard(Option<(Visit, Bookkeeping)>);
 
 pub(crate) fn ledger() -> LedgerGuard {
@@ -24,14 +26,16 @@ pub(crate) fn ledger() -> LedgerGuard {
     LedgerGuard(Some((Visit::begin(), bookkeeping)))
 }
 
-/// Waits for the right to hold the figures still. Take it before [`ledger`], as a `fork` does.
+/// Waits for the right to make a snapshot's cut. Call it before [`ledger`]: a `fork` takes the turn
+/// and then waits for all visits, so the other order could deadlock.
 pub(crate) fn turn_to_cut() -> Turn {
     protect_from_fork();
     Turn::wait()
 }
 
 impl LedgerGuard {
-    /// Ends the visit, and leaves the waking to the caller, who may hold a lock of its own.
+    /// Ends the visit, but does not wake the served waiters yet. A caller that holds a lock of its
+    /// own drops the result after unlocking.
     pub(crate) fn end(mut self) -> Served {
         self.serve()
     }
@@ -70,7 +74,8 @@ impl Drop for LedgerGuard {
 pub struct Served(ManuallyDrop<Option<Vec<Waker>>>);
 
 impl Drop for Served {
-    // Nearly always there is nobody, which `ManuallyDrop` lets this find out without a call.
+    // Nearly always there is no waker. With `ManuallyDrop` the compiler adds no call to drop the
+    // field, so that case costs one inlined test.
     #[inline(always)]
     fn drop(&mut self) {
         #[inline(never)]

@@ -6,12 +6,12 @@ use super::guard::ledger;
 use crate::budget::credit::loans::recall;
 use crate::budget::ledger::tree::{Flag, Node, ROOT_SERIAL, Serial};
 
-/// `None` is the root, which thus costs no shared counter.
+/// `None` is the root, so cloning a reference to the root touches no shared counter.
 #[derive(Clone)]
 pub(crate) struct BudgetRef(Option<Arc<Handle>>);
 
 struct Handle {
-    /// A copy of the node's serial, one pointer nearer to the allocation path.
+    /// A copy of the node's serial, which saves each allocation the load through `node`.
     serial: Serial,
     node: Arc<Node>,
 }
@@ -49,7 +49,8 @@ impl Drop for Handle {
         if node.handles.subtract(1) > 0 || node.has(Flag::Kept) {
             return;
         }
-        // A loan keeps its budget's node alive, and a budget without handles gets no new one.
+        // The last handle is gone. A loan would keep the node alive, so recall all loans. A budget
+        // without handles gets no new ones.
         let mut ledger = ledger();
         node.levels().for_each(|level| recall(&mut ledger, level));
         if !node.has(Flag::Tenant) {

@@ -1,7 +1,8 @@
-//! Lets waiters have the room that freed heap blocks leave.
+//! Passes the room that freed heap blocks leave on to the waiters.
 //!
-//! The allocator cannot serve a waiter, because that takes a lock and runs a waker. So while
-//! anybody waits for host memory and a heap is charged, a timer stirs the queues instead.
+//! The allocator cannot serve a waiter when it frees a block, because serving takes a lock and runs
+//! a waker. So while a heap is charged and any caller waits for host memory, a timer makes the
+//! first waiter of each wait line try again.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -17,7 +18,8 @@ use crate::budget::meter::any_heap_is_metered;
 
 const INTERVAL: Duration = Duration::from_millis(10);
 
-/// The id of the process whose timer is set, or 0. A fork leaves its child without the timer.
+/// The id of the process whose timer is set, or 0. The child of a fork inherits this value but not
+/// the timer, and can tell so because its own id differs.
 static SET_IN_PROCESS: AtomicU32 = AtomicU32::new(0);
 
 /// Sets the timer for a wait that has just begun, unless the timer is set or is not needed.
@@ -28,7 +30,8 @@ pub(crate) fn start(kind: MemoryKind) {
     let process = std::process::id();
     if SET_IN_PROCESS.swap(process, SeqCst) != process {
         let alarm = Alarm::set(Instant::now() + INTERVAL, Waker::from(Arc::new(Stir)));
-        // The timer removes an alarm when it rings.
+        // Dropping the `Alarm` would cancel it. Forgetting it leaks nothing, because the timer
+        // removes an alarm when it rings.
         report(alarm.map(std::mem::forget).inspect_err(|_| SET_IN_PROCESS.store(0, SeqCst)));
     }
 }

@@ -1,5 +1,17 @@
 //! Admission: deciding whether a charge fits, and what happens when it does not.
 //!
+//! - A *request* is a charge that is asked for. If the thread's credit cannot pay for the request,
+//!   it becomes a *claim*, which goes to the ledger.
+//! - A *denial* says why an attempt to charge failed. A *shortage* is a denial by a limit, which
+//!   freeing memory could cure.
+//! - *Relief* is what is tried on a shortage: finishing deferred frees, *draining* the cache of
+//!   free blocks, and running reclaimers. If the charge still does not fit, the caller gets a
+//!   *refusal*.
+//! - A *waiter* is a caller that waits for room instead, in the *wait line* of the full account.
+//!   Bytes that are freed there are *set aside* for the waiters.
+//!
+//! The arrows show which module calls which:
+//!
 //! ```text
 //! physical ─▶ charge ─▶ this thread's credit
 //!               └─▶ pressure (deferred frees, free blocks, reclaimers, the refusal)

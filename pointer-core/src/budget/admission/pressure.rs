@@ -1,4 +1,7 @@
-//! What is tried before a refusal (deferred frees, cached blocks, then reclaimers), and the refusal itself.
+//! Relief, which is what is tried before a refusal, and the refusal itself.
+//!
+//! The steps of relief are, in order: finish the deferred frees, drain the cache of free blocks,
+//! run the reclaimers, and drain the cache again with a longer wait for the device.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -50,7 +53,8 @@ pub(crate) fn with_relief<T>(attempt: impl FnMut() -> Result<T, Denial>) -> Resu
     with_relief_up_to(Patience::Unlimited, attempt)
 }
 
-/// Like [`with_relief`]. A caller that queues when it fails has no need to wait for a device.
+/// Like [`with_relief`], but `patience` bounds how long the cache may wait for a device. A caller
+/// that becomes a waiter on failure passes `Patience::Brief`.
 pub(crate) fn with_relief_up_to<T>(
     patience: Patience,
     mut attempt: impl FnMut() -> Result<T, Denial>,
@@ -78,13 +82,13 @@ fn with_drains<T>(
     patience: Patience,
     attempt: &mut impl FnMut() -> Result<T, Denial>,
 ) -> Result<T, Denial> {
-    // Other threads can take the room first, again and again.
+    // Other threads can keep taking the room that a drain makes, so the rounds are bounded.
     const MOST_DRAINS: usize = 16;
     for _ in 0..MOST_DRAINS {
         let Some(shortage) = relievable(&outcome) else { break };
         let Some(freed) = drain_for(shortage, patience) else { break };
-        // Another thread's drain may have made the room, but measuring the process is too slow
-        // to repeat on that chance.
+        // Even if this drain freed nothing, another thread's drain may have made room, so try
+        // again. Skip that try under the physical limit, where an attempt takes a slow measurement.
         if freed > 0 || !shortage.figures.physical {
             outcome = attempt();
         }
@@ -99,7 +103,8 @@ fn with_reclaimers<T>(mut attempt: impl FnMut() -> Result<T, Denial>) -> Result<
     let mut outcome = attempt();
     // A reclaimer's own allocations must not start the reclaimers again.
     let most_calls = if is_reclaiming() { 0 } else { max_retries() };
-    // Room under one limit can reveal the next limit above it.
+    // The budgets whose reclaimers have run. Once a charge fits one budget, it can still fail at
+    // another, whose reclaimers then get their turn.
     let mut relieved: Vec<Serial> = Vec::new();
     while let Some(shortage) = relievable(&outcome).filter(|_| most_calls > 0) {
         let full = Arc::clone(&shortage.node);
@@ -116,7 +121,8 @@ fn with_reclaimers<T>(mut attempt: impl FnMut() -> Result<T, Denial>) -> Result<
             events::reclaimed(|| full.path(), pressure.kind(), pressure.needed_bytes(), freed);
             RECLAIMED.fetch_add(freed, Relaxed);
             order.after_call(candidate, freed, most_calls);
-            // Measuring the physical memory takes system calls, so idle reclaimers share one.
+            // An attempt under the physical limit takes system calls. So after a reclaimer that
+            // freed nothing, put the attempt off until one frees something or all have run.
             is_stale = freed == 0 && pressure.is_physical();
             if !is_stale {
                 outcome = attempt();
@@ -134,14 +140,16 @@ pub(super) fn is_reclaiming() -> bool {
     RECLAIMING.get()
 }
 
-/// Counts a refusal of a request made in `requester`, and announces it.
+/// Turns a denial of a request made in `requester` into its error. A shortage is counted as a
+/// refusal. The error is also passed to [`events::refused`].
 pub(crate) fn refuse(requester: &Arc<Node>, denial: Denial) -> Error {
     let error = denial.into_error(requester);
     events::refused(&error);
     error
 }
 
-/// Counts a refusal of a request made in `requester`, and completes its error.
+/// Counts a refusal of a request made in `requester`, and builds its error, with the full budget's
+/// path and largest holders. It emits no event.
 pub(crate) fn refuse_quietly(requester: &Arc<Node>, reason: Reason, shortage: Shortage) -> Error {
     let (node, mut refusal) = (shortage.node, *shortage.figures);
     let mut ledger = ledger();
@@ -169,7 +177,7 @@ fn run(reclaimer: &Registration, pressure: &Pressure) -> u64 {
 }
 
 impl Denial {
-    /// Like [`refuse`], for a caller that announces the refusal itself.
+    /// Like [`refuse`], for a caller that emits the event itself.
     pub(crate) fn into_error(self, requester: &Arc<Node>) -> Error {
         match self {
             Self::Short(shortage) => refuse_quietly(requester, shortage.figures.reason(), shortage),
@@ -179,6 +187,7 @@ impl Denial {
 }
 
 impl Shortage {
+    /// Whether the request would not fit even if all memory were freed.
     fn is_hopeless(&self) -> bool {
         self.figures.requested > self.figures.limit.bytes.saturating_sub(self.figures.margin)
     }

@@ -12,8 +12,8 @@ use crate::os::clock::coarse_millis;
 
 /// How many holders a message names.
 const TOP_HOLDERS: usize = 5;
-/// A ranking that had to look at more budgets than this is used again for a while, so that a
-/// refusal costs the same however many other tenants there are.
+/// A ranking that had to look at more budgets than this is saved, and used again for
+/// `RANKING_LIFETIME_MILLIS`. The cost of a refusal then does not grow with the number of tenants.
 const FEW_BUDGETS: usize = 256;
 const RANKING_LIFETIME_MILLIS: u64 = 100;
 

@@ -11,8 +11,8 @@ use crate::budget::meter::uncharged;
 
 const KEPT: usize = 32;
 
-/// The refusals of one path for one reason. They share an entry, or one client that keeps trying
-/// would push out all others.
+/// The refusals of one budget path for one reason. They share an entry, because otherwise one
+/// client that keeps trying would push all other refusals out of the list.
 #[derive(Clone)]
 pub(crate) struct Refused {
     pub(crate) requester: String,
@@ -24,7 +24,8 @@ pub(crate) struct Refused {
 
 static NEWEST_FIRST: Global<VecDeque<Refused>> = Global::new(VecDeque::new(), |_| {});
 
-/// A refusal that meets another in here goes unrecorded, since neither may wait for the other.
+/// Adds a refusal to the list. A refusal must not wait for another thread, so it is left out if the
+/// list is locked.
 pub(super) fn record(requester: &Arc<Node>, reason: Reason, refusal: &Refusal) {
     let Some(mut entries) = NEWEST_FIRST.try_lock().filter(|_| !cfg!(loom)) else { return };
     uncharged(|| {

@@ -8,12 +8,13 @@ use crate::base::faults::{contain, report};
 use crate::base::refusal::Refusal;
 use crate::budget::ledger::tree::{Level, Node, Registration, Serial};
 
-/// The reclaimers that may still be called for one shortage, by their bytes and then their age.
+/// The reclaimers that may still be called for one shortage. The key is a reclaimer's bytes and
+/// then its age, so the last entry is the next to call.
 pub(super) struct ReclaimerOrder(BTreeMap<(u64, Reverse<u64>), Candidate>);
 
 pub(super) struct Candidate {
     pub(super) reclaimer: Arc<Registration>,
-    /// What the reclaimer is taken to have left.
+    /// An estimate of the bytes that the reclaimer can still free.
     bytes: u64,
     calls: u32,
 }
@@ -28,7 +29,9 @@ impl ReclaimerOrder {
         let (reclaimers, mut order) = (full.reclaimers.members(), Self(BTreeMap::new()));
         let nodes: HashMap<Serial, _> =
             reclaimers.iter().map(|it| (it.node.serial, &it.node)).collect();
-        // What a budget further down answers for is not its ancestor's to give.
+        // Bytes in a descendant that has its own reclaimer count for that reclaimer alone. `below`
+        // sums those bytes for the nearest ancestor with a reclaimer, so they can be subtracted
+        // there.
         let mut below = HashMap::<Serial, u64>::new();
         for node in nodes.values() {
             if let Some(above) = node.lineage().skip(1).find(|it| nodes.contains_key(&it.serial)) {
@@ -71,7 +74,8 @@ impl Drop for ReclaimerOrder {
 }
 
 impl Candidate {
-    /// If the reclaimer was removed meanwhile, this drops what it captured.
+    /// Drops the reference to the reclaimer. If the reclaimer was removed meanwhile, this reference
+    /// is the last. The drop of its closure is then user code, and may panic.
     fn end(self) {
         report(contain("a reclaimer's drop", || drop(self.reclaimer)));
     }

@@ -1,4 +1,5 @@
-//! A charge that is asked for, in the light form that the allocation path uses.
+//! A charge that is asked for. Unlike a `Claim`, a request takes no reference count of its budget,
+//! so it is cheap enough for every allocation.
 
 use std::panic::Location;
 use std::sync::Arc;

@@ -1,8 +1,9 @@
 //! Exact figures, and the decision to refuse, which needs them.
 //!
-//! An account can look fuller than it is, because of credit that threads have not spent and of
-//! charges that are still in doubt. So whoever would refuse first recalls the credit, and waits
-//! for changes that are under way only if those could turn the answer. Only that caller waits.
+//! An account can look fuller than it is, for two reasons: threads have credit that they have not
+//! spent, and other threads' charges may yet be undone (they are *in doubt*). So a thread that is
+//! about to refuse first recalls the credit. It then waits for the changes that are under way, but
+//! only if their outcome could change the answer. Other threads do not wait for it.
 
 use std::sync::Arc;
 
@@ -16,13 +17,15 @@ use crate::budget::ledger::settings::check_settings;
 use crate::budget::ledger::tree::{Level, Node};
 use crate::budget::ledger::visit::{Visit, leaving_set_aside};
 
-/// How often a refusal looks at an account before it stops waiting for exact figures.
+/// How often `confirm_room` reads an account in the hope that all loans are settled. After that, it
+/// takes each open loan of host memory to hold the most credit that a loan can.
 const LOOKS_BEFORE_ESTIMATING: u32 = if cfg!(loom) { 1 } else { 16 };
 
 /// Why a charge was not made.
 pub(crate) enum Denial {
     /// A limit is in the way. Freeing memory could change that.
     Short(Shortage),
+    /// Freeing memory would not help, as when the budget is closed.
     Final(Error),
 }
 
@@ -36,11 +39,12 @@ pub(crate) struct Shortage {
     /// The budget whose limit refused.
     pub(super) node: Arc<Node>,
     pub(super) has_pending: bool,
-    /// Still without the budget's path and its largest holders.
+    /// The figures for the error. The budget's path and its largest holders are filled in only if
+    /// the shortage ends in a refusal.
     pub(crate) figures: Box<Refusal>,
 }
 
-/// The figures of an account that a limit is judged by.
+/// A copy of the figures of an account that are compared with its limit.
 pub(crate) struct Reading {
     pub(crate) totals: Totals,
     pub(crate) cached: u64,
@@ -53,7 +57,8 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    /// A reading with no loan open, so that it has only bytes that are really used or cached.
+    /// Recalls loans until a reading has none open. That reading includes no credit, only bytes
+    /// that are really used or cached.
     pub(crate) fn exact(visit: &mut Visit, level: Level<'_>) -> Self {
         let if_exact = || Self::now(level).filter(|reading| reading.totals.loans == 0);
         if_exact().unwrap_or_else(|| {
@@ -65,11 +70,13 @@ impl Reading {
         })
     }
 
-    /// `None` if the cached bytes changed meanwhile.
+    /// The figures as they are, credit included. `None` if the cached bytes changed during the
+    /// reading.
     fn now(level: Level<'_>) -> Option<Self> {
         let account = level.account;
-        // A pending charge is refunded before it stops being pending. Read in this order, it can
-        // never seem to be in the way with no deferred free to wait for.
+        // Read `pending` before the totals. A deferred free lowers the totals first and `pending`
+        // second. So if the totals still include such a charge, `pending` does too, and the caller
+        // knows to wait for the free.
         let (pending, cached) = (account.pending.get(), account.cached.get());
         let (totals, set_aside) = (account.totals(), account.kept_for_waiters());
         let (heaps, limit) = (level.heaps(), account.limit.effective());
@@ -93,8 +100,8 @@ impl Reading {
         self.charged() + self.bounded_heaps.iter().sum::<u64>()
     }
 
-    /// By how much the limit would be passed with `requested` more bytes. A check, which requests
-    /// none, takes nothing from the waiters.
+    /// By how many bytes the limit would be passed with `requested` more bytes. A check requests 0
+    /// bytes and takes nothing from the waiters, so the set-aside bytes do not count against it.
     fn shortfall(&self, requested: u64) -> i128 {
         let set_aside = if requested == 0 { 0 } else { self.set_aside };
         let held = [self.used(), self.cached, set_aside, requested].map(i128::from);
@@ -121,7 +128,8 @@ impl Reading {
     }
 }
 
-/// Adds `amount` to `levels`, which are those of `node` or the lowest of them, if it fits in all.
+/// Adds `amount` to all `levels` if it fits in each. `levels` is the chain from `node` to the root,
+/// or a first part of that chain.
 pub(super) fn admit<'a>(
     visit: &mut Visit,
     node: &Arc<Node>,
@@ -129,7 +137,8 @@ pub(super) fn admit<'a>(
     amount: Amount,
 ) -> Result<(), Denial> {
     check_settings()?;
-    // These last until the charge is made, so that new loans cannot take the recalled room again.
+    // Lending stays stopped at each full level until this function returns. Otherwise new loans
+    // could take the recalled room before this charge does.
     let mut stops = Vec::new();
     loop {
         node.check_open()?;
@@ -161,7 +170,8 @@ pub(crate) fn check_room(
     Ok(())
 }
 
-/// Finds out for certain whether `level` has room for `bytes`. The caller has stopped the lending.
+/// Finds out for certain whether `level` has room for `bytes`. The caller holds a [`LendingStop`]
+/// for `level`.
 fn confirm_room(visit: &mut Visit, level: Level<'_>, bytes: u64) -> Result<(), Denial> {
     let mut looks = 0;
     spin_until(|| {
@@ -172,7 +182,8 @@ fn confirm_room(visit: &mut Visit, level: Level<'_>, bytes: u64) -> Result<(), D
         let unsettled = match reading.totals.loans {
             _ if reading.shortfall(bytes) <= 0 => return Some(Ok(())),
             0 => 0,
-            // A loan of another kind can also hold any number of cached bytes.
+            // A loan of host memory holds at most `MAX_CREDIT`. A loan of another kind can also
+            // hold any number of parked bytes, so there is no bound to use instead of waiting.
             loans if looks > LOOKS_BEFORE_ESTIMATING && level.account.kind == MemoryKind::Host => {
                 loans * MAX_CREDIT
             }

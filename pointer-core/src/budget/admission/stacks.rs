@@ -1,5 +1,5 @@
-//! Sampled stacks of allocations and reservations. A sampled charge goes through the ledger, to a
-//! holder of its own.
+//! Sampled stacks of allocations and reservations. A sampled charge never uses credit. It goes
+//! through the ledger, and is booked under a holder whose origin includes the stack.
 
 use super::request::Request;
 use crate::budget::ledger::receipt::Sample;

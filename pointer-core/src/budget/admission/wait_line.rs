@@ -1,4 +1,5 @@
-//! The waiters of one account, and the figures of them that the account shows to other threads.
+//! The waiters of one account, oldest first. Their number and the bytes that they want are copied
+//! into the account, where other threads read them without a lock.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +18,8 @@ pub(super) struct WaitLine {
 
 impl WaitLine {
     pub(super) fn new(node: &Arc<Node>, account: &Account) -> Self {
-        // A refund that raced with the end of the last queue may have set bytes aside for nobody.
+        // A refund that raced with the end of the account's previous line may have set bytes aside
+        // for nobody.
         account.set_aside.set(0);
         Self { node: Arc::clone(node), bytes_by_ticket: BTreeMap::new(), wanted: 0 }
     }
@@ -36,7 +38,8 @@ impl WaitLine {
         self.publish(account);
     }
 
-    /// A waiter that was served has used up as many of the set-aside bytes as it asked for.
+    /// Removes a waiter. If it was served, its bytes are taken off the set-aside bytes. In any
+    /// case, no more stays set aside than the remaining waiters want.
     pub(super) fn leave(&mut self, account: &Account, ticket: Ticket, was_served: bool) {
         let bytes = self.bytes_by_ticket.remove(&ticket).unwrap_or(0);
         self.wanted -= u128::from(bytes);
@@ -44,7 +47,7 @@ impl WaitLine {
         account.set_aside.update(|set_aside| Some(set_aside.saturating_sub(used_up).min(wanted)));
     }
 
-    /// Returns the bytes that are wanted.
+    /// Copies the line's figures into `account`, and returns the bytes that the waiters want.
     fn publish(&self, account: &Account) -> u64 {
         let wanted = u64::try_from(self.wanted).unwrap_or(u64::MAX);
         account.waiters.set(self.bytes_by_ticket.len() as u64);

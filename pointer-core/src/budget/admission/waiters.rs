@@ -1,14 +1,16 @@
 //! Callers that wait for room, served oldest first.
 //!
-//! A waiter joins the queue of each account that it has found full. While an account has a queue,
-//! nothing below it gets credit, so every refund passes through the ledger, is set aside there, and
-//! *stirs* the queue: its first waiter tries again.
+//! A waiter joins the wait line of each account that it has found full. While an account has a
+//! line, no credit is lent there or below, so every refund passes through the ledger. The refund
+//! sets its bytes aside for the waiters and *stirs* the line, which means that the first waiter
+//! tries again.
 //!
-//! Tickets order all queues alike, so the oldest waiter leads every queue that it is in. A waiter
-//! that a lower budget holds back leaves the queues above, where it would only block others.
+//! Each wait has a *ticket*, and all lines are sorted by ticket. So the oldest waiter is first in
+//! every line that it is in, and two waiters cannot block each other. A waiter that is blocked by
+//! one budget leaves the lines of that budget's ancestors, where it would only block others.
 //!
-//! One mutex guards all queues. Only budgets that have waiters ever take it, and its holder waits
-//! for no other thread.
+//! One mutex guards all lines. Only budgets that have waiters ever take the mutex, and a thread
+//! that has locked it waits for no other thread.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -47,9 +49,9 @@ struct Waiter {
 
 struct Waiters {
     by_ticket: BTreeMap<Ticket, Waiter>,
-    /// Each wait, under its budget and under each budget above that.
+    /// Each wait's ticket, listed under the serial of its budget and of each ancestor.
     by_budget: BTreeSet<(Serial, Ticket)>,
-    /// None of these is empty.
+    /// The line of each account that has waiters. An empty line is removed.
     lines: BTreeMap<(MemoryKind, Serial), WaitLine>,
     last_ticket: Ticket,
 }
@@ -81,8 +83,10 @@ pub(crate) fn start(visit: &mut Visit, claim: &Claim) -> Result<Ticket> {
     Ok(ticket)
 }
 
-/// Ends the wait if it has an outcome. Otherwise `waker` is woken when it does, and the waker
-/// before it is left in its place, to be dropped after the visit.
+/// Ends the wait and returns its outcome, if it has one.
+///
+/// Otherwise stores `waker`, to be woken when the outcome comes, and puts the previous waker in
+/// `waker`. Dropping a waker runs user code, so the caller drops that one after the visit.
 pub(crate) fn poll(visit: &mut Visit, ticket: Ticket, waker: &mut Option<Waker>) -> Poll<Outcome> {
     let mut waiters = lock!(WAITERS);
     match waiters.by_ticket.get_mut(&ticket) {
@@ -119,7 +123,7 @@ pub(crate) fn fail_all_below(visit: &mut Visit, node: &Node) {
     }
 }
 
-/// Stirs every queue for host memory, and says whether there is one.
+/// Stirs every wait line for host memory, and says whether there is any.
 pub(crate) fn stir_host_lines(visit: &mut Visit) -> bool {
     let host = MemoryKind::Host;
     let waiters = lock!(WAITERS);
@@ -127,7 +131,7 @@ pub(crate) fn stir_host_lines(visit: &mut Visit) -> bool {
     lines.map(|(_, line)| visit.stir(line.node.level(host))).count() > 0
 }
 
-/// Grants what the changes of a visit have made room for.
+/// Tries to serve the first waiter of each account that `visit` has stirred.
 #[inline]
 pub(super) fn serve_stirred(visit: &mut Visit) {
     while let Some((node, kind)) = visit.stirred.pop() {
@@ -138,7 +142,8 @@ pub(super) fn serve_stirred(visit: &mut Visit) {
     }
 }
 
-/// After a fork, nobody is left to take what would be set aside for the parent's waiters.
+/// Ends all waits in the child of a fork, without waking them. The waiting threads do not exist in
+/// the child, so bytes that were granted or set aside for them would never be used.
 pub(super) fn abandon_all(visit: &mut Visit) {
     let mut waiters = lock!(WAITERS);
     while let Some((&ticket, &Waiter { bytes, .. })) = waiters.by_ticket.first_key_value() {
@@ -154,10 +159,11 @@ fn key_of(level: Level<'_>) -> (MemoryKind, Serial) {
 }
 
 impl Waiters {
-    /// Grants a waiter's charge, or finds the account that is in its way and queues it there.
+    /// Grants a waiter's charge, or finds the account that has no room and puts the waiter in that
+    /// account's line.
     ///
-    /// The figures need not be exact for this. Whatever makes the account look too full ends with a
-    /// change of the account, which stirs the queue again.
+    /// The figures need not be exact here. An account looks too full only while a loan is open or a
+    /// change is under way. Ending either one stirs the line, and the waiter then tries again.
     fn try_serve(&mut self, visit: &mut Visit, ticket: Ticket) {
         let Some(&Waiter { ref holder, bytes, tally, outcome: None, .. }) =
             self.by_ticket.get(&ticket)
@@ -174,8 +180,11 @@ impl Waiters {
         {
             return self.decide(visit, ticket, Outcome::Hopeless(Arc::clone(level.node)));
         }
-        // From the grant until the waiter has left the queues, its bytes also count as set aside.
+        // From the grant until the waiter has left the lines, its bytes count twice: as admitted
+        // and as set aside. So they are in doubt meanwhile.
         levels.clone().for_each(|level| level.account.begin_doubt(bytes));
+        // Where an older waiter is first in line, this waiter takes nothing if it is in that line
+        // too, and otherwise leaves the set-aside bytes. Elsewhere it may take all the room.
         let left_for_waiters = |level: Level<'_>| match self.lines.get(&key_of(level)) {
             Some(line) if line.first() < Some(ticket) => {
                 (!line.has(ticket)).then(|| level.account.kept_for_waiters())
@@ -192,12 +201,15 @@ impl Waiters {
         levels.for_each(|level| level.account.end_doubt(bytes));
     }
 
+    /// Puts a waiter in the line of `full`, and takes it out of the lines above `full`.
     fn hold_back(&mut self, visit: &mut Visit, ticket: Ticket, bytes: u64, full: Level<'_>) {
         let Level { node, account } = full;
         self.leave_lines(visit, ticket, node.chain(account.kind).skip(1), false);
         let line = self.lines.entry(key_of(full)).or_insert_with(|| WaitLine::new(node, account));
         if !line.has(ticket) {
-            // Credit was free before the waiter came, so it is recalled before anything is set aside.
+            // Counting the waiter first stops new loans. Then recall the loans before joining the
+            // line, so that their credit is not set aside: it was free to all before the waiter
+            // came.
             account.waiters.add(1);
             recall(visit, full);
             line.join(account, ticket, bytes);
@@ -207,7 +219,8 @@ impl Waiters {
             let cached = account.cached.get();
             let (_, cached_before) =
                 std::mem::replace(&mut waiter.blocked_at, (Arc::clone(node), cached));
-            // Nobody will free cached bytes unless the waiter asks for it.
+            // The cache frees blocks only when asked. Wake the waiter, whose next poll does the
+            // asking.
             if cached > cached_before {
                 visit.to_wake.extend(waiter.waker.take());
             }
@@ -225,7 +238,8 @@ impl Waiters {
 
     fn remove(&mut self, visit: &mut Visit, ticket: Ticket) -> Option<Outcome> {
         let Waiter { holder, waker, outcome, .. } = self.by_ticket.remove(&ticket)?;
-        // Dropping a waker runs user code too, so the waker leaves with those to be woken.
+        // Dropping a waker runs user code, which a visit must not do. So the waker is woken with
+        // the others after the visit.
         visit.to_wake.extend(waker);
         self.leave_lines(visit, ticket, holder.node.chain(holder.kind), false);
         for node in holder.node.lineage() {

@@ -1,7 +1,8 @@
 //! Lending credit, and settling it.
 //!
-//! An account counts each loan from before its bytes are admitted until after they are settled. So
-//! an account without loans has exact totals, and whoever needs those recalls the loans first.
+//! An account counts its open loans. A loan is counted from the moment that its bytes are admitted
+//! until they are settled. So the totals of an account without loans are exact, and a caller that
+//! needs exact totals recalls the loans first.
 
 use super::slots::{Entry, Key, Lookup, MAX_CREDIT, Slot, entries_below, own_entry};
 use crate::budget::ledger::account::{Account, Amount};
@@ -9,14 +10,16 @@ use crate::budget::ledger::holders::HolderRef;
 use crate::budget::ledger::tree::{Flag, Holder, Level, Node};
 use crate::budget::ledger::visit::{Visit, leaving_set_aside};
 
-/// Gives this thread an entry for `holder`, with up to `wanted` bytes of credit, if all is calm.
+/// Gives this thread a loan for `holder`, with up to `wanted` bytes of credit, if [`may_lend`]
+/// allows it. If the thread's slot is full, one of its other loans is settled first.
 pub(crate) fn lend(visit: &mut Visit, holder: &HolderRef, key: Key, wanted: u64) {
     let Some(slot) = Slot::own().filter(|_| may_lend(holder)) else { return };
     let make_way = || settle(visit, slot.victim()).and_then(|_| slot.vacant_entry());
     let Some(entry) = slot.vacant_entry().or_else(make_way) else { return };
 
     let levels = holder.node.chain(holder.kind);
-    // A share of the room only, or threads near a limit would keep recalling each other's.
+    // Lend at most an eighth of any level's room. Otherwise threads near a limit would keep
+    // recalling each other's credit.
     let shares = levels.clone().map(|level| level.room(level.account.totals()).max(0) as u64 / 8);
     let credit = shares.fold(wanted.min(MAX_CREDIT / 2), u64::min);
     levels.clone().for_each(|level| level.account.borrower_groups.set_bits(slot.group()));
@@ -24,14 +27,19 @@ pub(crate) fn lend(visit: &mut Visit, holder: &HolderRef, key: Key, wanted: u64)
     {
         holder.clone().into_id();
         entry.fill(holder, key, credit);
-        // Whoever ended the calm meanwhile may have searched this slot before the loan was in it.
+        // Another thread may have forbidden lending since the first test. Its recall may have
+        // searched this slot before the entry was filled. So test again, and settle the loan here.
         if !may_lend(holder) {
             settle(visit, entry);
         }
     }
 }
 
-/// Without handles a budget gets no credit, so that its node goes with its last refund.
+/// Whether `holder` may have a new loan. Each account up to the root must be open, calm and without
+/// a [`LendingStop`].
+///
+/// A loan keeps its budget's node alive. So a budget without handles gets no loan, and its node is
+/// freed with its last refund.
 fn may_lend(holder: &Holder) -> bool {
     let is_open =
         |level: Level<'_>| level.account.lending_stops.get() == 0 && !level.node.has(Flag::Closed);
@@ -40,12 +48,14 @@ fn may_lend(holder: &Holder) -> bool {
         && holder.node.chain(holder.kind).all(|level| is_open(level) && level.is_calm())
 }
 
-/// Settles this thread's loan of that name, if it has one, and returns the loan's holder.
+/// Settles this thread's loan that matches `wanted`, if there is one, and returns the loan's
+/// holder.
 pub(crate) fn settle_own(visit: &mut Visit, wanted: Lookup) -> Option<HolderRef> {
     settle(visit, own_entry(wanted)?)
 }
 
-/// Books what a thread did with a loan, and takes back what it had left.
+/// Empties `entry`. Books what its thread spent under the loan's holder, returns the unspent credit
+/// to the accounts, and returns the holder.
 fn settle(visit: &mut Visit, entry: &Entry) -> Option<HolderRef> {
     let loan = entry.take()?;
     let holder = HolderRef::from_id(loan.holder);
@@ -63,8 +73,9 @@ fn settle(visit: &mut Visit, entry: &Entry) -> Option<HolderRef> {
     Some(holder)
 }
 
-/// Settles the loans at `level` and below it. Afterwards no thread can use one that it had before.
-/// A loan that another thread is making or settling right now stays counted a little longer.
+/// Settles all threads' loans at `level` and below it. Afterwards no thread can spend from a loan
+/// that it had before the call. A loan that another thread is making or settling at this moment
+/// stays in the account's count of loans until that thread is done.
 pub(crate) fn recall(visit: &mut Visit, level: Level<'_>) {
     if level.account.totals().loans > 0 {
         entries_below(level).for_each(|entry| _ = settle(visit, entry));
@@ -79,7 +90,8 @@ pub(crate) fn suspend(level: Level<'_>) {
     }
 }
 
-/// While this lives, nothing is lent at an account or below it, so its loans can only get fewer.
+/// Forbids new loans at one account and below it until dropped. Meanwhile the number of loans there
+/// can only fall.
 pub(crate) struct LendingStop<'a>(&'a Account);
 
 impl<'a> LendingStop<'a> {

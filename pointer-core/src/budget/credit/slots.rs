@@ -1,7 +1,8 @@
 //! Where threads keep their credit. Each thread has a slot with a few entries, one for each loan.
 //!
-//! The thread changes an entry with one atomic exchange, and any other thread can take the loan
-//! away with one. So recalling a loan never waits for its thread, even if that was preempted.
+//! A thread charges or refunds with one compare-and-swap of its entry's state. Any other thread can
+//! take the loan away with one compare-and-swap of the same word. So a recall never waits for the
+//! loan's thread, even if that thread was preempted.
 
 use std::cell::Cell;
 use std::panic::Location;
@@ -19,7 +20,8 @@ use crate::budget::ledger::tree::{Holder, Level, MAX_DEPTH, Serial};
 
 const ENTRIES: usize = if cfg!(loom) { 2 } else { 16 };
 
-/// The most credit that one entry holds. It bounds how far a peak can overstate.
+/// The most credit that one entry holds. Credit counts in a budget's peak, so this bounds how far
+/// the peak can overstate.
 pub(crate) const MAX_CREDIT: u64 = 128 << 10;
 
 /// What a charge is looked up by: budget, kind and call site.
@@ -48,7 +50,7 @@ impl Key {
     }
 }
 
-/// How a thread names one of its entries.
+/// How a thread finds one of its entries: by key for a new charge, by holder for a live charge.
 #[derive(Clone, Copy)]
 pub(crate) enum Lookup {
     Key(Key),
@@ -70,23 +72,35 @@ pub(super) struct Loan {
     pub(super) lent: u64,
     pub(super) credit: u64,
     pub(super) parked: u64,
-    /// What the thread charged less what it refunded.
+    /// The tally of the thread's charges, less that of its refunds.
     pub(super) tally: Tally,
 }
 
-// The parts of an entry's state. A state of 0 is a vacant entry.
+// The parts of `Entry::state`. A state of 0 is a vacant entry.
+//
+// ```text
+//  63     28    27     26     25        24       23       0
+// ┌─────────┬───────┬──────┬──────┬─────────────┬──────────┐
+// │ count   │ TAKEN │ OPEN │ LENT │ SECOND_COPY │ CREDIT   │
+// └─────────┴───────┴──────┴──────┴─────────────┴──────────┘
+// ```
+//
+// The count is the number of charges less the number of refunds, and can be negative.
 const CREDIT: u64 = (1 << 24) - 1;
-/// Which of the two copies of the rarer figures is in force.
+/// Which of the two copies in `Entry::births_and_parked` is the valid one.
 const SECOND_COPY: u64 = 1 << 24;
 /// The entry holds a loan.
 const LENT: u64 = 1 << 25;
-/// Its thread may use the loan.
+/// The entry's thread may use the loan. [`Entry::suspend`] clears this bit.
 const OPEN: u64 = 1 << 26;
-/// Some thread is reading the loan out, and will then leave the entry vacant.
+/// Some thread is copying the loan out in [`Entry::take`], and will then leave the entry vacant.
 const TAKEN: u64 = 1 << 27;
 const COUNT_SHIFT: u32 = u64::BITS - Totals::COUNT_BITS;
 
-/// Only the slot's thread writes any field but `state`, whose exchanges publish the others.
+/// The storage of one loan.
+///
+/// Any thread may change `state`. Only the slot's own thread writes the other fields, and its next
+/// change of `state` makes those writes visible to other threads.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Entry {
@@ -94,12 +108,14 @@ pub(crate) struct Entry {
     account: AtomicU64,
     site: AtomicUsize,
     holder: AtomicU32,
-    /// The births and the parked bytes, which do not fit in `state`. The thread writes the copy
-    /// that is not in force, and its exchange of `state` then puts that copy in force.
+    /// Two copies of `[sum of birth times, parked bytes]`, which do not fit in `state`. The thread
+    /// first writes the copy that is not valid. Its compare-and-swap of `state` then flips
+    /// `SECOND_COPY`, so all figures change in one step.
     births_and_parked: [[AtomicU64; 2]; 2],
     lent: AtomicU64,
-    /// The low bits of the serial of the budget's ancestor at each depth. A false match only
-    /// recalls a loan needlessly.
+    /// The low 32 bits of the serials of the budget and its ancestors, indexed by depth. A recall
+    /// finds the loans below a budget by these. If two serials share their low bits, a loan is
+    /// recalled needlessly, which is harmless.
     ancestors: [AtomicU32; MAX_DEPTH + 1],
 }
 
@@ -114,8 +130,11 @@ impl Entry {
         }
     }
 
-    /// Adds `bytes` to a pool and `tally` to the entry's, if the pool allows that. Both wrap
-    /// around if they are to be taken off.
+    /// Adds `bytes` to `pool` and `tally` to the entry's tally, and returns the holder's id. To
+    /// subtract, pass values that were negated with wrapping.
+    ///
+    /// Returns `None` and changes nothing if the pool would go below zero, if the credit would
+    /// exceed `MAX_CREDIT`, or if the entry's state is no longer `state`.
     #[inline(always)]
     fn change(&self, state: u64, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
         let mut new = state.wrapping_add(tally.count << COUNT_SHIFT);
@@ -157,7 +176,8 @@ impl Entry {
         Some(loan)
     }
 
-    /// Stops the thread from using the loan, and leaves it for somebody to take.
+    /// Stops the entry's thread from using the loan. The loan stays in the entry until it is
+    /// settled.
     pub(super) fn suspend(&self) {
         self.state.update(|state| (state & OPEN != 0).then_some(state & !OPEN));
     }
@@ -191,7 +211,8 @@ struct Entries {
     next_victim: AtomicUsize,
 }
 
-/// One thread's entries. After the thread, the next one takes over the slot with its loans.
+/// One thread's entries. When the thread ends, a later thread takes over the slot, with the loans
+/// that are still in it.
 #[derive(Clone, Copy)]
 pub(super) struct Slot {
     id: u32,
@@ -199,7 +220,8 @@ pub(super) struct Slot {
 }
 
 process_wide! {
-    /// A thread beyond these gets no credit, which is slower and just as exact.
+    /// A thread that finds no free slot gets no credit. All its charges go through the ledger,
+    /// which is slower but just as exact.
     static SLOTS: Table<CachePadded<Entries>, 4, { if cfg!(loom) { 1 } else { 8192 } }> = Table::new();
 }
 
@@ -245,7 +267,7 @@ impl Slot {
     }
 }
 
-/// This thread's entry with such a loan, whether or not it may use it.
+/// This thread's entry whose loan matches `wanted`, even if the loan is suspended.
 pub(super) fn own_entry(wanted: Lookup) -> Option<&'static Entry> {
     let entries = &OWN_SLOT.with(Cell::get)?.entries.all;
     entries.iter().find(|entry| entry.is(wanted) && entry.state.get() & LENT != 0)
@@ -260,7 +282,7 @@ pub(super) fn entries_below(level: Level<'_>) -> impl Iterator<Item = &'static E
     entries.filter(move |entry| entry.is_lent_below(level))
 }
 
-/// This thread's open entry with such a loan, and its state.
+/// This thread's entry whose loan matches `wanted` and is not suspended, and the entry's state.
 #[inline(always)]
 fn open_entry(wanted: Lookup) -> Option<(&'static Entry, u64)> {
     #[cold]
@@ -281,14 +303,16 @@ pub(crate) fn has_open_entry(wanted: Lookup) -> bool {
     open_entry(wanted).is_some()
 }
 
-/// Charges from this thread's entry, if it has one that suffices.
+/// Pays for a charge out of `pool` of this thread's entry. `None` if there is no such entry, or the
+/// pool has too few bytes.
 #[inline(always)]
 pub(crate) fn spend(wanted: Lookup, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
     let (entry, state) = open_entry(wanted).filter(|_| bytes as i64 >= 0)?;
     entry.change(state, pool, bytes.wrapping_neg(), tally)
 }
 
-/// Refunds into this thread's entry, if it has one with room.
+/// Adds a refund to `pool` of this thread's entry. `None` if there is no such entry, or the pool is
+/// full.
 #[inline(always)]
 pub(crate) fn give_back(wanted: Lookup, pool: Pool, bytes: u64, tally: Tally) -> Option<()> {
     let (entry, state) = open_entry(wanted)?;

@@ -4,16 +4,26 @@ use super::limit_cell::LimitCell;
 use crate::base::counter::{Counter, WideCounter};
 use crate::base::refusal::{Limit, MemoryKind, Reason};
 
-/// The figures of an account that change together.
+/// The figures of an account that change together, in one compare-and-swap of a 128-bit word.
+///
+/// ```text
+///  127    120 119   100 99      64 63                   0
+/// ┌──────────┬─────────┬──────────┬──────────────────────┐
+/// │ revision │ loans   │ count    │ admitted             │
+/// └──────────┴─────────┴──────────┴──────────────────────┘
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Totals {
-    /// What counts against the limit beside the heaps: used bytes, cached bytes, and credit.
+    /// The bytes that count against the limit, apart from the heaps: those of pointers and
+    /// reservations, cached bytes, and unspent credit.
     pub(crate) admitted: u64,
-    /// The number of charges. Threads keep parts of it with their credit, so it wraps meanwhile.
+    /// The number of charges. Charges and refunds that use a loan are added only when the loan is
+    /// settled. Until then this number can be below zero, and wraps around.
     pub(crate) count: u64,
-    /// How many loans of credit are open. While there is none, the other two figures are exact.
+    /// The number of open loans of credit. While it is 0, `admitted` and `count` are exact.
     pub(crate) loans: u64,
-    /// Changes with the limit, so that a charge that was judged by the old limit cannot be stored.
+    /// Rises when the limit changes or the budget closes. The compare-and-swap of a charge that was
+    /// tested before that change then fails, and the charge is tested again.
     revision: u64,
 }
 
@@ -62,24 +72,28 @@ impl Amount {
     }
 }
 
+/// One budget's limit and figures for one kind of memory. The figures include the budgets below.
 pub(crate) struct Account {
     pub(crate) kind: MemoryKind,
     totals: WideCounter,
     /// Change it through [`Self::set_limit`].
     pub(crate) limit: LimitCell,
-    /// Running sums of the bytes that came into doubt and left it. See [`Self::in_doubt`].
+    /// Running sums of the bytes passed to `begin_doubt` and to `end_doubt`. See
+    /// [`Self::in_doubt`].
     doubt_begun: Counter,
     doubt_ended: Counter,
-    /// Only a root account has any.
+    /// The admitted bytes that are in a cache of free blocks. Only a root account has any.
     pub(crate) cached: Counter,
+    /// The admitted bytes of blocks that were released but are not freed yet.
     pub(crate) pending: Counter,
     pub(crate) peak: Counter,
     refusals: [Counter; Reason::ALL.len()],
-    /// How many threads want all credit back. None is lent meanwhile.
+    /// The number of live `LendingStop`s. No credit is lent here or below while there is one.
     pub(crate) lending_stops: Counter,
-    /// A bit for each group of threads that ever had credit here or below.
+    /// The threads' slots fall into 64 groups. A group's bit is set once one of its slots has had a
+    /// loan here or below, so a recall need search only those groups.
     pub(crate) borrower_groups: Counter,
-    /// The length of the queue of waiters, and the bytes that they ask for together.
+    /// The number of waiters in this account's wait line, and the bytes that they ask for together.
     pub(crate) waiters: Counter,
     pub(crate) wanted: Counter,
     /// Freed bytes that only the first waiter may take.
@@ -111,7 +125,7 @@ impl Account {
         Totals::unpack(self.totals.get())
     }
 
-    /// Adds `amount` if `allows` accepts the totals that it is added to. Returns the new admitted bytes.
+    /// Adds `amount` if `allows` accepts the present totals, and returns the new admitted bytes.
     #[inline]
     pub(crate) fn add_if(&self, amount: Amount, allows: impl Fn(Totals) -> bool) -> Option<u64> {
         let added = self.change(|old| {
@@ -135,7 +149,8 @@ impl Account {
         self.add(Amount { bytes, count, loans });
     }
 
-    /// Makes a charge that is being judged right now start over. Call it after changing a rule.
+    /// Makes any `add_if` that is under way test the totals again. Call it after changing the limit
+    /// or closing the budget.
     pub(crate) fn revise(&self) {
         self.change(|old| Some(Totals { revision: old.revision + 1, ..old }));
     }
@@ -180,7 +195,8 @@ impl Account {
         }
     }
 
-    /// Starts a stretch in which the account may look `bytes` fuller than it is.
+    /// Puts `bytes` *in doubt*: until `end_doubt`, the account may look that much fuller than it
+    /// is.
     #[inline]
     pub(crate) fn begin_doubt(&self, bytes: u64) {
         self.doubt_begun.add(bytes);
@@ -191,9 +207,11 @@ impl Account {
         self.doubt_ended.add(bytes);
     }
 
-    /// Runs `read`, and also returns the most bytes by which what it saw can be too full.
+    /// Runs `read`, and returns its result with the bytes that were in doubt at any time during the
+    /// call. The figures that `read` saw overstate by at most that many bytes.
     pub(crate) fn in_doubt<R>(&self, read: impl FnOnce() -> R) -> (R, u64) {
-        // In this order, the difference covers every stretch that overlaps the reading.
+        // Load the ended sum before `read`, and the begun sum after it. The difference then
+        // includes every doubt that overlaps the call, even one that begins and ends during it.
         let ended = self.doubt_ended.get();
         let seen = read();
         (seen, self.doubt_begun.get().wrapping_sub(ended))

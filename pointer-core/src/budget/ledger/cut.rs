@@ -1,8 +1,16 @@
-//! Holds the figures of all holders still, for a snapshot, while the threads go on charging.
+//! Lets a snapshot read all holders as of one instant, while other threads go on charging.
 //!
-//! Between the start and the end of a *cut*, a change goes to its holder's late figures. The
-//! snapshot reads the ordinary ones at leisure, and then adds the late ones to them. So the
-//! snapshot waits for threads that are in the middle of a change, and no thread waits for it.
+//! Each holder has two sets of figures: the ordinary ones and the *late* ones. A snapshot makes a
+//! *cut*, in three steps:
+//!
+//! 1. It sends all new changes to the late figures, and waits for the threads that are still
+//! changing ordinary ones.
+//! 2. It reads the ordinary figures, which now stand still.
+//! 3. It sends new changes to the ordinary figures again, waits for the threads that are still
+//! changing late ones, and adds the late figures to the ordinary ones.
+//!
+//! So the snapshot waits for threads that are in the middle of a change, but no charge or refund
+//! waits for the snapshot.
 
 use std::sync::Arc;
 
@@ -18,7 +26,8 @@ process_wide! {
     static IS_CUT: Counter = Counter::new(0);
     static WRITING: Headcount = Headcount::new();
     static WRITING_LATE: Headcount = Headcount::new();
-    /// It also keeps alive the holders that the snapshot has yet to read.
+    /// The holders that have late figures. The list also keeps such a holder alive, so the snapshot
+    /// can still read one whose last charge was refunded during the cut.
     static CHANGED_LATE: List<Arc<Holder>> = List::new();
 }
 
@@ -44,7 +53,8 @@ pub(super) fn record(changes: &[(&Arc<Holder>, u64, Tally)]) {
     }
 }
 
-/// The right to make a cut. A `fork` takes it too, so that it never copies one.
+/// The right to make a cut, which one thread has at a time. A `fork` takes the turn too, so that
+/// the child never inherits a cut that is under way.
 pub(crate) struct Turn(#[expect(dead_code, reason = "held for its lock")] MutexGuard<'static, ()>);
 
 impl Turn {
@@ -52,7 +62,7 @@ impl Turn {
         Self(lock!(ONE_AT_A_TIME))
     }
 
-    /// Starts a cut. Its instant lies within this call.
+    /// Starts a cut. The instant that the cut shows lies within this call.
     pub(crate) fn cut(self) -> Cut {
         IS_CUT.set(1);
         WRITING.wait_for_all();
@@ -60,6 +70,7 @@ impl Turn {
     }
 }
 
+/// A cut that is under way. Dropping it ends the cut.
 pub(crate) struct Cut {
     _turn: Turn,
 }
@@ -87,7 +98,8 @@ impl Drop for Cut {
 }
 
 impl Holder {
-    /// The bytes now, without what threads keep with their credit. Only a [`Cut`] is exact.
+    /// The holder's bytes now, without the charges and refunds in loans that are not settled yet.
+    /// Only a [`Cut`] gives an exact figure.
     pub(crate) fn recent_bytes(&self) -> u64 {
         (self.figures[0].get().wrapping_add(self.late_figures[0].get()) as i64).max(0) as u64
     }

@@ -1,7 +1,8 @@
-//! Counts the threads that are at work in the ledger, for the two things that need them to finish:
-//! a `fork`, and the instant of a snapshot.
+//! Counts the threads that are at work in the ledger. A `fork` and the start of a snapshot both
+//! have to wait until such threads have finished.
 //!
-//! The counts are spread over several words, so that threads seldom write the same one.
+//! Each count is spread over several words (*shards*), so that two threads seldom write the same
+//! word.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -29,8 +30,11 @@ impl Headcount {
         }
     }
 
-    /// Counts this thread, unless `is_allowed` says no once it is counted. Whoever forbids the
-    /// thing and then calls [`wait_for_all`](Self::wait_for_all) can therefore miss no thread.
+    /// Counts this thread, then calls `is_allowed`, and takes the count back if that returns false.
+    ///
+    /// Another thread can forbid the activity and then call [`wait_for_all`](Self::wait_for_all).
+    /// Because the count comes first, either that thread sees the count or this thread sees the
+    /// ban.
     #[inline]
     pub(super) fn join_if(&'static self, is_allowed: impl FnOnce() -> bool) -> Option<Presence> {
         let shard = &self.0[own_shard()];
@@ -86,7 +90,9 @@ pub(crate) fn shut() {
 
 pub(crate) fn reopen(is_child: bool) {
     if is_child {
-        // A thread that was being turned away at the fork will never count itself out.
+        // At the fork, another thread may have been inside `join_if`, counted but about to be
+        // turned away. That thread does not exist in the child, and so would never take its count
+        // back.
         INSIDE.0.iter().for_each(|shard| shard.set(0));
     }
     IS_SHUT.set(0);

@@ -21,7 +21,8 @@ const SEGMENT_LEN: usize = 1024;
 const SEGMENTS: usize = if cfg!(loom) { 1 } else { Receipt::MAX_HOLDERS / SEGMENT_LEN };
 
 process_wide! {
-    /// Each place that is not null owns one `Arc` of its holder.
+    /// The holders by id. Each pointer that is not null came from `Arc::into_raw`, and owns one
+    /// strong count of its holder.
     static BY_ID: Table<AtomicPtr<Holder>, SEGMENT_LEN, SEGMENTS> = Table::new();
 }
 
@@ -32,8 +33,11 @@ pub(crate) fn any_has_a_site() -> bool {
     WITH_SITE.load(Relaxed) > 0
 }
 
-/// What a [`HolderRef`] adds to a holder's users. A charge adds 1, and threads keep parts of that
-/// count with their credit, so the charges alone can add up to less than zero, but never to this.
+/// What a [`HolderRef`] adds to a holder's `users`, where a charge adds 1.
+///
+/// A charge that was paid from a loan is added only when the loan is settled, but its refund can be
+/// subtracted earlier. So the charges alone can add up to less than zero. This constant is so large
+/// that such a negative sum never cancels a reference.
 const ONE_REF: u64 = 1 << 40;
 
 /// Keeps a holder's id in use.
@@ -44,7 +48,9 @@ impl HolderRef {
     pub(crate) fn find(node: &Arc<Node>, kind: MemoryKind, origin: &Origin) -> Result<Self> {
         let key = (kind, origin.clone());
         let mut index = lock!(node.holder_index);
-        // A holder without users has lost its id, even if a reader still looks at it.
+        // A holder whose `users` reached 0 has given its id back, and must not be used again. The
+        // index can still find such a holder while a reader, such as a snapshot, has an `Arc` of
+        // it.
         let add_ref = |users: u64| (users != 0).then(|| users.wrapping_add(ONE_REF));
         if let Some(holder) = index.get(&key).filter(|found| found.users.update(add_ref).is_some())
         {
@@ -79,7 +85,8 @@ impl HolderRef {
         holder
     }
 
-    /// Gives the holder's id to a loan of credit, which keeps this reference.
+    /// Turns this reference into a bare id, for a loan of credit to store. The reference stays
+    /// counted in `users` until [`from_id`](Self::from_id) takes it back.
     pub(crate) fn into_id(self) -> HolderId {
         let kept = std::mem::ManuallyDrop::new(self);
         // SAFETY: `kept` is never dropped or used again, so the `Arc` is taken out only once.
@@ -90,15 +97,17 @@ impl HolderRef {
     pub(crate) fn from_id(id: HolderId) -> Self {
         let holder = BY_ID.get(id).map_or(null_mut(), |place| place.load(Acquire));
         assert!(!holder.is_null(), "a live charge or loan keeps its holder");
-        // SAFETY: the caller's charge or loan counts among the holder's users. So the table still
-        // has its `Arc`, which keeps the holder alive while the count is raised.
+        // SAFETY: the caller's charge or loan counts among the holder's users, so the table still
+        // owns its `Arc` of the holder. That `Arc` keeps the holder alive while the strong count is
+        // raised for the new one.
         unsafe {
             Arc::increment_strong_count(holder);
             Self(Arc::from_raw(holder))
         }
     }
 
-    /// Adds bytes and a tally, which wrap around if they are to be taken off.
+    /// Adds bytes and a tally to the holder's figures. To subtract, pass values that were negated
+    /// with wrapping.
     pub(crate) fn book(&self, bytes: u64, tally: Tally) {
         if (bytes, tally) != (0, Tally::NONE) {
             cut::record(&[(&self.0, bytes, tally)]);
@@ -134,7 +143,8 @@ impl Drop for HolderRef {
         if self.users.subtract(ONE_REF) == 0
             && let Some(place) = BY_ID.get(self.id)
         {
-            // SAFETY: the users reach 0 only once, and the place has owned an `Arc` until then.
+            // SAFETY: `find` stored this pointer with `Arc::into_raw`. `users` reaches 0 only once,
+            // so the table's `Arc` is taken back only once.
             drop(unsafe { Arc::from_raw(place.swap(null_mut(), AcqRel)) });
             BY_ID.give_back(self.id);
             WITH_SITE.fetch_sub(self.origin.site.is_some().into(), Relaxed);

@@ -50,15 +50,17 @@ impl LimitCell {
         }
     }
 
-    /// The limit that charges are judged by, whether or not one is set.
+    /// The limit that charges are tested against: the one that is set, else `NO_LIMIT`.
     pub(crate) fn effective(&self) -> Limit {
         self.get().filter(|limit| limit.bytes < NO_LIMIT.bytes).unwrap_or(NO_LIMIT)
     }
 
     /// The bytes of [`effective`](Self::effective), and whether the heaps count against them.
     ///
-    /// They do unless the limit is the root's default. A vector's spare capacity takes no memory,
-    /// and one tenant's must not stop all others under a limit that nobody asked for.
+    /// The heaps count unless the limit is the root's default, which is the size of the cgroup or
+    /// of the RAM. The heap figures include the spare capacity of vectors, which takes no physical
+    /// memory. One tenant's spare capacity must not stop all tenants under a limit that nobody
+    /// asked for.
     #[inline]
     pub(crate) fn bounds(&self) -> (u64, bool) {
         let word = self.0.get();

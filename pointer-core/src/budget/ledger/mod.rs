@@ -8,12 +8,24 @@
 //!                └─ Account (device0)
 //! ```
 //!
-//! The figures of an account and of an owner cover the whole subtree. Those of a holder cover what
-//! is charged to that holder alone.
+//! - A *node* is the record of one budget.
+//! - An *account* has a node's figures for one kind of memory. Its *admitted* bytes are those that
+//!   have passed the test against its limit.
+//! - A *level* is an account together with its node. A *chain* is the levels from one node up to
+//!   the root, and a charge has to fit in all of them.
+//! - A *holder* is one call site's share of one account. Every pointer and reservation is *booked*
+//!   under a holder, and keeps a *receipt* that names the holder.
+//! - An *owner* has a node's heap bytes, in a record that the global allocator can reach.
+//! - A *visit* is the stretch of time in which one thread works in the ledger.
 //!
-//! No lock guards the figures. A thread can be preempted at any instruction, and with a shared
-//! lock every tenant would then wait for that thread. Each account changes in single atomic steps
-//! instead, and it marks what is still on its way, so that a reader can tell when it is exact.
+//! The figures of an account and of an owner cover the budget's whole subtree. Those of a holder
+//! cover what is charged to that holder alone.
+//!
+//! No lock guards the figures. If a thread were preempted while it held such a lock, every tenant
+//! would wait for that thread. Instead, each account changes in single atomic steps. A change that
+//! takes several steps leaves a mark on the account until it is complete, so a reader can tell
+//! whether the figures are exact. There are two such marks: open *loans* (see `credit`), and bytes
+//! that are *in doubt* (see `Visit::raise`).
 
 pub(crate) mod account;
 pub(crate) mod cut;

@@ -1,7 +1,9 @@
 //! The heap bytes of each budget, in records that the allocator can reach by a block's tag.
 //!
-//! A block can outlive its budget, so the record is apart from the budget's node. Once the node is
-//! gone, the record only leads each refund on to the ancestors, and it goes with its last byte.
+//! A heap block can outlive its budget, so an owner's record is stored apart from the budget's
+//! node. Once the node is gone, the record only passes each refund on to the ancestors. The
+//! record's id is given back when its last byte is refunded.
+//!
 //! Nothing that the allocator calls here allocates or waits.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -19,7 +21,8 @@ pub(crate) const ROOT_OWNER: OwnerId = 1;
 /// More than any budget has ancestors. Only a damaged tag could lead further.
 const LONGEST_CHAIN: usize = 32;
 
-/// Part of a record's total while its budget lives. So the total is 0 only when both are gone.
+/// Added to a record's total while its budget lives. The total is therefore 0 only when the budget
+/// is gone and all its bytes are refunded.
 const ALIVE: u64 = 1 << 62;
 
 #[derive(Default)]
@@ -32,7 +35,7 @@ struct OwnerRecord {
 }
 
 process_wide! {
-    /// Apart from the table, because the first allocation of the process needs it.
+    /// The root's record is not in the table, because the first allocation of the process needs it.
     static ROOT: OwnerRecord =
         OwnerRecord { total: Counter::new(ALIVE), c_heap: Counter::new(0), parent: AtomicU32::new(0) };
     static OTHERS: Table<OwnerRecord, { if cfg!(loom) { 8 } else { 1024 } }, { if cfg!(loom) { 1 } else { 1 << 15 } }> =
@@ -43,7 +46,7 @@ fn record(id: OwnerId) -> Option<&'static OwnerRecord> {
     if id == ROOT_OWNER { Some(&ROOT) } else { OTHERS.get(id.checked_sub(ROOT_OWNER)?) }
 }
 
-/// A living budget's hold on its record.
+/// A living budget's reference to its record. Dropping it takes `ALIVE` off the record's total.
 pub(crate) struct Owner {
     id: OwnerId,
     record: &'static OwnerRecord,
@@ -67,8 +70,8 @@ impl Owner {
         self.id
     }
 
-    /// The bytes of both heaps. A block's refund can arrive before its charge, so the sum can be
-    /// below zero for a moment.
+    /// The bytes of both heaps. One thread can post a block's refund before another has posted its
+    /// charge. The sum can then be below zero for a moment, and reads as 0.
     #[inline]
     pub(crate) fn total(&self) -> u64 {
         self.record.total.get().saturating_sub(ALIVE)
@@ -90,7 +93,7 @@ impl Drop for Owner {
     }
 }
 
-/// Whether `id` was ever given to an owner. A tag that names another was damaged.
+/// Whether `id` was ever given to an owner. A tag with any other id was damaged.
 pub(crate) fn exists(id: OwnerId) -> bool {
     (ROOT_OWNER..=ROOT_OWNER + OTHERS.highest_id()).contains(&id)
 }
@@ -101,12 +104,14 @@ pub(crate) fn lineage(id: OwnerId) -> impl Iterator<Item = OwnerId> {
     std::iter::successors(Some(id), parent).take(LONGEST_CHAIN)
 }
 
-/// Adds `bytes`, which may be negative, to an owner and its ancestors. The bytes are those of live
-/// blocks, or else the owner's budget is alive, so none of the records can go meanwhile.
+/// Adds `bytes`, which may be negative, to an owner and its ancestors.
+///
+/// The caller either refunds bytes that still count in these records, or charges a budget that is
+/// alive. In both cases no record's id can be given back before this function reaches that record.
 pub(crate) fn add(mut id: OwnerId, heap: Heap, bytes: i64) {
     for _ in 0..LONGEST_CHAIN {
         let Some(record) = record(id) else { return };
-        // The change of the total comes last, because it can give the record to another budget.
+        // Change the total last. If it reaches 0, another budget may take over the record at once.
         let parent = record.parent.load(Relaxed);
         if heap == Heap::C {
             record.c_heap.add(bytes as u64);

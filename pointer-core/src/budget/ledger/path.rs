@@ -8,11 +8,12 @@ use std::sync::Arc;
 /// bound one long name could make a snapshot of gigabytes.
 pub(crate) const LONGEST_LABEL: usize = 256;
 
-/// A name as it stands in paths.
+/// A budget's *label*: its name in the form that paths use.
 ///
-/// What would make a path ambiguous or unprintable is encoded. Percent signs do that, because
-/// Prometheus exporters take a backslash for an escape that is already made, and so merge different
-/// names. A name that is too long is cut, and ends in `%~` and a hash of the whole name.
+/// Characters that would make a path ambiguous or unprintable are percent-encoded. Backslash
+/// escapes would not do: Prometheus exporters take a backslash for an escape that is already made,
+/// and would merge different names. A name that is too long is cut, and ends in `%~` and a hash of
+/// the whole name.
 pub(crate) fn label(name: &Arc<str>) -> Arc<str> {
     match percent_encode(name, |c| matches!(c, '/' | '\\' | '%') || disturbs_layout(c)) {
         encoded if encoded.len() > LONGEST_LABEL => {
@@ -31,7 +32,8 @@ pub(crate) fn beginning(text: &str, bytes: usize) -> &str {
     (0..=bytes).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
-/// Makes text safe for one line of a terminal. It leaves a path as it is.
+/// Makes text safe for one line of a terminal. A budget's path is safe already, and comes back
+/// unchanged.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     percent_encode(text, disturbs_layout)
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 /// Names a holder. 0 is none.
 pub(crate) type HolderId = u32;
 
-/// What tells the holders of one account apart.
+/// Where a charge was made. An account has one holder for each origin.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Origin {
     pub(crate) site: Option<&'static Location<'static>>,
@@ -24,8 +24,11 @@ pub(crate) struct Sample {
     pub(crate) weight: u32,
 }
 
-/// How many charges there are, and the sum of their birth times, which gives their mean age.
-/// A thread's share of it can be negative, hence the wrapping arithmetic.
+/// A number of charges, and the sum of the times at which they were made (their *births*). The two
+/// together give the charges' mean age.
+///
+/// A thread can refund more charges than it made, so a tally can be negative. Its arithmetic
+/// therefore wraps around.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Tally {
     pub(crate) count: u64,
@@ -41,7 +44,8 @@ impl Tally {
     }
 }
 
-/// A live charge in one word. It may be used until that charge is refunded, and no longer.
+/// A live charge in one word. The receipt is valid until that charge is refunded, after which the
+/// holder's id may be given to another holder.
 ///
 /// ```text
 ///  63       39 38                                 1          0

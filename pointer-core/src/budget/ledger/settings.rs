@@ -14,10 +14,10 @@ use crate::os::process::total_physical_bytes;
 pub(super) const MAX_BYTES: &str = "NATPTR_MAX_BYTES";
 const DEFAULT_MAX_RETRIES: u32 = 10;
 
-/// No processor has addresses of more than 57 bits, so a larger limit is a slip of the hand.
+/// No processor has addresses of more than 57 bits, so a larger limit must be a mistake.
 const LARGEST_LIMIT: u64 = 1 << 57;
 
-/// What one variable says.
+/// The value of one environment variable that sets a limit.
 #[derive(Debug)]
 pub(crate) enum LimitSetting {
     Unset,
@@ -53,7 +53,8 @@ pub(crate) struct Settings {
 
 /// The settings, read on first use.
 pub(crate) fn settings() -> &'static Settings {
-    // Nobody waits for another's reading, since in the child of a fork that would never end.
+    // With `OnceBox`, threads that race here each read the settings, and none waits for another. In
+    // the child of a fork, a wait for a thread of the parent would never end.
     static SETTINGS: OnceBox<Settings> = OnceBox::new();
     SETTINGS.get_or_init(|| Settings::read(usable_below(Path::new("/")), std::env::var_os).into())
 }
@@ -81,7 +82,7 @@ pub(crate) fn usable_memory(cgroup: Option<u64>) -> Option<Limit> {
 
 impl Settings {
     fn read(usable: Option<Limit>, variable: impl Fn(&'static str) -> Option<OsString>) -> Self {
-        // A template that expands to nothing leaves the default in force.
+        // An empty value, as from a deployment template that expands to nothing, counts as unset.
         let text_of = |name| {
             let text = variable(name)?.to_string_lossy().into_owned();
             (!unquoted(&text).is_empty()).then_some(text)

@@ -1,4 +1,5 @@
-//! The process-wide switches that take an allocation off its shortest path.
+//! The process-wide switches for features that add work to each allocation: call sites, sampled
+//! stacks and counted overhead. While all are off, an allocation takes its fastest path.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 

@@ -1,4 +1,4 @@
-//! The budgets that are found by name.
+//! Tenants: the budgets that `get_or_create` finds by name.
 
 use std::sync::Arc;
 
@@ -20,7 +20,8 @@ impl Node {
         })
     }
 
-    /// Keeps a tenant alive for as long as it has a limit, so that the limit is not lost.
+    /// Has the parent keep this tenant alive if the tenant has a limit, so that the limit is not
+    /// lost. Call it after each change of a limit.
     pub(crate) fn keep_if_limited(self: &Arc<Self>) {
         let Some(parent) = self.parent.as_ref().filter(|_| self.has(Flag::Tenant)) else { return };
         let mut tenants = lock!(parent.tenants);
@@ -44,7 +45,9 @@ impl Node {
         }
     }
 
-    /// Ends the tenancies below a node that nobody can ask for them any more.
+    /// Ends the tenancies of this node's children, and so on down through children without handles.
+    /// Call it when this node is closed or can no longer be reached, since nobody can then ask it
+    /// for a tenant.
     pub(crate) fn forget_tenants(&self) {
         let tenants: Vec<_> = lock!(self.tenants).by_name.values().collect();
         for tenant in tenants {

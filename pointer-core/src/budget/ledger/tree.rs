@@ -1,7 +1,8 @@
 //! The records of the tree of budgets.
 //!
-//! A record keeps those above it alive, and none below it. So a budget's node goes with its last
-//! handle, its last child and its last charge, and nobody has to remove it.
+//! A node keeps its parent alive, and a holder keeps its node alive. References in the other
+//! direction are weak, except to a tenant with a limit. So a budget's node is freed once its last
+//! handle, its last child and its last charge are gone, and no code has to remove it.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -32,7 +33,7 @@ pub(crate) const ROOT_SERIAL: Serial = 0;
 pub(crate) struct Node {
     pub(crate) serial: Serial,
     pub(crate) name: Arc<str>,
-    /// The name as it stands in paths.
+    /// The name in the form that paths use.
     pub(crate) label: Arc<str>,
     pub(crate) parent: Option<Arc<Node>>,
     pub(crate) depth: usize,
@@ -43,12 +44,14 @@ pub(crate) struct Node {
     owner: Option<Owner>,
     /// The value of [`Node::alarms`] when a check last passed here.
     pub(crate) checked_at: Counter,
-    /// What the budget held when the process last looked for somebody to blame.
+    /// The budget's bytes in RAM at the last survey, which looks for a tenant to blame for a
+    /// shortage of physical memory. See `physical::blame`.
     pub(crate) bytes_at_survey: Counter,
     /// How many callers wait for room for a charge here or below.
     pub(crate) waits_below: Counter,
 
-    // Readers use the rosters, and never take the locks of the indexes below them.
+    // Snapshots and refusals read the three rosters. They never lock `holder_index` or `tenants`,
+    // which serve to find or add one member.
     pub(crate) children: Roster<Node>,
     pub(crate) holders: Roster<Holder>,
     /// The reclaimers of this budget and of all below it.
@@ -75,7 +78,8 @@ pub(crate) enum Flag {
     Kept = 16,
     /// The budget held the most when the process ran short of physical memory.
     Blamed = 32,
-    /// The governor finds the process still short, so a fallible `malloc` refuses here too.
+    /// The budget is blamed, and the governor finds the process still short of memory. The budget's
+    /// pointers are then screened too, and a fallible `malloc` refuses.
     Stopped = 64,
 }
 
@@ -83,11 +87,11 @@ pub(crate) enum Flag {
 #[derive(Default)]
 pub(super) struct TenantIndex {
     pub(super) by_name: WeakMap<Arc<str>, Node>,
-    /// Those with a limit, which must not vanish while they idle.
+    /// The tenants that have a limit. They must stay alive even without handles or bytes.
     pub(super) kept: BTreeMap<Serial, Arc<Node>>,
 }
 
-/// One call site in one account, or all that is charged to the account without a site.
+/// One call site's share of one account. All charges without a call site share one holder.
 pub(crate) struct Holder {
     pub(crate) id: HolderId,
     pub(crate) node: Arc<Node>,
@@ -95,15 +99,17 @@ pub(crate) struct Holder {
     pub(crate) origin: Origin,
     /// Counts the charges and the `HolderRef`s. The holder's id is given back when it reaches 0.
     pub(super) users: Counter,
-    /// The bytes, the count and the sum of the births, without what threads keep with their credit.
+    /// The bytes, the count and the sum of the birth times. Charges and refunds that use a loan are
+    /// added when the loan is settled.
     pub(super) figures: [Counter; 3],
-    /// The changes of those since a running snapshot's instant.
+    /// The changes to `figures` that were made during a snapshot's cut. See [`cut`](super::cut).
     pub(super) late_figures: [Counter; 3],
     pub(super) has_late_figures: Counter,
 }
 
+/// A registered reclaimer.
 pub(crate) struct Registration {
-    /// Lower for older ones.
+    /// Lower for a reclaimer that was registered earlier.
     pub(crate) number: u64,
     pub(crate) node: Arc<Node>,
     pub(crate) reclaim: Box<dyn Fn(&Pressure) -> u64 + Send + Sync>,
@@ -112,7 +118,8 @@ pub(crate) struct Registration {
 // A reclaimer's panic is caught, and the ledger keeps nothing that the reclaimer could break.
 impl std::panic::RefUnwindSafe for Registration {}
 
-/// The largest holders below a budget that has too many to rank for each refusal.
+/// A saved list of a budget's largest children and call sites. Refusals share it for a while if the
+/// budget has too many descendants to rank them each time.
 pub(crate) struct Ranking {
     pub(crate) kind: MemoryKind,
     pub(crate) made_at_millis: u64,
@@ -137,7 +144,8 @@ impl Node {
         })
     }
 
-    /// The root, for the allocator, which must not be the one to make it.
+    /// The root, if it exists. Making the root allocates, so the global allocator calls this
+    /// function instead of [`root`](Self::root).
     pub(crate) fn root_if_made() -> Option<&'static Arc<Self>> {
         ROOT.get()
     }
@@ -174,7 +182,8 @@ impl Node {
     /// A new node below this one. One that is too deep is made, but can never be charged.
     pub(crate) fn add_child(self: &Arc<Self>, name: Arc<str>) -> Arc<Self> {
         static LAST_SERIAL: AtomicU64 = AtomicU64::new(ROOT_SERIAL);
-        // Below the deepest level everything is a sibling, so that no walk grows longer.
+        // A node that is too deep gets a sibling instead of a child. No node is then deeper than
+        // `MAX_DEPTH + 1`, which bounds every walk to the root.
         let parent = self.parent.as_ref().filter(|_| self.depth > MAX_DEPTH).unwrap_or(self);
         let (serial, owner) =
             (LAST_SERIAL.fetch_add(1, Relaxed) + 1, Owner::below(parent.owner_id()));
@@ -193,8 +202,8 @@ impl Node {
         self.lineage().any(|node| Arc::ptr_eq(node, ancestor))
     }
 
-    /// This node and those below it that `is_wanted` leads to. Each is followed by its own
-    /// subtree, and siblings come oldest first.
+    /// This node and its descendants, without any subtree whose top `is_wanted` rejects. Each node
+    /// is followed by its own subtree, and siblings come oldest first.
     pub(crate) fn subtree(self: &Arc<Self>, is_wanted: impl Fn(&Self) -> bool) -> Vec<Arc<Self>> {
         let (mut found, mut unvisited) = (Vec::new(), vec![Arc::clone(self)]);
         while let Some(node) = unvisited.pop() {
@@ -257,14 +266,16 @@ impl Node {
         }
     }
 
-    /// Counts the moments at which some budget was found overdrawn or was closed. While it stays
-    /// the same, a check that has passed would pass again.
+    /// The process-wide count of *alarms*. An alarm is any event that could make `Budget::check`
+    /// fail, such as a budget that is found overdrawn or is closed. While the count stays the same,
+    /// a check that has passed would pass again.
     #[inline]
     pub(crate) fn alarms() -> &'static Counter {
         &ALARMS
     }
 
-    /// The size of the whole process's heaps from which the physical memory is measured anew.
+    /// When the heaps of the whole process grow past this size, the physical memory has to be
+    /// measured again. The value is `u64::MAX` while that measurement is due.
     pub(crate) fn heap_threshold() -> &'static Counter {
         &HEAP_THRESHOLD
     }
@@ -275,7 +286,8 @@ impl Node {
         kinds.filter_map(|kind| self.find_level(kind)).map(Level::held).fold(0, u64::saturating_add)
     }
 
-    /// Whom heap blocks are charged to while this budget is entered.
+    /// The owner that heap blocks are charged to while this budget is entered. A node without an
+    /// owner uses its nearest ancestor's.
     pub(crate) fn owner_id(self: &Arc<Self>) -> OwnerId {
         self.lineage().find_map(|node| node.owner.as_ref()).map_or(ROOT_OWNER, Owner::id)
     }
@@ -342,7 +354,8 @@ impl Drop for Node {
         if let Some(parent) = &self.parent {
             parent.children.note_gone();
         }
-        // A loop, so that an account for each of many devices needs no deep stack.
+        // Unlink the accounts in a loop. Dropping the list as it is would recurse once for each
+        // device.
         let mut next = self.other_accounts.take();
         while let Some(mut link) = next {
             next = link.next.take();
@@ -374,7 +387,7 @@ impl Level<'_> {
         self.owner().map_or(0, Owner::total)
     }
 
-    /// The bytes that count here, credit included.
+    /// The admitted bytes and the heap bytes. Unspent credit is included.
     pub(crate) fn held(self) -> u64 {
         self.account.totals().admitted + self.heap_bytes()
     }
@@ -383,8 +396,8 @@ impl Level<'_> {
         self.owner().map_or([0; 2], Owner::heaps)
     }
 
-    /// The bytes left under the limit at `totals`, set-aside ones included. It is negative while
-    /// the account is overdrawn.
+    /// The bytes left under the limit if the account has `totals`. Bytes that are set aside for
+    /// waiters count as room. The result is negative while the account is overdrawn.
     #[inline]
     pub(crate) fn room(self, totals: Totals) -> i128 {
         let (most, bounds_heaps) = self.account.limit.bounds();
@@ -392,7 +405,9 @@ impl Level<'_> {
         i128::from(most) - i128::from(totals.admitted) - i128::from(heap_bytes)
     }
 
-    /// Whether freed bytes may be used again without asking this account.
+    /// Whether the account is *calm*: it has no waiters and is not overdrawn. Only then may freed
+    /// bytes be kept as credit or in a cache, where they are used again without a test of the
+    /// limit.
     pub(crate) fn is_calm(self) -> bool {
         self.account.waiters.get() == 0 && self.room(self.account.totals()) >= 0
     }

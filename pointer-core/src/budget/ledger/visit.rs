@@ -9,20 +9,22 @@ use super::gate::{self, Presence};
 use super::tree::{Flag, Level, MAX_DEPTH, Node};
 use crate::base::refusal::MemoryKind;
 
-/// No user code may run while this lives, so it collects what has to wait until afterwards.
+/// One thread's stay in the ledger. No user code may run during a visit, so the visit collects the
+/// work that has to be done at its end.
 pub(crate) struct Visit {
-    /// The accounts whose first waiter may fit now.
+    /// The accounts that were *stirred*: they changed in a way that may let their first waiter fit.
     pub(crate) stirred: Vec<(Arc<Node>, MemoryKind)>,
     pub(crate) to_wake: Vec<Waker>,
     _inside: Presence,
 }
 
-/// How much of an account's free room a charge must leave to waiters. `None` is all of it.
+/// Says how many bytes of a level's room a charge must leave for that level's waiters. `None` means
+/// that the charge may take nothing there.
 pub(crate) trait LeftForWaiters: Fn(Level<'_>) -> Option<u64> {}
 
 impl<F: Fn(Level<'_>) -> Option<u64>> LeftForWaiters for F {}
 
-/// The [`LeftForWaiters`] of a caller that is in no queue.
+/// The [`LeftForWaiters`] of a caller that is not a waiter itself: it leaves the set-aside bytes.
 pub(crate) fn leaving_set_aside(level: Level<'_>) -> Option<u64> {
     Some(level.account.kept_for_waiters())
 }
@@ -33,11 +35,14 @@ impl Visit {
         Self { stirred: Vec::new(), to_wake: Vec::new(), _inside: gate::enter() }
     }
 
-    /// Adds `amount` to all `levels` or to none, and then returns the level that had no room.
+    /// Adds `amount` to all `levels`, or to none. The error is the level that had no room.
     ///
-    /// The levels cannot be raised in one step. Until the last is raised, the others may have to be
-    /// lowered again, so their new bytes are *in doubt*, and nobody is refused on account of them.
-    /// The fullest level comes last: refusals happen there, and they then meet no doubt.
+    /// The levels are raised one after another. If one has no room, those before it are lowered
+    /// again. Until the last level is raised, the new bytes in the others are therefore marked as
+    /// *in doubt*. No other thread is refused because of bytes in doubt: it waits for the outcome.
+    ///
+    /// The level with the least room is raised last, and so needs no mark. Most refusals happen at
+    /// that level, and they then have no doubt to wait for.
     pub(crate) fn raise<'a>(
         &mut self,
         levels: impl Iterator<Item = Level<'a>> + Clone,
@@ -81,8 +86,8 @@ impl Visit {
             match account.wanted.get() {
                 0 => account.subtract(amount),
                 wanted => {
-                    // Set aside first, so that nobody else can take the bytes. Until the totals
-                    // fall, they count twice.
+                    // Set the bytes aside before lowering the totals, so that no other charge can
+                    // take them. Between the two steps the bytes count twice, so they are in doubt.
                     account.begin_doubt(amount.bytes);
                     account
                         .set_aside
@@ -104,10 +109,12 @@ impl Visit {
     }
 }
 
+/// Raises the peak of a level whose totals have just risen to `admitted`.
 fn note_rise((level, admitted): (Level<'_>, u64)) {
     let heap_bytes = level.heap_bytes();
     level.account.peak.raise_to(admitted + heap_bytes);
-    // The heap may have grown between the judging and the raising, without seeing this charge.
+    // Another thread may have posted heap bytes after this charge was tested, but before it was
+    // added. Neither thread then saw that the two together overdraw the budget, so test again.
     if heap_bytes > 0 && level.room(level.account.totals()) < 0 {
         Node::alarms().add(1);
     }

@@ -1,4 +1,4 @@
-//! An index of things that it does not keep alive.
+//! A map that does not keep its values alive.
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;

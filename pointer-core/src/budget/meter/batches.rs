@@ -14,7 +14,8 @@ const REFUND_BATCHES: usize = 8;
 
 /// The charges to the current budget in one heap.
 pub(super) struct Charges {
-    /// What may still be charged without a look at the limits and the sampling.
+    /// The bytes that may still be charged before the meter has to test the limits and the sampling
+    /// again.
     left: Cell<u64>,
     pub(super) tag: Cell<Tag>,
     /// `left` plus the bytes that were charged.
@@ -51,7 +52,8 @@ impl Charges {
         self.granted.set(charged + self.left.get());
     }
 
-    /// Takes up to `bytes` off what was charged in this batch, and returns the rest.
+    /// Takes up to `bytes` off the charges in this batch, and returns the part of `bytes` that is
+    /// left over.
     fn cancel(&self, bytes: u64) -> u64 {
         let cancelled = bytes.min(self.granted.get() - self.left.get());
         self.granted.set(self.granted.get() - cancelled);
@@ -69,11 +71,12 @@ impl Charges {
 /// The refunds of blocks with one tag.
 struct Refunds {
     tag: Cell<Tag>,
-    /// What the batch can still take. It is 0 while the batch is not open.
+    /// The bytes that the batch can still take. 0 while the batch is not open.
     room: Cell<u32>,
 }
 
-/// The refunds in one heap. Each tag has one place here, which it shares with other tags.
+/// The batches of refunds in one heap. A tag's hash picks its place in the table. Tags with the
+/// same hash share a place, which holds one tag's batch at a time.
 pub(super) struct RefundTable([Refunds; REFUND_BATCHES]);
 
 impl RefundTable {
@@ -94,8 +97,11 @@ impl RefundTable {
         room.inspect(|&room| place.room.set(room as u32)).is_some()
     }
 
-    /// Counts a block in any case. Blocks that came and went within the batches cancel out against
-    /// `charges`, and touch no shared figure.
+    /// Counts a block for which [`add`](Self::add) had no room, and opens a batch for `tag`. A
+    /// batch of another tag in the same place is posted first.
+    ///
+    /// If `charges` has the same tag, the refunds are subtracted from it. Blocks that were
+    /// allocated and freed within the batches thus touch no shared figure.
     pub(super) fn force(&self, tag: Tag, size: usize, charges: &Charges) {
         let place = &self.0[tag.hash()];
         if place.tag.get() != tag {
@@ -112,7 +118,7 @@ impl RefundTable {
         place.room.set((REFUND_BATCH - bytes) as u32);
     }
 
-    /// Takes the bytes of `tag` out.
+    /// Closes the batch of `tag`, if there is one, and returns its bytes without posting them.
     pub(super) fn take(&self, tag: Tag) -> u64 {
         let place = &self.0[tag.hash()];
         if place.tag.get() == tag { place.take() } else { 0 }

@@ -1,11 +1,16 @@
 //! Each thread's meter, which counts the heap blocks that the thread allocates and frees.
 //!
 //! The allocator calls the meter, so nothing here takes a lock, runs user code or unwinds. Most
-//! calls only change a plain number in a batch. The meter *posts* its batches to the owners when
-//! one is full, when the thread changes its budget or visits the ledger, and when the thread ends.
+//! calls only change a thread-local sum, called a *batch*. To *post* a batch is to add it to the
+//! shared figures of its *owner*, the ledger's record of one budget's heap bytes. Each block
+//! carries a *tag* that names its owner.
 //!
-//! A batch of charges is never larger than the room that was left when it began. So the block that
-//! overdraws a budget is posted at once, unless another thread used the room meanwhile.
+//! The meter posts when a batch is full, when the thread changes its budget or visits the ledger,
+//! and when the thread ends.
+//!
+//! A batch of charges is never larger than the room that the budget had when the batch began. So
+//! the block that overdraws a budget does not fit in the batch, and is posted at once, unless
+//! another thread used the room meanwhile.
 
 #![allow(unsafe_code)]
 
@@ -26,14 +31,18 @@ use crate::base::refusal::{Heap, MemoryKind, Reason};
 use crate::base::sync::per_thread;
 use crate::base::threads::ExitHook;
 
-/// Requests of up to this size may use the grace of a [`Fallible`] stretch.
+/// Requests of up to this size may use the [`GRACE`].
 const SMALL_REQUEST: u64 = 512;
-/// What small requests get beyond the limit in one such stretch, before its first null and again
-/// after it. glibc aborts if it cannot record a thread-local's destructor, and libraries need a
-/// little memory to report a failure.
+/// The bytes that small requests may take beyond the limit while a [`Fallible`] lives. They get
+/// this much before `malloc` first returns null, and this much again afterwards.
+///
+/// glibc aborts if it cannot allocate the record of a thread-local's destructor, and libraries need
+/// a little memory to report a failure.
 const GRACE: u64 = 16 << 10;
 
-/// Starts as all zeros and has no destructor, so it works at any moment of a thread's life.
+/// One thread's batches and settings. The arrays are indexed by [`Heap`].
+///
+/// A meter starts as all zeros and has no destructor, so it works at any moment of a thread's life.
 struct Meter {
     charges: [Charges; 2],
     refunds: [RefundTable; 2],
@@ -50,9 +59,9 @@ struct Meter {
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     New,
-    /// The thread's end will post the batches.
+    /// An exit hook is registered, which will post the batches when the thread ends.
     Batching,
-    /// Nothing would post a batch later, so each block is posted at once.
+    /// The exit hook has run already or is not registered, so each block is posted at once.
     Unbatched,
 }
 
@@ -92,7 +101,8 @@ pub(crate) fn charge(heap: Heap, size: usize) -> (Tag, Option<u64>) {
     METER.with(|meter| meter.charge(heap, size))
 }
 
-/// Refunds a block if an open batch has room for it, which is never so for a sampled block.
+/// Refunds a block if an open batch has room for it. A sampled block always gets `false`, because
+/// no batch has a tag with the sampled bit.
 #[inline(always)]
 pub(crate) fn refund_in_batch(heap: Heap, tag: Tag, size: usize) -> bool {
     METER.with(|meter| meter.refunds[heap as usize].add(tag, size))
@@ -137,7 +147,8 @@ pub(crate) unsafe fn switch_to(node: Option<&Arc<Node>>) {
 pub(crate) struct Bookkeeping(Option<NonNull<Arc<Node>>>);
 
 impl Bookkeeping {
-    /// This also posts the thread's batches, so a thread always sees all that it has done itself.
+    /// Posts the thread's batches first, so the figures that a thread reads always include its own
+    /// allocations and frees.
     #[inline]
     pub(crate) fn begin() -> Self {
         METER.with(|meter| {
@@ -157,7 +168,7 @@ impl Drop for Bookkeeping {
     }
 }
 
-/// Runs `allocate`, whose new blocks are charged to nobody. It must not unwind.
+/// Runs `allocate`, and charges its new blocks to nobody. `allocate` must not unwind.
 pub(crate) fn uncharged<R>(allocate: impl FnOnce() -> R) -> R {
     METER.with(|meter| {
         meter.post();
@@ -168,7 +179,8 @@ pub(crate) fn uncharged<R>(allocate: impl FnOnce() -> R) -> R {
     })
 }
 
-/// While this lives, [`refuses`] says yes at a limit. It holds the settings to go back to.
+/// While this lives, [`refuses`] returns true for a request that would pass a limit. The fields are
+/// the meter's earlier settings, which the drop restores.
 pub(crate) struct Fallible {
     may_refuse: bool,
     grace_left: u64,
@@ -199,9 +211,10 @@ impl Drop for Fallible {
 }
 
 impl Meter {
-    /// `None` until the root is made. No limit exists before that.
+    /// The current budget's node. `None` until the root is made, and no limit exists before that.
     fn node(&self) -> Option<&Arc<Node>> {
-        // SAFETY: the promise made to `switch_to`. Nothing in the meter calls that function.
+        // SAFETY: the caller of `switch_to` keeps the node valid until this thread's next call of
+        // `switch_to`. Nothing in the meter makes that call, so the node outlives the reference.
         self.payer.get().map(|node| unsafe { node.as_ref() }).or_else(|| Node::root_if_made())
     }
 
@@ -215,7 +228,8 @@ impl Meter {
         levels.map(room).min().unwrap_or(i128::MAX)
     }
 
-    /// Says whether a batch may stay open. The first call can come back into the meter.
+    /// Says whether a batch may stay open. The first call on a thread registers the exit hook,
+    /// which can allocate and so call the meter again.
     fn start_batching(&self) -> bool {
         extern "C" fn at_exit(_: *mut std::ffi::c_void) {
             METER.with(|meter| {
@@ -255,7 +269,9 @@ impl Meter {
             self.post();
             (charged, room) = (0, self.room());
         }
-        // An overdrawn budget has raised its alarm, so only a `malloc` that may refuse is in a hurry.
+        // Within the limit, the next batch is cut to the room, so that the block that overdraws is
+        // noticed. Once overdrawn, the budget has raised its alarm and can use full batches again.
+        // The exception is a `malloc` that may refuse, which has to test every request.
         let is_urgent = room >= 0 || (heap == Heap::C && self.may_refuse.get());
         let most = if is_urgent { room.clamp(0, most.into()) as u64 } else { most };
         charges.open(tag, charged, most - charged);
@@ -294,7 +310,8 @@ impl Meter {
 
     #[inline(never)]
     fn post_open_batches(&self) {
-        // Blocks that came and went within the batches cancel out, and touch no shared figure.
+        // Subtract the refunds from the charges of the same tag first. Blocks that were allocated
+        // and freed within these batches then cancel out, and touch no shared figure.
         let changes = self.charges.each_ref().map(|charges| {
             let tag = charges.tag.get();
             (tag, charges.close() as i64 - self.refunds[tag.heap() as usize].take(tag) as i64)
@@ -307,7 +324,9 @@ impl Meter {
     }
 }
 
-/// Raises the peaks above a heap that has grown, and stops the budgets that it has overdrawn.
+/// Called after the heap bytes of `node` have grown. Raises the peaks of `node` and its ancestors.
+/// At each budget that is now overdrawn, raises an alarm and suspends the loans, so that the next
+/// check or charge there fails.
 fn note_growth(node: &Arc<Node>) {
     for level in node.chain(MemoryKind::Host) {
         let totals = level.account.totals();
@@ -317,7 +336,8 @@ fn note_growth(node: &Arc<Node>) {
             suspend(level);
         }
         if level.node.depth == 0 && level.heap_bytes() > Node::heap_threshold().get() {
-            // The next check measures the physical memory, and draws a new line.
+            // The alarm makes the next check measure the physical memory, which sets a new
+            // threshold.
             Node::heap_threshold().set(u64::MAX);
             Node::alarms().add(1);
         }

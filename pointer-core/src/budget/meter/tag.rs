@@ -11,8 +11,8 @@ use crate::os::heap::footprint;
 /// └───────────────────────┴─────────┴────────┴──────────┘
 /// ```
 ///
-/// Owners are small numbers, and so is much of what a buffer overrun writes. Scrambling makes it
-/// unlikely that such damage names a real owner.
+/// Owner ids are small numbers, and so are many of the values that a buffer overrun writes. The id
+/// is therefore scrambled, which makes it unlikely that a damaged tag names a real owner.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Tag(pub(crate) u32);
 
@@ -56,7 +56,7 @@ impl Tag {
         Self(self.0 & !SAMPLED | if is_sampled { SAMPLED } else { 0 })
     }
 
-    /// What a block with this tag is charged, if its user has `size` bytes of it.
+    /// The bytes to charge for a block with this tag, of which the program can use `size` bytes.
     #[inline(always)]
     pub(crate) fn cost(self, size: usize) -> u64 {
         #[cold]

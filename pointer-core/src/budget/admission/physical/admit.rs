@@ -21,7 +21,7 @@ use crate::budget::ledger::receipt::Receipt;
 use crate::budget::ledger::tree::Node;
 use crate::os::written::unwritten_bytes;
 
-/// What a bystander may allocate past the limit before it asks again.
+/// The allowance of a bystander that was admitted past the limit.
 const BYSTANDER_ALLOWANCE: u64 = 64 << 10;
 
 /// Lets an allocation of `bytes` that is charged to `node` go ahead, or refuses it.
@@ -32,8 +32,8 @@ pub(crate) fn admit(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> Result<Ad
     admit_as_things_are(kind, bytes).map_or_else(|| admit_with_relief(node, kind, bytes), Ok)
 }
 
-/// Like [`admit`], for host bytes that were reserved. A reclaimer may take those past the limit,
-/// since it can need a buffer in order to spill.
+/// Like [`admit`], for host bytes that were reserved earlier. Inside a reclaimer, such bytes may go
+/// past the limit, since a reclaimer can need a buffer in order to spill its data.
 pub(crate) fn admit_reserved(node: &Arc<Node>, bytes: u64) -> Result<Admitted> {
     let past_limit = || {
         let need = Need::new(limit::current()?, MemoryKind::Host, bytes);
@@ -45,7 +45,7 @@ pub(crate) fn admit_reserved(node: &Arc<Node>, bytes: u64) -> Result<Admitted> {
         .map_or_else(|| admit(node, MemoryKind::Host, bytes), Ok)
 }
 
-/// The physical bytes that memory which exists already may yet add.
+/// How many physical bytes an existing block may still add, as its unwritten pages are written.
 pub(crate) fn still_to_write(block: NonNull<u8>, len: usize) -> u64 {
     if len < unwritten::SMALLEST {
         return 0;
@@ -55,13 +55,15 @@ pub(crate) fn still_to_write(block: NonNull<u8>, len: usize) -> u64 {
     if is_plenty(quota::last_room()) {
         return len as u64;
     }
-    // The last reading is older than the pages that were written, so this takes a new one.
+    // The last reading may not include the pages that were written already, and the result leaves
+    // them out too. Take a new reading, so that they count.
     gauge_now();
     unwritten_bytes(block.addr().get(), len)
 }
 
-/// Charges a request that adds `resident` physical bytes, and has `allocate` make its memory. The
-/// physical limit is asked first, so that what it refuses never shows in a budget.
+/// Charges a request that adds `resident` physical bytes, and calls `allocate` to make its memory.
+/// The physical limit is tested first, so a request that it refuses never shows in a budget's
+/// figures.
 #[inline(always)]
 pub(crate) fn charge_admitted<T>(
     request: Request<'_>,
@@ -90,7 +92,8 @@ fn admit_and_charge(request: Request<'_>, resident: u64) -> Result<(Receipt, Adm
     }
     let sample = stacks::count_and_take(&request);
     let claim = request.into_claim(sample);
-    // A request that its own budget refuses must not cost others their caches.
+    // Test the request's own budgets first. Relief for the physical limit runs every tenant's
+    // reclaimers, which must not happen for a request that is refused anyway.
     with_relief(|| check_room(&mut ledger(), &claim.node, claim.kind, claim.bytes))
         .map_err(|denial| refuse(&claim.node, denial))?;
     let admitted = admit_with_relief(&claim.node, claim.kind, resident)?;
@@ -119,8 +122,10 @@ fn admit_with_relief(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> Result<A
     })
 }
 
+/// Admits a request past the limit if another tenant is to blame for the shortage.
 fn admit_bystander(node: &Arc<Node>, need: Need, gauge: Gauge) -> Option<Admitted> {
-    // A request that is merely too large is nobody else's fault.
+    // If the process is not nearly out of room, the request itself is too large, and no other
+    // tenant is to blame.
     gauge.has_less_room_than_one_in(blame::CRITICAL_SHARE).then_some(())?;
     blame::next_offender(gauge).iter().for_each(blame::assign);
     blame::excuses(node, need.bytes, gauge).then_some(())?;

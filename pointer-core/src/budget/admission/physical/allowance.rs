@@ -1,4 +1,4 @@
-//! Bytes that a thread may allocate without looking at a reading, or even at the clock.
+//! A thread's allowance: bytes that it may allocate without consulting a reading or the clock.
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
@@ -10,14 +10,16 @@ const MAX_ALLOWANCE: u64 = 1 << 20;
 /// What an allocation takes beyond its payload.
 pub(super) const OVERHEAD: u64 = 64;
 
-/// An allowance counts only in the round in which it was granted.
+/// An allowance is valid only in the round in which it was granted. Starting a new round thus voids
+/// the allowances of all threads.
 static ROUND: AtomicU64 = AtomicU64::new(0);
 static GRANTED_IN_ROUND: AtomicU64 = AtomicU64::new(0);
 
 struct Allowance {
     left: Cell<u64>,
     round: Cell<u64>,
-    /// What the thread's pace calls for, and when that was worked out.
+    /// The size that the thread's next allowance should have, and the time in milliseconds at which
+    /// that size was worked out.
     wanted: Cell<u64>,
     wanted_at: Cell<u64>,
 }
@@ -42,14 +44,14 @@ pub(super) fn spend(bytes: u64) -> bool {
     })
 }
 
-/// Ends this thread's allowance, and returns the size that the next should have. A thread that
-/// comes back sooner gets a larger one.
+/// Ends this thread's allowance, and returns the size that the next one should have. The size
+/// doubles if the clock has not advanced since the last call.
 pub(super) fn start_over() -> u64 {
     let now = coarse_millis();
     ALLOWANCE.with(|allowance| {
         let wanted = match now - allowance.wanted_at.replace(now) {
             0 => (2 * allowance.wanted.get()).clamp(OVERHEAD, MAX_ALLOWANCE),
-            // It halves for every 4 ms that the thread took to come back.
+            // The size halves for every 4 ms since the last call.
             millis => allowance.wanted.get() >> (millis / 4).min(63),
         };
         allowance.left.set(0);
@@ -59,7 +61,8 @@ pub(super) fn start_over() -> u64 {
     })
 }
 
-/// Gives this thread up to `most` of what [`start_over`] last returned.
+/// Gives this thread an allowance of the size that [`start_over`] last returned, but at most
+/// `most`.
 pub(super) fn grant(most: u64) {
     ALLOWANCE.with(|allowance| {
         allowance.left.set(allowance.wanted.get().min(most));
@@ -67,8 +70,10 @@ pub(super) fn grant(most: u64) {
     });
 }
 
-/// No reading sees the allowances of threads that are waiting for a core. Many such threads could
-/// together spend more than the room that is left.
+/// Voids all allowances if more than `bytes` were granted in this round.
+///
+/// A reading cannot see an allowance that is not spent yet, such as that of a thread that waits for
+/// a core. Many such threads could together spend more than the room that is left.
 pub(super) fn void_if_more_than(bytes: u64) {
     if GRANTED_IN_ROUND.load(Relaxed) > bytes {
         void_all();

@@ -1,8 +1,9 @@
 //! Who pays when the process is short of physical memory: the tenant that holds the most.
 //!
-//! That tenant is *blamed*. While the shortage lasts, its checks and reservations fail too, which
-//! the physical limit otherwise lets pass. The other tenants are *bystanders*, and share a bounded
-//! grace beyond the limit, so that their work goes on.
+//! A *survey* weighs all tenants to find that one, which is then *blamed* and is called an
+//! *offender*. The physical limit normally refuses only allocations. While the shortage lasts, an
+//! offender's checks and reservations fail too. The other tenants are *bystanders*. They share a
+//! *grace*, a bounded number of bytes beyond the limit, so that their work goes on.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
@@ -22,15 +23,18 @@ use crate::budget::meter::uncharged;
 pub(crate) const CALM_SHARE: u64 = 8;
 /// With less room than this, the process is about to run out.
 pub(crate) const CRITICAL_SHARE: u64 = 16;
-/// Stopping a tenant that holds less would not help.
+/// A tenant that holds less than this is not blamed, since stopping it would not help.
 const LEAST_OFFENDER_SHARE: u64 = 32;
-/// Nor would stopping one that holds less than this share of what belongs to no tenant.
+/// For the same reason, a tenant must hold more than this share of the memory that belongs to no
+/// tenant. This is the one share that is not of the limit.
 const LEAST_SHARE_OF_REST: u64 = 4;
+/// The bystanders' grace, which is never less than `LEAST_GRACE` bytes.
 const GRACE_SHARE: u64 = 8;
 const LEAST_GRACE: u64 = 16 << 20;
 
 struct Blame {
-    /// The blamed budgets, first one first, each with what it held at that moment.
+    /// The blamed budgets in the order of their blame, each with the bytes that it held when it was
+    /// blamed.
     offenders: Vec<(Weak<Node>, u64)>,
     /// What all other budgets held when the first was blamed.
     others_at_first: u64,
@@ -62,9 +66,12 @@ impl Blame {
             .fold(node.bytes_in_ram(), u64::saturating_sub)
     }
 
-    /// The first survey of a shortage looks for the largest tenant. Stopping that one does not help
-    /// if it is idle. So once the others have used up half of what they were left, a further survey
-    /// looks for the tenant that has grown the most.
+    /// Looks for a tenant to blame.
+    ///
+    /// The first survey of a shortage looks for the largest tenant. Stopping that tenant does not
+    /// help if it is idle and others are growing. So a further survey looks for the tenant that has
+    /// grown the most. It runs once the room is gone and the unblamed budgets have grown by half of
+    /// the margin, or by half of the grace where the limit has no margin.
     fn survey(&mut self, gauge: Gauge) -> Option<Arc<Node>> {
         let (root, size) = (Node::root(), |node: &Arc<Node>| self.unblamed_bytes(node));
         let left = if gauge.margin > 0 { gauge.margin } else { grace(gauge) };
@@ -114,13 +121,15 @@ pub(crate) fn assign(offender: &Arc<Node>) {
     }
     IS_SHORT.store(true, Relaxed);
     drop(blame);
-    // Without credit and with a new alarm, the offender's next charge or check asks again.
+    // Recalling the credit sends the offender's next charge through the ledger, and the alarm makes
+    // its next check read the figures. Both then find the blame.
     recall(&mut ledger(), offender.level(MemoryKind::Host));
     Node::alarms().add(1);
     events::blamed(|| offender.path(), held);
 }
 
-/// Ends the blame of a budget that has halved, and all blame once the process has room again.
+/// Ends the blame of each offender that has freed half of its bytes, and of all offenders once the
+/// process has room again.
 pub(super) fn review(gauge: Gauge) {
     let Some(mut blame) = IS_SHORT.load(Relaxed).then(|| BLAME.try_lock()).flatten() else {
         return;
@@ -147,7 +156,8 @@ pub(crate) fn offenders() -> Vec<String> {
     BLAME.lock().living().map(|offender| offender.path()).collect()
 }
 
-/// Stops the blamed budgets while there is still room for the others, or lets them go on.
+/// Sets or clears [`Flag::Stopped`] on all offenders. A stopped offender is refused before the
+/// limit is reached, which leaves the last of the room to the bystanders.
 #[cfg(feature = "governor")]
 pub(crate) fn set_stopped(is_stopped: bool) {
     if IS_SHORT.load(Relaxed) {

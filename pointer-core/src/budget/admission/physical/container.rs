@@ -1,4 +1,5 @@
-//! The memory that the cgroup or the machine allows, which is followed while the process runs.
+//! The memory that the cgroup or the machine allows. A cgroup's limit can change while the process
+//! runs, so it is read again from time to time.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -19,14 +20,17 @@ struct Container {
     bounds: Vec<Bound>,
 }
 
-/// Its holder reads files, so nobody waits for this lock. The figures below stand in meanwhile.
+/// The thread that has this lock reads files, which is slow. So other threads only try the lock,
+/// and use the saved figures below if it is taken.
 static CONTAINER: Global<Container> =
     Global::new(Container { cgroup: None, bounds: Vec::new() }, |_| {});
-/// When the limits are next read. It is 0 before the first time.
+/// When the limits are next read, in milliseconds. 0 before the first reading.
 static DUE_AT: AtomicU64 = AtomicU64::new(0);
-/// The usable bytes, doubled, plus 1 if they are a cgroup's limit. It is 0 before the first time.
+/// The usable bytes, shifted left by one. The low bit is set if they are a cgroup's limit and not
+/// the RAM. 0 before the first reading.
 static USABLE: AtomicU64 = AtomicU64::new(0);
-/// The limit of the cgroup that last had the least room, and what others held in that cgroup.
+/// The limit of the cgroup that last had the least room, and the bytes in that cgroup that were not
+/// this process's own.
 static FULLEST: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 /// The least of the machine's RAM and of the cgroups' limits, as of the last [`follow`].
@@ -61,8 +65,9 @@ pub(crate) fn follow() {
     }
 }
 
-/// The limit that has the least room, and what counts against it. `own` is this process's part,
-/// and `in_kernel` an estimate of what the kernel holds for it.
+/// Of the RAM and the cgroups' limits, the one that has the least room, with the bytes that count
+/// against it. `own` is this process's resident bytes, and `in_kernel` is an estimate of what the
+/// kernel holds for this process.
 pub(super) fn fullest(own: u64, in_kernel: u64) -> Option<(Limit, u64)> {
     let [limit, others] = match CONTAINER.try_lock() {
         Some(container) => container.fullest(own, in_kernel),
@@ -80,7 +85,8 @@ pub(super) fn fullest(own: u64, in_kernel: u64) -> Option<(Limit, u64)> {
 }
 
 impl Container {
-    /// Keeps what it had if no file can be opened, as in a process that is out of descriptors.
+    /// Finds the process's cgroup and reads its limits. Keeps the earlier values if no file can be
+    /// opened, as in a process that is out of descriptors.
     fn refresh(&mut self, root: &Path) {
         match self.cgroup.as_ref().map_or(Some(false), |cgroup| cgroup.is_current(root)) {
             Some(true) => {}
@@ -92,8 +98,8 @@ impl Container {
         }
     }
 
-    /// The limit with the least room, and what others hold under it. It is zeros without any limit,
-    /// and `None` if nothing could be read.
+    /// The cgroup limit with the least room, and the bytes under it that are not this process's
+    /// own. Both are 0 if no cgroup has a limit. `None` if nothing could be read.
     fn fullest(&self, own: u64, in_kernel: u64) -> Option<[u64; 2]> {
         // The kernel's sums lag, so they can be less than this process's own figure.
         let figures = |bound: &Bound| {

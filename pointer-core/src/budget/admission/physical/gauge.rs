@@ -1,7 +1,8 @@
 //! One reading of the process's memory, against the limit that has the least room.
 //!
-//! There are two limits. The one that the user set bounds this process alone. The container's
-//! bounds all its processes, and passing that one is fatal, so a margin below it is kept free.
+//! There are two limits. The limit that the user set bounds this process alone. The container's
+//! limit bounds all processes in the container. Passing the container's limit gets a process
+//! killed, so a margin below that limit is kept free.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -11,8 +12,9 @@ use crate::base::refusal::{Limit, LimitSource};
 use crate::os::figures::Resident;
 use crate::os::process::resident;
 
-/// The margin pays for page tables, for the code that has to stay in memory, and for what other
-/// threads allocate between two readings.
+/// The margin is the container's limit divided by this number, plus `LEAST_MARGIN`. It leaves room
+/// for page tables, for the code that has to stay in memory, and for what other threads allocate
+/// between two readings.
 const MARGIN_SHARE: u64 = 32;
 const LEAST_MARGIN: u64 = 2 << 20;
 
@@ -40,14 +42,16 @@ impl Gauge {
 pub(super) struct PhysicalReading {
     /// The limit with the least room.
     pub(super) gauge: Gauge,
-    /// What can be admitted at the very most, with three quarters of the container's margin.
+    /// The most that can be admitted in an emergency. This figure ignores the user's limit, and
+    /// includes three quarters of the container's margin.
     pub(super) room_past_limit: i128,
 }
 
 impl PhysicalReading {
     /// `limit` is the physical limit, which may be the container's own.
     pub(super) fn take(limit: Limit) -> Result<Self> {
-        // A page that is written between these two readings counts twice, and is never missed.
+        // Read the unwritten bytes before the resident ones. A page that is written in between then
+        // counts twice. In the other order it would be missed.
         let unwritten = unwritten::at_most();
         let is_default = matches!(limit.source, LimitSource::Cgroup | LimitSource::Ram);
         let resident = match resident() {
@@ -77,8 +81,10 @@ impl PhysicalReading {
 
 static PINNED: AtomicU64 = AtomicU64::new(0);
 
-/// Counts pinned memory against the physical limit until it is dropped. Drivers differ in whether
-/// the kernel shows such pages, so the larger of this count and the shared memory is taken.
+/// Counts pinned memory against the physical limit until it is dropped.
+///
+/// With some drivers the kernel shows pinned pages as shared memory, and with others not at all. So
+/// a reading counts whichever is larger: the pinned bytes, or the process's shared memory.
 #[derive(Debug, Default)]
 pub struct PinnedBytes(u64);
 

@@ -11,7 +11,8 @@ use crate::budget::ledger::settings::settings;
 use crate::budget::ledger::tree::Node;
 
 static SET_BY_PROGRAM: OnceBox<LimitCell> = OnceBox::new();
-/// Counts the program's changes of the limit. Each voids what was granted under the old limit.
+/// Counts the program's changes of the limit. A reading's quota is valid only while this count
+/// stays the same.
 pub(super) static EPOCH: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) fn current() -> Option<Limit> {

@@ -1,4 +1,19 @@
-//! The limit on the process's physical memory, as admission control.
+//! The limit on the process's physical memory, which an allocation has to pass before its budgets.
+//!
+//! Only the kernel knows how much memory the process has, and asking takes system calls. So most
+//! allocations are admitted on the strength of an earlier answer:
+//!
+//! - A *reading* is one measurement of the process. A *gauge* is one limit with the bytes that
+//!   count against it, and its *room* is what may still be admitted.
+//! - The *margin* is the part of the container's limit that is kept free.
+//! - The *quota* is the bytes that all threads together may admit before the next reading.
+//! - An *allowance* is a part of the quota that one thread spends without writing to shared state.
+//! - *Unwritten* pages are allocated but were never written, so no reading shows them yet.
+//! - To *trim* is to have the allocators give their free pages back to the kernel.
+//! - In a shortage, the tenant that holds the most is *blamed*, and is then an *offender*. The
+//!   other tenants are *bystanders*.
+//!
+//! The arrows show which module calls which:
 //!
 //! ```text
 //! admit, offenders ─▶ room ─▶ blame ─▶ suspects

@@ -12,15 +12,16 @@ use crate::budget::admission::pressure::{is_reclaiming, with_relief};
 use crate::budget::admission::shortage::Denial;
 use crate::budget::ledger::tree::{Flag, Node};
 
-/// A reservation is expected to take memory soon, but may also be a mere figure. So at most this
-/// share of the limit has to be free for it.
+/// A reservation may soon be backed by memory, or may never be. So a large one does not need room
+/// for all its bytes, only for this share of the limit: 8 means an eighth.
 const LARGEST_EXPECTED_SHARE: u64 = 8;
 
 pub(crate) fn screen_reservation(claim: &Claim) -> Result<(), Denial> {
     stop_offender(&claim.node, claim.kind, claim.bytes)
 }
 
-/// For a pointer, whose bytes the physical limit has admitted already.
+/// The screen for a pointer. The physical limit has admitted the pointer's bytes already, so only a
+/// budget that the governor has stopped can fail here.
 pub(super) fn screen_pointer(claim: &Claim) -> Result<(), Denial> {
     if claim.node.is_under(Flag::Stopped) {
         stop_offender(&claim.node, claim.kind, 0)
@@ -29,7 +30,8 @@ pub(super) fn screen_pointer(claim: &Claim) -> Result<(), Denial> {
     }
 }
 
-/// Fails if the process has no room for `bytes` more, and `node` is under the blame for that.
+/// Fails if the process has no room for `bytes` more, and `node` or an ancestor is blamed for that.
+/// When the process is about to be killed, this fails for a bystander too.
 pub(crate) fn stop_offender(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> Result<(), Denial> {
     if cfg!(loom) || kind != MemoryKind::Host {
         return Ok(());
@@ -49,7 +51,8 @@ pub(crate) fn stop_offender(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> R
         };
         blame::next_offender(fresh.gauge()).iter().for_each(blame::assign);
         if !node.is_under(Flag::Blamed) {
-            // On the brink of a kill, nobody's work goes on.
+            // A bystander goes on, unless the container's margin is nearly used up and relief does
+            // not help.
             let is_safe = |fresh: &FreshReading| (fresh.room_past_limit() >= 0).then_some(());
             return is_safe(&fresh).map_or_else(|| with_relief(|| need.trim_until(is_safe)), Ok);
         }
@@ -57,7 +60,7 @@ pub(crate) fn stop_offender(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> R
     let offender = || node.lineage().find(|it| it.has(Flag::Blamed));
     let need =
         Need { leaving_one_in: node.is_under(Flag::Stopped).then_some(CRITICAL_SHARE), ..need };
-    // A reading can also end the blame.
+    // Taking a reading reviews the blame, so `node` may have stopped being an offender.
     let accept = |fresh: &_| (need.is_met_by(fresh) || offender().is_none()).then_some(());
     with_relief(|| need.trim_until(accept)).map_err(|mut denial| {
         if let Denial::Short(shortage) = &mut denial {

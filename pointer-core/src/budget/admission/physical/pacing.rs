@@ -24,8 +24,11 @@ impl Pacing {
         Self { paused_until: AtomicU64::new(0), least_used: AtomicU64::new(0) }
     }
 
-    /// Runs `work`, unless it is paused and the `used` bytes have not grown since. If `work` does
-    /// not help, it fails with the bytes that are used after it.
+    /// Runs `work` and returns its result, unless a pause is in force and the `used` bytes have not
+    /// grown notably during the pause.
+    ///
+    /// If `work` does not help, it returns an error with the bytes that are still used. A pause
+    /// then starts, unless `work` was cheap.
     pub(super) fn run<R>(&self, used: u64, work: impl FnOnce() -> Result<R, u64>) -> Option<R> {
         // Growth counts from the lowest figure, since freed memory may have been replaced by new.
         let has_grown =

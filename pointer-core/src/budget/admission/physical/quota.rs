@@ -3,8 +3,10 @@
 //! A reading costs system calls, so it is renewed only after enough bytes or enough time. No thread
 //! ever waits for another here.
 //!
-//! Two running sums make racing requests safe. Bytes are *admitted* first, and *visible* once a
-//! reading can see them. Whatever was not visible when a reading began comes off that reading's room.
+//! A reading misses the memory that other threads were admitted but have not allocated yet. Two
+//! running sums account for that memory. Bytes are added to `ADMITTED` when they are admitted, and
+//! to `VISIBLE` once their memory exists and a reading can see it. All admitted bytes that were not
+//! visible when a reading began are subtracted from that reading's room.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -28,17 +30,18 @@ const LEAST_HEAP_STEP: u64 = 256 << 10;
 // Both sums wrap around.
 static ADMITTED: AtomicU64 = AtomicU64::new(0);
 static VISIBLE: AtomicU64 = AtomicU64::new(0);
-/// The other threads' admissions would never be visible in the child of a fork.
+/// In the child of a fork, the other threads are gone, and their admitted bytes would never become
+/// visible. This lock guards nothing: it exists for its hook, which makes the two sums equal there.
 static RESET_IN_CHILD: Global<()> = Global::new((), |()| {
     VISIBLE.store(ADMITTED.load(SeqCst), SeqCst);
     LAST.expires_at.store(0, SeqCst);
 });
 
-/// What the last reading left for the threads that come after it.
+/// The results of the last reading, which all threads use until it expires.
 struct LastReading {
     expires_at: AtomicU64,
     epoch: AtomicU64,
-    /// The visible sum at the reading, and how far the admitted one may go past it.
+    /// `VISIBLE` at the start of the reading. `ADMITTED` may exceed that value by up to `quota`.
     visible: AtomicU64,
     quota: AtomicU64,
     room: AtomicU64,
@@ -58,7 +61,8 @@ impl LastReading {
     }
 }
 
-/// Bytes that no reading can see yet. Keep this until their memory exists.
+/// Admitted bytes that no reading can see yet. Keep this value until their memory exists: dropping
+/// it counts them as visible.
 #[must_use]
 pub(crate) struct Admitted(u64);
 
@@ -71,7 +75,8 @@ impl Admitted {
         Self(bytes)
     }
 
-    /// Admits `bytes` if they fit in `room`, beside all that was admitted since `visible`.
+    /// Admits `bytes` if they fit in a reading's `room`, together with all admitted bytes that the
+    /// reading did not see. `visible` is the value of `VISIBLE` at the start of that reading.
     fn within(room: i128, visible: u64, bytes: u64) -> Option<Self> {
         let add = |admitted: u64| {
             let unseen = i128::from(admitted.wrapping_sub(visible));
@@ -106,6 +111,7 @@ impl FreshReading {
     /// Takes a reading that is exact enough to decide on `wanted` bytes, and renews the quota.
     pub(super) fn take(limit: Limit, wanted: u64) -> Result<Self> {
         static RECOUNTS: Pacing = Pacing::new();
+        // The first use of the lock registers its hook for forks.
         drop(RESET_IN_CHILD.try_lock());
         let (epoch, now, visible) = (EPOCH.load(SeqCst), coarse_millis(), VISIBLE.load(SeqCst));
         let (unwritten, mut reading) = (unwritten::at_most(), PhysicalReading::take(limit)?);
@@ -114,12 +120,13 @@ impl FreshReading {
             .has_less_room_than_one_in(4);
         let recount = || if unwritten::recount() < unwritten { Ok(()) } else { Err(used) };
         if unwritten == 0 || !is_tight {
-            // The next shortage may be about other blocks than the last recount saw.
+            // No recount is needed now. End any pause, because the next shortage may involve other
+            // blocks than those that the last recount saw.
             RECOUNTS.resume();
         } else if RECOUNTS.run(used, recount).is_some() {
             reading = PhysicalReading::take(limit)?;
         }
-        // Half the room, so that readings come closer together as it shrinks.
+        // The quota is half the room, so readings come closer together as the room shrinks.
         let room = reading.gauge.room().max(0) as u64;
         let quota = (room / 2).min(MAX_BYTES_PER_READING);
         allowance::void_if_more_than(room.saturating_sub(wanted) / 4);
@@ -156,7 +163,7 @@ impl FreshReading {
 /// since. If that exceeds `max_size`, the true figure is read.
 #[doc(alias = "physicalBytesInaccurate")]
 pub fn physical_bytes_inaccurate(max_size: u64) -> Result<u64> {
-    /// When it expires, the admitted sum then, and the bytes.
+    /// The last figure: when it expires, `ADMITTED` when it was read, and its bytes.
     static OWN_READING: Global<(u64, u64, u64)> = Global::new((0, 0, 0), |last| last.0 = 0);
     let (now, admitted) = (coarse_millis(), ADMITTED.load(SeqCst));
     let (expires_at, admitted_then, bytes) = *OWN_READING.lock();

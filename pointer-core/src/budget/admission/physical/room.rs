@@ -42,7 +42,8 @@ impl Need {
         Gauge { margin: self.margin(gauge), ..gauge }.room() >= i128::from(self.bytes)
     }
 
-    /// Takes readings until `accept` is content with one, and trims the allocators in between.
+    /// Takes readings until `accept` returns `Some` for one. After the first reading it trims the
+    /// allocators other than glibc's, and after that glibc's. Fails if no reading is accepted.
     pub(crate) fn trim_until<T>(
         self,
         accept: impl Fn(&FreshReading) -> Option<T>,
@@ -87,7 +88,8 @@ impl Need {
     }
 }
 
-/// The limit that has the least room now. Where the physical limit is lifted, that is the container's.
+/// Takes a reading, and returns the gauge that has the least room. Where the physical limit is
+/// lifted, that is the container's gauge.
 pub(crate) fn gauge_now() -> Option<Gauge> {
     Some(reading_now()?.gauge())
 }
@@ -101,8 +103,9 @@ fn reading_now() -> Option<FreshReading> {
     Need::new(limit::current().or_else(container::usable)?, MemoryKind::Host, 0).measure().ok()
 }
 
-/// A heap with many holes makes each of glibc's trims slow. So one that did not help is repeated
-/// only after a pause, or once there is a sign that something was freed.
+/// The pacing of glibc's trims, which are slow in a heap with many holes. A trim that did not help
+/// is repeated only after a pause, or once there is a sign that memory was freed: the budgets have
+/// shrunk, or a reclaimer has freed something.
 fn paced_for_glibc() -> &'static Pacing {
     static TRIMS: Pacing = Pacing::new();
     static HELD: AtomicU64 = AtomicU64::new(0);

@@ -9,9 +9,11 @@ pub(super) struct Suspect {
     pub(super) weight: u64,
 }
 
-/// The heaviest tenant that weighs more than `least`. `weigh` gives a budget's whole subtree.
+/// The heaviest tenant that weighs more than `least`. `weigh` returns the bytes, or the growth, of
+/// a budget's whole subtree.
 ///
-/// Where no tenant is that heavy, the heaviest child of the root stands in for those below it.
+/// If no single tenant is that heavy, the result is the heaviest child of the root whose whole
+/// subtree is.
 pub(super) fn heaviest(weigh: &impl Fn(&Arc<Node>) -> u64, least: u64) -> Option<Suspect> {
     let (mut tenant, mut branch) = (None, None);
     for child in Node::root().children.members() {
@@ -24,7 +26,8 @@ pub(super) fn heaviest(weigh: &impl Fn(&Arc<Node>) -> u64, least: u64) -> Option
     tenant.filter(|tenant| tenant.weight > least).or(branch)
 }
 
-/// Weighs each tenant at or below `whole` without the tenants below that one.
+/// Weighs each tenant at or below `whole`, not counting the tenants below that tenant, and keeps
+/// the heaviest in `found`.
 fn search(
     whole: &Suspect,
     weigh: &impl Fn(&Arc<Node>) -> u64,
@@ -32,7 +35,9 @@ fn search(
     found: &mut Option<Suspect>,
 ) {
     let (children, mut own) = (whole.tenant.children.members(), whole.weight);
-    // Such a budget may group tenants, or may be one tenant whose children are its requests.
+    // A budget with several children that was not made by `get_or_create` may be a group of
+    // tenants, or one tenant whose children are its requests. Only its heavy children are taken for
+    // tenants of their own.
     let may_be_group = children.len() > 1 && !whole.tenant.has(Flag::Tenant);
     for child in children {
         let child = Suspect { weight: weigh(&child), tenant: child };

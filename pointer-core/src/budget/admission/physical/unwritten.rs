@@ -1,8 +1,10 @@
-//! Large blocks that were admitted, and whose pages the kernel has not been asked for yet.
+//! Large blocks that were admitted, but whose pages may not have been written yet.
 //!
-//! No reading shows those pages, but their user may write them at any moment. So they count against
-//! the physical limit from the start. Finding out which pages were written takes a walk of the page
-//! tables, which is put off until the answer matters. Until then, a written page counts twice.
+//! The kernel gives a page memory only at its first write, so no reading shows an unwritten page.
+//! The program may write the page at any moment, so it counts against the physical limit from the
+//! start. Finding out which pages were written (a *recount*) takes a walk of the page tables, and
+//! is put off until the answer matters. Until then a written page counts twice: here, and in the
+//! reading.
 
 use std::collections::BTreeMap;
 use std::ptr::NonNull;
@@ -26,7 +28,7 @@ struct ListedBlock {
 static BY_ADDRESS: Global<BTreeMap<usize, ListedBlock>> = Global::new(BTreeMap::new(), |_| {});
 static TOTAL: AtomicU64 = AtomicU64::new(0);
 
-/// At least the bytes that are still unwritten.
+/// An upper bound on the bytes that are still unwritten.
 pub(crate) fn at_most() -> u64 {
     TOTAL.load(SeqCst)
 }
