@@ -1,4 +1,9 @@
-//! A thread that watches the process's memory, whether or not anybody allocates through natptr.
+//! The governor: a thread that watches the process's memory, whether or not anything allocates
+//! through natptr.
+//!
+//! Each round of the thread is a *look*, which measures the *room*: the bytes that are left under
+//! the physical limit. `watch` decides what a look does about the room, and `archive` saves the
+//! reports. The *offender* is the tenant that is blamed for a shortage.
 
 mod archive;
 mod watch;
@@ -13,7 +18,8 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::budget::Budget;
 use crate::budget::ledger::settings::check_settings;
 
-/// Keeps the process inside its [physical limit](crate::set_max_physical_bytes), until it is dropped.
+/// Keeps the process inside its [physical limit](crate::set_max_physical_bytes), until it is
+/// dropped.
 ///
 /// | Room left, as a share of the limit | What the governor does |
 /// |---|---|
@@ -49,8 +55,8 @@ impl Governor {
     /// A failure to save one is a [fault](crate::take_faults).
     ///
     /// # Errors
-    /// [`ErrorKind::Os`] if the folder cannot be written, the process's memory cannot be read or the
-    /// thread cannot start, and those of [`check_settings`].
+    /// [`ErrorKind::Os`] if the folder cannot be written, the process's memory cannot be read or
+    /// the thread cannot start, and those of [`check_settings`].
     pub fn start(folder: impl Into<PathBuf>) -> Result<Self> {
         let _entered = Budget::root().enter();
         check_settings()?;
@@ -74,7 +80,8 @@ impl Drop for Governor {
             return std::mem::forget((stop, thread));
         }
         drop(stop);
-        // A reclaimer that the governor runs may be what drops it.
+        // This drop may be running in a reclaimer on the governor's own thread, which cannot join
+        // itself.
         if thread.thread().id() != std::thread::current().id() {
             _ = thread.join();
         }

@@ -15,23 +15,28 @@ use crate::report::history::{self, Moment, unix_millis};
 
 // These are shares of the limit: 4 means a quarter.
 const TRIM_SHARE: u64 = 4;
-/// After a step that left the process short, the next waits for growth of this size.
+/// If trimming or reclaiming left the process short, that step is repeated once the memory has
+/// grown by this share, or after `RETRY`.
 const STEP_SHARE: u64 = 64;
 
-/// About the fastest that a few threads can fill new pages. The next look comes before they could
-/// have used the room up.
+/// About the fastest that a few threads can fill new pages. The pause between looks is chosen so
+/// that at this rate the room cannot fall below an eighth of the limit before the next look.
 const BYTES_PER_MILLI: i128 = 4 << 20;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 /// The shortest pause while the memory has stood still for `QUIET`, which bounds the idle cost.
 const SHORTEST_IDLE_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 const QUIET: Duration = Duration::from_secs(1);
+/// Memory that changes by fewer bytes than this counts as standing still.
 const MOVEMENT: u64 = 256 << 10;
 
-/// A shortage that lasts has the reclaimers asked again this often.
+/// While a shortage lasts, trimming and reclaiming are repeated at least this often.
 const RETRY: Duration = Duration::from_secs(5);
-/// A process that hovers at an eighth must not push the older reports out within seconds.
+/// The least time from any saved report to the next *warning*, the report that is saved when the
+/// room falls below an eighth. Otherwise a process that hovers there would push the older reports
+/// out of the folder within seconds.
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
+/// The least time between two saved reports that name a new offender.
 const BETWEEN_OFFENDERS: Duration = Duration::from_secs(1);
 /// The pause after a recount is this many times as long as the recount.
 const RECOUNT_PAUSE_FACTOR: u32 = 1000;
@@ -54,7 +59,7 @@ pub(super) struct Watch {
     saved_at: Option<Instant>,
     named_offender_at: Option<Instant>,
     recount_from: Option<Instant>,
-    /// Whether the present shortage has been saved.
+    /// Whether a warning has been saved for the present shortage.
     has_warned: bool,
     trimmed: Option<Mark>,
     reclaimed: Option<Mark>,
@@ -75,7 +80,7 @@ impl Watch {
         }
     }
 
-    /// Returns the time until the next look.
+    /// Measures the memory, acts on the result, and returns the time until the next look.
     pub(super) fn look(&mut self) -> Duration {
         self.recount_unwritten();
         let Some(gauge) = gauge_now() else { return LONGEST_PAUSE };
@@ -87,7 +92,8 @@ impl Watch {
         let gauge = self.relieve(limit, gauge);
         let is_critical = gauge.has_less_room_than_one_in(CRITICAL_SHARE);
         if let Some(offender) = is_critical.then(|| blame::next_offender(gauge)).flatten() {
-            // Once it is stopped, the offender frees what the report is meant to show.
+            // Save the report first. Once stopped, the offender frees the memory that the report is
+            // meant to show.
             self.save(Some(offender.path()));
             blame::assign(&offender);
         }
@@ -131,8 +137,9 @@ impl Watch {
         }
     }
 
-    /// With plenty of room, nothing else finds out which pointers were written, and the history
-    /// would show those twice.
+    /// Finds out which pages of large pointers have been written. While there is plenty of room, no
+    /// other code does so. Written pages would then count twice in the history: as resident and as
+    /// unwritten.
     fn recount_unwritten(&mut self) {
         let start = Instant::now();
         if unwritten::at_most() > 0 && self.recount_from.is_none_or(|from| start >= from) {
@@ -158,7 +165,8 @@ impl Drop for Watch {
     }
 }
 
-/// Whether a step that applies below `share` of room should run now. `last` is its last run.
+/// Whether a step should run now. The step applies while the room is less than the limit divided by
+/// `share`. `last` is the step's last run, which is forgotten when the shortage ends.
 fn is_due(last: &mut Option<Mark>, gauge: Gauge, share: u64) -> bool {
     let is_short = gauge.has_less_room_than_one_in(share);
     *last = last.filter(|_| is_short).map(|last| Mark { used: last.used.min(gauge.used), ..last });

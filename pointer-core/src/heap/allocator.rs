@@ -15,8 +15,8 @@ use crate::os::written;
 
 /// Wraps a global allocator, and charges each block to the current budget. See [the module](super).
 ///
-/// It never refuses, takes no lock, and runs no reclaimer. A block of less than 512 bytes is 4 bytes
-/// longer, for a tag that names its budget.
+/// It never refuses, takes no lock, and runs no reclaimer. A block of less than 512 bytes is made 4
+/// bytes longer, for a tag that names its budget.
 ///
 /// ```
 /// # use pointer_core::heap::BudgetAllocator;
@@ -34,18 +34,21 @@ impl<A> BudgetAllocator<A> {
         Self(inner)
     }
 
-    /// Whether the inner allocator is mimalloc or jemalloc. The compiler works this out. If a name
-    /// changes, that allocator is treated as any other, which is safe.
+    /// Whether the inner allocator is mimalloc or jemalloc, which get their pages from the kernel
+    /// and never call `malloc`. The comparison is folded at compile time. If one of these types is
+    /// renamed, it is treated like any other allocator, which is safe.
     #[inline(always)]
     fn maps_its_own_pages() -> bool {
         let name = std::any::type_name::<A>();
         name == "mimalloc::MiMalloc" || name == "tikv_jemallocator::Jemalloc"
     }
 
-    /// Calls the inner allocator, which may in turn call a charged `malloc`.
+    /// Calls the inner allocator. That allocator may call a charged `malloc`, so the call is marked
+    /// as natptr's own, and the block is not charged twice.
     #[inline(always)]
     fn call_inner<R>(call: impl FnOnce() -> R) -> R {
-        // Those two never call `malloc`, and are so fast that marking their calls would add a fifth.
+        // mimalloc and jemalloc need no mark, and are so fast that it would add a fifth to their
+        // time.
         if Self::maps_its_own_pages() { call() } else { own_call(call) }
     }
 }
@@ -55,11 +58,14 @@ impl<A: GlobalAlloc> BudgetAllocator<A> {
     /// As for [`GlobalAlloc::realloc`] on the inner allocator.
     #[inline(always)]
     unsafe fn resize_inner(&self, block: *mut u8, old: Layout, size: usize) -> *mut u8 {
-        // glibc moves a large block's pages. Those two copy them, and so need twice the memory for
-        // a moment, which no check could stop.
+        // glibc resizes a large block by remapping its pages. mimalloc and jemalloc copy the block,
+        // and so need twice the memory for a moment, which no check could stop. If the process may
+        // lack that room, copy the block here, and give the old pages back during the copy.
         let is_large = Self::maps_its_own_pages() && old.size() > written::MOVED_AT_ONCE;
-        // SAFETY: the caller's promise, which also makes the new layout valid. The new block is
-        // larger, and the old one is freed as soon as its bytes are moved.
+        // SAFETY: the caller meets the contract of `realloc`: `block` is a live block of the inner
+        // allocator with layout `old`, and `size` is valid at that alignment. In the copy, the new
+        // block is separate and at least as large, and the old one is freed without being read
+        // again.
         unsafe {
             if !is_large || size < old.size() || (old.size() as u64) < last_room() / 2 {
                 return Self::call_inner(|| self.0.realloc(block, old, size));
@@ -76,16 +82,20 @@ impl<A: GlobalAlloc> BudgetAllocator<A> {
 
 #[inline(always)]
 fn padded(layout: Layout) -> Layout {
-    // SAFETY: a size only grows if it is small. It is not 0, so it was valid when rounded up
-    // to the alignment, and it now rounds up to the same or to about a kilobyte.
+    // SAFETY: only a size below 512 grows, and it is not 0. If the alignment is a kilobyte or more,
+    // the padded size rounds up to the same value as the valid original. Otherwise it rounds up to
+    // at most a kilobyte. Neither overflows `isize`.
     unsafe { Layout::from_size_align_unchecked(with_room_for_tag(layout.size()), layout.align()) }
 }
 
 /// # Safety
-/// `block` is live, was allocated with room for the tag of `size` bytes, and is this thread's.
+/// `block` is live, was allocated with `with_room_for_tag(size)` bytes, and no other thread resizes
+/// or frees it.
 #[inline(always)]
 unsafe fn place(block: *mut u8, size: usize) -> TagPlace {
-    // SAFETY: the caller's promise. A global allocator is never asked for 0 bytes.
+    // SAFETY: the caller guarantees that the block is live, has room for its tag and is not resized
+    // or freed by another thread. `size` is not 0, since a global allocator is never asked for 0
+    // bytes.
     unsafe { TagPlace::new(Heap::Rust, block, size, size < LARGE) }
 }
 
@@ -93,17 +103,18 @@ unsafe fn place(block: *mut u8, size: usize) -> TagPlace {
 /// `block` is null, or as for [`place`].
 #[inline(always)]
 unsafe fn charged(block: *mut u8, size: usize) -> *mut u8 {
-    // SAFETY: the caller's promise.
+    // SAFETY: for a block that is not null, the caller guarantees what `place` requires.
     if block.is_null() { block } else { unsafe { place(block, size) }.charge() }
 }
 
-/// Runs `work` in one piece of code for small blocks and in another for large ones. The first then
-/// has no further test of the size, and is short enough to be inlined.
+/// Runs `work`, which is compiled twice: inline for small blocks, and out of line for large ones.
+/// The copy for small blocks then has no further test of the size, and is short enough to be
+/// inlined.
 #[inline(always)]
 fn by_size<R>(layout: Layout, work: impl FnOnce(Layout) -> R) -> R {
     #[inline(never)]
     fn for_large<R>(layout: Layout, work: impl FnOnce(Layout) -> R) -> R {
-        // SAFETY: the only caller has tested this.
+        // SAFETY: `by_size`, the only caller, comes here only if the size is at least `LARGE`.
         unsafe { std::hint::assert_unchecked(layout.size() >= LARGE) };
         work(layout)
     }
@@ -118,7 +129,8 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
         by_size(
             layout,
             #[inline(always)]
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller guarantees a size that is not 0. The result is null, or a new
+            // block with room for its tag.
             |layout| unsafe {
                 charged(Self::call_inner(|| self.0.alloc(padded(layout))), layout.size())
             },
@@ -127,7 +139,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
+        // SAFETY: as in `alloc`: the size is not 0, and the new block has room for its tag.
         unsafe { charged(Self::call_inner(|| self.0.alloc_zeroed(padded(layout))), layout.size()) }
     }
 
@@ -135,10 +147,12 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let resize = || match size == layout.size() {
             true => block,
-            // SAFETY: the caller's promise.
+            // SAFETY: the inner allocator made `block` with the padded layout. The caller
+            // guarantees that `size` is valid, and padding keeps it so (see `padded`).
             false => unsafe { self.resize_inner(block, padded(layout), with_room_for_tag(size)) },
         };
-        // SAFETY: the caller's promise. The result has room for the tag of its new size.
+        // SAFETY: the caller owns `block`, which this allocator made with room for its tag. The
+        // result of `resize` is null, or has room for the tag of its new size.
         unsafe { charged(place(block, layout.size()).refund_if_resized(resize), size) }
     }
 
@@ -148,9 +162,10 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
             layout,
             #[inline(always)]
             move |layout| {
-                // SAFETY: the caller's promise.
+                // SAFETY: the caller owns `block`, which was made with room for its tag.
                 let block = unsafe { place(block, layout.size()) }.refund();
-                // SAFETY: the caller's promise.
+                // SAFETY: the inner allocator made `block` with the padded layout, and the caller
+                // gives the block up.
                 Self::call_inner(|| unsafe { self.0.dealloc(block, padded(layout)) });
             },
         );
@@ -162,8 +177,9 @@ pub(crate) fn stop_charging<T>(values: Vec<T>) -> Vec<T> {
     let layout = Layout::array::<T>(values.capacity()).ok().filter(|layout| layout.size() > 0);
     let Some(layout) = layout.filter(|_| meter::any_heap_is_metered()) else { return values };
     let mut values = ManuallyDrop::new(values);
-    // Only the global allocator knows whether the buffer has a tag. Resizing to the same size makes
-    // it refund the buffer and charge it again, this time to nobody.
+    // Only the global allocator knows whether the buffer has a tag. A `realloc` to the same size
+    // makes `BudgetAllocator` refund the buffer and charge it again. Inside `uncharged`, that new
+    // charge goes to nobody.
     // SAFETY: the buffer is a live block of the global allocator with this layout. The result has
     // the same layout and contents, and if it is null, the old buffer is as it was.
     unsafe {

@@ -36,8 +36,8 @@ struct StoredTag(u32);
 
 impl TagPlace {
     /// # Safety
-    /// `block` is live while this is used, and no other thread resizes or frees it. It has `size`
-    /// bytes, which is not 0, and is large or has room for a tag after them.
+    /// `block` is live while the result is used, and no other thread resizes or frees it. It has
+    /// `size` bytes, which is not 0. If `is_small`, it has room for a tag after those bytes.
     #[inline(always)]
     pub(super) unsafe fn new(heap: Heap, block: *mut u8, size: usize, is_small: bool) -> Self {
         Self { heap, block, size, is_small }
@@ -46,12 +46,13 @@ impl TagPlace {
     /// Charges a new block to the current budget, and returns it.
     #[inline(always)]
     pub(super) fn charge(self) -> *mut u8 {
-        // Returning the block lets the caller jump here, with no register to keep.
+        // This function returns the block so that the caller can end with a jump to it, and need
+        // not save a register across a call.
         #[cold]
         #[inline(never)]
         fn outside_batch(heap: Heap, block: *mut u8, size: usize, is_small: bool) -> *mut u8 {
             let place = TagPlace { heap, block, size, is_small };
-            // Without room in the map, the block stays uncharged.
+            // If the tag map cannot get memory for the entry, the block stays uncharged.
             if is_small || TagEntry::make(block.addr(), size).is_some() {
                 let (tag, interval) = meter::charge(heap, size);
                 let record = |interval| samples::record(block.addr(), tag, size, interval);
@@ -86,10 +87,12 @@ impl TagPlace {
         }
     }
 
-    /// Refunds the block if `resize` returns a new one, which the caller then charges.
+    /// Calls `resize`. If that returns a block, the old block is refunded, and the caller charges
+    /// the new one. If it returns null, the old block keeps its charge.
     #[inline(always)]
     pub(super) fn refund_if_resized(self, resize: impl FnOnce() -> *mut u8) -> *mut u8 {
-        // Once `resize` has freed the address, another thread may use its entries.
+        // Take the tag and the sample out first. Once `resize` has freed the address, another
+        // thread may get that address and store its own tag and sample under it.
         let tag = without_sample(self.take(), self.block.addr());
         let resized = resize();
         if resized.is_null() {
@@ -107,8 +110,9 @@ impl TagPlace {
                 .map_or(Tag::NOBODY, |entry| entry.take());
         }
         let tag = self.read();
-        // C's functions also get blocks that never had a tag. They must not find an old tag in such
-        // a block, and must leave its last bytes alone, which are its user's.
+        // `free` and `realloc` also get blocks that never had a tag, such as those of natptr's own
+        // calls. The last bytes of such a block are its user's data, so leave them alone. Erase a
+        // real tag, so that it is not found again in an untagged block that reuses this memory.
         if self.heap == Heap::C {
             if tag.owner().is_none() {
                 return Tag::NOBODY;
@@ -130,22 +134,26 @@ impl TagPlace {
     /// The tag of a small block.
     #[inline(always)]
     pub(super) fn read(self) -> Tag {
-        // The compiler knows only of the user's bytes, and could fold an ordinary access past them.
-        // SAFETY: the promise made to `new`.
+        // The read is volatile because the compiler takes the block to end after the user's bytes,
+        // and could optimize away an ordinary access beyond them.
+        // SAFETY: the caller of `new` guarantees that a small block is live and has room for a tag
+        // after `size` bytes. `StoredTag` needs no alignment.
         Tag(unsafe { self.block.add(self.size).cast::<StoredTag>().read_volatile() }.0
             ^ self.mask())
     }
 
     #[inline(always)]
     fn write(self, tag: Tag) {
-        // SAFETY: the promise made to `new`.
+        // SAFETY: the caller of `new` guarantees that a small block is live and has room for a tag
+        // after `size` bytes.
         unsafe { self.block.add(self.size).cast::<u32>().write_unaligned(tag.0 ^ self.mask()) };
         // The volatile read keeps the compiler from dropping the write, and is cheaper than an
         // unaligned volatile write.
         self.read();
     }
 
-    /// Ties a C block's tag to its address, so that a copy of the tag means nothing elsewhere.
+    /// What a stored tag is XORed with. For a C block this is its address, so a tag that is copied
+    /// into another block is unlikely to name an owner there.
     #[inline(always)]
     fn mask(self) -> u32 {
         if self.heap == Heap::C { self.block.addr() as u32 } else { 0 }

@@ -14,8 +14,9 @@ use crate::budget::admission::request::Request;
 use crate::budget::{Budget, Reservation};
 use crate::os::{heap, written};
 
-/// Each block is followed by the reservation that pays for it. An empty block has no memory and no
-/// trailer, since collections make and drop those without asking their allocator.
+/// The size of a block's *trailer*: the reservation that pays for the block, stored right after its
+/// bytes. An empty block has no memory and no trailer, since collections make and drop empty blocks
+/// without asking their allocator.
 const TRAILER: usize = size_of::<Reservation>();
 
 /// Each block is charged exactly, as a reservation is, and is refused at the limit.
@@ -61,7 +62,7 @@ unsafe impl Allocator for Budget {
         old: Layout,
         new: Layout,
     ) -> Result<NonNull<[u8]>, AllocError> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the contract of `grow` is that of `resize`: `block` was made here with `old`.
         unsafe { self.resize(block, old, new) }
     }
 
@@ -71,7 +72,7 @@ unsafe impl Allocator for Budget {
         old: Layout,
         new: Layout,
     ) -> Result<NonNull<[u8]>, AllocError> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the contract of `shrink` is that of `resize`: `block` was made here with `old`.
         unsafe { self.resize(block, old, new) }
     }
 }
@@ -105,11 +106,13 @@ impl Budget {
         new: Layout,
     ) -> Result<NonNull<[u8]>, AllocError> {
         if old.size() == 0 || new.size() == 0 {
-            // SAFETY: the caller's promise. There are no bytes to carry over.
+            // SAFETY: the caller guarantees that `block` was made here with the size of `old`, and
+            // gives it up. One of the sizes is 0, so there are no bytes to copy.
             return self.allocate(new).inspect(|_| unsafe { self.deallocate(block, old) });
         }
-        // SAFETY: the caller's promise. The charge is written back, to one block or the other, and
-        // nothing unwinds meanwhile.
+        // SAFETY: `block` was made here with the size of `old`, so a trailer follows those bytes.
+        // The charge is read out once and written back once, to the resized block or to the old
+        // one. Nothing unwinds in between.
         unsafe {
             let mut charge = read_trailer(block, old);
             let (old_cost, new_cost) = (charge.bytes(), self.cost_of(new));
@@ -136,29 +139,32 @@ impl Budget {
     }
 }
 
-/// Makes a block count against the physical limit before its collection writes it.
+/// Makes a block count against the physical limit before its collection writes it. A small block
+/// has its new pages written now, and a large one is listed as unwritten.
 ///
 /// # Safety
 /// `block` has `len` bytes, and those from `kept` on hold nothing yet.
 unsafe fn count_as_physical(block: NonNull<u8>, kept: usize, len: usize) {
     if (kept..unwritten::SMALLEST).contains(&len) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the bytes from `kept` to `len` are in the block and
+        // hold nothing yet.
         unsafe { written::touch_zeros(block.add(kept), len - kept) };
     }
     unwritten::add(block, len);
 }
 
 /// # Safety
-/// `block` has room for `layout` and a trailer, and holds no trailer that still counts.
+/// `block` has room for `layout` and a trailer. Any earlier trailer there has been read out.
 unsafe fn with_trailer(block: NonNull<u8>, layout: Layout, charge: Reservation) -> NonNull<[u8]> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that the block has room for a trailer after `layout`.
     unsafe { block.add(layout.size()).cast().write_unaligned(charge) };
     NonNull::slice_from_raw_parts(block, layout.size())
 }
 
 /// # Safety
-/// `block` has a trailer after `layout`, which no longer counts after this.
+/// `block` has a trailer after `layout`. This function moves the trailer out, so it must not be
+/// read again unless it is written anew.
 unsafe fn read_trailer(block: NonNull<u8>, layout: Layout) -> Reservation {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that a live trailer is there, and does not read it again.
     unsafe { block.add(layout.size()).cast().read_unaligned() }
 }

@@ -1,4 +1,10 @@
-//! Charges the whole heap to budgets: every `Vec`, `Box` and `String`, and what C libraries allocate.
+//! Charges the whole heap to budgets: every `Vec`, `Box` and `String`, and what C libraries
+//! allocate.
+//!
+//! There are two heaps. The *Rust heap* is what the global allocator hands out, and
+//! [`BudgetAllocator`] charges it. The *C heap* is what libraries get from `malloc`, and
+//! [`charge_malloc!`](crate::charge_malloc) charges it. Each allocation, or *block*, gets a 4-byte
+//! *tag* that names its budget.
 //!
 //! ```
 //! use pointer_core::{Budget, charge_malloc, heap::BudgetAllocator};
@@ -25,19 +31,21 @@
 //! Rust's allocator cannot refuse, because a null would abort the process. So the budget becomes
 //! *overdrawn*. Until it is back under its limit, these fail in it and in the budgets below it:
 //!
-//! - [`Budget::check`](crate::Budget::check), and the reads and writes of [`Checked`](crate::io::Checked);
+//! - [`Budget::check`](crate::Budget::check), and the reads and writes of
+//!   [`Checked`](crate::io::Checked);
 //! - a future under [`within_budget`](crate::FutureExt::within_budget);
 //! - natptr's own allocations and reservations;
 //! - `malloc`, inside [`with_fallible_malloc`].
 //!
-//! Nothing stops a stretch of Rust that reaches none of them, or one huge allocation. For a hard
-//! limit on a collection, use the feature `allocator-api2`, with which a budget is an allocator.
+//! Nothing stops Rust code that reaches none of these, and nothing stops one huge allocation. For a
+//! hard limit on a collection, use the feature `allocator-api2`, with which a budget is an
+//! allocator.
 //!
 //! # How exact it is
 //!
-//! Threads count in batches. For each other thread, a figure can lack up to 64 KiB of charges and
-//! 128 KiB of refunds in each heap. A thread hands its batches in when it enters or leaves
-//! a budget, reads a figure, or ends.
+//! Each thread sums up its charges and refunds in batches of its own. For each other thread, a
+//! figure can therefore lack up to 64 KiB of charges and 128 KiB of refunds in each heap. A thread
+//! adds its batches to the budgets when it enters or leaves a budget, reads a figure, or ends.
 
 mod allocator;
 mod blocks;

@@ -22,8 +22,8 @@ const BUCKET_LEN: usize = 8;
 const BUCKETS: usize = 2 * MOST_SAMPLES / BUCKET_LEN;
 
 struct SampleRecord {
-    /// Odd while the record holds a sample. It rises with each change, so a reader that finds the
-    /// same number before and after its reading has read one sample, whole.
+    /// Odd while the record holds a sample. The version rises with each change. So a reader that
+    /// finds the same version before and after it reads the other fields has read one whole sample.
     version: AtomicU32,
     next_free: AtomicU32,
     tag: AtomicU32,
@@ -37,7 +37,8 @@ struct SampleRecord {
 // SAFETY: a record is made of atomic integers.
 unsafe impl StartsAsZeros for SampleRecord {}
 
-/// Ids are used again newest first, so only as many records take memory as were ever live at once.
+/// The samples by id. The id that was freed last is used again first, so only as many records take
+/// memory as were ever live at once.
 static RECORDS: Mapped<[SampleRecord; MOST_SAMPLES + 1]> = Mapped::new();
 /// The ids of the records, by a hash of the block's address. 0 is none.
 static BY_ADDRESS: Mapped<[[AtomicU32; BUCKET_LEN]; BUCKETS]> = Mapped::new();
@@ -71,7 +72,8 @@ pub(super) fn record(address: usize, tag: Tag, size: usize, interval: u64) -> bo
         return false;
     }
     let mut frames = [0; MAX_FRAMES];
-    // The unwinder may call `malloc`, which must not come back here.
+    // The unwinder may call `malloc`. Its blocks are not charged, so they cannot be sampled, which
+    // would call this function again.
     meter::uncharged(|| _ = return_addresses(&mut frames));
     fence(Release);
     record.tag.store(tag.0, Relaxed);

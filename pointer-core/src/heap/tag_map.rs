@@ -1,8 +1,12 @@
-//! The tags of large blocks, by the stretch of addresses in which each block starts.
+//! The tags of large blocks, in a table that is indexed by the block's address.
 //!
-//! A tag after the block would push a power-of-two buffer into the allocator's next size class. No
-//! two blocks of at least 512 bytes start in the same stretch of 512, so the stretch's number finds
-//! the tag. Blocks of a page or more have a coarser map, which takes a thousandth of their size.
+//! A tag after the block would push a power-of-two buffer into the allocator's next size class. So
+//! large blocks keep their tags here. The address space is divided into *stretches* of 512 bytes,
+//! with one entry each. No two blocks of at least 512 bytes start in the same stretch, so each
+//! block has an entry to itself.
+//!
+//! Blocks of a page or more use a second map, whose stretches are pages. That map takes only a
+//! thousandth of the blocks' size.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -13,7 +17,8 @@ use crate::os::pages::Mapped;
 pub(super) const LARGE: usize = 512;
 const PAGE: usize = 4096;
 
-/// A leaf is 16 MiB of addresses, of which only the touched pages take memory.
+/// The number of entries in a *leaf*, a part of a map that is mapped on first use. A leaf spans 16
+/// MiB, of which only the touched pages take memory.
 const LEAF_LEN: usize = 1 << 22;
 /// Linux hands out no address beyond 48 bits, unless a program asks for one.
 const ADDRESSES: usize = 1 << 48;
@@ -25,18 +30,21 @@ static FINE: [Leaf; ADDRESSES / LARGE / LEAF_LEN] =
 static COARSE: [Leaf; ADDRESSES / PAGE / LEAF_LEN] =
     [const { Mapped::new() }; ADDRESSES / PAGE / LEAF_LEN];
 
-/// The entry of one block. Only the thread that allocates or frees the block uses it, and the
-/// allocator orders one block's use of an address before the next's.
+/// The entry of one block.
+///
+/// Relaxed accesses suffice. Only the thread that allocates or frees the block uses the entry. If
+/// another block later gets the same address, the inner allocator orders the free before that
+/// allocation.
 pub(super) struct TagEntry(&'static AtomicU32);
 
 impl TagEntry {
-    /// The entry of a block at `address`, if there may be one.
+    /// The entry of a block at `address`. `None` if its leaf was never mapped.
     #[inline]
     pub(super) fn find(address: usize, size: usize) -> Option<Self> {
         locate(address, size, Mapped::get)
     }
 
-    /// `None` if the kernel has no room for the entry.
+    /// Like [`find`](Self::find), but maps the leaf if need be. `None` if the kernel refuses that.
     #[inline]
     pub(super) fn make(address: usize, size: usize) -> Option<Self> {
         locate(address, size, Mapped::get_or_map)

@@ -1,23 +1,27 @@
-//! A report must not be what kills the process. Where memory is short, it leaves small budgets out.
+//! Limits the number of budgets in a report. Making a report takes memory, which must not get the
+//! process killed. So when memory is short, the small budgets are left out.
 
 use std::sync::Arc;
 
 use crate::budget::admission::physical::room::room_before_kill;
 use crate::budget::ledger::tree::Node;
 
-/// A generous figure for one budget in a snapshot and in whichever text is made of it.
+/// A generous estimate of the memory that one budget takes in a snapshot and in the output that is
+/// made from the snapshot.
 const BYTES_PER_BUDGET: u64 = 6 << 10;
-/// So few budgets are shown whatever the room.
+/// This many budgets are shown however little room there is.
 const ALWAYS_SHOWN: usize = 200;
 
-/// How many of `wanted` budgets can be shown. The caller is not inside the ledger.
+/// How many of `wanted` budgets there is room to show. The caller must not be inside the ledger.
 pub(super) fn budgets(wanted: usize) -> usize {
     let room = (wanted > ALWAYS_SHOWN).then(room_before_kill).flatten();
     room.map_or(wanted, |room| ((room / BYTES_PER_BUDGET) as usize).clamp(ALWAYS_SHOWN, wanted))
 }
 
-/// Says of each of `nodes` in turn whether it is among the `most` largest. A parent that comes
-/// before its child is kept if the child is, unless their figures change meanwhile.
+/// For each of `nodes`, whether it is among the `most` largest. The first node is always kept.
+///
+/// A parent holds at least as much as its child, and a tie goes to the earlier node. So a parent
+/// that comes before its child is kept if the child is, unless their figures change meanwhile.
 pub(super) fn among_largest(nodes: &[Arc<Node>], most: usize) -> Vec<bool> {
     let mut is_kept = vec![true; nodes.len()];
     if nodes.len() > most {

@@ -18,8 +18,9 @@ use crate::os::clock::coarse_millis;
 /// What stands for the location in the row of each [`Heap`].
 const HEAP_LOCATIONS: [&str; 2] = ["(Rust heap)", "(C heap)"];
 
-/// The live memory of one kind that one source line charged to the budgets of one path, or all
-/// that those budgets have in one [heap](Self::heap).
+/// One row of a snapshot: the live memory of one kind that one source line has charged to a budget.
+/// A row can also stand for all that the budget has in one [heap](Self::heap). Budgets with the
+/// same path share their rows.
 #[derive(Clone, Debug)]
 pub struct CallSite {
     pub(super) budget: Arc<str>,
@@ -48,7 +49,8 @@ impl CallSite {
         self.location.as_deref()
     }
 
-    /// The [charged heap](crate::heap) that this row stands for. Only its stacks name functions.
+    /// The [charged heap](crate::heap) that this row stands for, if any. Such a row has no source
+    /// line, so only its [stacks](Self::stacks) show which functions allocated.
     pub fn heap(&self) -> Option<Heap> {
         heap_at(self.location()?)
     }
@@ -104,7 +106,9 @@ fn source_lines(budgets: &[CountedBudget], now: u64, symbols: &mut Symbols) -> V
             let sums = rows.entry((&budget.path, kind, origin.site)).or_default();
             sums.bytes += bytes;
             sums.count += tally.count;
-            // The sum of the births may have wrapped; that of the ages has not.
+            // The sum of the ages is `now * count` less the sum of the birth times. Both terms may
+            // have wrapped around, but their difference is small, so wrapping arithmetic gives it
+            // exactly.
             let nows = (now & Receipt::BIRTH_MASK).wrapping_mul(tally.count);
             sums.ages = sums.ages.wrapping_add(nows.wrapping_sub(tally.births));
             if let Some(sample) = &origin.sample {

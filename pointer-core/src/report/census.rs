@@ -1,4 +1,5 @@
-//! Copies the figures of a tree of budgets out of the ledger, while the threads go on charging.
+//! Takes a *census*: copies the figures of a tree of budgets out of the ledger, while other threads
+//! go on charging. The ledger's *cut* makes all holders' figures belong to one instant.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -20,13 +21,13 @@ pub(super) struct CountedBudget {
     parent: Option<usize>,
     pub(super) path: Arc<str>,
     pub(super) holders: Vec<HolderFigures>,
-    /// The bytes of each heap that no living budget below this one has.
+    /// The bytes in each heap, less those of the budgets that the census lists below this one.
     pub(super) own_heaps: [u64; 2],
     /// The figures of this budget and all below it, sorted by kind.
     pub(super) usage: Vec<(MemoryKind, Usage)>,
 }
 
-/// What one holder had.
+/// What one holder (one call site's share of the budget) had at the census's instant.
 pub(super) struct HolderFigures {
     pub(super) kind: MemoryKind,
     pub(super) origin: Origin,
@@ -34,23 +35,29 @@ pub(super) struct HolderFigures {
     pub(super) tally: Tally,
 }
 
-/// Counts `top` and all below it. Each budget is followed by its own subtree. Beyond the `most`
-/// largest budgets, one counts as part of its parent. The number of those is returned too.
+/// Counts `top` and all budgets below it. In the result, each budget is followed by its own
+/// subtree.
+///
+/// Only the `most` largest budgets are listed, or fewer if memory is short. Each of the others
+/// counts as part of its nearest listed ancestor. The second result is the number of those others.
 pub(super) fn take(top: &Arc<Node>, most: usize) -> (Vec<CountedBudget>, u64) {
     let existing = top.subtree(|_| true).len();
     let affordable = affordable::budgets(existing);
-    // Budgets that are made meanwhile are no reason to leave any out.
+    // Use `affordable` as a bound only if memory is really short. Otherwise it equals `existing`,
+    // and would leave out budgets only because some were made since that count.
     let most = if affordable < existing { most.min(affordable) } else { most };
     let turn = turn_to_cut();
     let mut visit = ledger();
-    // With no credit out, the holders' figures are complete.
+    // A holder's figures lack the charges that were paid from open loans of credit. So stop the
+    // lending, and have `Reading::exact` recall all loans before the cut starts.
     let stops: Vec<_> = top.levels().map(LendingStop::new).collect();
     let cached_of =
         |level: Level<'_>| (level.account.kind, Reading::exact(&mut visit, level).cached);
     let cached: BTreeMap<_, _> = top.levels().map(cached_of).collect();
     let cut = turn.cut();
     drop(stops);
-    // A waker is user code, and may take a snapshot of its own.
+    // Wake the served waiters only after the cut. A waker is user code, and would deadlock if it
+    // took a snapshot during the cut.
     let woken_after_the_cut = visit.end();
     let (mut budgets, omitted) = read_holders(top, &cut, most);
     drop((cut, woken_after_the_cut));
@@ -101,7 +108,7 @@ fn read_holders(top: &Arc<Node>, cut: &Cut, most: usize) -> (Vec<CountedBudget>,
 }
 
 impl CountedBudget {
-    /// Takes over what a budget that is left out holds, without its call site.
+    /// Adds a holder of a budget that is left out to this budget's bytes without a call site.
     fn absorb(&mut self, HolderFigures { kind, bytes, tally, .. }: HolderFigures) {
         let is_untracked = |it: &&mut HolderFigures| it.kind == kind && it.origin.site.is_none();
         match self.holders.iter_mut().rev().find(is_untracked) {

@@ -12,7 +12,8 @@ use crate::os::own_call::own_call;
 
 const SHARDS: usize = 64;
 
-/// A thread that frees what others allocated takes its shard below zero.
+/// The live bytes, spread over shards so that threads seldom write the same word. A thread that
+/// frees what others allocated takes its own shard below zero.
 static BYTES: [CachePadded<AtomicIsize>; SHARDS] =
     [const { CachePadded::new(AtomicIsize::new(0)) }; SHARDS];
 static THREADS: AtomicUsize = AtomicUsize::new(0);
@@ -73,26 +74,27 @@ fn counted(block: *mut u8, change: isize) -> *mut u8 {
 unsafe impl<A: GlobalAlloc> GlobalAlloc for CountingAllocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the layout's size is not 0.
         counted(own_call(|| unsafe { self.0.alloc(layout) }), layout.size() as isize)
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the layout's size is not 0.
         counted(own_call(|| unsafe { self.0.alloc_zeroed(layout) }), layout.size() as isize)
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller's `block` came from the inner allocator with this same layout, and the
+        // caller guarantees that `size` is valid.
         let block = own_call(|| unsafe { self.0.realloc(block, layout, size) });
         counted(block, size as isize - layout.size() as isize)
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller's `block` came from the inner allocator with this same layout.
         own_call(|| unsafe { self.0.dealloc(block, layout) });
         count(-(layout.size() as isize));
     }

@@ -28,7 +28,8 @@ pub struct Change {
 
 /// A kind and a location, with their bytes and count, and their stacks.
 type Row<'a> = ((MemoryKind, Option<&'a str>), [u64; 2], &'a [Stack]);
-/// The rows of one path come together, so that a long path is compared and kept only once.
+/// A budget's path with its rows. Grouping the rows lets a long path be compared and stored once
+/// for all of them.
 type Group<'a> = (&'a Arc<str>, Vec<Row<'a>>);
 
 impl Snapshot {
@@ -113,7 +114,7 @@ fn changes<'a>(
     changes
 }
 
-/// Only figures that were read from JSON can be out of range.
+/// Clamps `value` to an `i64`. Only figures that were read from JSON can be out of that range.
 pub(super) fn saturate(value: i128) -> i64 {
     value.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }

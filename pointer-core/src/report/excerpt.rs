@@ -28,7 +28,8 @@ impl Report {
     }
 
     fn keep_largest(&mut self, rows: usize) {
-        // A parent has at least its child's bytes and comes before it, so no kept budget loses its parent.
+        // A parent has at least its child's bytes and comes before the child, and the sort is
+        // stable. So no kept budget loses its parent.
         let bytes = |budget: &BudgetSnapshot| {
             budget.accounts.iter().map(|it| u128::from(it.usage.used)).sum::<u128>()
         };

@@ -19,7 +19,8 @@ pub(crate) struct Moment {
     pub(crate) c_heap_bytes: u64,
 }
 
-/// The fullest moment of each of the last `most` periods, so that no spike is lost.
+/// One moment for each of the last `most` periods. Each period keeps the moment with the most
+/// bytes, so that no spike is lost.
 struct Track {
     #[cfg_attr(not(feature = "governor"), expect(dead_code))]
     period_millis: u64,

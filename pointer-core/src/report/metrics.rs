@@ -8,14 +8,16 @@ use super::series::{Families, Family, MetricKind, Row, Tenant};
 use crate::base::refusal::MemoryKind;
 use crate::budget::Budget;
 
-/// Hands the series of [`prometheus_text`](super::prometheus_text) to the installed `metrics` recorder.
+/// Hands the series of [`prometheus_text`](super::prometheus_text) to the installed `metrics`
+/// recorder.
 ///
-/// Only the root has series, and the budgets that are reached from it by
-/// [`get_or_create`](crate::Budget::get_or_create) alone. All others count in their ancestors'.
+/// The budgets that have series are the root, and those that are reached from the root by
+/// [`get_or_create`](crate::Budget::get_or_create) alone. All other budgets count in the series of
+/// their ancestors.
 ///
-/// When such a budget is closed or disappears, its gauges are set once more, to an empty budget
-/// without a limit, and then never again. The facade cannot delete a series; the exporter's idle
-/// timeout does that.
+/// When a budget with series is closed or disappears, its gauges are set one last time, to the
+/// values of an empty budget without a limit. The `metrics` facade cannot delete a series; the
+/// exporter's idle timeout does that.
 ///
 /// ```
 /// # use pointer_core::report::*;
@@ -48,7 +50,9 @@ impl MetricsPublisher {
         };
         for tenant in Tenant::all() {
             let key = (tenant.path.clone(), tenant.kind);
-            // A new budget under an old name counts from 0, but its series must not fall.
+            // A new budget under an old name counts its refusals from 0, but a counter's series
+            // must not fall. So publish only the refusals that this same budget has added since the
+            // last time.
             let same_budget = ended.remove(&key).filter(|old| old.serial == tenant.serial);
             publish(&|families| {
                 families.add_tenant(&tenant.with_refusals_since(same_budget.as_ref()))

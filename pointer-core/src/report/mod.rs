@@ -7,6 +7,11 @@
 //! | Did this test free everything? | [`LeakCheck`] |
 //! | Why is the process larger than its budgets? | [`Report`] |
 //!
+//! A *snapshot* is a copy of the budgets' figures at one instant. It lists their bytes by *call
+//! site*, the source line that allocated them. A *difference* compares two snapshots. A *report* is
+//! a snapshot with a *reconciliation*, which sets the budgets' figures beside those of the kernel
+//! and the allocators.
+//!
 //! Snapshots, differences and reports print as tables, and [`prometheus_text`] gives the metrics.
 //! The features `html`, `json`, `metrics` and `pprof` add the other outputs, and with `axum`,
 //! `router` serves them.

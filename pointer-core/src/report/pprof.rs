@@ -1,4 +1,5 @@
-//! A snapshot as a heap profile. The messages hold the fields of pprof's `profile.proto` that it needs.
+//! A snapshot as a heap profile. The structs here are the messages of pprof's `profile.proto`, with
+//! only the fields that a heap profile needs.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -93,15 +94,17 @@ struct Function {
     file: u64,
 }
 
-/// The one mapping. It tells pprof that the names are there, and that it needs no binary.
+/// The id of the profile's only mapping. The mapping tells pprof that the functions are named
+/// already, so pprof needs no binary.
 const MAPPING: u64 = 1;
 
 impl Snapshot {
     /// The call sites as a gzipped heap profile, for `go tool pprof` and its like.
     ///
-    /// It has `inuse_objects` and `inuse_space`, tagged with `budget` and `kind`, and for heap
-    /// blocks with `heap`. The bytes are those of the snapshot; sampling only decides how a call
-    /// site's are shared among its callers. A site that was never sampled is named by its location.
+    /// The profile has `inuse_objects` and `inuse_space`, tagged with `budget` and `kind`, and for
+    /// heap blocks with `heap`. The bytes are those of the snapshot. Sampling only decides how a
+    /// call site's bytes are divided among its callers. A site that was never sampled is named by
+    /// its location.
     pub fn to_pprof(&self) -> Vec<u8> {
         encode(&self.shares(), self.taken_at.duration_since(UNIX_EPOCH).unwrap_or_default())
     }
@@ -116,7 +119,8 @@ impl Difference {
 
 fn encode(shares: &[Share<'_>], since_epoch: Duration) -> Vec<u8> {
     let mut builder = Builder::new(since_epoch);
-    // A site's function is known if it was sampled in any budget.
+    // A call site has a function's name only from a sampled stack. If the site was sampled in any
+    // budget, use that name in the other budgets too.
     let lines = shares.iter().filter(|share| heap_at(share.location).is_none());
     let known: HashMap<_, _> =
         lines.filter_map(|it| Some((it.location, it.frames.first()?))).collect();

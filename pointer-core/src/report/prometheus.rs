@@ -8,14 +8,16 @@ use crate::budget::Budget;
 /// The figures of this instant, in the text format that Prometheus scrapes. It needs no recorder
 /// or exporter, and costs about as much as a [`Report`](super::Report) without call sites.
 ///
-/// Only the root has series, and the budgets that are reached from it by
-/// [`get_or_create`](crate::Budget::get_or_create) alone. All others count in their ancestors',
-/// and so do the smallest of thousands of tenants while the container has no room for their text.
+/// The budgets that have series are the root, and those that are reached from the root by
+/// [`get_or_create`](crate::Budget::get_or_create) alone. All other budgets count in the series of
+/// their ancestors. So do the smallest tenants, if there are thousands and the container has no
+/// room for all their text.
 ///
 /// ```
 /// # use pointer_core::{*, report::*};
 /// let page = BytePointer::new(4096)?;
-/// assert!(prometheus_text().contains("natptr_used_bytes{budget=\"process\",kind=\"host\"} 4096\n"));
+/// let text = prometheus_text();
+/// assert!(text.contains("natptr_used_bytes{budget=\"process\",kind=\"host\"} 4096\n"));
 /// # Result::<()>::Ok(())
 /// ```
 pub fn prometheus_text() -> String {

@@ -1,4 +1,4 @@
-//! The accounts beside what the system measures.
+//! The reconciliation: the budgets' figures beside what the system measures.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -44,14 +44,14 @@ pub struct Report {
     pub(super) offenders: Vec<String>,
 }
 
-/// The field names are those of the JSON format.
+/// What the kernel and the allocators measure. The field names are those of the JSON format.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Measured {
     pub(super) physical_bytes: Option<u64>,
     pub(super) max_physical_bytes: Option<u64>,
     pub(super) rust_heap_bytes: Option<u64>,
-    /// Reports of the first release do not say.
+    /// `None` in a report that natptr's first release saved.
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
     pub(super) c_heap_charged: Option<bool>,
     pub(super) allocator_used_bytes: Option<u64>,
@@ -59,7 +59,7 @@ pub(super) struct Measured {
     pub(super) cgroup_used_bytes: Option<u64>,
     pub(super) cgroup_page_cache_bytes: Option<u64>,
     pub(super) cgroup_limit_bytes: Option<u64>,
-    // Reports of the first release have none of the following.
+    // The following fields are also `None` in a report that natptr's first release saved.
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
     pub(super) allocator_retained_bytes: Option<u64>,
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
@@ -140,7 +140,7 @@ impl Report {
         self
     }
 
-    /// The accounts.
+    /// The figures of the budgets and of their call sites.
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
     }
@@ -151,7 +151,8 @@ impl Report {
     }
 
     /// The live bytes of the Rust heap. Known only with a
-    /// [`BudgetAllocator`](crate::heap::BudgetAllocator) or a [`CountingAllocator`](super::CountingAllocator).
+    /// [`BudgetAllocator`](crate::heap::BudgetAllocator) or a
+    /// [`CountingAllocator`](super::CountingAllocator).
     pub fn rust_heap_bytes(&self) -> Option<u64> {
         self.measured.rust_heap_bytes
     }
@@ -173,7 +174,8 @@ impl Report {
     }
 
     /// The free bytes that the allocators keep resident, and that
-    /// [`trim_memory`](crate::trim_memory) may give back. Known with glibc 2.33 or later, and jemalloc.
+    /// [`trim_memory`](crate::trim_memory) may give back. Known with glibc 2.33 or later, and
+    /// jemalloc.
     pub fn allocator_retained_bytes(&self) -> Option<u64> {
         self.measured.allocator_retained_bytes
     }
@@ -200,7 +202,7 @@ impl Report {
         self.measured.cgroup_used_bytes
     }
 
-    /// The part of that which is page cache.
+    /// The part of [`cgroup_used_bytes`](Self::cgroup_used_bytes) that is page cache.
     pub fn cgroup_page_cache_bytes(&self) -> Option<u64> {
         self.measured.cgroup_page_cache_bytes
     }
@@ -214,7 +216,8 @@ impl Report {
     /// and what the allocators retain. Any of the last three stays in this figure if it is unknown.
     ///
     /// It also holds thread stacks, private mappings and overheads. It goes negative where counted
-    /// bytes are not resident: a reservation or a vector's capacity that is unused, or swapped pages.
+    /// bytes are not resident: a reservation or a vector's capacity that is unused, or swapped
+    /// pages.
     pub fn unexplained_bytes(&self) -> Option<i64> {
         self.measured.unexplained_bytes(&self.snapshot.usage(MemoryKind::Host))
     }
@@ -229,8 +232,8 @@ impl Report {
         *self.device_bytes.get(&ordinal)?
     }
 
-    /// That figure, less the device's used and cached bytes: contexts, code, the driver's pools,
-    /// and what other libraries allocate.
+    /// [`device_bytes`](Self::device_bytes), less the device's used and cached bytes. What remains
+    /// is contexts, code, the driver's pools, and what other libraries allocate.
     pub fn unexplained_device_bytes(&self, ordinal: u16) -> Option<i64> {
         let usage = self.snapshot.usage(MemoryKind::Device(ordinal));
         Some(remainder(self.device_bytes(ordinal)?, [usage.used, usage.cached]))

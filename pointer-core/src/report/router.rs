@@ -27,7 +27,8 @@ use super::{Report, Snapshot, prometheus_text};
 /// let operator: axum::Router = axum::Router::new().nest("/memory", natptr::report::router());
 /// ```
 pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    // A scrape must not wait for a report that is loading symbols.
+    // Scrapes have a semaphore of their own, so that none waits for a report that is loading
+    // symbols.
     static REPORTS: Semaphore = Semaphore::const_new(1);
     static SCRAPES: Semaphore = Semaphore::const_new(1);
     Router::new()

@@ -16,7 +16,7 @@ use crate::budget::{Budget, Usage};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum MetricKind {
     Gauge,
-    /// Starts again from 0 when a new budget takes an old one's name.
+    /// A counter of one budget. It starts again from 0 when a new budget takes an old one's name.
     BudgetCounter,
     ProcessCounter,
 }
@@ -51,7 +51,8 @@ impl Tenant {
         Self::of(Node::root().subtree(|node| node.has(Flag::Tenant)))
     }
 
-    /// The largest of those budgets that there is room to write out.
+    /// The root, and the budgets that are reached from it by `get_or_create` alone. If memory is
+    /// short, only the largest of them.
     pub(super) fn affordable() -> Vec<Self> {
         let nodes = Node::root().subtree(|node| node.has(Flag::Tenant));
         let are_kept = affordable::among_largest(&nodes, affordable::budgets(nodes.len()));
@@ -124,7 +125,8 @@ impl Families {
             tenant.labels(),
             tenant.refusals.iter().sum::<u64>() as f64,
         );
-        // Five more series for each of thousands of tenants would be mostly zeros.
+        // A series for each reason and each of thousands of tenants would be mostly zeros. So only
+        // the root shows a reason that has no refusals.
         let counts = Reason::ALL.into_iter().zip(tenant.refusals);
         for (reason, count) in
             counts.filter(|&(_, count)| count > 0 || tenant.serial == ROOT_SERIAL)

@@ -19,7 +19,8 @@ pub(super) struct Share<'a> {
 }
 
 impl<'a> Share<'a> {
-    /// Adds a share of this whole site for each of `stacks`, and one for what they leave.
+    /// Splits this share, which is a whole call site, into `shares`: one for each of `stacks`, and
+    /// one for whatever the stacks do not account for.
     fn split(
         mut self,
         stacks: impl Iterator<Item = (&'a [Frame], [i64; 2])>,

@@ -46,7 +46,7 @@ pub struct BudgetSnapshot {
 pub(super) struct Account {
     pub(super) kind: MemoryKind,
     pub(super) usage: Usage,
-    /// As text, the only form that can be read back.
+    /// The source is kept as text, because a `LimitSource` cannot be read back from JSON.
     pub(super) limit_source: Option<String>,
 }
 
@@ -58,9 +58,10 @@ impl Snapshot {
 
     /// A snapshot of `budget` and all below it.
     ///
-    /// Its time grows with the number of budgets, call sites and samples, not of allocations, and
-    /// no other thread waits for it. One that meets a new sampled stack also reads the program's
-    /// symbols, and only the names of functions if memory is short. The snapshot's own memory is charged to the root.
+    /// The time that this takes grows with the number of budgets, call sites and samples, not of
+    /// allocations. No charge or refund waits for it. A snapshot that meets a new sampled stack
+    /// also reads the program's symbols; if memory is short, it reads only the names of functions.
+    /// The snapshot's own memory is charged to the root.
     ///
     /// Where the container has no room for all budgets, the smallest are
     /// [left out](Self::omitted_budgets).
@@ -70,7 +71,7 @@ impl Snapshot {
 
     pub(super) fn of_largest(budget: &Budget, most: usize) -> Self {
         let _entered = Budget::root().enter();
-        // The samples come first, so that none is of the census's own memory.
+        // Read the samples first, so that they do not include the census's own allocations.
         let (samples, (counted, omitted_budgets)) =
             (live_samples(), census::take(budget.node(), most));
         Self {
@@ -91,7 +92,8 @@ impl Snapshot {
         &self.budgets
     }
 
-    /// How many small budgets were left out for lack of room. Their bytes count in their parents'.
+    /// How many small budgets were left out for lack of room. Their bytes count in their parents'
+    /// figures.
     pub fn omitted_budgets(&self) -> u64 {
         self.omitted_budgets
     }

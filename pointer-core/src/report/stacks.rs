@@ -1,4 +1,4 @@
-//! Sampled stacks, and how they share out the bytes of a call site.
+//! Sampled stacks, and how the bytes of a call site are divided among them.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::budget::ledger::path::printable;
 
-/// One way by which a [`CallSite`](super::CallSite) was reached.
+/// One chain of calls that led to a [`CallSite`](super::CallSite).
 #[derive(Clone, Debug)]
 pub struct Stack {
     pub(super) bytes: u64,
@@ -104,8 +104,11 @@ impl Weights {
         stacks
     }
 
-    /// Gives each stack its estimate out of a heap's `bytes`. The rest is left unexplained, because
-    /// one late sample must not be blamed for all that was allocated before sampling began.
+    /// Gives each stack its estimated part of a heap's `bytes`, and lists the rest as
+    /// `(not sampled)`.
+    ///
+    /// Unlike [`spread`](Self::spread), this does not scale the estimates up to the total.
+    /// Otherwise one late sample would be blamed for all that was allocated before sampling began.
     pub(super) fn explain(
         self,
         bytes: u64,

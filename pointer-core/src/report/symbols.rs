@@ -1,4 +1,5 @@
-//! From return addresses to named calls, without those that only lead into an allocator.
+//! Turns return addresses into named frames, and drops the innermost frames, which only lead into
+//! an allocator.
 
 use std::collections::BTreeMap;
 use std::panic::Location;
@@ -20,13 +21,15 @@ static NAMED: Global<BTreeMap<usize, Arc<[Frame]>>> = Global::new(BTreeMap::new(
 #[derive(Default)]
 pub(super) struct Symbols {
     has_loaded_tables: bool,
-    /// The modules that were met. One has a value if there was no room for its debug information.
+    /// The executable and the libraries that the stacks have met. The value is `None` if there is
+    /// room for a module's debug information, and otherwise has just its functions' names.
     #[cfg(feature = "stacks")]
     modules: BTreeMap<Module, Option<FunctionNames>>,
 }
 
 impl Symbols {
-    /// Names a pointer's stack, without the library's own calls below `site`.
+    /// Names the frames of a pointer's stack, from `site` outwards. natptr's own frames are left
+    /// out.
     pub(super) fn frames_from(&mut self, site: &Location<'_>, addresses: &[usize]) -> Vec<Frame> {
         let mut frames = self.frames(addresses);
         let is_site = |frame: &Frame| {
@@ -35,7 +38,8 @@ impl Symbols {
         };
         let first = frames.iter().position(is_site).or_else(|| first_caller(&frames));
         frames.drain(..first.unwrap_or(0));
-        // Inlining can hide the function's name, so the site's own line must not get lost.
+        // Without debug information the frame has no file or line, and inlining may have hidden its
+        // function too. Fill in the site's file and line, so that the stack still shows them.
         if let Some(innermost) = frames.first_mut().filter(|frame| frame.file.is_none()) {
             (innermost.file, innermost.line) = (Some(site.file().into()), Some(site.line()));
         }
@@ -74,7 +78,8 @@ impl Symbols {
     /// the process past its limit. A later snapshot with more room names the address again.
     #[cfg(feature = "stacks")]
     fn plain_frame_if_short(&mut self, address: usize) -> Option<Frame> {
-        /// A library's debug information can be in a compressed file of its own. glibc's takes 50 MiB.
+        /// The room that loading a module's debug information may need beyond the size of its file.
+        /// That information can be in a separate, compressed file: glibc's takes 50 MiB.
         const ROOM_BEYOND_THE_FILE: u64 = 96 << 20;
         let names = self.modules.entry(Module::at(address)?).or_insert_with_key(|module| {
             let needed = i128::from(module.file_size() + ROOM_BEYOND_THE_FILE);

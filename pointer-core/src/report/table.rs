@@ -30,7 +30,8 @@ fn write_rows<const N: usize>(f: &mut Formatter<'_>, rows: &[[String; N]]) -> fm
     Ok(())
 }
 
-/// Cuts a path that no budget can have. A saved snapshot may hold one, and each row repeats it.
+/// Cuts a path to the greatest length that a real budget's path can have. A snapshot that was read
+/// from JSON may hold a longer path, which each of its rows would repeat.
 pub(super) fn bounded(path: &str) -> &str {
     beginning(path, path.len().min((MAX_DEPTH + 2) * (LONGEST_LABEL + 1)))
 }
@@ -135,7 +136,8 @@ fn write_changes(
 }
 
 impl Report {
-    /// Each figure of the reconciliation with its label. A part's label is indented below its whole's.
+    /// Each figure of the reconciliation with its label. The label of a figure that is part of
+    /// another is indented below that figure's label.
     pub(super) fn reconciliation(&self) -> Vec<[String; 2]> {
         let known = |bytes: Option<u64>| number_or(bytes, UNKNOWN);
         let mut rows = Vec::new();

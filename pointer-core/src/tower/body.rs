@@ -40,7 +40,9 @@ impl<B: Body<Error: Into<BoxError>>> Body for RequestBody<B> {
     fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Polled {
         let this = self.project();
         let Some(frame) = ready!(this.inner.poll_frame(context)) else { return Poll::Ready(None) };
-        // The server read the bytes before it knew whose they are. Only a copy can be the tenant's.
+        // The server allocated these bytes before it knew the tenant, so they are charged to
+        // another budget. Copy them inside the request's budget, which charges the copy to the
+        // tenant.
         let _entered = this.budget.enter();
         let frame = frame.map_err(Into::into)?.map_data(|data| {
             let mut copy = Vec::with_capacity(data.remaining());
@@ -62,8 +64,8 @@ impl<B: Body<Error: Into<BoxError>>> Body for RequestBody<B> {
 pin_project! {
     /// A response's body, which is made inside the request's budget.
     ///
-    /// A body that has more to come fails once that budget is overdrawn. The status has been sent by
-    /// then, so the client sees the response break off.
+    /// A body that has more to come fails once that budget is overdrawn. The status has been sent
+    /// by then, so the client sees the response break off.
     pub struct ResponseBody<B> {
         #[pin]
         source: Source<B>,

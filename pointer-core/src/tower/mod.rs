@@ -1,4 +1,5 @@
-//! A [tower](https://docs.rs/tower) layer that gives each HTTP request a budget under its tenant's.
+//! A [tower](https://docs.rs/tower) layer that gives each HTTP request a budget of its own, below
+//! the budget of its *tenant*: the client or customer that the request belongs to.
 //!
 //! ```
 //! # use pointer_core::tower::BudgetLayer;
@@ -14,9 +15,10 @@
 //! request's body is charged and checked. With the [heaps charged](crate::heap), a request that
 //! overdraws its tenant is thus stopped, and other tenants are not.
 //!
-//! A refused request gets status 503. So does one whose handler met a refusal and then answered
-//! with an error of its own, since that answer may quote the refusal, which can name other tenants.
-//! The 503 names no budget. For your logs, its extensions hold the [`Error`](crate::Error).
+//! A refused request gets status 503. So does a request whose handler met a refusal and then
+//! answered with an error of its own: that answer may quote the refusal, and a refusal can name
+//! other tenants. The 503 names no budget. For your logs, its extensions hold the
+//! [`Error`](crate::Error).
 //!
 //! The layer sees only the refusals of the request's own budget and of those below it, and lets any
 //! answer with a successful status pass. So do not send a refusal's text to a client yourself.
@@ -50,11 +52,11 @@ pub struct BudgetLayer {
 }
 
 impl BudgetLayer {
-    /// A layer that asks `tenant_of` whose each request is. A request of nobody's gets its budget
-    /// directly below the [parent](Self::under).
+    /// A layer that calls `tenant_of` for the name of each request's tenant. If that returns
+    /// `None`, the request's budget is made directly below the [parent](Self::under).
     ///
-    /// Take the name from what authenticates the client. Whoever can make up names can have as many
-    /// limits as there may be tenants.
+    /// Take the name from the client's authentication. A client that can make up names gets a new
+    /// tenant's limit with each one, up to [`max_tenants`](Self::max_tenants).
     pub fn new(tenant_of: impl Fn(&Parts) -> Option<String> + Send + Sync + 'static) -> Self {
         let rules = Rules {
             parent: Budget::root(),

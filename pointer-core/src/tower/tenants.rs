@@ -12,7 +12,8 @@ use crate::budget::admission::guard::ledger;
 use crate::budget::ledger::path::{LONGEST_LABEL, label};
 use crate::budget::ledger::tree::Flag;
 
-/// How many tenants a new one looks at for a place, so that its time does not grow with theirs.
+/// How many tenants are considered for eviction when a new one needs a place. The bound keeps the
+/// time of that search from growing with the number of tenants.
 const CANDIDATES: usize = 16;
 /// A tenant with no more than this in the heaps counts as empty. Libraries keep a few blocks for
 /// good, which belong to whichever tenant first needed them.
@@ -34,7 +35,7 @@ pub(super) struct Tenants {
 #[derive(Default)]
 struct Known {
     by_name: HashMap<Arc<str>, Budget>,
-    /// All the names, in the order in which they are next looked at for a place.
+    /// All the names, in the order in which they are next considered for eviction.
     in_turn: VecDeque<Arc<str>>,
 }
 
@@ -53,7 +54,8 @@ impl Tenants {
     }
 
     fn find(&self, name: &str) -> Result<Budget> {
-        // Clients choose the names, and each name is kept for as long as its tenant.
+        // Clients choose the names, and each name stays in memory as long as its tenant. So bound
+        // the length.
         let shortened = (name.len() > LONGEST_LABEL).then(|| label(&name.into()));
         let name = shortened.as_deref().unwrap_or(name);
         // The program can close a tenant's budget. Its next request then gets a new one.
@@ -76,7 +78,7 @@ impl Tenants {
         Ok(budget)
     }
 
-    /// Forgets one tenant that would lose nothing by it, and says whether there was one.
+    /// Evicts one tenant that is idle and empty, and says whether it found one.
     fn make_place(&self, known: &mut Known) -> bool {
         for _ in 0..CANDIDATES.min(known.in_turn.len()) {
             let Some(name) = known.in_turn.pop_front() else { break };
@@ -92,7 +94,8 @@ impl Tenants {
 
 fn is_idle_and_empty(budget: &Budget) -> bool {
     let node = budget.node();
-    // Reading the bytes also recalls the credit, which would keep a holder alive.
+    // `used_bytes` also recalls the threads' credit. A loan of credit keeps its holder alive, which
+    // would fail the test below.
     if budget.used_bytes() > STRAY_BYTES {
         return false;
     }
@@ -100,7 +103,8 @@ fn is_idle_and_empty(budget: &Budget) -> bool {
     node.children.members().is_empty() && node.holders.members().is_empty()
 }
 
-/// Unlike a limit that the program sets, this one does not keep the budget once its handles are gone.
+/// Sets the host limit of a budget that has none. Unlike `Budget::set_limit`, this does not keep a
+/// tenant alive once its handles are gone, so an evicted tenant disappears.
 fn set_limit_if_none(budget: &Budget, limit: Option<Limit>) {
     if limit.is_some() && budget.limit().is_none() {
         bookings::set_limit(&mut ledger(), budget.node(), MemoryKind::Host, limit);

@@ -4,10 +4,10 @@
 //! *cut*, in three steps:
 //!
 //! 1. It sends all new changes to the late figures, and waits for the threads that are still
-//! changing ordinary ones.
+//!    changing ordinary ones.
 //! 2. It reads the ordinary figures, which now stand still.
 //! 3. It sends new changes to the ordinary figures again, waits for the threads that are still
-//! changing late ones, and adds the late figures to the ordinary ones.
+//!    changing late ones, and adds the late figures to the ordinary ones.
 //!
 //! So the snapshot waits for threads that are in the middle of a change, but no charge or refund
 //! waits for the snapshot.

@@ -33,7 +33,8 @@ pub unsafe fn calloc(count: usize, size: usize) -> *mut u8 {
 
 #[inline]
 pub unsafe fn aligned_alloc(align: usize, size: usize) -> *mut u8 {
-    // Some allocators insist on a multiple of the alignment, which the tag would spoil.
+    // Some allocators insist that the size is a multiple of the alignment. Adding the tag's bytes
+    // spoils that, so round up again.
     let rounded = |size: usize| size.checked_next_multiple_of(align).unwrap_or(size);
     // SAFETY: the allocator judges the alignment.
     unsafe { allocate(size, |size| next::aligned_alloc(align, rounded(size))) }
@@ -92,7 +93,8 @@ pub unsafe fn realloc(block: *mut u8, size: usize) -> *mut u8 {
 }
 
 pub unsafe fn reallocarray(block: *mut u8, count: usize, size: usize) -> *mut u8 {
-    // SAFETY: the caller's promise. `realloc` refuses the largest size.
+    // SAFETY: the caller gives up a block of this allocator, or null. If the product saturates,
+    // `realloc` refuses that size.
     unsafe { realloc(block, count.saturating_mul(size)) }
 }
 
@@ -100,7 +102,7 @@ pub unsafe fn reallocarray(block: *mut u8, count: usize, size: usize) -> *mut u8
 pub unsafe fn free(block: *mut u8) {
     #[inline(never)]
     unsafe fn refund_and_free(block: *mut u8) {
-        // SAFETY: the promise made to `free`.
+        // SAFETY: the caller of `free` gives up a block of this allocator, or null.
         unsafe {
             next::free(place(block).map_or(block, TagPlace::refund));
         }
@@ -111,13 +113,13 @@ pub unsafe fn free(block: *mut u8) {
 
 #[inline]
 pub unsafe fn free_sized(block: *mut u8, _size: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller gives up a block of this allocator, or null.
     unsafe { free(block) }
 }
 
 #[inline]
 pub unsafe fn free_aligned_sized(block: *mut u8, _align: usize, _size: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller gives up a block of this allocator, or null.
     unsafe { free(block) }
 }
 
@@ -138,16 +140,17 @@ pub unsafe fn malloc_usable_size(block: *mut u8) -> usize {
 /// `get` returns null, or a new block of the next allocator with at least the size it is given.
 #[inline(always)]
 unsafe fn allocate(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
-    // A function of its own, so that an own call is only a test and a jump.
+    // Kept out of line, so that an own call costs only a test and a jump.
     #[inline(never)]
     unsafe fn get_and_charge(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
         if meter::refuses(size) {
             return refusal();
         }
-        // SAFETY: the promise made to `allocate`.
+        // SAFETY: the caller of `allocate` guarantees that `get` returns null or a new block of the
+        // size that it is given, and that size includes the tag.
         unsafe { charged(get(with_room_for_tag(size))) }
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `get_and_charge` requires of `get` what the caller of this function guarantees.
     if is_own_call() { get(size) } else { unsafe { get_and_charge(size, get) } }
 }
 
@@ -155,7 +158,7 @@ unsafe fn allocate(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
 /// `block` is null, or a new block of the next allocator with room for a tag.
 #[inline(always)]
 unsafe fn charged(block: *mut u8) -> *mut u8 {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees null or a new block, which no other thread knows of yet.
     unsafe { place(block) }.map_or(block, TagPlace::charge)
 }
 
@@ -165,7 +168,8 @@ unsafe fn charged(block: *mut u8) -> *mut u8 {
 /// `block` is null, or a live block of the next allocator that this thread may resize or free.
 #[inline(always)]
 unsafe fn place(block: *mut u8) -> Option<TagPlace> {
-    // SAFETY: the caller's promise. All usable bytes belong to the block.
+    // SAFETY: the caller guarantees a live block of the next allocator, which may therefore be
+    // measured. All its usable bytes belong to it, and a small block's last four are the tag's.
     unsafe {
         let usable = if block.is_null() { 0 } else { next::malloc_usable_size(block) };
         let size = if usable < LARGE { usable.saturating_sub(TAG_BYTES) } else { usable };

@@ -1,4 +1,11 @@
-//! The charged `malloc`, which the program itself defines, so that every library gets it.
+//! The charged `malloc`.
+//!
+//! `charge_malloc!` defines `malloc` and its relatives in the program itself, so the dynamic linker
+//! gives them to every library. They call `functions`, which charges each block, and gets the
+//! memory from the *next* allocator: the one that the process would otherwise have used.
+//!
+//! An *own call* is a call of `malloc` for Rust's heap or for a natptr pointer. Those bytes are
+//! charged elsewhere, so an own call goes straight to the next allocator, and its block has no tag.
 
 #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 pub mod functions;
@@ -15,9 +22,9 @@ use crate::budget::meter::{Fallible, is_metered};
 /// counts as a refusal of the current budget. Small requests get 16 KiB beyond the limit, so that
 /// the library can still report its failure.
 ///
-/// Rust's own allocations never get the null. To tell those apart, this needs
-/// [`BudgetAllocator`](super::BudgetAllocator) as the global allocator, and without that it only
-/// runs `call`.
+/// Rust's own allocations never get the null. Only [`BudgetAllocator`](super::BudgetAllocator) can
+/// tell them apart from a library's. So unless that is the global allocator, this function just
+/// runs `call`, and `malloc` never refuses.
 ///
 /// ```
 /// # use pointer_core::{*, heap::*};

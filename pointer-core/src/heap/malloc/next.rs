@@ -8,8 +8,11 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// Defines a function for each of the next allocator's. The first call of any of them finds the
-/// addresses of all. `$missing` is the result until then.
+/// Defines a wrapper for each function of the next allocator.
+///
+/// Each wrapper calls through an address in `ADDRESSES`. That address starts as a stub, which looks
+/// up the real addresses of all the functions and then repeats the call. If the stub's own lookup
+/// fails, or the call comes from inside a lookup, the stub returns `$missing`.
 macro_rules! next_functions {
     ($($name:ident = $symbol:literal($($argument:ident: $type:ty),*) $(-> $result:ty, else $missing:expr)?;)*) => {
         struct Addresses {
@@ -21,14 +24,17 @@ macro_rules! next_functions {
                 unsafe extern "C" fn on_first_use($($argument: $type),*) $(-> $result)? {
                     let Some(_) = look_up($symbol) else { return $($missing)? };
                     look_up_all();
-                    // SAFETY: the promise made to the function that called through this address.
+                    // SAFETY: only the wrapper calls this stub, with the arguments for which the
+                    // wrapper's caller has kept the C function's contract.
                     unsafe { $name($($argument),*) }
                 }
                 AtomicPtr::new(on_first_use as *mut c_void)
             },
         )*};
 
-        /// A later lookup could come from inside `dlerror`, whose message `dlsym` would then free.
+        /// Looks up all functions at once. If each were looked up on its first use, that use could
+        /// come from inside `dlerror`, and `dlsym` would free the message that `dlerror` is
+        /// reading.
         fn look_up_all() {
             $(look_up($symbol).into_iter().for_each(|found| ADDRESSES.$name.store(found, Release));)*
         }
@@ -40,7 +46,8 @@ macro_rules! next_functions {
             pub(super) unsafe fn $name($($argument: $type),*) $(-> $result)? {
                 type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
                 let address = ADDRESSES.$name.load(Acquire);
-                // SAFETY: the address is that of a function with this signature. The caller promises the rest.
+                // SAFETY: the address is the stub's or the C function's, and both have this
+                // signature. The caller keeps the C function's contract.
                 unsafe { std::mem::transmute::<*mut c_void, Function>(address)($($argument),*) }
             }
         )*
@@ -58,7 +65,9 @@ next_functions! {
     malloc_usable_size = c"malloc_usable_size"(block: *mut u8) -> usize, else 0;
 }
 
-/// `None` inside another lookup. Before glibc 2.34, `dlsym` calls `calloc`, and can do without it.
+/// The address of `symbol` in the next allocator. `None` if there is none, or if this thread is
+/// inside another lookup. The latter happens before glibc 2.34, where `dlsym` calls `calloc`, but
+/// copes with a null.
 #[cold]
 fn look_up(symbol: &CStr) -> Option<*mut c_void> {
     thread_local!(static IS_LOOKING: Cell<bool> = const { Cell::new(false) });

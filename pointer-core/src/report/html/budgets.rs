@@ -27,7 +27,8 @@ pub(super) fn tree(snapshot: &Snapshot) -> Markup {
     let (mut children, mut tops) = (vec![Vec::new(); snapshot.budgets.len()], Vec::new());
     let mut earlier = HashMap::<u64, (usize, usize)>::new();
     for (index, budget) in snapshot.budgets.iter().enumerate() {
-        // A saved snapshot can say anything, so only an earlier budget that is not too deep is a parent.
+        // A snapshot that was read from JSON can have any parent ids, even circular ones. So accept
+        // as a parent only a budget that came earlier and is not too deep.
         let parent = budget.parent_id.and_then(|id| earlier.get(&id).copied());
         let parent = parent.filter(|&(_, depth)| depth <= MAX_DEPTH);
         parent.map_or(&mut tops, |(parent, _)| &mut children[parent]).push(index);

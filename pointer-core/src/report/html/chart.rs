@@ -37,7 +37,8 @@ fn chart(moments: &[Moment], now: u64) -> Markup {
         let figures = [moment.pointer_bytes, moment.rust_heap_bytes, moment.c_heap_bytes];
         figures.into_iter().take(layers).fold(0, u64::saturating_add)
     };
-    // A limit far above the use would press the curve flat.
+    // A limit far above the use would flatten the curve, so the scale includes a limit only up to
+    // four times the peak.
     let peak = moments.iter().map(|it| it.counted_bytes.max(stacked(it, 3))).max().unwrap_or(0);
     let limits = moments.iter().map(|it| it.limit_bytes).filter(|limit| limit / 4 <= peak);
     let top = limits.fold(peak, u64::max).max(1);

@@ -16,7 +16,7 @@ use crate::report::shares::Share;
 use crate::report::table::number;
 
 const MOST_FRAMES: usize = 5;
-/// Boxes narrower than this share of the graph are drawn as one.
+/// Sibling boxes of at most a thousandth of the graph's width are merged into one box.
 const LEAST_SHARE: u64 = 1000;
 
 /// A box's class in the style sheet, and its text.

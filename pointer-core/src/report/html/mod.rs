@@ -1,6 +1,7 @@
 //! Reports, snapshots and differences as one HTML file, with no script and nothing to fetch.
 //!
-//! All text goes through maud, which escapes it.
+//! `summary`, `chart`, `flame`, `budgets` and `tables` each draw their sections of the page, and
+//! `text` formats figures and names. All text goes through maud, which escapes it.
 
 mod budgets;
 mod chart;

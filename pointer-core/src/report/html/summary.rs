@@ -1,4 +1,4 @@
-//! The top of the page, which answers "is it well, and who holds the most?".
+//! The top of the page, which shows whether memory is short and who holds the most.
 
 use std::collections::HashMap;
 

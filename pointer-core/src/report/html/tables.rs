@@ -38,7 +38,8 @@ pub(super) fn refusals(report: &Report) -> Markup {
     }
 }
 
-/// `changes` come largest growth first, so both ends matter.
+/// `changes` are sorted from the largest growth to the largest fall. The table shows both ends, and
+/// hides the middle behind a click.
 pub(super) fn changes(changes: &[Change], with_locations: bool) -> Markup {
     let (grown, rest) = changes.split_at(SHOWN.min(changes.len()));
     let (middle, shrunk) = rest.split_at(rest.len().saturating_sub(SHOWN));

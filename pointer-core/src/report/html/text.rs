@@ -22,7 +22,8 @@ pub(super) fn width(part: u64, whole: u64) -> String {
     format!("width:{:.2}%", percent(part, whole))
 }
 
-/// A user's text, cut to a length and without the characters that would disturb its neighbours.
+/// Text that a user chose, cut to a bounded length. Control characters and direction marks are
+/// percent-encoded, because they would disturb the text around them.
 pub(super) fn name(text: &str) -> String {
     let kept = beginning(text, text.len().min(2 * LONGEST_LABEL));
     match kept {
