@@ -15,8 +15,11 @@ pub(crate) fn about(name: &str) -> impl FnOnce(Error) -> Error {
     move |error| error.context(name)
 }
 
-/// For allocating what only a pointer field or a graph is to hold. In the caller's scope it would
-/// pile up, or be released before its holder.
+/// Opens a scope that releases nothing when it closes, so pointers that are allocated under it stay
+/// out of the caller's scope.
+///
+/// Use this for a pointer that only a struct's field or a graph will own. The caller's scope would
+/// collect more and more such pointers, or release one while its owner still needs it.
 pub(crate) fn unscoped_from_here() -> pointer_core::PointerScope {
     let scope = pointer_core::PointerScope::open();
     scope.extend();

@@ -1,4 +1,5 @@
-//! What the C functions of every library take in place of CUDA's own types.
+//! Lets the C functions of every library take natptr's types, such as `&Stream`, in place of CUDA's
+//! own.
 
 use pointer_core::backend::{LendPointer, LendTable, Loan};
 use pointer_core::ffi::{PassesAs, Untyped};

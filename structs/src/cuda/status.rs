@@ -15,7 +15,8 @@ use crate::loader::status::zero_is_success;
 
 pointer_core::c_library! {
     unsafe extern LIBCUDA {
-        // The generated twin checks its status, which would lead back here without end.
+        // The generated function of this name checks its own status. A failure would then ask for
+        // its text here again, without end.
         unsafe fn cuGetErrorString(error: CUresult, text: *mut *const c_char) -> CUresult;
     }
 }

@@ -1,6 +1,7 @@
 //! Whether any call has shown that a context may be dead.
 //!
-//! Until then an allocation from the pool need not ask the driver, which would double its cost.
+//! An allocation from the pool normally makes no driver call, because that would double its cost.
+//! Once the flag here is set, each allocation asks the driver, and so reports a dead context.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -15,7 +16,8 @@ pub(super) fn note() {
     WAS_SEEN.store(true, Relaxed);
 }
 
-/// Notes the statuses that stick to a context. The driver and the runtime share their numbers.
+/// Sets the flag if `status` is one that leaves the context unusable, such as a kernel's fault. The
+/// driver and the runtime use the same numbers for these.
 pub(super) fn note_status(status: u32) {
     if matches!(status, 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 | 999) {
         note();

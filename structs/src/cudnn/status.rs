@@ -23,12 +23,14 @@ impl Status for cudnnStatus_t {
 
 #[cold]
 fn error_of(function: &str, status: cudnnStatus_t) -> Error {
-    // cuDNN 9 renumbered the statuses, and the constants have its numbers.
+    // cuDNN 9 renumbered the statuses. The constants have the new numbers, so an older library's
+    // status is translated first.
     let moved = EARLIER_NUMBERS.iter().find(|(earlier, _)| *earlier == status.0);
     let applies = |_: &_| CUDNN.version().is_ok_and(|loaded| loaded < RENUMBERED_IN);
     let status = moved.filter(applies).map_or(status, |(_, now)| *now);
 
-    // `cudnnGetErrorString` only repeats the name. cuDNN 8 lacks this call, and the text stays empty.
+    // `cudnnGetErrorString` only repeats the status's name, so the last error's text is used. cuDNN
+    // 8 has no `cudnnGetLastErrorString`, and there the text stays empty.
     let mut text = [0u8; MOST_TEXT_BYTES];
     // SAFETY: the buffer has the size that is given.
     _ = unsafe { cudnnGetLastErrorString(&mut text[..], MOST_TEXT_BYTES) };

@@ -14,7 +14,7 @@ static OWNERS: Mutex<BTreeMap<i32, u64>> = Mutex::new(BTreeMap::new());
 
 pointer_core::c_library! {
     unsafe extern super::LIBCUFFT {
-        // The generated twin tells this module of the call.
+        // The generated function of this name calls the hook `destroying`. This one has no hook.
         unsafe fn cufftDestroy(plan: i32) -> status super::cufftResult;
     }
 }
@@ -34,7 +34,7 @@ impl Deallocator for Owner {
         }
         owners.remove(&self.plan);
         drop(owners);
-        // SAFETY: the plan is live, since `destroying` has not heard of it.
+        // SAFETY: the plan is live. Destroying it would have removed its entry from `OWNERS`.
         unsafe { cufftDestroy(self.plan) }
     }
 }
@@ -70,8 +70,9 @@ pub unsafe fn own_plan(plan: super::cufftHandle) -> Result<Pointer<super::cufftH
     unsafe { pointer.with_deallocator(Owner { plan, serial, _cell: cell }) }
 }
 
-/// The hook of the generated `cufftDestroy`. It comes before the call, because the handle may be
-/// another thread's new plan as soon as the call returns.
+/// The hook of the generated `cufftDestroy`, which tells a plan's owner that the plan is gone. It
+/// runs before the C function, because another thread's new plan may get the same handle as soon as
+/// that function returns.
 pub(super) fn destroying(plan: i32) -> Result<Destroying> {
     OWNERS.lock().remove(&plan);
     Ok(Destroying)

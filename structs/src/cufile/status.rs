@@ -20,7 +20,7 @@ impl Status for CUfileError_t_raw {
     fn check(self, function: &'static str) -> Result<()> {
         match self.err {
             CU_FILE_SUCCESS => Ok(()),
-            // Only then does the second member say anything.
+            // `cu_err` has a meaning only with this status.
             CU_FILE_CUDA_DRIVER_ERROR => {
                 self.cu_err.check(function).and_then(|()| Err(error_of(function, self.err)))
             }

@@ -8,7 +8,8 @@ use std::ptr::NonNull;
 use crate::loader::queries::Answer;
 use crate::loader::version::v;
 
-/// `CUfileError_t`, which the generated code declares only after this module.
+/// The layout of `CUfileError_t`. The generated code imports this module, so its type cannot be
+/// used here.
 #[repr(C)]
 struct Outcome {
     status: c_int,

@@ -11,7 +11,8 @@ use crate::loader::status::zero_is_success;
 
 pointer_core::c_library! {
     unsafe extern LIBCUPTI {
-        // The generated twin checks its status, which would lead back here without end.
+        // The generated function of this name checks its own status. A failure would then ask for
+        // its text here again, without end.
         unsafe fn cuptiGetErrorMessage(status: CUptiResult, text: *mut *const c_char) -> CUptiResult;
     }
 }

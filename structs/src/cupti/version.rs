@@ -8,7 +8,8 @@ use std::ptr::NonNull;
 use crate::loader::queries::{Answer, ask_number};
 use crate::loader::version::{Version, v};
 
-/// Before CUDA 13, CUPTI gave a serial number. CUDA 12.1 has the same one as 12.0.
+/// The CUDA release for a serial number, which is what CUPTI reports before CUDA 13. CUDA 12.1 has
+/// the same serial number as 12.0.
 fn release_of(serial: i32) -> Version {
     match serial {
         ..18 => v(11, 0, 0),

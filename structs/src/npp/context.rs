@@ -10,7 +10,8 @@ use super::sys::*;
 use crate::checks::{about, invalid, unscoped};
 use crate::cuda::*;
 
-/// Marks a stream handle as live, by keeping the stream.
+/// The deallocator of the `hStream` field that `for_stream` sets. It keeps the stream alive, and
+/// lets `checked` find the `Stream` behind the handle.
 struct KeptStream(Stream);
 
 impl Deallocator for KeptStream {
@@ -24,7 +25,7 @@ impl NppStreamContext {
     /// It keeps the stream alive, and needs no NPP library.
     #[track_caller]
     pub fn for_stream(stream: &Stream) -> Result<Self> {
-        let (fields, mut context) = (describing(stream)?, Self::try_default()?);
+        let (fields, mut context) = (fields_for(stream)?, Self::try_default()?);
         context.put(0, fields)?;
         if fields.hStream != Address(0) {
             let handle = CUstream::from_address(fields.hStream.0);
@@ -42,18 +43,18 @@ impl NppStreamContext {
     #[track_caller]
     pub fn from_library(device: &Device) -> Result<Self> {
         let (_entered, mut fields) = (device.enter()?, NppStreamContext_raw::zeroed());
-        // SAFETY: the out-parameter is valid. Without a driver NPP would report garbage as a
-        // success, which having a `Device` rules out.
+        // SAFETY: the out-parameter is valid. Without a driver NPP would return garbage and report
+        // success, but `device` proves that there is a driver.
         unsafe { nppGetStreamContext(&mut fields)? };
         Pointer::from_slice(&[fields]).map(Self::from_pointer)
     }
 
-    /// The stream that the context names, and its fields if they are true of that stream. NPP
-    /// itself notices few wrong ones.
+    /// The stream that the context names, and a copy of the context's fields. It fails if any field
+    /// does not describe that stream, because NPP itself notices few such mistakes.
     pub(super) fn checked(&self) -> Result<(Stream, NppStreamContext_raw)> {
         let given = self.get(0)?;
         let stream = self.stream(given.nCudaDeviceId).map_err(about("hStream"))?;
-        let right = describing(&stream)?;
+        let right = fields_for(&stream)?;
         let (given_bytes, right_bytes) = (bytemuck::bytes_of(&given), bytemuck::bytes_of(&right));
         let Some(wrong) =
             given_bytes.iter().zip(right_bytes).position(|(given, right)| given != right)
@@ -82,7 +83,7 @@ impl NppStreamContext {
     }
 }
 
-fn describing(stream: &Stream) -> Result<NppStreamContext_raw> {
+fn fields_for(stream: &Stream) -> Result<NppStreamContext_raw> {
     let device = stream.device();
     let ((major, minor), _entered, mut flags) =
         (device.compute_capability()?, device.enter()?, 0u32);

@@ -11,11 +11,12 @@ use super::sys::*;
 use crate::checks::{about, invalid};
 use crate::cuda::{DevicePointer, Operand};
 
-// The generated twins are behind features that take long to build. The structs are passed as the
-// checked copies, not as views that another thread could change.
+// These two functions are declared again here, because the generated ones are behind features that
+// take long to build. They are given checked copies of the structs, and not views, which another
+// thread could change.
 pointer_core::c_library! {
     unsafe extern LIBNPPS {
-        // Older versions take the length as an `int`, from the same register.
+        // Older versions take the length as an `int`, which is passed in the same register.
         unsafe fn nppsAdd_32f_Ctx(
             first: *const f32, second: *const f32, sum: *mut f32, len: usize, context: struct NppStreamContext,
         ) -> status NppStatus;

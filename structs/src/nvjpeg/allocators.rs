@@ -13,7 +13,8 @@ use pointer_core::{Error, Pointer, PointerScope, PointerType, Result};
 use super::sys::*;
 use crate::cuda::{Device, DevicePointer, cuCtxGetDevice};
 
-/// The blocks that nvJPEG has, by their addresses. A pinned one comes with the device that uses it.
+/// The blocks that nvJPEG has, by their addresses. A pinned block is stored with the device that
+/// uses it.
 static BLOCKS: Mutex<BTreeMap<usize, (Pointer<u8>, Option<Device>)>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
@@ -26,7 +27,8 @@ pub(super) fn take_refusal() -> Option<Error> {
 }
 
 fn allocate(bytes: usize, is_pinned: bool) -> Result<usize> {
-    // Without a current context, the runtime is about to choose the first device.
+    // If no context is current, the ordinal stays 0: the device that the runtime is about to
+    // choose.
     let mut ordinal = 0;
     _ = cuCtxGetDevice(&mut ordinal);
     let device = Device::new(ordinal as u16)?;
@@ -42,11 +44,14 @@ fn allocate(bytes: usize, is_pinned: bool) -> Result<usize> {
     Ok(address)
 }
 
+/// Stores a new block's address at `place`, and returns the status for nvJPEG. An error is saved in
+/// `REFUSAL`.
+///
 /// # Safety
 /// `place` is valid for a write.
 unsafe fn answer(place: *mut *mut c_void, outcome: Result<usize>) -> c_int {
     let address = outcome.map_err(|cause| _ = REFUSAL.try_with(|it| it.set(Some(cause))));
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that `place` can be written.
     unsafe { place.write(std::ptr::with_exposed_provenance_mut(address.unwrap_or(0))) };
     address.is_err().into()
 }
@@ -54,8 +59,9 @@ unsafe fn answer(place: *mut *mut c_void, outcome: Result<usize>) -> c_int {
 extern "C" fn free(address: *mut c_void) -> c_int {
     let found = BLOCKS.lock().remove(&address.addr());
     let Some((block, user)) = found else { return (!address.is_null()).into() };
-    // natptr does not know of nvJPEG's copies, and the pool would reuse pinned memory at once.
-    // The free of a device block waits for the device itself.
+    // natptr does not know which of nvJPEG's copies are still running, and the pool would reuse
+    // pinned memory at once. So a pinned block is released only when the device is idle. A device
+    // block needs no such care, because its free waits for the device anyway.
     let release = move || Ok(_ = block.release_reference());
     report(match user {
         Some(device) => device.when_idle(release),

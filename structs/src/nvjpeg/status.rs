@@ -12,7 +12,8 @@ impl Status for nvjpegStatus_t {
 
     #[inline]
     fn check(self, function: &'static str) -> Result<()> {
-        // A refusal that nvJPEG has coped with is dropped, or a later failure would be blamed on it.
+        // The saved refusal is taken even on success. If nvJPEG has coped with a refusal, a later
+        // failure must not be blamed on it.
         match (self, take_refusal()) {
             (NVJPEG_STATUS_SUCCESS, _) => Ok(()),
             (status, refusal) => Err(error_of(function, status, refusal)),

@@ -36,7 +36,7 @@ const BATCH: usize = 98;
 pub struct GpmSample {
     device: Device,
     raw: RawHandle,
-    /// The counters were read at some time in this span.
+    /// The counters were read at some time between these two instants.
     taken: (Instant, Instant),
 }
 
@@ -70,8 +70,8 @@ impl GpmSample {
     /// Fills in `metrics`, from its position to its limit, for the time between the two samples.
     ///
     /// Only each `metricId` is read. Each metric gets a status of its own, so a bad id fails alone;
-    /// see [`checked_value`](nvmlGpmMetric_t::checked_value). The names and the unit are copied, and
-    /// are null for a metric that failed.
+    /// see [`checked_value`](nvmlGpmMetric_t::checked_value). The names and the unit are copied,
+    /// and are null for a metric that failed.
     ///
     /// # Errors
     /// If the samples are of different GPUs, or closer than [`MIN_INTERVAL`](Self::MIN_INTERVAL).
@@ -118,7 +118,7 @@ impl GpmSample {
 
 fn store(metric: &mut nvmlGpmMetric_t, answer: &nvmlGpmMetric_t_raw) -> Result<()> {
     let info = answer.metricInfo;
-    // An id that the driver has not assigned succeeds, and is left without a name.
+    // For an id that it has not assigned, the driver reports success but gives no name.
     let is_unassigned = answer.nvmlReturn == NVML_SUCCESS && info.shortName == Address(0);
     let status = if is_unassigned { NVML_ERROR_NOT_SUPPORTED } else { answer.nvmlReturn };
     let (info, value) =
@@ -132,12 +132,14 @@ fn store(metric: &mut nvmlGpmMetric_t, answer: &nvmlGpmMetric_t_raw) -> Result<(
     Ok(())
 }
 
-/// The driver's strings are read-only, so a pointer that safe code can write through needs a copy.
+/// Copies one of NVML's strings. They are read-only, and safe code can write through any
+/// `BytePointer`.
 fn copied(text: Address) -> Result<BytePointer> {
     if text == Address(0) {
         return Ok(BytePointer::null());
     }
-    // SAFETY: the slot was zeroed, so NVML wrote this: one of its constants, which are never unloaded.
+    // SAFETY: the field was zeroed before the call, so NVML wrote this address. It is one of NVML's
+    // string constants, which are never unloaded.
     BytePointer::from_slice(
         unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(text.0)) }.to_bytes_with_nul(),
     )

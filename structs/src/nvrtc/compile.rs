@@ -13,7 +13,8 @@ use crate::checks::{invalid, text_from};
 use crate::cuda::{Device, Image};
 use crate::handle::RawHandle;
 
-/// Only the pages of a stack that are used take memory.
+/// The stack of the thread that runs NVRTC. It can be large, because only the pages that are used
+/// take memory.
 const LEAST_STACK_BYTES: usize = 256 << 20;
 const STACK_BYTES_PER_LETTER: usize = 4 << 10;
 const MOST_STACK_BYTES: usize = 2 << 30;
@@ -62,8 +63,8 @@ impl Program {
     }
 }
 
-/// Compiles `source` to machine code for `device`, with NVRTC's `options`. For a device that is newer
-/// than NVRTC it makes PTX, which the driver compiles when it is loaded.
+/// Compiles `source` to machine code for `device`, with NVRTC's `options`. For a device that is
+/// newer than NVRTC it makes PTX, which the driver compiles when it is loaded.
 ///
 /// ```no_run
 /// # use pointer_structs::{cuda::*, nvrtc};
@@ -92,7 +93,8 @@ pub fn compile(source: &str, device: &Device, options: &[&str]) -> Result<Image>
     let options =
         options.iter().copied().chain(default).map(terminated).collect::<Result<Vec<_>>>()?;
     let makes_ptx = older.is_some() && default.is_some();
-    // NVRTC recurses as deep as the source nests, and does not check its stack.
+    // NVRTC recurses as deep as the source nests, and does not check for a stack overflow. So it
+    // runs on a thread whose stack grows with the length of the source.
     let stack = LEAST_STACK_BYTES
         .saturating_add(source.len().saturating_mul(STACK_BYTES_PER_LETTER))
         .min(MOST_STACK_BYTES);
@@ -111,7 +113,7 @@ pub fn compile(source: &str, device: &Device, options: &[&str]) -> Result<Image>
     })
 }
 
-/// The newest older architecture that NVRTC knows, if it does not know this one.
+/// If NVRTC does not know `architecture`, the newest older architecture that it does know.
 fn stand_in_for(architecture: i32) -> Result<Option<i32>> {
     let mut count = 0;
     nvrtcGetNumSupportedArchs(&mut count)?;

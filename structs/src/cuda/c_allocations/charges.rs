@@ -1,4 +1,4 @@
-//! The switch, and the charges of the live blocks.
+//! The setting that turns charging on, and the table of the charges of live C allocations.
 
 #![allow(unsafe_code)]
 
@@ -27,29 +27,34 @@ pointer_core::c_library! {
 const GRANULE: u64 = 512;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
-/// Frees look for a charge only after the switch has been on.
+/// Whether charging has ever been on. Until then there are no charges, and a free skips the table.
 static WAS_ON: AtomicBool = AtomicBool::new(false);
 static CHARGES: Mutex<BTreeMap<Key, Entry>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
+    /// Set while natptr allocates or frees memory that it accounts for itself. See `uncharged`.
     static IS_OWN_CALL: Cell<bool> = const { Cell::new(false) };
 }
 
+/// What a charge is filed under.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::cuda) enum Key {
     /// An address, or the handle of an array.
     Block(usize),
     /// An address in one of the driver's pools, which outlive contexts.
     Pooled(usize),
-    /// The handle of physical pages. They are freed when it and all their mappings are gone.
+    /// The handle of physical pages from `cuMemCreate`. The driver frees the pages once the handle
+    /// is released and all their mappings are gone.
     Pages(usize),
+    /// The address at which physical pages are mapped. The mapping shares the pages' charge.
     Mapping(usize),
 }
 
+/// The charge of one block. Its bytes are refunded when the last clone is dropped.
 #[derive(Clone)]
 pub(in crate::cuda) struct Entry {
     _charge: Arc<(Reservation, Option<PinnedBytes>)>,
-    /// The context whose end frees the block.
+    /// The context that the block belongs to. Destroying or resetting the context frees the block.
     pub(super) context: Option<Context>,
 }
 
@@ -75,7 +80,7 @@ pub fn set_charge_c_allocations(on: bool) {
     IS_ON.store(on, Relaxed);
 }
 
-/// Makes calls for memory that natptr accounts for itself.
+/// Runs `call` with the hooks' charging turned off, for memory that natptr accounts for itself.
 pub(in crate::cuda) fn uncharged<R>(call: impl FnOnce() -> R) -> R {
     let was_own = IS_OWN_CALL.replace(true);
     let result = call();
@@ -88,6 +93,7 @@ pub(in crate::cuda) fn forget(address: usize) {
     drop(take_block(address));
 }
 
+/// Takes a block's entry out of the table. `name` is the block's address, or an array's handle.
 pub(super) fn take_block(name: usize) -> Vec<(Key, Entry)> {
     [Key::Block(name), Key::Pooled(name)].into_iter().flat_map(|key| take(key..=key)).collect()
 }
@@ -115,7 +121,8 @@ pub(super) fn find(key: Key) -> Option<Entry> {
     may_have_charges().then(|| CHARGES.lock().get(&key).cloned())?
 }
 
-/// Entries are dropped outside the lock, because a refund can run a waiter's code.
+/// Files `entry` under `key`. An entry that it replaces is dropped outside the lock, because a
+/// refund can run a waiter's code.
 pub(super) fn put(key: Key, entry: Entry) {
     let stale = CHARGES.lock().insert(key, entry);
     drop(stale);
@@ -138,7 +145,8 @@ pub(super) fn take_if(
     keys.iter().filter_map(|key| charges.remove_entry(key)).collect()
 }
 
-/// The device of the current context. Without one, the runtime is about to choose the first.
+/// The device of the current context. If no context is current, the answer is device 0, which the
+/// runtime is about to choose.
 pub(super) fn current_device() -> i32 {
     let mut device = 0i32;
     // SAFETY: the out-parameter is valid.
@@ -153,7 +161,8 @@ impl Context {
         (raw != RawHandle::NULL).then(|| Self { raw, device: current_device(), id: id_of(raw) })
     }
 
-    /// A driver before 12.0 cannot tell, and then any reset counts.
+    /// Whether the context was reset after the block was allocated. A driver before 12.0 has no
+    /// context ids to compare, so there the answer is always yes.
     pub(super) fn was_reset(&self) -> bool {
         self.id.is_none() || id_of(self.raw) != self.id
     }
@@ -161,6 +170,7 @@ impl Context {
 
 fn id_of(context: RawHandle) -> Option<u64> {
     let mut id = 0u64;
-    // SAFETY: the entries of a destroyed context are gone, and the out-parameter is valid.
+    // SAFETY: the handle is of a context that was not destroyed, because destroying a context
+    // removes its entries. The out-parameter is valid.
     matches!(unsafe { cuCtxGetId(context.get(), &mut id) }, Ok(0)).then_some(id)
 }

@@ -1,7 +1,8 @@
-//! What the generated functions call before the C function, with its arguments.
+//! The hooks. A generated function passes its arguments to its hook before it calls the C function.
+//! Afterwards it calls [`AfterCall::end`] on what the hook returned.
 //!
-//! Each `unsafe` hook relies on the promise that its caller makes to the C function: a pointer is
-//! null, or valid for the type that the header gives it.
+//! Each `unsafe` hook has the contract of its C function: every pointer argument is null, or valid
+//! for the type that the header gives it.
 
 #![allow(unsafe_code, clippy::unnecessary_wraps)]
 
@@ -16,18 +17,22 @@ const ON_A_DEVICE: i32 = 1;
 
 /// What is left to do when the C function has returned.
 #[derive(Default)]
-pub(in crate::cuda) enum Begun {
+pub(in crate::cuda) enum AfterCall {
     #[default]
     Nothing,
-    /// The call stores the block's name at the address.
+    /// A block has been charged. The C function stores the block's address or handle through the
+    /// pointer, and the `fn` turns that value into the key of the charge.
     Allocation(Entry, fn(usize) -> Key, *const usize),
+    /// Pages are being mapped at this address, and the mapping is to share their charge.
     Mapping(Entry, usize),
-    /// The entries left first, since another thread may get the same address before the call returns.
+    /// These entries were taken out of the table before the free, because another thread may be
+    /// given the same address before the free returns. They go back if the free fails.
     Free(Vec<(Key, Entry)>),
+    /// A device is being reset, which frees its context's blocks. `None` checks every device.
     Reset(Option<i32>),
 }
 
-impl Begun {
+impl AfterCall {
     pub(in crate::cuda) fn end(self, succeeded: bool) {
         match self {
             Self::Allocation(mut entry, key, out) if succeeded && !out.is_null() => {
@@ -64,20 +69,22 @@ fn on(device: i32) -> MemoryKind {
 /// # Safety
 /// `pointer` is null, or valid for reading a `T`.
 unsafe fn read<T: Pod, U>(pointer: *const U) -> Option<T> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the pointer is not null, so the caller guarantees that a `T` can be read from it.
     (is_charging() && !pointer.is_null()).then(|| unsafe { pointer.cast::<T>().read_unaligned() })
 }
 
+/// Charges a block that belongs to the current context, if charging is on and `bytes` is known.
+///
 /// # Safety
-/// If the call succeeds, it has stored an address or a handle at `out`.
+/// If the C function succeeds, it has stored an address or a handle at `out`.
 #[track_caller]
 unsafe fn block<T>(
     out: *mut T,
     kind: impl FnOnce() -> MemoryKind,
     bytes: Option<u64>,
-) -> Result<Begun> {
-    let Some(bytes) = bytes.filter(|_| is_charging()) else { return Ok(Begun::Nothing) };
-    Ok(Begun::Allocation(Entry::charge(kind(), bytes)?, Key::Block, out.cast()))
+) -> Result<AfterCall> {
+    let Some(bytes) = bytes.filter(|_| is_charging()) else { return Ok(AfterCall::Nothing) };
+    Ok(AfterCall::Allocation(Entry::charge(kind(), bytes)?, Key::Block, out.cast()))
 }
 
 fn current_kind() -> MemoryKind {
@@ -85,22 +92,22 @@ fn current_kind() -> MemoryKind {
 }
 
 #[track_caller]
-pub(in crate::cuda) unsafe fn on_device<T>(out: *mut T, bytes: usize) -> Result<Begun> {
-    // SAFETY: the caller's promise.
+pub(in crate::cuda) unsafe fn on_device<T>(out: *mut T, bytes: usize) -> Result<AfterCall> {
+    // SAFETY: `out` is the C function's out-parameter for the block's address.
     unsafe { block(out, current_kind, Some(bytes as u64)) }
 }
 
 #[track_caller]
-pub(in crate::cuda) unsafe fn pooled<T>(out: *mut T, bytes: usize) -> Result<Begun> {
+pub(in crate::cuda) unsafe fn pooled<T>(out: *mut T, bytes: usize) -> Result<AfterCall> {
     if !is_charging() {
-        return Ok(Begun::Nothing);
+        return Ok(AfterCall::Nothing);
     }
-    Ok(Begun::Allocation(Entry::charge(current_kind(), bytes as u64)?, Key::Pooled, out.cast()))
+    Ok(AfterCall::Allocation(Entry::charge(current_kind(), bytes as u64)?, Key::Pooled, out.cast()))
 }
 
 #[track_caller]
-pub(in crate::cuda) unsafe fn pinned<T>(out: *mut T, bytes: usize) -> Result<Begun> {
-    // SAFETY: the caller's promise.
+pub(in crate::cuda) unsafe fn pinned<T>(out: *mut T, bytes: usize) -> Result<AfterCall> {
+    // SAFETY: `out` is the C function's out-parameter for the block's address.
     unsafe { block(out, || MemoryKind::Pinned, Some(bytes as u64)) }
 }
 
@@ -109,8 +116,8 @@ pub(in crate::cuda) unsafe fn pitched<T>(
     out: *mut T,
     width: usize,
     height: usize,
-) -> Result<Begun> {
-    // SAFETY: the caller's promise.
+) -> Result<AfterCall> {
+    // SAFETY: `out` is the C function's out-parameter for the block's address.
     unsafe { block(out, current_kind, Some(pitched_bytes(width, height as u64))) }
 }
 
@@ -119,15 +126,15 @@ pub(in crate::cuda) unsafe fn pitched<T>(
 pub(in crate::cuda) unsafe fn volume<T>(
     out: *mut T,
     [width, height, depth]: [usize; 3],
-) -> Result<Begun> {
-    // SAFETY: the caller's promise.
+) -> Result<AfterCall> {
+    // SAFETY: `out` is the C function's out-parameter, and its first member is the address.
     unsafe { pitched(out, width, height.saturating_mul(depth)) }
 }
 
 /// # Safety
 /// `extent` is a `cudaExtent`, which is a width, a height and a depth.
 pub(in crate::cuda) unsafe fn sides<E: Copy>(extent: E) -> [usize; 3] {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that `E` is a `cudaExtent`, which is three `usize`s.
     unsafe { std::mem::transmute_copy(&extent) }
 }
 
@@ -139,12 +146,13 @@ pub(in crate::cuda) unsafe fn array<T, F>(
     sides: [usize; 3],
     levels: u32,
     flags: u32,
-) -> Result<Begun> {
+) -> Result<AfterCall> {
     let bytes = |bits: [u32; 4]| {
         let element = bits.map(u64::from).iter().sum::<u64>().div_ceil(8);
         array_bytes(sides, element, levels, flags)
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: `out` receives the array's handle. `format` is null, or starts with four 32-bit
+    // integers.
     unsafe { block(out, current_kind, read(format).map(bytes)) }
 }
 
@@ -153,11 +161,11 @@ pub(in crate::cuda) unsafe fn driver_array<T, D>(
     out: *mut T,
     shape: *const D,
     levels: u32,
-) -> Result<Begun> {
+) -> Result<AfterCall> {
     let bytes = |it: DeepArray| {
         array_bytes(it.sides, element_bytes(it.format, it.channels), levels, it.flags)
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: `out` receives the array's handle. `shape` is null, or has the layout of `DeepArray`.
     unsafe { block(out, current_kind, read(shape).map(bytes)) }
 }
 
@@ -165,11 +173,11 @@ pub(in crate::cuda) unsafe fn driver_array<T, D>(
 pub(in crate::cuda) unsafe fn flat_driver_array<T, D>(
     out: *mut T,
     shape: *const D,
-) -> Result<Begun> {
+) -> Result<AfterCall> {
     let bytes = |FlatArray { sides: [width, height], format, channels }| {
         array_bytes([width, height, 0], element_bytes(format, channels), 1, 0)
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: `out` receives the array's handle. `shape` is null, or has the layout of `FlatArray`.
     unsafe { block(out, current_kind, read(shape).map(bytes)) }
 }
 
@@ -179,41 +187,43 @@ pub(in crate::cuda) unsafe fn physical<T, P>(
     out: *mut T,
     bytes: usize,
     properties: *const P,
-) -> Result<Begun> {
-    // SAFETY: the caller's promise.
+) -> Result<AfterCall> {
+    // SAFETY: `properties` is null, or a struct that starts with four 32-bit words.
     let Some([_, _, place, id]) = (unsafe { read::<[i32; 4], P>(properties) }) else {
-        return Ok(Begun::Nothing);
+        return Ok(AfterCall::Nothing);
     };
     let kind = if place == ON_A_DEVICE { on(id) } else { MemoryKind::Pinned };
-    Ok(Begun::Allocation(Entry::charge(kind, bytes as u64)?, Key::Pages, out.cast()))
+    Ok(AfterCall::Allocation(Entry::charge(kind, bytes as u64)?, Key::Pages, out.cast()))
 }
 
-pub(in crate::cuda) fn map(address: u64, pages: u64) -> Result<Begun> {
+pub(in crate::cuda) fn map(address: u64, pages: u64) -> Result<AfterCall> {
     let entry = charges::find(Key::Pages(pages as usize));
-    Ok(entry.map_or(Begun::Nothing, |entry| Begun::Mapping(entry, address as usize)))
+    Ok(entry.map_or(AfterCall::Nothing, |entry| AfterCall::Mapping(entry, address as usize)))
 }
 
-pub(in crate::cuda) fn unmap(address: u64, bytes: usize) -> Result<Begun> {
+pub(in crate::cuda) fn unmap(address: u64, bytes: usize) -> Result<AfterCall> {
     let start = address as usize;
-    Ok(Begun::Free(charges::take(Key::Mapping(start)..Key::Mapping(start.saturating_add(bytes)))))
+    Ok(AfterCall::Free(charges::take(
+        Key::Mapping(start)..Key::Mapping(start.saturating_add(bytes)),
+    )))
 }
 
-pub(in crate::cuda) fn release(pages: u64) -> Result<Begun> {
+pub(in crate::cuda) fn release(pages: u64) -> Result<AfterCall> {
     let key = Key::Pages(pages as usize);
-    Ok(Begun::Free(charges::take(key..=key)))
+    Ok(AfterCall::Free(charges::take(key..=key)))
 }
 
-pub(in crate::cuda) fn free(name: usize) -> Result<Begun> {
-    Ok(Begun::Free(charges::take_block(name)))
+pub(in crate::cuda) fn free(name: usize) -> Result<AfterCall> {
+    Ok(AfterCall::Free(charges::take_block(name)))
 }
 
 /// `None` is the runtime's current device.
-pub(in crate::cuda) fn reset(device: Option<i32>) -> Result<Begun> {
+pub(in crate::cuda) fn reset(device: Option<i32>) -> Result<AfterCall> {
     crate::cuda::trouble::note();
-    Ok(Begun::Reset(device))
+    Ok(AfterCall::Reset(device))
 }
 
-pub(in crate::cuda) fn destroy_context<T>(context: *mut T) -> Result<Begun> {
+pub(in crate::cuda) fn destroy_context<T>(context: *mut T) -> Result<AfterCall> {
     let is_its = |entry: &Entry| entry.context.is_some_and(|it| it.raw.address() == context.addr());
-    Ok(Begun::Free(charges::take_if(.., is_its)))
+    Ok(AfterCall::Free(charges::take_if(.., is_its)))
 }

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// The driver pads each row to a multiple of this.
+/// The driver pads each row to a multiple of this many bytes.
 const PITCH: u64 = 512;
 
 // The flags of arrays, which the runtime and the driver share.
@@ -34,7 +34,8 @@ pub(super) fn pitched_bytes(width: usize, rows: u64) -> u64 {
     (width as u64).div_ceil(PITCH).saturating_mul(PITCH).saturating_mul(rows)
 }
 
-/// The bytes of one element of a `CUarray_format`. Packed and compressed ones count as one a channel.
+/// The bytes of one element of a `CUarray_format`. A packed or compressed format counts as one byte
+/// for each channel.
 pub(super) fn element_bytes(format: u32, channels: u32) -> u64 {
     let channel = match format {
         0x02 | 0x09 | 0x10 => 2,

@@ -2,13 +2,21 @@
 
 #![allow(unsafe_code)]
 
+use std::time::Duration;
+
 use pointer_core::backend::report;
 use pointer_core::{Error, Result};
 
 use crate::cuda::sys::*;
 
-/// Makes a call that waits, queries, allocates or frees. In the default mode, such a call fails
-/// while any thread captures a stream, and ruins that capture.
+/// How long a thread waits for a capture to end. If a capture takes longer, the capturing thread is
+/// probably waiting for the waiter, and the two would deadlock.
+pub(in crate::cuda) const LONGEST_CAPTURE: Duration = Duration::from_secs(30);
+
+/// Runs a driver call that waits, queries, allocates or frees, without disturbing any capture.
+///
+/// In the driver's default mode, such a call fails while any thread captures a stream, and ruins
+/// that capture. So this thread switches to the relaxed mode for the call.
 pub(in crate::cuda) fn beside_captures<R>(call: impl FnOnce() -> R) -> R {
     let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     // SAFETY: the parameter is a valid mode, and the driver leaves the previous one there.
@@ -28,8 +36,10 @@ pub(in crate::cuda) fn is_about_capture(error: &Error) -> bool {
     error.status_code().is_some_and(|code| captures.contains(&code))
 }
 
-/// Whether the work that a query was about has stopped. A dead context runs nothing any more, but a
-/// query that a capture forbids says nothing about the work.
+/// Whether work has stopped, given the result of asking the driver whether the work is done.
+///
+/// A failed query counts as yes, because a dead context runs nothing any more. The exception is a
+/// query that failed because of a capture, which says nothing about the work.
 pub(in crate::cuda) fn has_stopped(query: Result<bool>) -> bool {
     query.unwrap_or_else(|error| !is_about_capture(&error))
 }

@@ -33,7 +33,7 @@ struct Opened {
     ordinal: u16,
     raw: CUdevice,
     context: RawHandle,
-    /// A reset keeps the context's handle and changes this. Drivers before 12.0 have none.
+    /// A reset keeps the context's handle but changes its id. Drivers before 12.0 have no ids.
     context_id: Option<u64>,
     was_reset: AtomicBool,
 }
@@ -179,6 +179,7 @@ impl Device {
             }
     }
 
+    /// Handles an id that has changed or could not be read, and says whether the context was reset.
     #[cold]
     fn note_reset(&self, id: Result<u64>) -> bool {
         let dead =
@@ -199,20 +200,24 @@ impl Device {
         Error::new(ErrorKind::Released, format!("{self:?} is gone: {cause}"))
     }
 
-    /// Makes a call from a thread that may outlive `main`.
+    /// Runs `call`, or fails if the context is gone. The process's exit waits for the call, so a
+    /// thread that may outlive `main` can use this.
     pub(in crate::cuda) fn while_alive<R>(&self, call: impl FnOnce() -> Result<R>) -> Result<R> {
         exit::before_exit(|| self.check().and_then(|()| call())).unwrap_or_else(|| Err(self.gone()))
     }
 
-    /// Destroys something of the context, unless it has gone with the context.
+    /// Runs `destroy`, which destroys an object of this context. If the context is gone, the object
+    /// went with it, and `destroy` is skipped.
     pub(in crate::cuda) fn unless_gone(&self, destroy: impl FnOnce() -> Result<()>) -> Result<()> {
         exit::before_exit(|| if self.is_gone() { Ok(()) } else { destroy() }).unwrap_or(Ok(()))
     }
 
-    /// Like `unless_gone`, for a call that needs the context or that a capture would forbid.
+    /// Like `unless_gone`, for a call that needs the context to be current or that a capture would
+    /// forbid.
     pub(in crate::cuda) fn clean_up(&self, destroy: impl FnOnce() -> Result<()>) -> Result<()> {
         self.unless_gone(|| {
-            // The driver frees without a current context too, so a failure here must not leak.
+            // If the context cannot be entered, `destroy` runs anyway. The driver can free without
+            // a current context, and skipping the call would leak.
             let entered = self.enter();
             beside_captures(destroy).map_err(|error| entered.err().unwrap_or(error))
         })

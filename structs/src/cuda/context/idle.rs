@@ -7,45 +7,49 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use pointer_core::Result;
 use pointer_core::backend::{defer, report};
 
+use super::captures::LONGEST_CAPTURE;
 use super::device::Device;
 use super::per_device::PerDevice;
 use crate::checks::invalid;
 use crate::cuda::sys::cuCtxSynchronize;
 
-/// A capture that takes longer is probably waiting for the thread that waits for the capture.
-const LONGEST_CAPTURE: Duration = Duration::from_secs(30);
-
 type Job = Box<dyn FnOnce() -> Result<()> + Send>;
 
-/// Captures and waits take turns, with any number of one kind at a time.
+/// Makes a device's captures and its whole-device waits take turns. Any number of captures, or any
+/// number of waits, can be in progress, but never both kinds at once.
 #[derive(Default)]
 struct Turns {
-    state: Mutex<Open>,
+    state: Mutex<InProgress>,
     has_ended: Condvar,
 }
 
+/// The captures and the waits that are in progress.
 #[derive(Default)]
-struct Open {
+struct InProgress {
     captures: usize,
     waits: usize,
-    /// What found a capture open. The end of the last capture tries these again.
+    /// The jobs of `when_idle` that arrived during a capture. They are tried again when the last
+    /// capture ends.
     postponed: Vec<Job>,
 }
 
 static TURNS: PerDevice<Turns> = PerDevice::new();
 
 thread_local! {
+    /// How many captures this thread has open.
     static OWN_CAPTURES: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Keeps natptr from waiting for a device. It stays on the thread that opened it.
+/// A capture in progress. While it lives, natptr does not wait for the whole device. It has to be
+/// dropped on the thread that opened it.
 pub(in crate::cuda) struct OpenCapture(Device);
 
 impl Turns {
-    /// Runs `wait`. No capture is open in `state`, and none starts meanwhile.
+    /// Runs `wait` with the lock released, and keeps new captures from starting meanwhile. The
+    /// caller has checked that `state` has no open capture.
     fn as_waiter(
         &self,
-        mut state: MutexGuard<'_, Open>,
+        mut state: MutexGuard<'_, InProgress>,
         wait: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         state.waits += 1;
@@ -71,6 +75,7 @@ impl Device {
 
     /// Waits for the open captures, and then for all work on the device.
     pub(in crate::cuda) fn wait_idle(&self) -> Result<()> {
+        // A thread that has a capture open would wait for itself, so it fails at once.
         let patience = if OWN_CAPTURES.get() > 0 { Duration::ZERO } else { LONGEST_CAPTURE };
         let (_entered, turns) = (self.enter()?, self.turns());
         let mut state = turns.state.lock();

@@ -50,7 +50,8 @@ impl Graph {
         describe: impl FnOnce(&Stream) -> Result<T>,
     ) -> Result<(Self, T)> {
         let (_entered, queue) = (device.enter()?, Queue::new(*device)?);
-        // natptr's threads ask an exposed stream whether it is captured before they touch it.
+        // Marking the stream as exposed makes natptr's background threads check for a capture
+        // before they record an event on it.
         queue.expose();
         let (stream, _open) = (Stream::over(queue, Some(Recording::new())), device.open_capture());
         // SAFETY: the stream is live. In this mode the capture forbids no call on other streams.
@@ -69,7 +70,8 @@ impl Graph {
         });
         let kept = recording.close();
         drop(recording);
-        // SAFETY: the graph is new, and the recording has all that the safe calls gave it.
+        // SAFETY: the graph is new. `kept` has the memory and the libraries of every safe call that
+        // was captured.
         Ok(unsafe { Self::owning(stream.device(), ended?, kept) })
     }
 }

@@ -24,14 +24,17 @@ use crate::handle::RawHandle;
 ///
 /// [`capture`](Self::capture) makes one of copies, fills, launches and allocations. The generated
 /// functions can add other nodes through [`as_raw`](Self::as_raw).
-pub struct Graph(Arc<Shared>);
+pub struct Graph(Arc<GraphState>);
 
-/// Executable graphs share it, since they name their nodes by the original's handles.
-struct Shared {
+/// Shared by a graph and its executable graphs. The driver identifies an executable graph's nodes
+/// by their handles in the original graph, so the original has to stay alive.
+struct GraphState {
+    /// Unique in the process. A `GraphNode` names its graph by this number.
     number: u64,
     device: Device,
     raw: RawHandle,
-    /// The lock also keeps threads apart in the driver, whose graphs are not thread-safe.
+    /// The parameters of each signal node. The lock also serialises the driver's calls on the
+    /// graph, which are not thread-safe.
     nodes: Mutex<Vec<Arc<Signals>>>,
     kept: Kept,
 }
@@ -46,7 +49,7 @@ pub struct GraphNode {
 
 /// A [`Graph`] made ready to launch. Later changes to the graph do not reach it.
 pub struct GraphExec {
-    graph: Arc<Shared>,
+    graph: Arc<GraphState>,
     raw: RawHandle,
     nodes: Vec<Arc<Signals>>,
 }
@@ -62,11 +65,12 @@ impl Graph {
     }
 
     /// # Safety
-    /// Nothing else destroys `raw`, and `kept` has all that its nodes use.
+    /// Nothing else destroys `raw`, and `kept` has all the memory and libraries that the graph's
+    /// nodes use.
     pub(super) unsafe fn owning(device: Device, raw: RawHandle, kept: Kept) -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let number = COUNT.fetch_add(1, Relaxed);
-        Self(Arc::new(Shared { number, device, raw, nodes: Mutex::default(), kept }))
+        Self(Arc::new(GraphState { number, device, raw, nodes: Mutex::default(), kept }))
     }
 
     /// Adds a node that signals semaphores after `dependencies` have run. The arrays are copied,
@@ -85,7 +89,7 @@ impl Graph {
         params: &cudaExternalSemaphoreSignalNodeParams,
     ) -> Result<GraphNode> {
         let graph = &self.0;
-        let before = dependencies.iter().map(|node| Ok(graph.own(node)?.cast_const()));
+        let before = dependencies.iter().map(|node| Ok(graph.raw_node(node)?.cast_const()));
         let (before, signals) =
             (before.collect::<Result<Vec<_>>>()?, Signals::checked(params, graph.device)?);
         let (_entered, mut nodes) = (graph.device.enter()?, graph.nodes.lock());
@@ -107,7 +111,7 @@ impl Graph {
     #[doc(alias = "cuGraphExternalSemaphoresSignalNodeGetParams")]
     #[track_caller]
     pub fn signal_params(&self, node: &GraphNode) -> Result<cudaExternalSemaphoreSignalNodeParams> {
-        let (raw, _entered) = (self.0.own(node)?, self.0.device.enter()?);
+        let (raw, _entered) = (self.0.raw_node(node)?, self.0.device.enter()?);
         let mut params = <CUDA_EXT_SEM_SIGNAL_NODE_PARAMS as PointerType>::Element::zeroed();
         let nodes = self.0.nodes.lock();
         // SAFETY: the node is live and locked, and the out-parameter is valid.
@@ -125,7 +129,7 @@ impl Graph {
         node: &GraphNode,
         params: &cudaExternalSemaphoreSignalNodeParams,
     ) -> Result<()> {
-        let (raw, signals) = (self.0.own(node)?, Signals::checked(params, self.0.device)?);
+        let (raw, signals) = (self.0.raw_node(node)?, Signals::checked(params, self.0.device)?);
         let (_entered, mut nodes) = (self.0.device.enter()?, self.0.nodes.lock());
         // SAFETY: the node is live and locked, and the parameters were checked.
         unsafe { cuGraphExternalSemaphoresSignalNodeSetParams(raw, &[signals.as_params()])? };
@@ -158,7 +162,7 @@ impl GraphNode {
 }
 
 impl GraphExec {
-    /// Queues one run. The graph's memory is ordered and held as for [`Stream::copy`].
+    /// Queues one run. The graph's memory is ordered and kept as for [`Stream::copy`].
     #[doc(alias = "cuGraphLaunch")]
     pub fn launch(&mut self, stream: &Stream) -> Result<()> {
         let (own, other) = (self.graph.device, stream.device());
@@ -169,8 +173,8 @@ impl GraphExec {
         }
         stream.refuse_in_graph("launch a graph")?;
         let mut operands = self.graph.kept.operands()?;
-        // SAFETY: both are live, and the graph keeps what its nodes use. The destruction of a
-        // semaphore or a library waits for the device.
+        // SAFETY: the executable graph and the stream are live, and the graph keeps what its nodes
+        // use. A semaphore or a library is destroyed only after the device is idle.
         stream.submit(&mut operands, || unsafe { cuGraphLaunch(self.raw.get(), stream.raw()) })
     }
 
@@ -181,7 +185,8 @@ impl GraphExec {
         node: &GraphNode,
         params: &cudaExternalSemaphoreSignalNodeParams,
     ) -> Result<()> {
-        let (raw, signals) = (self.graph.own(node)?, Signals::checked(params, self.graph.device)?);
+        let (raw, signals) =
+            (self.graph.raw_node(node)?, Signals::checked(params, self.graph.device)?);
         let held = self
             .nodes
             .get_mut(node.index)
@@ -211,15 +216,16 @@ impl GraphExec {
     }
 }
 
-impl Shared {
-    fn own(&self, node: &GraphNode) -> Result<*mut std::ffi::c_void> {
+impl GraphState {
+    /// The driver's handle of `node`, or an error if the node belongs to another graph.
+    fn raw_node(&self, node: &GraphNode) -> Result<*mut std::ffi::c_void> {
         (node.graph == self.number)
             .then(|| node.raw.get())
             .ok_or_else(|| invalid("the node belongs to another graph"))
     }
 }
 
-impl Drop for Shared {
+impl Drop for GraphState {
     fn drop(&mut self) {
         // SAFETY: nothing uses the graph or its nodes from here on.
         report(self.device.clean_up(|| unsafe { cuGraphDestroy(self.raw.get()) }));
@@ -228,7 +234,8 @@ impl Drop for Shared {
 
 impl Drop for GraphExec {
     fn drop(&mut self) {
-        // SAFETY: nothing uses it from here on, and the driver finishes a launch that runs.
+        // SAFETY: nothing uses the executable graph from here on, and the driver finishes a launch
+        // that is still running.
         report(self.graph.device.clean_up(|| unsafe { cuGraphExecDestroy(self.raw.get()) }));
     }
 }

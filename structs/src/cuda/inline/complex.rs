@@ -65,7 +65,8 @@ macro_rules! arithmetic {
         #[track_caller]
         pub fn $divide(a: impl ByValue<$plain>, b: impl ByValue<$plain>) -> Result<$view> {
             let (a, b) = (a.into_value()?, b.into_value()?);
-            // Both are scaled so that `b` is near 1, or the squares below could overflow.
+            // Both numbers are scaled so that `b` is near 1. Otherwise the squares below could
+            // overflow.
             let scale = (b.x.abs() + b.y.abs()).recip();
             let [a, b] = [a, b].map(|it| $plain { x: it.x * scale, y: it.y * scale });
             let factor = (b.x * b.x + b.y * b.y).recip();

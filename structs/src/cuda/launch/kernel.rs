@@ -132,7 +132,7 @@ fn parameter_sizes(kernel: RawHandle) -> Result<Option<Arc<[usize]>>> {
         match unsafe { cuKernelGetParamInfo(kernel.get(), sizes.len(), &mut offset, &mut size) } {
             Ok(()) => sizes.push(size),
             Err(error) if error.kind() == ErrorKind::SymbolNotFound => return Ok(None),
-            // That is how the driver says that the list has ended.
+            // The driver reports the end of the list as an invalid index.
             Err(error) if error.status_code() == Some(CUDA_ERROR_INVALID_VALUE.0.into()) => {
                 return Ok(Some(sizes.into()));
             }
@@ -172,7 +172,9 @@ impl Kernel {
         arguments: &[Arg<'_>],
     ) -> Result<()> {
         self.check(stream, arguments).map_err(about(&self.name))?;
-        // The first half points to each argument. The second holds the addresses of the memory.
+        // The driver takes an array with one pointer to each argument's value: the first half of
+        // `slots`. The value of a memory argument is its address, which is stored in the second
+        // half.
         let mut slots = SmallVec::<[*mut c_void; 32]>::new();
         (0..2 * arguments.len()).for_each(|_| slots.push(std::ptr::null_mut()));
         let (parameters, addresses) = slots.split_at_mut(arguments.len());
@@ -201,7 +203,8 @@ impl Kernel {
         stream.recording().inspect(|graph| graph.keep_alive(self.library.keeper()));
         let function = self.function.get();
         // SAFETY: the function and the stream are live, and each parameter points to a value that
-        // outlives the call. The rest is the caller's promise.
+        // outlives the call. The caller guarantees that the kernel takes these arguments and stays
+        // within their memory.
         stream.submit(&mut operands, || unsafe {
             cuLaunchKernel(
                 function,
@@ -224,10 +227,11 @@ impl Kernel {
         CUfunction::from_address(self.function.address())
     }
 
-    /// The driver allows 48 KiB of shared memory in all, until it is asked for more.
+    /// Lets the function use `bytes` of dynamic shared memory. Unless it is asked for more, the
+    /// driver allows 48 KiB of static and dynamic shared memory together.
     #[cold]
     fn allow_shared_bytes(&self, bytes: u32) -> Result<()> {
-        // Two handles of one function must not lower each other's setting.
+        // The lock keeps two `Kernel`s of one function from lowering each other's setting.
         static SETTING: Mutex<()> = Mutex::new(());
         let (device, function) = (self.library.device(), self.function.get());
         let (_entered, _turn) = (device.enter()?, SETTING.lock());

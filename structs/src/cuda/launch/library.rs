@@ -17,16 +17,18 @@ use crate::cuda::context::exit::before_exit;
 use crate::cuda::sys::*;
 use crate::handle::RawHandle;
 
-/// A misaligned function window loads, and then fails each launch that uses it.
+/// The alignment of a window in `load_unified`. The driver would load an image with a misaligned
+/// function window, and then fail each launch that uses it.
 const WINDOW_ALIGN: usize = 4;
 
 /// Device code that is ready to load: PTX, a cubin or a fatbin.
 ///
-/// The driver is given no length with an image and trusts its headers, which is why this is a type
-/// of its own.
+/// The driver takes an image without a length, and trusts the image's own headers. So arbitrary
+/// bytes cannot be loaded safely, and an image is a type of its own.
 #[derive(Clone)]
 pub struct Image(
-    /// Words, for the alignment of an ELF file. At least one zero byte follows the code.
+    /// Stored as `u64`s, to be aligned as an ELF file has to be. At least one zero byte follows the
+    /// code.
     Arc<[u64]>,
 );
 
@@ -39,8 +41,8 @@ impl Image {
         let ptx = ptx.trim_end_matches('\0');
         match ptx.bytes().position(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) {
             Some(at) => Err(invalid(format!("the PTX has a control character at byte {at}"))),
-            // SAFETY: each binary format starts with a control character or with invalid UTF-8, so
-            // the driver reads this as text, up to the zero.
+            // SAFETY: each binary format starts with a control character or with invalid UTF-8, and
+            // `ptx` has neither. So the driver reads it as text, up to the zero byte at its end.
             None => Ok(unsafe { Self::from_binary(ptx.as_bytes()) }),
         }
     }
@@ -62,8 +64,8 @@ impl fmt::Debug for Image {
     }
 }
 
-/// An [`Image`] loaded for one device. It is unloaded after its last [`Kernel`](crate::cuda::Kernel) is
-/// dropped and the device is idle.
+/// An [`Image`] loaded for one device. It is unloaded after its last
+/// [`Kernel`](crate::cuda::Kernel) is dropped and the device is idle.
 #[derive(Clone, Debug)]
 pub struct Library(Arc<Loaded>);
 
@@ -71,7 +73,7 @@ pub struct Library(Arc<Loaded>);
 struct Loaded {
     device: Device,
     raw: RawHandle,
-    /// The host ranges that stand for unified functions and variables.
+    /// Anchors on the host memory whose addresses stand for unified functions and variables.
     windows: Vec<BlockBorrow<'static>>,
 }
 
@@ -128,8 +130,8 @@ impl Library {
         let mut value: *mut c_void =
             table.as_mut().map_or(std::ptr::null_mut(), |table| std::ptr::from_mut(table).cast());
         let raw = RawHandle::created(|raw| {
-            // SAFETY: an `Image` is well formed, and the driver copies it. The one option, if it is
-            // counted, has a table that is not null and whose windows are held.
+            // SAFETY: an `Image` is well formed, and the driver copies it. The driver reads the one
+            // option only if there is a table, and `windows` keeps that table's memory alive.
             beside_captures(|| unsafe {
                 cuLibraryLoadData(raw, &*image.0, NULL, NULL, 0, &mut option, &mut value, count)
             })
@@ -148,7 +150,7 @@ impl Library {
         Ok(function)
     }
 
-    /// What keeps the library loaded.
+    /// A reference that keeps the library loaded, for a graph that launches its kernels.
     pub(super) fn keeper(&self) -> Arc<dyn std::any::Any + Send + Sync> {
         self.0.clone()
     }

@@ -4,7 +4,6 @@
 
 use std::any::Any;
 use std::ptr::NonNull;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use pointer_core::backend::cache::{Served, force_cached, park, remove_cached};
@@ -16,21 +15,21 @@ use super::driver::Piece;
 use super::free_list::{Lent, Wanted};
 use super::lane::{Contents, Home, Lane};
 use super::span::Span;
+use crate::cuda::context::captures::LONGEST_CAPTURE;
 use crate::cuda::context::device::Device;
 use crate::cuda::ordering::marker::poll_for;
 use crate::cuda::ordering::users::{Users, hidden_by_capture};
 use crate::cuda::sys::*;
 
-/// A capture that takes longer may be waiting for the free that waits for the capture.
-const LONGEST_CAPTURE: Duration = Duration::from_secs(30);
-
 /// How many records of freed blocks a stream keeps for its next blocks.
 const MOST_RECORDS: usize = 4096;
 
+/// Where a block's memory came from, which decides how it is freed.
 pub(in crate::cuda) enum Source {
     /// Cut from a pool.
     Carved(Home, Lent),
-    /// A segment of its own, and the bytes of its rounding that count as cached.
+    /// A segment of its own. The number is the bytes of rounding that its budget is not charged
+    /// for, which count as cached.
     Plain(Piece, u64),
     /// Freed by dropping its owner.
     Foreign(#[allow(dead_code, reason = "held for its drop")] Box<dyn Any + Send + Sync>),
@@ -38,6 +37,7 @@ pub(in crate::cuda) enum Source {
     Part(Part),
 }
 
+/// The record of one live block. It is the pointer's disposer, so an operand can find it there.
 pub(in crate::cuda) struct Allocation {
     pub(in crate::cuda) device: Device,
     source: Source,
@@ -50,8 +50,10 @@ impl Allocation {
         Box::new(Self { device, source, users: Mutex::new(users) })
     }
 
-    /// `len` elements, of `bytes` in all, that the stream can use at once. With `is_for_graph`, any
-    /// budget may come to write them.
+    /// Allocates `len` elements, of `bytes` in all, that the lane's stream can use at once.
+    ///
+    /// `is_for_graph` marks the backing of a graph. Any budget may launch that graph and so write
+    /// the block, which therefore counts as not clean when it returns to the pool.
     ///
     /// # Safety
     /// `P` is a device pointer.
@@ -68,11 +70,13 @@ impl Allocation {
             Some(reused) => reused,
             None => Self::cut(lane, wanted, contents, is_for_graph)?,
         };
-        // SAFETY: the caller's promise; the block has the bytes.
+        // SAFETY: the block is device memory with room for `len` elements, and the caller
+        // guarantees that `P` is a device pointer.
         unsafe { block.into_pointer(start, len, charge) }
     }
 
-    /// The usual way: the budget's own free bytes, and the record of a freed block.
+    /// The fast path. It takes bytes that the same budget freed, which need no zeroing, and reuses
+    /// the record of a freed block. Returns the record, the block's address and its charge.
     #[inline(always)]
     fn reused(
         home: &Home,
@@ -94,6 +98,7 @@ impl Allocation {
         Some((block, span.start, charge))
     }
 
+    /// The slow path, which may zero bytes, search the pool or grow it.
     #[inline(never)]
     fn cut(
         lane: &Lane,
@@ -137,15 +142,16 @@ impl Allocation {
                 )
             }
         };
-        // SAFETY: the caller's promise; the block has the bytes, and they are initialised.
+        // SAFETY: the block is pinned memory with `len` initialised elements, and the caller
+        // guarantees that `P` is a host pointer.
         unsafe { block.into_pointer(start, len, charge) }
     }
 
     /// Makes the owner of the block's first `len` elements, which `charge` pays for.
     ///
     /// # Safety
-    /// The block has that many at `address`. If it is pinned they are initialised, and `P` is a host
-    /// pointer; otherwise `P` is a device pointer.
+    /// The block has `len` elements at `address`. If the block is pinned, they are initialised and
+    /// `P` is a host pointer. Otherwise `P` is a device pointer.
     #[inline(always)]
     pub(in crate::cuda) unsafe fn into_pointer<P: PointerType>(
         self: Box<Self>,
@@ -155,11 +161,13 @@ impl Allocation {
     ) -> Result<P> {
         let null = || Error::new(ErrorKind::NullPointer, "the address of the memory is null");
         let base = NonNull::new(std::ptr::with_exposed_provenance_mut(address)).ok_or_else(null)?;
-        // SAFETY: the caller's promise; the block is freed only by its disposer.
+        // SAFETY: the caller guarantees the elements and the kind of `P`. Only `self`, which
+        // becomes the pointer's disposer, frees the block.
         unsafe { adopt_charged(base, len, charge, self) }
     }
 
-    /// The block that this is a part of. That block's users stand for this one's.
+    /// For a part of a graph's memory, the backing that it was cut from. Work on the part is
+    /// recorded in the backing's users.
     #[inline]
     pub(super) fn backing(&self) -> Option<&BlockBorrow<'static>> {
         if let Source::Part(part) = &self.source { Some(&part.backing) } else { None }
@@ -177,7 +185,8 @@ impl Allocation {
     }
 }
 
-/// Waits for the streams that used a block. False if a capture hid their work for too long.
+/// Waits for the streams that used a block. Returns false if one of them stayed in a capture for
+/// too long, so that its work may still be running.
 fn wait_for(users: &Users) -> bool {
     let (_, work) = users.unfinished(None);
     work.iter().all(|work| poll_for(LONGEST_CAPTURE, || work.wait() || work.queue.device.is_gone()))
@@ -220,14 +229,15 @@ impl Disposer for Allocation {
 
     fn recycle(mut self: Box<Self>, mut charge: Option<Reservation>, was_moved: bool) {
         let (home, lent @ Lent { span, .. }) = match self.source {
-            // `untrack` has refunded the block, which is the pool's all the same.
+            // `untrack` has refunded the charge, but the memory still goes back to the pool.
             Source::Carved(..) if charge.is_none() => return report(self.free()),
             Source::Carved(home, lent) => (home, lent),
             Source::Part(ref part) if !was_moved => return part.recycle(),
             _ => return,
         };
         let span = Span { clean: if was_moved { 0 } else { span.clean }, warm: span.len, ..span };
-        // The usual way: only its own stream has used the block, and no limit is in the way.
+        // The fast path: the allocating stream still has this list, no other stream has used the
+        // block, and the cache limit cannot be passed.
         let mut stock = home.list.lock();
         if stock.lease == home.lease
             && !home.pool.is_larger_than_cache_limit()

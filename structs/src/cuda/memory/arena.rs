@@ -1,8 +1,8 @@
 //! The memory of allocations that are made while a graph is captured.
 //!
-//! Each replay uses the same addresses, so they must stay the graph's. The graph owns ordinary
-//! blocks, its *backings*, and cuts parts from them. A part that is freed during the capture serves
-//! the later work of that capture.
+//! Each launch of a graph uses the same addresses, so that memory must stay the graph's. The graph
+//! owns ordinary blocks, its *backings*, and each allocation is a *part* cut from one of them. A
+//! part that is freed during the capture is reused by later allocations of that capture.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -16,11 +16,12 @@ use super::span::{Span, rounded};
 
 #[derive(Default)]
 pub(in crate::cuda) struct Arena {
-    /// A span's region is its place here.
+    /// A span's `region` is the index of its backing in this list.
     backings: Vec<Arc<BlockBorrow<'static>>>,
     /// The bytes of each budget's backings.
     bytes: BTreeMap<LastUser, usize>,
-    /// Each budget has backings of its own, so that none reads or pays for another's.
+    /// The free spans in each budget's backings. Each budget has backings of its own, so that no
+    /// budget reads or pays for another's memory.
     spare: BTreeMap<LastUser, Arc<Mutex<Ranges>>>,
 }
 
@@ -44,7 +45,9 @@ impl Arena {
         })
     }
 
-    /// The size for the next backing. Parts join only within one, so they grow with the graph.
+    /// The size for a new backing that has room for `bytes`. Free parts can join only within one
+    /// backing, so a new backing is at least a quarter as large as the budget's earlier ones
+    /// together.
     pub(in crate::cuda) fn next_backing_len(&self, bytes: usize) -> usize {
         rounded(bytes.max(self.bytes.get(&LastUser::current()).map_or(0, |own| own / 4)))
     }
@@ -59,7 +62,7 @@ impl Arena {
 }
 
 impl Part {
-    /// Offers the bytes to the rest of the capture, if that is still open.
+    /// Makes the part's bytes available again, if the capture is still open.
     pub(super) fn recycle(&self) {
         self.spare.upgrade().inspect(|spare| spare.lock().insert(self.span));
     }

@@ -1,14 +1,15 @@
 //! Finds free spans by their size in constant time.
 //!
-//! Each doubling of the size has sixteen bins, and bitmaps tell which bins have spans. There is one
-//! set of bins for each *shelf*, so that a budget finds its own spans first.
+//! A *bin* is a linked list of spans of about the same size. Each doubling of the size has sixteen
+//! bins, and bitmaps tell which bins have spans. Each shelf has its own set of bins, so that a
+//! budget finds its own spans first.
 
 use super::span::{ALIGN, SHELVES};
 
 const BIN_BITS: u32 = 4;
 const WORDS: usize = 16;
 
-/// The number of a span.
+/// The index of a span's node in `Ranges`.
 pub(super) type Id = u32;
 const NONE: Id = Id::MAX;
 
@@ -16,13 +17,16 @@ const NONE: Id = Id::MAX;
 struct Link {
     newer: Id,
     older: Id,
-    /// The bin and the shelf.
+    /// Which list the span is in, as `bin * SHELVES + shelf`.
     slot: u32,
 }
 
+/// Which bins of one shelf have spans.
 #[derive(Clone, Copy, Default)]
-struct Stocked {
+struct Occupied {
+    /// One bit for each word of `bins` that is not zero.
     words: u16,
+    /// One bit for each bin.
     bins: [u64; WORDS],
 }
 
@@ -31,7 +35,7 @@ pub(super) struct Bins {
     /// The newest span of each slot.
     heads: Vec<Id>,
     links: Vec<Link>,
-    stocked: [Stocked; SHELVES],
+    occupied: [Occupied; SHELVES],
 }
 
 #[inline(always)]
@@ -59,9 +63,9 @@ impl Bins {
         if let Some(older) = self.links.get_mut(older as usize) {
             older.newer = id;
         }
-        let stocked = &mut self.stocked[shelf % SHELVES];
-        stocked.bins[bin / 64 % WORDS] |= 1 << (bin % 64);
-        stocked.words |= 1 << (bin / 64 % WORDS);
+        let occupied = &mut self.occupied[shelf % SHELVES];
+        occupied.bins[bin / 64 % WORDS] |= 1 << (bin % 64);
+        occupied.words |= 1 << (bin / 64 % WORDS);
     }
 
     #[inline(always)]
@@ -74,25 +78,26 @@ impl Bins {
             return newer.older = older;
         }
         self.heads[slot as usize] = older;
-        let (bin, stocked) = (slot as usize / SHELVES, &mut self.stocked[slot as usize % SHELVES]);
-        let word = &mut stocked.bins[bin / 64 % WORDS];
+        let (bin, occupied) =
+            (slot as usize / SHELVES, &mut self.occupied[slot as usize % SHELVES]);
+        let word = &mut occupied.bins[bin / 64 % WORDS];
         *word &= !(u64::from(older == NONE) << (bin % 64));
-        stocked.words &= !(u16::from(*word == 0) << (bin / 64 % WORDS));
+        occupied.words &= !(u16::from(*word == 0) << (bin / 64 % WORDS));
     }
 
     /// The first bin from `bin` on that has spans.
     #[inline(always)]
-    pub(super) fn stocked_from(&self, shelf: usize, bin: usize) -> Option<usize> {
-        let (stocked, word) = (&self.stocked[shelf % SHELVES], bin / 64 % WORDS);
-        let in_word = stocked.bins[word] & (u64::MAX << (bin % 64));
+    pub(super) fn occupied_from(&self, shelf: usize, bin: usize) -> Option<usize> {
+        let (occupied, word) = (&self.occupied[shelf % SHELVES], bin / 64 % WORDS);
+        let in_word = occupied.bins[word] & (u64::MAX << (bin % 64));
         if in_word != 0 {
             return Some(word * 64 + in_word.trailing_zeros() as usize);
         }
-        let word = (stocked.words & (!1 << word)).trailing_zeros() as usize;
-        stocked.bins.get(word).map(|bins| word * 64 + bins.trailing_zeros() as usize)
+        let word = (occupied.words & (!1 << word)).trailing_zeros() as usize;
+        occupied.bins.get(word).map(|bins| word * 64 + bins.trailing_zeros() as usize)
     }
 
-    /// The spans of a bin that has any, from the newest.
+    /// The spans in a bin, newest first. The bin must not be empty.
     #[inline(always)]
     pub(super) fn members(&self, shelf: usize, bin: usize) -> impl Iterator<Item = Id> {
         let mut next = self.heads[bin * SHELVES + shelf];

@@ -28,16 +28,20 @@ pub(in crate::cuda) struct Piece {
 enum Origin {
     /// Pages in a reserved range. They are unmapped without waiting for the device.
     Mapped,
+    /// A segment from `cuMemAlloc`.
     Plain,
+    /// A segment from `cuMemHostAlloc`.
     Pinned(#[allow(dead_code, reason = "held for its drop")] PinnedBytes),
 }
 
-/// What a segment of `bytes` really takes. The driver packs smaller ones into shared pages.
+/// The memory that a segment of `bytes` really takes. The driver rounds a device segment of more
+/// than half a page up to whole pages, and packs smaller ones into shared pages.
 pub(in crate::cuda) fn segment_len(kind: MemoryKind, bytes: usize) -> usize {
     let takes_pages = kind != MemoryKind::Pinned && bytes > PAGE / 2;
     if takes_pages { bytes.next_multiple_of(PAGE) } else { bytes }
 }
 
+/// Makes a driver call with the context current, without charging it or disturbing a capture.
 fn call<R>(device: Device, allocate: impl FnOnce() -> Result<R>) -> Result<R> {
     let _entered = device.enter()?;
     uncharged(|| beside_captures(allocate))
@@ -61,7 +65,7 @@ pub(super) fn reserve_addresses(device: Device) -> Option<(usize, usize)> {
     let (_, total) = device.free_and_total_bytes().ok()?;
     let (len, mut start, mut page) = ((2 * total as usize).next_multiple_of(PAGE), 0u64, 0usize);
     let smallest = CU_MEM_ALLOC_GRANULARITY_MINIMUM;
-    // SAFETY: the properties are whole, and the out-parameter is valid.
+    // SAFETY: the properties are a complete struct, and the out-parameter is valid.
     unsafe { cuMemGetAllocationGranularity(&mut page, &[properties(device)], smallest) }.ok()?;
     PAGE.is_multiple_of(page).then_some(())?;
     // SAFETY: the out-parameter is valid. The addresses stay reserved until the process ends.
@@ -70,7 +74,7 @@ pub(super) fn reserve_addresses(device: Device) -> Option<(usize, usize)> {
 }
 
 impl Piece {
-    /// A segment of its own, of device or pinned memory.
+    /// Allocates a segment of device or pinned memory.
     pub(in crate::cuda) fn segment(device: Device, kind: MemoryKind, len: usize) -> Result<Self> {
         let (start, origin) = if kind == MemoryKind::Pinned {
             let counted = admit_pinned(len as u64)?;
@@ -94,7 +98,8 @@ impl Piece {
     /// The addresses came from `reserve_addresses`, are whole pages, and nothing else maps them.
     pub(super) unsafe fn mapped(device: Device, start: usize, len: usize) -> Result<Self> {
         let mut pages = 0u64;
-        // SAFETY: the caller's promise. The mapping keeps the pages after their handle is released.
+        // SAFETY: the caller guarantees that the addresses are reserved, whole pages and not
+        // mapped. The mapping keeps the pages after their handle is released.
         call(device, || unsafe {
             cuMemCreate(&mut pages, len, &[properties(device)], 0)?;
             let mapped = cuMemMap(start as u64, len, 0, pages, 0);
@@ -113,7 +118,8 @@ impl Piece {
         matches!(self.origin, Origin::Mapped)
     }
 
-    /// Lets `user` read and write mapped pages. Segments follow the contexts' peer access instead.
+    /// Lets `user` read and write mapped pages. A segment needs no such call, because peer access
+    /// between the contexts covers it.
     pub(super) fn share_with(&self, user: Device) -> Result<()> {
         if !self.is_mapped() {
             return Ok(());
@@ -128,7 +134,8 @@ impl Piece {
     /// Nothing uses the memory any more, on the host or on a device.
     pub(in crate::cuda) unsafe fn free(self) -> Result<()> {
         let Self { device, start, len, .. } = self;
-        // SAFETY: the caller's promise; the piece came from the matching call, and is freed once.
+        // SAFETY: the caller guarantees that nothing uses the memory. Each origin is freed by its
+        // matching call, and only once, since this consumes the piece.
         let free = || unsafe {
             match self.origin {
                 Origin::Mapped => cuMemUnmap(start as u64, len),

@@ -1,7 +1,11 @@
 //! The free memory of one stream.
 //!
-//! No `Work`, `Users` or `Served` may be dropped under a list's lock, because that can run a user's
-//! code. Charges are parked and unparked under it, so that a drain finds every cached byte.
+//! Two rules go with a list's lock:
+//!
+//! - No `Work`, `Users` or `Served` may be dropped under the lock, because that can run a user's
+//!   code.
+//! - A charge is parked or unparked under the lock, in one step with its block's move into or out
+//!   of the list. A drain therefore finds every byte that counts as cached.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -21,21 +25,23 @@ use crate::cuda::ordering::users::{Users, Work};
 /// A request for a block.
 pub(super) struct Wanted {
     pub(super) kind: MemoryKind,
+    /// The block's size, after rounding.
     pub(super) len: usize,
     /// What the current budget pays, which is `len` at most.
     pub(super) charged: u64,
+    /// The current budget.
     pub(super) user: LastUser,
-    /// How many more bytes to take along if the block has to be zeroed.
+    /// If the block has to be zeroed, up to this many free bytes after it are zeroed too.
     pub(super) lookahead: usize,
     pub(super) caller: &'static Location<'static>,
 }
 
-/// A block, and its place in the list that it was cut from.
+/// A block that was cut from a list, with the ticket by which it returns there.
 #[derive(Clone, Copy)]
 pub(in crate::cuda) struct Lent {
     pub(super) span: Span,
     pub(super) ticket: Ticket,
-    /// The bytes that do not count as cached.
+    /// The bytes that a budget is charged for. The rest of the span still counts as cached.
     pub(super) charged: u64,
 }
 
@@ -46,8 +52,10 @@ pub(super) struct Taken {
     pub(super) charge: Reservation,
 }
 
+/// Why a list could not serve a request.
 pub(super) enum Missed {
     NoFit,
+    /// A span fits, but the budget cannot be charged until something is freed.
     Unpaid,
 }
 
@@ -57,7 +65,8 @@ pub(super) struct Retired {
     pub(super) work: Vec<Work>,
 }
 
-/// Its own cache lines keep one stream's allocations from slowing another's.
+/// The free memory of one stream, or a pool's common list. The alignment gives each list its own
+/// cache lines, so that one stream's allocations do not slow another's.
 #[derive(Default)]
 #[repr(align(128))]
 pub(super) struct FreeList {
@@ -65,24 +74,30 @@ pub(super) struct FreeList {
     stock: Mutex<Stock>,
 }
 
+/// What a list's lock protects.
 #[derive(Default)]
 pub(super) struct Stock {
-    /// The stream that can use `free` at once. Without one, no work uses `free`.
+    /// The stream that owns the list, and can reuse `free` at once. If there is no such stream, no
+    /// unfinished work uses `free`.
     pub(super) queue: Option<Arc<Queue>>,
-    /// Counts the streams that have had this list.
+    /// Goes up each time a stream gives the list up. A freed block compares this number with its
+    /// own to find out whether the list is still its stream's.
     pub(super) lease: u64,
     pub(super) free: Ranges,
     /// No span of `free` has a later epoch.
     pub(super) newest: Epoch,
     /// What `newest` was at the last sweep.
     pub(super) swept: Epoch,
-    /// The records of freed blocks, which the next blocks reuse.
+    /// The boxed `Allocation`s of freed blocks. The next blocks reuse them, which saves a heap
+    /// allocation.
     pub(super) records: Vec<Box<dyn Any + Send>>,
     retired: VecDeque<Retired>,
     retired_bytes: usize,
 }
 
 impl Wanted {
+    /// Turns cached bytes into a charge of the current budget, if nothing has to be freed for that.
+    /// The caller drops the `Served` after it has released the list's lock.
     #[inline(always)]
     pub(super) fn pay(&self, woken_after_the_lock: &mut Served) -> Option<Reservation> {
         unpark(self.kind, self.charged, self.caller, woken_after_the_lock)
@@ -115,14 +130,16 @@ impl FreeList {
         stock.lend(found, wanted, charge)
     }
 
-    /// Frees those of the first `most` retired blocks whose work is over. The others move to the
-    /// back, so that one slow stream does not hide the blocks behind its own.
+    /// Looks at the first `most` retired blocks, and frees those whose work is over. The others
+    /// move to the back, so that blocks that wait for a slow stream do not hide the rest.
     pub(super) fn settle(&self, most: usize) {
         let mut awaited = Vec::new();
         self.lock().add_awaited(most, &mut awaited);
         if awaited.is_empty() {
             return;
         }
+        // The driver is asked outside the lock. Each queue remembers the answer for
+        // `is_known_done`.
         awaited.iter().for_each(|work| _ = work.is_running());
         let mut dropped_after_the_lock = Vec::new();
         let mut stock = self.lock();
@@ -145,11 +162,12 @@ impl Stock {
     }
 
     /// The number of retired blocks, and their bytes.
-    pub(super) fn backlog(&self) -> (usize, usize) {
+    pub(super) fn retired_totals(&self) -> (usize, usize) {
         (self.retired.len(), self.retired_bytes)
     }
 
-    /// The budget's own best fit, or else anyone's.
+    /// The best fit on the budget's own shelf, or else on any shelf. A whole span cannot be split,
+    /// so it fits only if it is not much larger than the block.
     pub(super) fn fit(&mut self, wanted: &Wanted) -> Option<Found> {
         let Wanted { kind, len, user, .. } = *wanted;
         let most = segment_len(kind, len).max(len + len / 8);
@@ -165,7 +183,7 @@ impl Stock {
         })
     }
 
-    /// A fit that can be cut and handed out as it is.
+    /// A fit that needs no zeroing and can be split, as the fast path requires.
     #[inline(always)]
     pub(super) fn clean_fit(&self, wanted: &Wanted) -> Option<Found> {
         self.free.best_fit_on(shelf_of(wanted.user), wanted.len).filter(|&found| {
@@ -200,12 +218,14 @@ impl Stock {
         self.free.take_back(ticket, span)
     }
 
-    /// Takes in a block that is not in `free`, and that `users` have finished giving work for.
+    /// Adds a freed block that has no ticket in this list. It is retired if another stream among
+    /// its `users` has unfinished work, and is free at once otherwise.
     pub(super) fn keep_after(&mut self, span: Span, users: &Users) {
         let (epoch, others) = users.unfinished(self.queue.as_deref());
         self.keep(Span { epoch, ..span }, others);
     }
 
+    /// Adds `span` as free, or as retired if there is `work` to wait for.
     pub(super) fn keep(&mut self, span: Span, work: Vec<Work>) {
         if work.is_empty() {
             return self.insert(span);
@@ -225,7 +245,7 @@ impl Stock {
         Some(Work { queue, epoch: self.newest })
     }
 
-    /// Adds what the first `most` retired blocks wait for.
+    /// Adds to `awaited` the work that the first `most` retired blocks wait for.
     pub(super) fn add_awaited(&self, most: usize, awaited: &mut Vec<Work>) {
         let work = self.retired.iter().take(most).flat_map(|retired| &retired.work);
         work.for_each(|work| work.merge_into(awaited));
@@ -238,7 +258,8 @@ impl Stock {
         spans.into_iter().for_each(|span| common.insert(Span { epoch: 0, ..span }));
     }
 
-    /// Moves everything to `common`, which keeps it retired until the stream's work is over.
+    /// Moves everything to `common`. Spans that work may still use are retired there until that
+    /// work is over.
     pub(super) fn give_all(&mut self, common: &mut Self) {
         self.give_finished(common);
         let free = self.free.take_all(|_| true);
@@ -251,7 +272,8 @@ impl Stock {
         }
     }
 
-    /// Moves what has been free since the last sweep to `common`, and starts the next period.
+    /// Moves the bytes that have been free since the last sweep to `common`, and counts the rest as
+    /// cold from now on.
     pub(super) fn give_cold(&mut self, common: &mut Self) {
         let (done, swept) = (self.done(), self.swept);
         let has_cold_end = |span: &Span| span.warm < span.len && span.epoch.min(swept) <= done;

@@ -15,14 +15,17 @@ use super::free_list::{FreeList, Stock, Wanted};
 use super::pool::{CACHE_LIMIT, Pool};
 use super::span::{PAGE, Span, WHOLE};
 
-/// One live byte keeps a piece from going back, and each piece costs about 50 µs to map.
+/// The most that is mapped as one piece. Large pieces are hard to give back, since one live byte
+/// keeps its whole piece. Small ones are slow, since each costs about 50 µs to map.
 const LARGEST_PIECE: usize = 32 << 20;
-/// Under a root limit, a piece is at most this fraction of it.
+/// If the root has a limit, a piece is at most that limit divided by this number.
 const PIECES_IN_A_LIMIT: u64 = 64;
 
-/// Addresses to map, and the free bytes before them. Both are out of the pool meanwhile.
+/// A plan to grow in place. While the plan exists, no other thread can take its two spans.
 struct Extension {
+    /// The free span that ends where `addresses` start, and that the new pages will extend.
     tail: Option<Span>,
+    /// Reserved addresses at which to map pages.
     addresses: Span,
 }
 
@@ -54,7 +57,8 @@ impl Pool {
             self.held.fetch_sub(len as u64, SeqCst);
             remove_cached(self.kind, spare);
         })?;
-        // The charge also pays for the tail's bytes, which were cached.
+        // If the charge exceeds the new pages, the rest of it pays for bytes of the tail. Those
+        // bytes no longer count as cached.
         remove_cached(self.kind, wanted.charged.saturating_sub(len as u64));
         let Extension { tail, addresses } = extension.unwrap_or_else(|| {
             let start = pieces[0].start;
@@ -64,6 +68,8 @@ impl Pool {
         Ok(Some(tail.map_or(addresses, |tail| tail.join(addresses))))
     }
 
+    /// Takes the addresses, and any free tail before them, for a span of `len` bytes. `None` if
+    /// pages cannot be mapped, so that the pool has to grow by a segment.
     fn plan(&self, list: &FreeList, len: usize) -> Option<Extension> {
         if self.kind == MemoryKind::Pinned {
             return None;
@@ -84,16 +90,19 @@ impl Pool {
         Some(Extension { tail, addresses })
     }
 
+    /// Puts the spans of a plan back.
     fn abandon(&self, list: &FreeList, extension: &Extension) {
         let mut shared = self.shared.lock();
         shared.layout.return_addresses(extension.addresses);
         extension.tail.inspect(|&tail| list.lock().insert(tail));
     }
 
-    /// Counts `len` more bytes as held, of which `spare` are cached, if both limits allow it.
+    /// Adds `len` bytes to `held`, and counts `spare` of them as cached. Returns false if the cache
+    /// limit or the root's limit has no room for that.
     ///
-    /// Pages that are split can keep free bytes from the driver. So a pool has pages only while all
-    /// its bytes are within the cache limit.
+    /// Free bytes that share a piece with a live block cannot go back to the driver, and so could
+    /// exceed the cache limit. A pool therefore grows by pages only while all its bytes, free or
+    /// not, are within that limit.
     fn admit(&self, len: u64, spare: u64) -> bool {
         let within_limit =
             |held: u64| held.checked_add(len).filter(|&sum| sum <= CACHE_LIMIT.load(SeqCst));
@@ -112,7 +121,8 @@ impl Pool {
         let share =
             Budget::root().limit_for(self.kind).map_or(u64::MAX, |limit| limit / PIECES_IN_A_LIMIT);
         let step = (share as usize / PAGE * PAGE).clamp(PAGE, LARGEST_PIECE);
-        // Mapping piece by piece would starve other processes on the way to the failure.
+        // If the device lacks the memory, one large request fails at once. Mapping piece by piece
+        // would first take all free memory away from other processes.
         let is_hopeless =
             addresses.len > step && self.device.free_and_total_bytes()?.0 < addresses.len as u64;
         let step = if is_hopeless { addresses.len } else { step };
@@ -132,7 +142,7 @@ impl Pool {
     }
 
     /// A segment for this block alone. A block that fits the root's limit is never refused for its
-    /// rounding, so the driver's last page can pass that limit.
+    /// rounding, so the segment's last page can exceed that limit.
     fn grow_by_block(&self, wanted: &Wanted) -> Result<Span> {
         let spare_of = |len: usize| len as u64 - wanted.charged;
         let mut len = segment_len(self.kind, wanted.len);

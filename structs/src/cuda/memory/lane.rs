@@ -34,6 +34,7 @@ pub(in crate::cuda) enum Contents {
 pub(in crate::cuda) struct Home {
     pub(super) pool: &'static Pool,
     pub(super) list: &'static FreeList,
+    /// The list's lease at the time of the allocation. See `Stock::lease`.
     pub(super) lease: u64,
 }
 
@@ -52,7 +53,8 @@ impl Lane {
 
     /// A block that the stream can use at once.
     pub(super) fn take(&self, wanted: Wanted, contents: Contents) -> Result<(Lent, Reservation)> {
-        // One fill costs as much as ten allocations, so it also prepares the next small blocks.
+        // A fill costs as much as ten allocations. So if the block has to be zeroed, the same fill
+        // also zeroes the bytes after it, for the next small blocks.
         let lookahead = if contents == Contents::OwnLeftovers { PAGE } else { 0 };
         let zero = |start: usize, len: usize| {
             let _entered = self.queue.device.enter()?;
@@ -111,7 +113,8 @@ impl Home {
         self.pool.shared.lock().layout.peers.contains(&device)
     }
 
-    /// `zero` clears some bytes at an address, on `queue` if there is one.
+    /// Takes a block from the list, and zeroes whatever `contents` does not allow in it. `zero`
+    /// takes an address and a length, and runs on `queue` if there is one.
     fn take(
         &self,
         wanted: &Wanted,
@@ -147,7 +150,8 @@ impl Home {
         let search = || pool.search(list, wanted);
         let obtained = charge_unless_cached(pool.kind, wanted.charged, wanted.caller, search);
         if obtained.is_err() && !may_cache(pool.kind) {
-            // A request that can never fit frees nothing, though the root may be over its limit.
+            // The root may be over its limit, and a request that can never fit is refused without a
+            // drain. So the pool is drained here.
             pool.drain(u64::MAX, Patience::Brief);
         }
         match obtained? {
@@ -160,7 +164,8 @@ impl Home {
         }
     }
 
-    /// Takes back a block. Without a charge, all its bytes count as cached already.
+    /// Takes back a freed block. If `charge` is `None`, all the block's bytes count as cached
+    /// already.
     pub(super) fn recycle(
         &self,
         Lent { span, ticket, .. }: Lent,
@@ -178,14 +183,16 @@ impl Home {
             drop(stock);
             stock = pool.common.lock();
         }
-        // The limit was lowered in the meantime, if the free bytes were not counted and should be.
+        // If `shared` is `None`, the free bytes were not counted above. Another thread may have
+        // lowered the cache limit since then, so the limit is checked again.
         let has_room = has_room && (shared.is_some() || !pool.is_larger_than_cache_limit());
         if !has_room {
             drop((stock, shared));
             let (charge, (_, work)) = (charge.map(Pending::new), users.unfinished(None));
             return defer(move || pool.release_block(span, work, charge));
         }
-        // Under pressure the root cannot take the charge over in one step, so it counts both for now.
+        // Under pressure the charge cannot be parked. The bytes are then counted as cached as well
+        // as charged, until the charge is dropped below.
         let (served, unparked) = match charge.map_or_else(|| Ok(Served::default()), park) {
             Ok(served) => (served, None),
             Err(charge) => (force_cached(pool.kind, charge.bytes()), Some(charge)),

@@ -9,13 +9,14 @@ use super::ranges::{Found, Ranges};
 use super::span::{PAGE, Span};
 use crate::cuda::context::device::Device;
 
-/// Streams grow in reserved ranges of their own, or else their blocks would interleave and their
-/// free bytes could not join. Beyond this many, streams share the ranges.
+/// The most address ranges that a pool reserves. Each stream grows in a range of its own, or else
+/// the streams' blocks would interleave and their free bytes could not join. If there are more
+/// streams than ranges, they share.
 const REGIONS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Layout {
-    /// By their address, each with its region.
+    /// The pieces by their address, each with its region.
     pieces: BTreeMap<usize, (Piece, usize)>,
     /// Reserved addresses without pages.
     holes: Ranges,
@@ -25,8 +26,10 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// Takes the fewest addresses that make a stretch of `len` bytes, together with the free bytes
-    /// before them. `free_before` counts those, for an address and its region.
+    /// Takes reserved addresses at which to map pages for a span of `len` bytes.
+    ///
+    /// Free bytes that end where a hole starts count towards `len`, and `free_before` gives their
+    /// number for an address and its region. The hole that needs the fewest new pages is chosen.
     pub(super) fn take_addresses(
         &mut self,
         device: Device,
@@ -51,7 +54,7 @@ impl Layout {
         Some(self.holes.take_front(hole, lacking))
     }
 
-    /// Makes addresses available again that have no pages.
+    /// Takes back reserved addresses at which no pages are mapped.
     pub(super) fn return_addresses(&mut self, addresses: Span) {
         self.holes.insert(addresses);
     }

@@ -1,4 +1,38 @@
-//! The stream-ordered allocator for device and pinned memory. Each line uses only later ones.
+//! The stream-ordered allocator for device and pinned memory.
+//!
+//! Each device has a *pool* of device memory and a pool of pinned memory. A pool gets *pieces* from
+//! the driver, and cuts blocks from them. A piece is either pages that are mapped into a range of
+//! reserved addresses, or a *segment*: the result of one `cuMemAlloc` or `cuMemHostAlloc`.
+//!
+//! A pool's free memory consists of *spans*. Each stream has a *list* of the spans that it has
+//! freed. The stream can reuse those at once, because its own work runs in order. Spans that belong
+//! to no stream are in the pool's *common list*. A freed block that other streams may still use is
+//! *retired*: it is set aside until their work is over.
+//!
+//! ```text
+//!  ┌────────┐   grow   ┌───────────────┐   allocate   ┌────────────┐
+//!  │ driver │ ───────▶ │ stream's list │ ───────────▶ │ live block │
+//!  └────────┘          │               │ ◀─────────── │            │
+//!      ▲               └───────────────┘     free     └────────────┘
+//!      │    its work is over │  ▲    ▲                      │ free, after other
+//!      │                     ▼  │    │                      ▼ streams used it
+//!      │  release   ┌─────────────┐  │  their work is  ┌─────────┐
+//!      └─────────── │ common list │  └──────────────── │ retired │
+//!                   └─────────────┘        over        └─────────┘
+//! ```
+//!
+//! The files use these terms too:
+//!
+//! - *Cached* bytes are those that the driver has handed out and no budget is charged for. They
+//!   count against the root's limit alone. *Parking* a charge turns it into cached bytes, and
+//!   *unparking* does the reverse.
+//! - *Clean* bytes hold only zeros or one budget's own data, so that budget can have them without
+//!   zeroing. A list files its spans on *shelves*, by the budget that used them last.
+//! - A *drain* gives free memory back to the driver on demand. A *sweep* runs every two seconds,
+//!   and gives back the *cold* bytes: those that nothing has used since the sweep before.
+//! - A *lane* is a stream together with its list, which the stream has on *lease*.
+//!
+//! Each file imports only from its own line and from later ones:
 //!
 //! ```text
 //! device_pointer, operand   the pointer, and memory as a piece of work uses it

@@ -10,12 +10,14 @@ use crate::checks::invalid;
 use crate::cuda::context::device::Device;
 use crate::cuda::ordering::in_flight::Flight;
 
-/// It keeps the memory while the work is being queued.
+/// Memory that one call reads or writes. The operand's anchor keeps the memory alive while the work
+/// is being queued.
 pub(crate) struct Operand<'a> {
     anchor: BlockBorrow<'a>,
     pub(crate) address: usize,
     pub(in crate::cuda) writes: bool,
-    /// Host memory has one, and device memory has its allocation's users.
+    /// Tracks the work on host memory. It is `None` for device memory, whose work is tracked by
+    /// `Allocation::users`.
     pub(in crate::cuda) flight: Option<Arc<Flight>>,
 }
 
@@ -39,8 +41,8 @@ impl<'a> Operand<'a> {
         Self { address, anchor, writes, flight }
     }
 
-    /// The hold on the block that work is ordered by. For a part of a graph's memory, that is its
-    /// backing.
+    /// The anchor of the block by which work is ordered. For a part of a graph's memory, that block
+    /// is the part's backing.
     #[inline]
     pub(in crate::cuda) fn block(&self) -> &BlockBorrow<'a> {
         self.anchor.deallocator().and_then(Allocation::backing).unwrap_or(&self.anchor)
@@ -94,6 +96,7 @@ impl<'a> Operand<'a> {
         )))
     }
 
+    /// An anchor on [`block`](Self::block) that can outlive the pointer.
     pub(in crate::cuda) fn lasting_anchor(&self) -> Result<BlockBorrow<'static>> {
         self.block().again(Access::Anchor)
     }

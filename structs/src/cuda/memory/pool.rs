@@ -14,28 +14,31 @@ use crate::cuda::context::device::Device;
 use crate::cuda::ordering::queue::Queue;
 use crate::cuda::ordering::users::Work;
 
-/// The most free bytes of each pool.
+/// The most free bytes that each pool may keep.
 pub(super) static CACHE_LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
 
 pub(super) struct Pool {
     pub(super) device: Device,
     pub(super) kind: MemoryKind,
-    /// What belongs to no stream. All pinned memory does.
+    /// The free memory that belongs to no stream. All free pinned memory is here.
     pub(super) common: FreeList,
     pub(super) shared: Mutex<Shared>,
     /// The bytes that the driver has handed out, free or not.
     pub(super) held: AtomicU64,
-    /// Held while pieces have left the lists and still count as cached, so that a drain waits.
+    /// Locked while pieces have left the lists but still count as cached. Another drain waits for
+    /// this lock, or it would return before those bytes are freed.
     pub(super) releasing: ReentrantMutex<()>,
-    /// The pool that knows the device's streams, if this one has pinned memory.
+    /// For a pool of pinned memory, the pool of the same device's memory, which knows the device's
+    /// streams.
     device_pool: Option<&'static Self>,
 }
 
 #[derive(Default)]
 pub(super) struct Shared {
     pub(super) layout: Layout,
-    /// Blocks point to their lists, so a list is never freed. The next stream takes it over.
+    /// Every stream's list. Live blocks point to their lists, so a list is never freed.
     lists: Vec<&'static FreeList>,
+    /// The lists whose streams are gone. New streams take them over.
     vacant: Vec<&'static FreeList>,
 }
 
@@ -62,7 +65,8 @@ impl Pool {
         (list, stock.lease)
     }
 
-    /// Ends a lease. The caller still has the queue.
+    /// Takes a list back from its stream, and moves its memory to the common list. The caller still
+    /// has a reference to the queue, so the queue is not dropped under the locks.
     pub(super) fn vacate(&self, list: &'static FreeList) {
         let (mut shared, mut stock) = (self.shared.lock(), list.lock());
         let unfinished = stock.own_work();
@@ -72,7 +76,8 @@ impl Pool {
         stock.lease = lease;
         shared.vacant.push(list);
         drop((stock, shared));
-        // The event tells the next search that the memory is free.
+        // `is_running` records an event after the stream's work. From that event a later search can
+        // tell that the memory is free.
         unfinished.as_ref().map(Work::is_running);
     }
 
@@ -87,7 +92,8 @@ impl Pool {
         lists.iter().filter_map(|list| list.lock().queue.clone()).collect()
     }
 
-    /// What the free memory waits for, with one entry for each stream.
+    /// The unfinished work that may still use the pool's free memory, with one entry for each
+    /// stream.
     pub(super) fn awaited(&self) -> Vec<Work> {
         let mut awaited = Vec::new();
         for list in self.lists().into_iter().chain([&self.common]) {
@@ -104,7 +110,7 @@ impl Pool {
         self.held.load(SeqCst) > CACHE_LIMIT.load(SeqCst)
     }
 
-    /// How far the free bytes, and `more`, are over the cache limit.
+    /// By how much the free bytes would exceed the cache limit if `more` were added to them.
     pub(super) fn over_cache_limit(&self, shared: &Shared, more: usize) -> u64 {
         let lists = shared.lists.iter().copied().chain([&self.common]);
         let free: usize = lists.map(|list| list.lock().bytes()).sum();

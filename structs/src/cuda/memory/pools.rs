@@ -35,8 +35,8 @@ pub(super) fn drain(kind: MemoryKind, needed: u64, patience: Patience) -> u64 {
     })
 }
 
-/// When the driver is out of memory, gives it back what is free and asks again: first what needs no
-/// waiting, and then all.
+/// Runs `allocate`. If the driver is out of memory, gives free memory back to the driver and tries
+/// again. The first retry frees only what needs no long wait, and the second waits for all streams.
 pub(in crate::cuda) fn with_driver_relief<T>(
     kind: MemoryKind,
     mut allocate: impl FnMut() -> Result<T>,
@@ -53,8 +53,8 @@ pub(in crate::cuda) fn with_driver_relief<T>(
     outcome
 }
 
-/// The most free bytes that are kept for each device, and as many of its pinned memory. It starts
-/// at `u64::MAX`.
+/// The most free bytes that each pool keeps. Each device has one pool for its own memory and one
+/// for pinned memory. The limit starts at `u64::MAX`.
 pub fn cache_limit() -> u64 {
     CACHE_LIMIT.load(SeqCst)
 }
@@ -77,17 +77,18 @@ pub fn empty_cache() {
     deallocate_references();
     for pool in all() {
         pool.drain(u64::MAX, Patience::Unlimited);
-        // A leak checker would also find the events that nobody has looked at since they passed.
+        // Polling destroys the events that have passed, which a leak checker would report.
         pool.queues().iter().for_each(|queue| _ = queue.poll());
     }
 }
 
 impl Device {
-    /// Waits for all work on the device, and ends the holds of the copies that it finished.
+    /// Waits for all work on the device. Host memory that only that work used is then accessible
+    /// again.
     ///
     /// # Errors
-    /// Also inside [`Graph::capture`](crate::cuda::Graph::capture). Other threads' captures are
-    /// waited for.
+    /// If a kernel has failed, and also if this is called inside
+    /// [`Graph::capture`](crate::cuda::Graph::capture). Other threads' captures are waited for.
     pub fn synchronize(&self) -> Result<()> {
         let queues = on_device(*self).queues();
         let epochs: Vec<_> = queues.iter().map(|queue| queue.close_epoch()).collect();
@@ -101,8 +102,9 @@ impl Device {
 
     /// Lets this device's kernels use the memory of `owner`. Copies work without it.
     ///
-    /// The generated `cuCtxEnablePeerAccess` does not reach memory from
-    /// [`new_on`](crate::cuda::DevicePointer::new_on), which needs a grant for its pages too.
+    /// The generated `cuCtxEnablePeerAccess` is not enough for memory from
+    /// [`new_on`](crate::cuda::DevicePointer::new_on), because access to mapped pages has to be
+    /// granted separately.
     #[doc(alias = "cuCtxEnablePeerAccess", alias = "cudaDeviceEnablePeerAccess")]
     pub fn enable_peer_access(&self, owner: &Self) -> Result<()> {
         if self == owner {

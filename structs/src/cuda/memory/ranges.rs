@@ -1,24 +1,26 @@
 //! A set of free spans, from which blocks are lent and taken back in constant time.
 //!
-//! Spans and lent blocks that touch each other form a chain, so a block that comes back finds its
-//! neighbours without a search. Only the two ends of each chain are looked up by address.
+//! Free spans and lent blocks that touch each other form a linked *chain*, so a block that comes
+//! back finds its neighbours without a search. Each chain starts and ends with an *edge*, which is
+//! a node without bytes. Only edges are looked up by address.
 //!
 //! ```text
 //! edge ↔ free ↔ lent ↔ lent ↔ free ┊ free ↔ edge          edge ↔ lent ↔ edge
 //!                                  └ a seam
 //! ```
 //!
-//! Neighbours of different budgets stay apart at first, with a *seam* between them, because bytes
-//! that change their budget have to be zeroed.
+//! Free neighbours on different shelves are not joined at first, because bytes that pass to another
+//! budget have to be zeroed. The boundary between them is a *seam*, which `close_seams` removes.
 
 use std::collections::BTreeMap;
 
 use super::bins::{Bins, Id, bin_of};
 use super::span::{SHELVES, Span};
 
-/// How many spans of a bin are compared. Beyond that, a fit is at most a sixteenth from the best.
+/// How many spans of a bin are compared. If a bin has more, the chosen span may not be the best,
+/// but the sizes in one bin differ by at most a sixteenth.
 const CANDIDATES: usize = 4;
-/// The same, where the alternative is to grow or to refuse.
+/// How many spans of a bin are compared as a last try, before the pool grows or refuses.
 const LAST_CANDIDATES: usize = 256;
 
 /// Names a free span until the set is next changed.
@@ -41,6 +43,7 @@ struct Node {
 #[derive(Default)]
 pub(super) struct Ranges {
     nodes: Vec<Node>,
+    /// The indices in `nodes` that are not in use.
     vacant: Vec<Id>,
     bins: Bins,
     /// The edges at the chains' starts and ends, by address and region.
@@ -59,7 +62,7 @@ impl Ranges {
         self.bytes
     }
 
-    /// Counts all spans as not in recent use.
+    /// Makes all spans cold, as if none had been in use since the last sweep.
     pub(super) fn cool(&mut self) {
         self.nodes.iter_mut().for_each(|node| node.span.warm = 0);
     }
@@ -73,12 +76,12 @@ impl Ranges {
         &self.node(found.0).span
     }
 
-    /// The span that starts at an address which follows nothing of this set.
+    /// The free span that starts at `address`, if it is the first in its chain.
     pub(super) fn starting_at(&self, address: usize, region: usize) -> Option<Found> {
         self.if_free(self.node(*self.starts.get(&(address, region))?).after)
     }
 
-    /// The span that ends at an address at which nothing of this set starts.
+    /// The free span that ends at `address`, if it is the last in its chain.
     pub(super) fn ending_at(&self, address: usize, region: usize) -> Option<Found> {
         self.if_free(self.node(*self.ends.get(&(address, region))?).before)
     }
@@ -93,7 +96,7 @@ impl Ranges {
     fn best_among(&self, candidates: usize, shelf: usize, len: usize) -> Option<Found> {
         let mut bin = bin_of(len);
         loop {
-            bin = self.bins.stocked_from(shelf, bin)?;
+            bin = self.bins.occupied_from(shelf, bin)?;
             let mut best = ((usize::MAX, usize::MAX), None);
             for id in self.bins.members(shelf, bin).take(candidates) {
                 let span = &self.node(id).span;
@@ -142,10 +145,10 @@ impl Ranges {
         self.bytes += span.len;
         let (Node { before, after, .. }, shelf) = (*self.node(id), span.shelf());
         if self.can_join(before, shelf) {
-            span = self.swallow(before).join(span);
+            span = self.unlink(before).join(span);
         }
         if self.can_join(after, shelf) {
-            span = span.join(self.swallow(after));
+            span = span.join(self.unlink(after));
         }
         let node = &mut self.nodes[id as usize];
         (node.span, node.is_free) = (span, true);
@@ -153,7 +156,7 @@ impl Ranges {
         Found(id)
     }
 
-    /// Lets a lent block leave the set for good.
+    /// Removes a lent block from the set, which splits its chain in two.
     pub(super) fn forget(&mut self, Ticket(id): Ticket) {
         let Node { span, before, after, .. } = *self.node(id);
         let (start, end) = ((span.start, span.region), (span.end(), span.region));
@@ -171,7 +174,8 @@ impl Ranges {
         }
         self.vacant.push(id);
         if self.starts.is_empty() {
-            // The tables may have been sized for a peak that is long past.
+            // The set is empty. Its tables may be sized for a peak that is long past, so they are
+            // freed.
             *self = Self::default();
         }
     }
@@ -235,7 +239,7 @@ impl Ranges {
             self.bins.leave(id);
             let mut span = self.node(id).span;
             while let Some(Found(next)) = self.if_free(self.node(id).after) {
-                span = span.join(self.swallow(next));
+                span = span.join(self.unlink(next));
             }
             self.nodes[id as usize].span = span;
             self.bins.enter(id, span.shelf(), span.len);
@@ -244,8 +248,8 @@ impl Ranges {
 
     fn free_ids(&self) -> impl Iterator<Item = Id> {
         (0..SHELVES).flat_map(move |shelf| {
-            let next = move |bin: &usize| self.bins.stocked_from(shelf, bin + 1);
-            let bins = std::iter::successors(self.bins.stocked_from(shelf, 0), next);
+            let next = move |bin: &usize| self.bins.occupied_from(shelf, bin + 1);
+            let bins = std::iter::successors(self.bins.occupied_from(shelf, 0), next);
             bins.flat_map(move |bin| self.bins.members(shelf, bin))
         })
     }
@@ -269,7 +273,7 @@ impl Ranges {
 
     /// Takes a free span out of its chain, for its neighbour to join.
     #[inline(always)]
-    fn swallow(&mut self, id: Id) -> Span {
+    fn unlink(&mut self, id: Id) -> Span {
         let Node { span, before, after, .. } = *self.node(id);
         self.bins.leave(id);
         self.link(before, after);

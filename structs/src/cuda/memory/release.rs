@@ -1,4 +1,7 @@
-//! Giving free memory back to the driver. Only the common list's pieces go.
+//! Giving free memory back to the driver.
+//!
+//! A piece can go back only when all of it is free and in the common list. So a drain or a sweep
+//! first moves spans from the streams' lists to the common list.
 
 #![allow(unsafe_code)]
 
@@ -19,14 +22,18 @@ use crate::cuda::ordering::users::Work;
 
 /// Long enough for an event on an idle stream to pass.
 const BRIEF_WAIT: Duration = Duration::from_millis(2);
-/// How long a sweep waits for a moment at which freeing a segment stalls nobody.
+/// How long a sweep waits for the streams to finish their work. Freeing a segment before then would
+/// stall other threads.
 const SWEEP_WAIT: Duration = Duration::from_millis(100);
 
-/// Which free pieces are to go.
+/// Which free pieces to give back.
 #[derive(Clone, Copy)]
 struct Choice {
+    /// Stop once this many bytes are taken.
     bytes: u64,
+    /// Take only pieces that were not in use since the last sweep.
     only_cold: bool,
+    /// Take mapped pages if true, and segments if false.
     are_mapped: bool,
 }
 
@@ -71,7 +78,8 @@ impl Pool {
     pub(super) fn drain(&self, needed: u64, patience: Patience) -> u64 {
         let wait = if patience == Patience::Brief { BRIEF_WAIT } else { Duration::MAX };
         if patience == Patience::Unlimited {
-            // A busy stream would go on reusing its memory, and never be finished with it.
+            // A busy stream keeps reusing its free memory, so its work on that memory would never
+            // end. The memory is therefore taken away from the streams first.
             self.lists().iter().for_each(|list| list.lock().give_all(&mut self.common.lock()));
         }
         let (mut awaited, mut freed) = (self.awaited(), 0);
@@ -88,15 +96,16 @@ impl Pool {
         freed
     }
 
-    /// Has an event follow the work on each stream's free memory, so that a search can see it end.
-    pub(super) fn mark(&self) {
+    /// Records an event after the work on each stream's free memory, so that a search can see when
+    /// that work is over. It also frees the retired blocks whose work is over.
+    pub(super) fn record_events(&self) {
         self.awaited().iter().for_each(|work| _ = work.is_running());
         self.lists().into_iter().chain([&self.common]).for_each(|list| list.settle(usize::MAX));
     }
 
     /// Frees what nothing has used since the last sweep.
     pub(super) fn sweep(&self) {
-        self.mark();
+        self.record_events();
         self.lists().iter().for_each(|list| list.lock().give_cold(&mut self.common.lock()));
         self.release(u64::MAX, true, SWEEP_WAIT);
         let mut common = self.common.lock();
@@ -104,7 +113,7 @@ impl Pool {
         common.records = Vec::new();
         drop(common);
         // The next sweep needs an event after all work up to this one.
-        self.mark();
+        self.record_events();
     }
 
     /// Frees what is over the cache limit.
@@ -115,7 +124,9 @@ impl Pool {
         }
     }
 
-    /// Waits for a block that is over the cache limit, and frees it or other memory in its place.
+    /// Disposes of a freed block for which the cache limit has no room. It waits for the block's
+    /// `work`, and frees the block if it is a segment of its own. Any other block joins the common
+    /// list, and the pool then shrinks to the limit.
     pub(super) fn release_block(&self, span: Span, mut work: Vec<Work>, charge: Option<Pending>) {
         work.retain(|work| !work.wait());
         if span.is_whole() {
@@ -155,8 +166,10 @@ impl Pool {
         freed + if is_due { self.release_chosen(segments) } else { 0 }
     }
 
-    /// The driver frees a segment only when the device is idle, and holds up other threads' calls
-    /// while it waits. Waiting here first holds up nobody.
+    /// Waits for the work that natptr's streams have now, and says whether it ended within `wait`.
+    ///
+    /// The driver frees a segment only when the device is idle, and blocks other threads' calls
+    /// while it waits for that. Waiting here first blocks nobody else.
     fn wait_for_streams(&self, wait: Duration) -> bool {
         // An event on the default stream would make other streams wait for each other.
         let created = self.queues().into_iter().filter(|queue| queue.raw.address() != 0);

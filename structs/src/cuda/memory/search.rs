@@ -6,21 +6,22 @@ use super::span::{PAGE, Span};
 
 /// How many retired blocks one search looks at.
 const RETIRED_AT_ONCE: usize = 64;
-/// A stream runs ahead of the streams that use its blocks by this many bytes, or by four blocks.
+/// How many bytes of retired blocks a stream may have before it waits for the streams that use
+/// them. For a large request, the bound is four times the request instead.
 const LEAD_BYTES: usize = 64 << 20;
 
 impl Pool {
-    /// Brings memory into `list`, the cheapest first, until a block fits.
+    /// Brings free memory into `list` step by step, the cheapest step first, until the block fits.
     pub(super) fn search(&self, list: &FreeList, wanted: &Wanted) -> Option<Taken> {
         let steps: &[&dyn Fn()] = &[
             &|| list.settle(RETIRED_AT_ONCE),
-            &|| self.borrow(list, wanted),
+            &|| self.take_from_common(list, wanted),
             &|| {
                 self.collect_finished_lists(list);
-                self.borrow(list, wanted);
+                self.take_from_common(list, wanted);
             },
             &|| self.absorb_neighbours(list),
-            &|| follow_retired(list, wanted),
+            &|| wait_for_retired(list, wanted),
         ];
         let has_stream = !std::ptr::eq(list, &self.common);
         for step in steps.iter().filter(|_| has_stream) {
@@ -32,8 +33,9 @@ impl Pool {
         list.take(wanted).ok()
     }
 
-    /// Takes a fit from the common list, with the rest of its last page for the next small blocks.
-    fn borrow(&self, list: &FreeList, wanted: &Wanted) {
+    /// Moves a fitting span from the common list to `list`. The rest of the block's last page comes
+    /// along, for the next small blocks.
+    fn take_from_common(&self, list: &FreeList, wanted: &Wanted) {
         let (_shared, mut own, mut common) = (self.shared.lock(), list.lock(), self.common.lock());
         if let Some(found) = common.fit(wanted) {
             let span = common.free.get(found);
@@ -43,8 +45,8 @@ impl Pool {
         }
     }
 
-    /// Makes common what other streams are known to have finished with. It looks at their events,
-    /// and leaves the streams themselves alone.
+    /// Moves the spans that other streams are known to have finished with to the common list. It
+    /// only queries events that were recorded earlier, and never touches those streams.
     fn collect_finished_lists(&self, own: &FreeList) {
         for list in self.lists().into_iter().filter(|&list| !std::ptr::eq(list, own)) {
             let unfinished = list.lock().own_work();
@@ -66,12 +68,13 @@ impl Pool {
     }
 }
 
-/// Makes the stream wait, on the device, for the streams that used its oldest blocks. Otherwise a
-/// producer that runs ahead of its consumer would take memory without end.
-fn follow_retired(list: &FreeList, wanted: &Wanted) {
+/// If the list has too many retired blocks, frees the oldest ones by making the list's stream wait,
+/// on the device, for the streams that used them. Otherwise a producer that runs ahead of its
+/// consumer would take memory without end.
+fn wait_for_retired(list: &FreeList, wanted: &Wanted) {
     loop {
         let mut stock = list.lock();
-        let (count, bytes) = stock.backlog();
+        let (count, bytes) = stock.retired_totals();
         let is_far_ahead =
             count >= RETIRED_AT_ONCE || bytes >= LEAD_BYTES.max(wanted.len.saturating_mul(4));
         if !is_far_ahead || stock.fit(wanted).is_some() {

@@ -1,4 +1,4 @@
-//! A stretch of free bytes, and what is known about them.
+//! Spans, and the units in which they are measured and filed.
 
 use pointer_core::backend::cache::LastUser;
 
@@ -9,9 +9,9 @@ pub(super) const ALIGN: usize = 512;
 
 /// The unit in which the driver hands out device memory.
 pub(super) const PAGE: usize = 2 << 20;
-/// How many budgets can keep their free bytes apart on one stream.
+/// The number of shelves, and so of budgets that can keep their free bytes apart on one stream.
 pub(super) const SHELVES: usize = 8;
-/// Set in the region of a segment that was made for one block.
+/// This bit is set in the `region` of a segment that was made for one block. See `Span::is_whole`.
 pub(super) const WHOLE: usize = 1 << (usize::BITS - 1);
 
 /// The bytes that a block of `bytes` takes. No request is near enough to `usize::MAX` to overflow.
@@ -20,31 +20,41 @@ pub(in crate::cuda) fn rounded(bytes: usize) -> usize {
     bytes.max(1).next_multiple_of(ALIGN)
 }
 
-/// Budgets that share a shelf only have more bytes to zero.
+/// The shelf for a budget's free spans. Two budgets can share a shelf. That is safe, and only means
+/// that more bytes have to be zeroed.
 #[inline(always)]
 pub(super) fn shelf_of(user: LastUser) -> usize {
     user.number() % SHELVES
 }
 
-/// Blocks are cut from the front of a span, so what it remembers is how far something reaches from
-/// the front.
+/// A stretch of bytes, and what is known about them.
+///
+/// Blocks are cut from the front of a span, so `clean` and `warm` both count from the front:
+///
+/// ```text
+/// start                                        start + len
+/// ├──── clean ────┼───── may hold another budget's bytes ┤
+/// ├───────── warm ─────────┼──────────── cold ───────────┤
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::cuda) struct Span {
     pub(in crate::cuda) start: usize,
     pub(in crate::cuda) len: usize,
-    /// Names the driver's range that the span lies in. No block may cross into another.
+    /// Identifies the reserved range or the segment that the span lies in. Spans of different
+    /// regions never join, even if their addresses touch.
     pub(super) region: usize,
+    /// The budget that used the bytes last.
     pub(super) owner: LastUser,
-    /// This many bytes hold only zeros and what `owner` wrote.
+    /// The first `clean` bytes hold only zeros and what `owner` wrote.
     pub(super) clean: usize,
-    /// This many bytes were in use since the last sweep.
+    /// The first `warm` bytes count as used since the last sweep.
     pub(super) warm: usize,
-    /// The stream that the span belongs to may have work on it up to here.
+    /// The stream whose list has the span may use it in work up to this epoch.
     pub(super) epoch: Epoch,
 }
 
 impl Span {
-    /// Bytes that could be anyone's, and that no work uses.
+    /// A span whose contents are unknown, and that no work uses.
     pub(super) fn unknown(start: usize, len: usize, region: usize) -> Self {
         Self { start, len, region, owner: LastUser::UNKNOWN, clean: 0, warm: 0, epoch: 0 }
     }
@@ -60,13 +70,13 @@ impl Span {
         self.region & WHOLE != 0
     }
 
-    /// The bins that the span is filed in.
+    /// The shelf that the span is filed on.
     #[inline(always)]
     pub(super) fn shelf(&self) -> usize {
         shelf_of(self.owner)
     }
 
-    /// The same bytes as `user`'s, who may see none of them that another budget left.
+    /// The same span with `user` as its owner. If the owner changes, no byte is clean any more.
     pub(super) fn passed_to(self, user: LastUser) -> Self {
         Self { owner: user, clean: self.clean_for(user), ..self }
     }

@@ -20,8 +20,10 @@ const PRESSURE_INTERVAL: Duration = Duration::from_millis(5);
 
 static TRIMMER: Mutex<Option<Thread>> = Mutex::new(None);
 
-/// Call this after a pool grew. The thread also records the events that let the next search find
-/// other streams' free memory, because a search must not touch those streams itself.
+/// Starts or wakes the thread. Call this after a pool grew.
+///
+/// The woken thread records the events that let the next search find other streams' free memory. A
+/// search cannot record them, because it must not touch other streams.
 pub(super) fn wake() {
     set_drain(drain);
     let mut trimmer = TRIMMER.lock();
@@ -41,7 +43,8 @@ pub(super) fn hurry() {
     wake();
 }
 
-/// The caller may go on to wait in line, and then depends on the thread.
+/// What a budget calls to have cached memory freed. If too little was freed, the caller may go on
+/// to wait for room, so the thread is woken to free the rest later.
 fn drain(kind: MemoryKind, needed: u64, patience: Patience) -> u64 {
     let freed = pools::drain(kind, needed, patience);
     if freed < needed {
@@ -62,7 +65,7 @@ fn run() {
     let mut last_sweep = Instant::now();
     loop {
         let is_due = last_sweep.elapsed() >= SWEEP_INTERVAL;
-        let job = if is_due { Pool::sweep } else { Pool::mark };
+        let job = if is_due { Pool::sweep } else { Pool::record_events };
         if before_exit(|| pools::all().for_each(job)).is_none() {
             return;
         } else if is_due {

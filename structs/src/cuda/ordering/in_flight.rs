@@ -1,8 +1,10 @@
 //! Host memory that asynchronous work still uses.
 //!
-//! All unfinished work on one allocation shares one hold, which keeps guards away and puts off the
-//! free. The hold ends when the last work is seen to be over: by a call that synchronises, or else
-//! by a thread that looks every millisecond while there are any.
+//! A [`Flight`] tracks all unfinished work on one host allocation. It has one borrow of the
+//! allocation, which makes conflicting guards fail and postpones the free.
+//!
+//! *Settling* a flight ends that borrow if all the work is over. Each call that synchronises
+//! settles the flights. A background thread also does so every millisecond while there are any.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,12 +19,15 @@ use super::marker::POLL_INTERVAL;
 use super::queue::Queue;
 use super::users::Work;
 
+/// The flight of each allocation, by `BlockBorrow::key`.
 static FLIGHTS: Mutex<BTreeMap<usize, Weak<Flight>>> = Mutex::new(BTreeMap::new());
 
+/// The unfinished work on one host allocation.
 pub(in crate::cuda) struct Flight {
     key: usize,
     state: Mutex<FlightState>,
-    /// A copy of pageable memory can block its thread, and so this lock, for long.
+    /// Set while a `Claimed` has `state` locked. A copy of pageable memory can keep that lock for a
+    /// long time, so `settle` checks this flag instead of waiting.
     is_claimed: AtomicBool,
 }
 
@@ -35,14 +40,16 @@ pub(in crate::cuda) struct Claimed<'a> {
 
 #[derive(Default)]
 struct FlightState {
-    /// The second hold is an anchor, so that dropping the first under the lock never runs a deallocator.
+    /// The read or write borrow, and an anchor. The borrow is dropped under the lock. The anchor is
+    /// dropped after the lock is released, so a deallocator never runs under the lock.
     borrows: Option<(BlockBorrow<'static>, BlockBorrow<'static>)>,
-    uses: Vec<Use>,
-    /// Keeps the flight itself, for as long as it has uses.
+    uses: Vec<StreamUse>,
+    /// A reference to this flight, which keeps it alive for as long as it has uses.
     keep: Option<Arc<Flight>>,
 }
 
-struct Use {
+/// One stream's unfinished work on the allocation.
+struct StreamUse {
     work: Work,
     wrote: bool,
 }
@@ -60,6 +67,7 @@ impl Flight {
         self.state.lock().conflicts(queue, writes).cloned().collect()
     }
 
+    /// The flight of the anchored allocation. It is made if there is none.
     pub(in crate::cuda) fn of(anchor: &BlockBorrow<'_>) -> Arc<Self> {
         let mut flights = FLIGHTS.lock();
         flights.get(&anchor.key()).and_then(Weak::upgrade).unwrap_or_else(|| {
@@ -73,7 +81,8 @@ impl Flight {
         })
     }
 
-    /// Holds the memory for work that `queue` is about to get, after the work that it conflicts with.
+    /// Prepares for work that `queue` is about to get. It borrows the memory, and makes `queue`
+    /// wait for the conflicting work of other streams.
     pub(in crate::cuda) fn claim(
         self: &Arc<Self>,
         anchor: &BlockBorrow<'_>,
@@ -94,10 +103,11 @@ impl Flight {
         Ok(claimed)
     }
 
-    /// Forgets the work that is done, and ends the hold if none is left.
+    /// Forgets the work that is done, and ends the borrow if none is left.
     pub(in crate::cuda) fn settle(&self) {
-        // A flight that is being given more work stays held in any case, and the thread that has
-        // claimed it may be waiting for a flight that this thread has claimed.
+        // A claimed flight is skipped. It is getting more work, so its borrow stays in any case.
+        // Waiting for it could also deadlock, because the thread that claimed it may be waiting for
+        // a flight that this thread has claimed.
         let mut state = loop {
             if self.is_claimed.load(Relaxed) {
                 return;
@@ -105,8 +115,10 @@ impl Flight {
                 break state;
             }
         };
-        let is_over = |Use { work, .. }: &mut Use| work.queue.has_passed(work.epoch) == Some(true);
-        let done: Vec<Use> = state.uses.extract_if(.., is_over).collect();
+        let is_over = |StreamUse { work, .. }: &mut StreamUse| {
+            work.queue.has_passed(work.epoch) == Some(true)
+        };
+        let done: Vec<StreamUse> = state.uses.extract_if(.., is_over).collect();
         let is_idle = state.uses.is_empty();
         let anchor = state.borrows.take_if(|_| is_idle).map(|(_access, anchor)| anchor);
         let keep = state.keep.take_if(|_| is_idle);
@@ -125,12 +137,12 @@ impl Drop for Flight {
 }
 
 impl Claimed<'_> {
-    /// Notes that the claimed work is part of `work`.
+    /// Records that the memory is in use until `work` is over, and ends the claim.
     pub(in crate::cuda) fn lasts_until(mut self, work: &Work) {
         let (uses, wrote) = (&mut self.state.uses, self.writes);
         match uses.iter_mut().find(|known| Arc::ptr_eq(&known.work.queue, &work.queue)) {
             Some(known) => (known.work.epoch, known.wrote) = (work.epoch, known.wrote || wrote),
-            None => uses.push(Use { work: work.clone(), wrote }),
+            None => uses.push(StreamUse { work: work.clone(), wrote }),
         }
         self.state.keep = Some(Arc::clone(self.flight));
     }
@@ -142,14 +154,15 @@ impl Drop for Claimed<'_> {
     }
 }
 
-/// Ends every hold whose work is done, and says whether there were any to look at.
+/// Settles every flight, and says whether there were any.
 pub(in crate::cuda) fn settle_all() -> bool {
     let flights: Vec<Arc<Flight>> = FLIGHTS.lock().values().filter_map(Weak::upgrade).collect();
     flights.iter().for_each(|flight| flight.settle());
     !flights.is_empty()
 }
 
-/// Has the holds ended even if nobody synchronises. False if there is no thread to do that.
+/// Wakes the thread that settles flights even if nobody synchronises. Returns false if that thread
+/// cannot be started.
 pub(in crate::cuda) fn watch() -> bool {
     static WATCHER: Mutex<Option<Thread>> = Mutex::new(None);
     let look = || {

@@ -14,10 +14,11 @@ use crate::handle::RawHandle;
 
 pub(in crate::cuda) const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
-/// Asks `is_over` until it says yes, or false once `patience` has passed.
+/// Calls `is_over` until it returns true. Returns false if `patience` runs out first.
 ///
-/// An event that lets its waiter sleep would block the thread that records it, once a few dozen
-/// are queued. So waits poll, at intervals that grow with the wait.
+/// The driver has events on which a waiter can sleep. But once a few dozen of those are queued,
+/// recording another blocks the recording thread. So natptr polls, at intervals that grow with the
+/// time that it has waited.
 pub(in crate::cuda) fn poll_for(patience: Duration, mut is_over: impl FnMut() -> bool) -> bool {
     const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
     let start = Instant::now();

@@ -1,8 +1,9 @@
 //! The driver's stream object, and how much of its work is known to be over.
 //!
 //! Recording an event after each call would cost more than an allocation does. So a queue numbers
-//! its work in *epochs*. Whoever gives it work notes the open epoch afterwards. A synchronisation
-//! or an event closes the open epoch, and once that has passed, all epochs up to there are over.
+//! its work in *epochs*. Code that gives the queue work notes the open epoch afterwards. A
+//! synchronisation or an event closes the open epoch and opens the next. Once the stream has
+//! reached that point, the closed epoch and all before it are over.
 //!
 //! ```text
 //! work:   a  b │ c │ d  e
@@ -37,13 +38,16 @@ pub(in crate::cuda) type Epoch = u64;
 pub(in crate::cuda) struct Queue {
     pub(in crate::cuda) device: Device,
     pub(in crate::cuda) raw: RawHandle,
-    /// What keeps a borrowed stream alive. `None` if it is ours to destroy.
+    /// Keeps a stream alive that other code made. `None` if natptr made the stream, and so destroys
+    /// it.
     lender: Option<Box<dyn Any + Send + Sync>>,
     /// Other code has the handle. It may queue work that natptr never sees, or begin a capture.
     is_exposed: AtomicBool,
-    /// A `Stream` of this queue is left, so it can be given more work.
+    /// Whether a `Stream` for this queue still exists. Without one, the queue gets no more work.
     has_handle: AtomicBool,
+    /// The epoch that new work belongs to.
     open: AtomicU64,
+    /// The last epoch that is known to be over.
     done: AtomicU64,
     /// The events that have not been seen to pass, by the epoch that each closed.
     marks: Mutex<BTreeMap<Epoch, Arc<Marker>>>,
@@ -52,6 +56,7 @@ pub(in crate::cuda) struct Queue {
 /// How to find out that an epoch is over.
 pub(in crate::cuda) enum End {
     Passed,
+    /// The epoch is over once this event has passed.
     At(Arc<Marker>),
     /// The stream is being captured, so no event can be recorded on it.
     Unknown,
@@ -120,7 +125,8 @@ impl Queue {
         self.done.load(SeqCst)
     }
 
-    /// Closes the open epoch. If the caller then sees all work end, it calls `note_done`.
+    /// Closes the open epoch, and returns it. A caller that then sees the stream finish its work
+    /// passes that epoch to `note_done`.
     pub(in crate::cuda) fn close_epoch(&self) -> Epoch {
         self.open.fetch_add(1, SeqCst)
     }
@@ -129,7 +135,8 @@ impl Queue {
         self.done.fetch_max(epoch, SeqCst);
     }
 
-    /// Whether work given now would go into a graph, or ruin one. A kernel's fault is an error.
+    /// Whether work given now would go into a graph, or ruin a capture. It fails after a kernel has
+    /// faulted.
     #[inline]
     pub(in crate::cuda) fn is_capturing(&self) -> Result<bool> {
         // Only the default streams, whose handles are small numbers, need a current context.
@@ -141,14 +148,14 @@ impl Queue {
         // SAFETY: the stream is live, and the out-parameter is valid.
         match unsafe { cuStreamIsCapturing(self.raw.get(), &mut status) } {
             Ok(()) => Ok(status != CU_STREAM_CAPTURE_STATUS_NONE),
-            // The default stream answers so while a stream that waits for it is captured.
+            // The default stream gives this error while a stream that waits for it is captured.
             Err(error) if is_about_capture(&error) => Ok(true),
             Err(error) if error.kind() == ErrorKind::SymbolNotFound => Ok(false),
             Err(error) => Err(error),
         }
     }
 
-    /// Like `is_capturing`, without a call where only natptr has the handle.
+    /// Like `is_capturing`, but it skips the driver call if the queue is not exposed.
     #[inline]
     pub(in crate::cuda) fn is_captured_by_others(&self) -> Result<bool> {
         Ok(self.is_exposed() && self.is_capturing()?)
@@ -204,7 +211,8 @@ impl Queue {
         }
         let closed = self.close_epoch();
         let marker = Arc::new(self.record(CU_EVENT_DISABLE_TIMING)?);
-        // An event that a capture took in does no harm, as long as nobody uses it.
+        // A capture may have begun since the check above, and then the event became part of it.
+        // Such an event does no harm, as long as nobody uses it.
         if self.is_captured_by_others()? {
             return Ok(End::Unknown);
         }
@@ -223,7 +231,8 @@ impl Queue {
             match if *mark.key() <= self.done() { Ok(true) } else { mark.get().is_done() } {
                 Ok(false) => break,
                 Ok(true) => self.note_done(*mark.key()),
-                // The event says nothing. Whoever still needs an answer records another.
+                // The query failed, so the event is dropped. Whoever still needs an answer records
+                // another.
                 Err(_) => {}
             }
             mark.remove();
@@ -245,7 +254,7 @@ impl Queue {
             Ok(End::At(_)) => Some(false),
             Ok(End::Unknown) => None,
             Err(error) if is_about_capture(&error) => None,
-            // After a kernel's fault no event can be had, and nothing runs any more.
+            // After a kernel's fault no event can be recorded, so the stream itself is asked.
             Err(_) => {
                 let has_stopped = has_stopped(self.is_idle());
                 self.note_done(if has_stopped { epoch } else { 0 });

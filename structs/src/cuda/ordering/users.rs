@@ -10,7 +10,8 @@ use super::marker::{Marker, poll_for};
 use super::queue::{End, Epoch, Queue};
 use crate::checks::invalid;
 
-/// From this many streams on, those that have finished are forgotten whenever the list has doubled.
+/// Once a block has this many users, the finished ones are forgotten each time the number of users
+/// reaches a power of two.
 const PRUNE_FROM: usize = 8;
 
 /// All that a queue was given up to an epoch.
@@ -26,7 +27,8 @@ impl Work {
         self.queue.done() >= self.epoch
     }
 
-    /// Waits on the host. False if a capture hides whether the work is over.
+    /// Waits on the host. Returns false if the stream is being captured, so that there is no way to
+    /// tell whether the work is over.
     pub(in crate::cuda) fn wait(&self) -> bool {
         poll_for(Duration::MAX, || !self.is_running());
         self.is_known_done()
@@ -40,7 +42,8 @@ impl Work {
         }
     }
 
-    /// Whether the work is seen to run. Unless a capture forbids it, an event then follows the work.
+    /// Whether the work is known to be still running. The answer is false while a capture hides the
+    /// work. If no event follows the work yet, this call records one.
     pub(in crate::cuda) fn is_running(&self) -> bool {
         self.queue.has_passed(self.epoch) == Some(false)
     }
@@ -67,7 +70,7 @@ pub(in crate::cuda) fn hidden_by_capture() -> Error {
     )
 }
 
-/// How far a use of memory reaches.
+/// How much of a stream's work counts as using a block.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::cuda) enum Extent {
     /// Only the work that natptr has just queued.
@@ -81,9 +84,10 @@ pub(in crate::cuda) enum Extent {
 pub(in crate::cuda) struct Users(SmallVec<[User; 1]>);
 
 struct User {
-    /// Up to the last use that natptr saw.
+    /// The stream's work up to the last use of the block that natptr saw.
     seen: Work,
     wrote: bool,
+    /// C functions may have used the block on this stream after `seen`. See [`Extent`].
     is_open_ended: bool,
 }
 
@@ -93,14 +97,17 @@ impl User {
         std::ptr::eq(&*self.seen.queue, queue)
     }
 
-    /// An epoch after every use that there can have been.
+    /// An epoch that covers every use of the block on this stream, even those that natptr did not
+    /// see.
     #[inline]
     fn last_epoch(&self) -> Epoch {
         let Work { queue, epoch } = &self.seen;
         if self.is_open_ended && queue.is_exposed() { queue.now() } else { *epoch }
     }
 
-    /// What a conflicting use has to wait for. During a capture, that is the work that natptr saw.
+    /// The work that a conflicting use has to wait for. That is normally everything up to
+    /// `last_epoch`. No event can be recorded on a stream that is being captured, so for such a
+    /// stream it is only the work that natptr saw.
     fn in_the_way(&self) -> Result<Work> {
         let epoch = self.last_epoch();
         let is_hidden = epoch > self.seen.epoch.min(self.seen.queue.done())
@@ -117,7 +124,8 @@ impl Users {
         Self(SmallVec::from_buf([User { seen, wrote: true, is_open_ended: true }]))
     }
 
-    /// The last epoch of `home`, if no other stream has used the block.
+    /// The last epoch in which `home` may have used the block. `None` if any other stream is among
+    /// the users.
     #[inline(always)]
     pub(in crate::cuda) fn only_on(&self, home: Option<&Queue>) -> Option<Epoch> {
         match (&self.0[..], home) {
@@ -129,7 +137,8 @@ impl Users {
         }
     }
 
-    /// Makes a list that [`only_on`](Self::only_on) accepted that of a new block.
+    /// Resets the users for a new block on the same stream. [`only_on`](Self::only_on) must have
+    /// accepted them.
     #[inline(always)]
     pub(in crate::cuda) fn restart(&mut self, epoch: Epoch) {
         if let Some(user) = self.0.first_mut() {
@@ -146,7 +155,8 @@ impl Users {
     /// Orders `queue`'s next work after all work that it conflicts with.
     #[inline]
     pub(in crate::cuda) fn precede(&self, queue: &Queue, writes: bool) -> Result<()> {
-        // A stream that is listed is the writer, or has waited for the writer.
+        // A stream that is among the users either is the writer or has waited for the writer. So it
+        // can read at once, and it can write at once if it is the only user.
         if (!writes || self.0.len() == 1) && self.0.iter().any(|user| user.is(queue)) {
             return Ok(());
         }
@@ -179,13 +189,15 @@ impl Users {
             if user.is_open_ended && user.seen.queue.is_exposed() && user.seen.queue.has_handle() {
                 return true;
             }
-            // Without an end, a use could never be found finished.
+            // The stream can get no more unseen work, so the use is given a fixed last epoch. An
+            // open-ended use could never be found finished.
             (user.seen.epoch, user.is_open_ended) = (user.last_epoch(), false);
             user.seen.queue.has_passed(user.seen.epoch) != Some(true)
         });
     }
 
-    /// The last epoch of `home`, and the unfinished work of other streams.
+    /// The last epoch in which `home` may have used the block, and the unfinished work of the other
+    /// streams.
     #[inline]
     pub(in crate::cuda) fn unfinished(&self, home: Option<&Queue>) -> (Epoch, Vec<Work>) {
         let mut own = home.filter(|home| home.is_exposed()).map_or(0, Queue::now);

@@ -13,7 +13,8 @@ use crate::cuda::sys::*;
 
 const BASE_ALIGN: usize = 16;
 
-/// The attribute's union, with the runtime's twin of the window at its start.
+/// The window at the start of the attribute's union. The driver's window has the same layout as the
+/// runtime's, which is the type used here.
 fn window_in(value: &mut CUlaunchAttributeValue_raw) -> &mut cudaAccessPolicyWindow_raw {
     bytemuck::from_bytes_mut(&mut bytemuck::bytes_of_mut(value)[..cudaAccessPolicyWindow::sizeof()])
 }
@@ -25,8 +26,9 @@ impl Stream {
     /// The memory under the window is not freed until the window is replaced or the stream dropped.
     ///
     /// # Errors
-    /// If the ratio is not within 0 to 1 or a property is unknown, or unless the range is live
-    /// memory of this device that starts at a multiple of 16. The driver accepts most of these.
+    /// If the ratio is not within 0 to 1, or a property is unknown. Also if the range is not live
+    /// memory of this device, or does not start at a multiple of 16. The driver itself accepts most
+    /// of these mistakes.
     #[doc(alias = "cuStreamSetAttribute", alias = "cudaStreamSetAttribute")]
     pub fn set_access_policy(&self, window: &cudaAccessPolicyWindow) -> Result<()> {
         let mut value = Zeroable::zeroed();
@@ -44,7 +46,7 @@ impl Stream {
             .map(|target| Ok::<_, Error>((base.clone(), target.lasting_anchor()?)))
             .transpose()?;
         let (_entered, mut current) = (self.device().enter()?, self.policy_target());
-        // SAFETY: the stream is live, and the value is a whole union with a checked window.
+        // SAFETY: the stream is live, and the value is a complete union with a checked window.
         unsafe {
             cuStreamSetAttribute(self.raw(), CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, &[value])?
         };
@@ -59,7 +61,7 @@ impl Stream {
     #[track_caller]
     pub fn access_policy(&self) -> Result<cudaAccessPolicyWindow> {
         let (_entered, mut value) = (self.device().enter()?, CUlaunchAttributeValue_raw::zeroed());
-        // SAFETY: the stream is live, and the out-parameter is a whole union.
+        // SAFETY: the stream is live, and the out-parameter is a complete union.
         unsafe {
             cuStreamGetAttribute(self.raw(), CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, &mut value)?
         };
@@ -111,8 +113,8 @@ impl Device {
         Ok(bytes)
     }
 
-    /// Changes [`persisting_l2_bytes`](Self::persisting_l2_bytes), which the driver rounds up. Other
-    /// work is slower while it is large, so restore it afterwards.
+    /// Changes [`persisting_l2_bytes`](Self::persisting_l2_bytes), which the driver rounds up.
+    /// Other work is slower while that part is large, so restore the old size afterwards.
     pub fn set_persisting_l2_bytes(&self, bytes: usize) -> Result<()> {
         let _entered = self.enter()?;
         // SAFETY: this limit changes only speed, and the driver checks its range.

@@ -46,7 +46,8 @@ impl<T: Element> DevicePointer<T> {
         let charged = if counts_overhead_in(budget) { rounded(size) as u64 } else { bytes };
         let charge = budget.reserve(kind, charged)?;
         let piece = with_driver_relief(kind, || Piece::segment(*device, kind, size))?;
-        // The driver has taken whole pages for a large block, which the root has to know.
+        // The driver rounds a large block up to whole pages. What the budget is not charged for
+        // counts as cached, so that the root's limit still covers it.
         let rounding = if bytes == 0 { 0 } else { (size as u64).saturating_sub(charged) };
         drop(force_cached(kind, rounding));
         let target = piece.start;
@@ -95,14 +96,16 @@ impl<T: Element> DevicePointer<T> {
         let (size, queue) = ((len, bytes_of::<T>(len)?), stream.queue());
         if let Some(graph) = stream.recording() {
             return Self::allocate_in_graph(size, queue, &graph, contents);
+        // `is_capturing` also reports a dead context, so it is called after any sign of one too.
         } else if (queue.is_exposed() || trouble::was_seen()) && queue.is_capturing()? {
             return Err(captured_by_others());
         }
-        // SAFETY: this is a device pointer.
+        // SAFETY: `Self` is a device pointer.
         unsafe { Allocation::on_lane(stream.lane(), size, contents, false) }
     }
 
-    /// The graph's backing has the charge, so the part has none.
+    /// Allocates a part of the graph's memory. Its backing is charged already, so the part is
+    /// charged 0 bytes.
     #[cold]
     #[track_caller]
     fn allocate_in_graph(
@@ -150,18 +153,21 @@ impl<T: Element> DevicePointer<T> {
         c_allocations::forget(address as usize);
         let charge = Budget::current().reserve(device.memory_kind(), bytes)?;
         let block = Allocation::new(*device, Source::Foreign(Box::new(owner)), Users::default());
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees `len` elements of device memory for as long as `owner`
+        // lives, and the block keeps `owner`.
         unsafe { block.into_pointer(address as usize, len, charge) }
     }
 }
 
-/// Gives a graph memory for a part of `bytes`. A stream that is not captured zeroes it.
+/// Gives a graph a new backing with room for a part of `bytes`. The backing is allocated and zeroed
+/// on a temporary stream, since a fill on the captured stream would become part of the graph.
 #[track_caller]
 fn add_backing(captured: &Queue, graph: &OpenRecording<'_>, bytes: usize) -> Result<()> {
     let lane = Lane::new(Queue::new(captured.device)?);
     let (roomy, kind) =
         (graph.with_arena(|arena| arena.next_backing_len(bytes)), captured.device.memory_kind());
-    // Room to spare is not worth a refusal, or a reclaimer's work.
+    // The backing gets spare room only if every limit allows that easily. Spare room is not worth a
+    // refusal, or a reclaimer's work.
     let has_room = |budget: Budget| {
         let usage = budget.usage(kind);
         usage.limit().is_none_or(|limit| {
@@ -171,7 +177,7 @@ fn add_backing(captured: &Queue, graph: &OpenRecording<'_>, bytes: usize) -> Res
     let is_affordable =
         std::iter::successors(Some(Budget::current()), Budget::parent).all(has_room);
     let (len, _scope) = (if is_affordable { roomy } else { rounded(bytes) }, unscoped_from_here());
-    // SAFETY: this is a device pointer.
+    // SAFETY: `backing` is a device pointer.
     let backing: DevicePointer<u8> =
         unsafe { Allocation::on_lane(&lane, (len, len as u64), Contents::Zeros, true)? };
     let whole = [Operand::new(&backing, len, true)?];
@@ -204,7 +210,7 @@ impl Device {
     fn allocate_pinned<T: Element>(&self, len: usize, contents: Contents) -> Result<Pointer<T>> {
         let size = (len, bytes_of::<T>(len)?);
         self.check()?;
-        // SAFETY: this is a host pointer.
+        // SAFETY: `Pointer<T>` is a host pointer.
         unsafe { Allocation::pinned(*self, size, contents) }
     }
 }

@@ -19,7 +19,7 @@ use crate::cuda::ordering::users::Extent;
 /// Runs a transfer on the default stream, and waits for it.
 ///
 /// # Safety
-/// Those of its ranges that are not in `operands` stay valid until this returns.
+/// Any memory of the transfer that is not among `operands` stays valid until this returns.
 pub(super) unsafe fn run(
     device: Device,
     transfer: Transfer,
@@ -28,11 +28,14 @@ pub(super) unsafe fn run(
     if !operands.is_empty() {
         check_not_nested()?;
     }
-    // The context stays current for the wait, so that only the work itself can fail it.
+    // The context stays current until the wait is over, so that the wait can fail only if the work
+    // does.
     let (_entered, legacy) = (device.enter()?, device.default_stream().queue());
-    // Work on the default stream would ruin the capture of a stream that waits for it.
+    // While a stream that waits for the default stream is captured, work on the default stream
+    // would ruin the capture. A temporary stream then takes its place.
     let queue = if legacy.is_capturing()? { &Arc::new(Queue::new(device)?) } else { legacy };
-    // All threads share the default stream, so this thread waits for other streams in its place.
+    // All threads share the default stream, and making it wait for other streams would delay them
+    // all. So this thread waits for the conflicting work itself, on the host.
     for operand in &*operands {
         let conflicts = match (&operand.flight, operand.allocation()) {
             (Some(flight), _) => flight.conflicts(queue, operand.writes),
@@ -41,7 +44,8 @@ pub(super) unsafe fn run(
         };
         conflicts.iter().for_each(|work| _ = work.wait());
     }
-    // SAFETY: the context is current, and `in_order` and the caller keep the ranges.
+    // SAFETY: the context is current. `in_order` keeps the operands' memory valid, and the caller
+    // keeps the rest.
     let give_work = || unsafe { transfer.give_to(queue) };
     match operands {
         [] => give_work()?,
@@ -73,7 +77,7 @@ impl<T: Element> DevicePointer<T> {
 
     /// A copy of the elements from the position to the limit.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        // Unlike a copy, this takes a limit of 0 for no element, as `Pointer::to_vec` does.
+        // A copy takes a limit of 0 for one element. Here it means none, as in `Pointer::to_vec`.
         let (position, limit) = (self.position(), self.limit());
         let past = || invalid(format!("the position, {position}, is past the limit, {limit}"));
         let len = limit.checked_sub(position).ok_or_else(past)?;

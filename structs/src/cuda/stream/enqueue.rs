@@ -18,7 +18,7 @@ use crate::cuda::ordering::queue::Queue;
 use crate::cuda::ordering::users::{Extent, Work};
 
 thread_local! {
-    /// The thread holds the locks of some work's memory.
+    /// Set while this thread queues work, and so holds the locks of that work's memory.
     static IS_GIVING_WORK: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -32,6 +32,7 @@ pub struct Use<'a> {
 
 pub(in crate::cuda) type Operands<'a> = SmallVec<[Operand<'a>; 8]>;
 
+/// A pointer of any type, so that `Use` needs no type parameter.
 trait Memory {
     fn add_to<'a>(
         &'a self,
@@ -88,8 +89,8 @@ impl fmt::Debug for Use<'_> {
 }
 
 impl Stream {
-    /// Runs `give_work`, which calls C functions that queue work on this stream, and treats that work
-    /// as natptr treats its own:
+    /// Runs `give_work`, which calls C functions that queue work on this stream, and treats that
+    /// work as natptr treats its own:
     ///
     /// - It comes after other streams' conflicting work on `uses`, and before their later work.
     /// - The memory is not freed or reused before the work is done.
@@ -131,7 +132,7 @@ impl Stream {
         self.submit(&mut [Operand::new(memory, 0, true)?], || Ok(()))
     }
 
-    /// `enqueue`, for memory that has been checked.
+    /// Like `enqueue`, for memory that has been checked and made into operands.
     #[inline]
     pub(crate) fn submit<R>(
         &self,
@@ -142,7 +143,7 @@ impl Stream {
         let _entered = self.device().enter()?;
         if let Some(graph) = self.recording() {
             graph.keep(self.queue(), operands)?;
-            return as_giver(give_work).unwrap_or_else(|panic| resume_unwind(panic));
+            return run_giving_work(give_work).unwrap_or_else(|panic| resume_unwind(panic));
         } else if self.queue().is_captured_by_others()? {
             return Err(captured_by_others());
         }
@@ -166,9 +167,10 @@ pub(super) fn check_not_nested() -> Result<()> {
     }
 }
 
-/// A panic is handed back, because the work that was queued before it still has to be noted.
+/// Runs `give_work` with `IS_GIVING_WORK` set. A panic is caught and returned, because the caller
+/// still has to record the work that was queued before the panic.
 #[inline]
-fn as_giver<R>(give_work: impl FnOnce() -> R) -> std::thread::Result<R> {
+fn run_giving_work<R>(give_work: impl FnOnce() -> R) -> std::thread::Result<R> {
     IS_GIVING_WORK.set(true);
     let outcome = catch_unwind(AssertUnwindSafe(give_work));
     IS_GIVING_WORK.set(false);
@@ -183,10 +185,13 @@ pub(super) fn in_order<R>(
     extent: Extent,
     give_work: impl FnOnce() -> Result<R>,
 ) -> Result<R> {
-    // One order for all threads, with each block's writing operand first.
+    // Sorting makes all threads lock blocks in the same order. If a block occurs twice, its writing
+    // operand comes first, and only that one is used.
     operands.sort_unstable_by_key(|operand| (operand.block().key(), !operand.writes));
     let mut given = None;
-    let noted = in_sorted_order(queue, operands, extent, || given = Some(as_giver(give_work)));
+    let noted =
+        in_sorted_order(queue, operands, extent, || given = Some(run_giving_work(give_work)));
+    // If anything failed, a flight may be left with a borrow but no work. Settling ends the borrow.
     if !matches!((&noted, &given), (Ok(()), Some(Ok(Ok(_))))) {
         operands.iter().filter_map(|operand| operand.flight.as_ref()).for_each(|it| it.settle());
     }
@@ -203,7 +208,8 @@ fn in_sorted_order(
     extent: Extent,
     give_work: impl FnOnce(),
 ) -> Result<()> {
-    // The locks are held until the work is queued, or another thread's event could precede it.
+    // The locks are held until the work is queued and noted. Otherwise another thread could record
+    // the event that it waits for before this work is in the stream.
     let (mut on_device, mut on_host) = (SmallVec::<[_; 8]>::new(), Vec::new());
     for same in operands.chunk_by(|a, b| a.block().key() == b.block().key()) {
         let operand = &same[0];
@@ -220,13 +226,15 @@ fn in_sorted_order(
     if on_host.is_empty() {
         return Ok(());
     }
-    // The event is recorded now, or the stream's later work would keep the host memory held too.
+    // The event is recorded now. A later event would also follow the stream's later work, and the
+    // host memory would stay borrowed until that work is over too.
     let work = Work { queue: Arc::clone(queue), epoch: queue.now() };
     let marked = queue.end_of(work.epoch).map(drop).or_else(|error| queue.finish().and(Err(error)));
     on_host.into_iter().for_each(|claimed| claimed.lasts_until(&work));
     if in_flight::watch() {
         return marked;
     }
+    // There is no thread to end the borrows later, so this call waits for the work.
     let finished = queue.finish();
     in_flight::settle_all();
     marked.and(finished)

@@ -20,8 +20,9 @@ pub struct Event {
     marker: Marker,
     /// The stream, and the epoch of its work that the event closed.
     end_of: (Weak<Queue>, Epoch),
-    /// The event was captured, or other code may record it again. A stream that waits for a
-    /// captured event joins that capture.
+    /// Set if the event was recorded during a capture, or if other code has its handle and may
+    /// record it again. A stream that waits for such an event may join a capture, and so becomes
+    /// exposed too.
     is_exposed: AtomicBool,
 }
 
@@ -46,14 +47,15 @@ impl Stream {
 }
 
 impl Event {
-    /// Waits for the event, and ends the holds of the copies that are finished.
+    /// Waits for the event. Host memory whose copies have finished is then accessible again.
     pub fn synchronize(&self) -> Result<()> {
         let waited = self.marker.synchronize();
         self.settle(waited.is_ok());
         waited
     }
 
-    /// Whether the event is done. If so, the holds of the copies before it have ended.
+    /// Whether the event is done. If so, host memory that only earlier copies used is accessible
+    /// again.
     pub fn is_done(&self) -> Result<bool> {
         self.marker.is_done().inspect(|&is_done| self.settle(is_done))
     }

@@ -23,7 +23,8 @@ use crate::handle::RawHandle;
 /// A queue of work on one device. Clones are handles to the same stream.
 ///
 /// Memory that the work uses is not freed or reused before the work is done. If another stream used
-/// that memory before, this one waits for it on the device, so a pipeline needs no events of its own.
+/// that memory before, this one waits for it on the device, so a pipeline needs no events of its
+/// own.
 ///
 /// ```no_run
 /// # use pointer_core::*;
@@ -41,14 +42,14 @@ use crate::handle::RawHandle;
 /// # Result::<()>::Ok(())
 /// ```
 #[derive(Clone)]
-pub struct Stream(Arc<Shared>);
+pub struct Stream(Arc<StreamState>);
 
-struct Shared {
+struct StreamState {
     lane: Lane,
     /// Only the stream of `Graph::capture` has one.
     recording: Option<Recording>,
-    /// The memory under the access policy window. Allocations share only the queue, so that this
-    /// makes no cycle.
+    /// The memory under the access policy window, and an anchor on it. It is kept here and not in
+    /// the `Queue`, because allocations refer to the queue, and that would make a reference cycle.
     policy_target: Mutex<Option<(Pointer, BlockBorrow<'static>)>>,
 }
 
@@ -78,7 +79,8 @@ impl Stream {
         raw: *mut std::ffi::c_void,
         owner: impl Any + Send + Sync,
     ) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that `raw` is a stream of the device's primary context that
+        // lives as long as `owner`, and the queue keeps `owner`.
         Self::over(
             unsafe { Queue::over(*device, RawHandle::new(raw), Some(Box::new(owner))) },
             None,
@@ -86,7 +88,7 @@ impl Stream {
     }
 
     pub(in crate::cuda) fn over(queue: Queue, recording: Option<Recording>) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(StreamState {
             lane: Lane::new(queue),
             recording,
             policy_target: Mutex::default(),
@@ -109,7 +111,8 @@ impl Stream {
         CUstream::from_address(self.queue().raw.address())
     }
 
-    /// Waits for the work given so far. Host memory that only it used is then accessible again.
+    /// Waits for the work given so far. Host memory that only that work used is then accessible
+    /// again.
     pub fn synchronize(&self) -> Result<()> {
         self.refuse_in_graph("be synchronised")?;
         let waited = self.queue().synchronize();
@@ -117,7 +120,8 @@ impl Stream {
         waited
     }
 
-    /// Whether the work given so far is done, with the same effect on host memory if it is.
+    /// Whether the work given so far is done. If so, host memory is accessible again as after
+    /// [`synchronize`](Self::synchronize).
     pub fn is_idle(&self) -> Result<bool> {
         self.refuse_in_graph("be queried")?;
         self.queue().is_idle().inspect(|_| _ = in_flight::settle_all())
@@ -139,7 +143,7 @@ impl Stream {
         self.queue().raw.get()
     }
 
-    /// The graph that the stream's work goes into, locked.
+    /// Locks and returns the stream's recording, if its work is going into a graph.
     #[inline]
     pub(in crate::cuda) fn recording(&self) -> Option<OpenRecording<'_>> {
         self.0.recording.as_ref()?.open()

@@ -14,18 +14,21 @@ use crate::cuda::memory::arena::Arena;
 use crate::cuda::memory::operand::Operand;
 use crate::cuda::ordering::queue::Queue;
 
-/// What a graph's nodes use.
+/// The memory and the libraries that a graph's nodes use, and that the graph therefore keeps alive.
 #[derive(Default)]
 pub(in crate::cuda) struct Kept {
-    /// By the holds' keys, each with whether a node writes it.
+    /// An anchor on each block, and whether a node writes the block. The key is `BlockBorrow::key`.
     memory: BTreeMap<usize, (BlockBorrow<'static>, bool)>,
     libraries: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
+/// What a capture has collected so far, or `None` once it has ended.
+///
 /// The lock keeps the capture from ending in the middle of another thread's call. It is reentrant,
 /// since the closure of `Stream::enqueue` may allocate.
 pub(in crate::cuda) struct Recording(ReentrantMutex<RefCell<Option<(Kept, Arena)>>>);
 
+/// A locked [`Recording`].
 pub(in crate::cuda) struct OpenRecording<'a>(
     ReentrantMutexGuard<'a, RefCell<Option<(Kept, Arena)>>>,
 );

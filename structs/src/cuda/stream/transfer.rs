@@ -79,7 +79,8 @@ impl Transfer {
     #[inline]
     pub(super) unsafe fn give_to(self, queue: &Queue) -> Result<()> {
         let stream = queue.raw.get();
-        // SAFETY: the caller's promise; the stream is live.
+        // SAFETY: the stream is live. The caller guarantees that its context is current, and that
+        // the ranges stay valid until the work is done.
         unsafe {
             match self {
                 Self::Copy { bytes: 0, .. }
