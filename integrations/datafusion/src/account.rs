@@ -1,4 +1,7 @@
 //! Keeps a query's budget in step with its book, and decides what is refused.
+//!
+//! A *consumer* is an operator that *declares* its memory to DataFusion's pool. The query's *book*
+//! records those bytes. A *settlement* then changes the budget's reservations to match the book.
 
 use std::iter::successors;
 use std::sync::Arc;
@@ -11,7 +14,8 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::book::{Book, Order};
 use crate::charges::saturate;
 
-/// How often a request is repeated while other threads keep filling their reservations.
+/// How often a refused request is repeated, while other threads keep allocating memory that they
+/// had declared earlier. See `Account::persist`.
 const RETRIES: usize = 8;
 const HOLDERS_IN_ERRORS: usize = 3;
 
@@ -19,8 +23,9 @@ const HOLDERS_IN_ERRORS: usize = 3;
 pub(crate) struct Account {
     budget: Budget,
     book: Arc<Mutex<Book>>,
-    /// Memory that is declared first and allocated later counts twice until the next settlement.
-    /// This settles before any budget refuses anyone because of that.
+    /// Memory that is declared first and allocated later is charged twice, as a reservation and as
+    /// heap, until the next settlement. This reclaimer releases the reservation before a budget
+    /// refuses anyone because of the double charge.
     _reclaimer: Reclaimer,
 }
 
@@ -82,6 +87,8 @@ impl Account {
         self.persist(|| self.budget.check()).map_err(|error| convert(error, stop))
     }
 
+    /// Why a consumer should be refused now, while it still has room to spill. `None` if it can
+    /// grow.
     fn reason_to_spill(&self, reservation: &MemoryReservation, bytes: i128) -> Option<String> {
         let headroom = self.book().headroom(reservation, bytes).filter(|_| bytes > 0)?;
         self.book().release_excess();
@@ -111,8 +118,9 @@ impl Account {
         outcome
     }
 
-    /// Repeats a refused `attempt` if it may have seen some bytes twice. The reclaimer alone cannot
-    /// rule that out, because other threads go on allocating after it has run.
+    /// Runs `attempt`, and repeats it after a refusal that may be due to bytes that were charged
+    /// twice. The sign of that is that reserved bytes were released meanwhile. The reclaimer alone
+    /// cannot prevent such a refusal, because other threads go on allocating after it has run.
     fn persist(&self, attempt: impl Fn() -> natptr::Result<()>) -> natptr::Result<()> {
         for _ in 0..RETRIES {
             let before = self.book().released();

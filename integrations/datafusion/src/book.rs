@@ -8,8 +8,13 @@
 //! charged   ├───── heap ─────┼ reserved ┤        ├─────── heap ───────┤
 //! ```
 //!
-//! Without the allocator the heap is 0, and every declared byte is reserved. Sizes are `i128`, so
-//! that no sum of `usize`s overflows and a difference keeps its sign.
+//! Without the allocator the heap is 0, and every declared byte is reserved. The *gap* is the
+//! declared bytes that are neither in the heap nor reserved.
+//!
+//! Reserving can run reclaimers, which lock the book. So bytes are reserved in three steps: the
+//! book opens an [`Order`], the order is filled outside the lock, and the book closes it.
+//!
+//! Sizes are `i128`, so that no sum of `usize`s overflows and a difference keeps its sign.
 
 use std::cmp::Reverse;
 
@@ -20,7 +25,7 @@ use natptr::{Budget, MemoryKind, Reservation};
 use crate::charges::saturate;
 use crate::consumer::{Consumer, Consumers};
 
-/// Nothing here asks a budget for bytes, so no reclaimer ever runs under the book's lock.
+/// No method of the book asks a budget for bytes, so no reclaimer ever runs under the book's lock.
 #[derive(Debug)]
 pub(crate) struct Book {
     query: Budget,
@@ -33,7 +38,8 @@ pub(crate) struct Book {
     released: i128,
 }
 
-/// A change of one consumer, which is filled outside the lock and then given to [`Book::close`].
+/// A change to one consumer's declared and reserved bytes. It is filled outside the lock, and then
+/// given to [`Book::close`].
 #[derive(Debug)]
 #[must_use = "the book counts on an order until it is closed"]
 pub(crate) struct Order {
@@ -129,14 +135,16 @@ impl Book {
         gap
     }
 
-    /// Orders `bytes` more for `consumer`. Any gap must be reserved with them.
+    /// Opens an order that declares `bytes` more for `consumer`. The order reserves whatever the
+    /// gap will be with those bytes added.
     pub(crate) fn order_growth(&mut self, consumer: &MemoryConsumer, bytes: i128) -> Order {
         let to_reserve = (self.release_excess() + bytes).max(0);
         let order = Order::new(consumer.id(), self.entry(consumer), bytes, to_reserve);
         self.open(order)
     }
 
-    /// Orders up to `most` bytes of the gap, for the consumer that lacks the most.
+    /// Opens an order that reserves up to `most` bytes of the gap, for the consumer with the most
+    /// unreserved bytes.
     pub(crate) fn order_gap(&mut self, most: i128) -> Option<Order> {
         let most = most.min(self.gap());
         let (&id, entry) = self.consumers.iter_mut().max_by_key(|(_, entry)| entry.unreserved())?;
@@ -175,7 +183,8 @@ impl Book {
         self.declared + self.on_order - self.reserved - i128::from(heap)
     }
 
-    /// A pool that wraps this one need not pass `register` on, so any call can add a consumer.
+    /// The entry of `consumer`, which is added if it is missing. A pool that wraps this one need
+    /// not forward `register`, so any call can be the first for a consumer.
     fn entry(&mut self, consumer: &MemoryConsumer) -> &mut Consumer {
         let entry = self.consumers.remove(&consumer.id());
         let entry = entry.unwrap_or_else(|| Consumer::new(consumer, &self.query, &self.consumers));

@@ -7,8 +7,8 @@ const SMALL: u64 = 64 << 10;
 
 /// A stack of reservations.
 ///
-/// A reservation grows outside the book's lock, where no reclaimer can shrink it. So new bytes go
-/// into a new reservation or into a small one, and the rest stay here.
+/// A reservation has to leave the book while it grows, and no reclaimer can shrink it meanwhile. So
+/// new bytes go into a new reservation or into a small one, and the large ones stay on the stack.
 #[derive(Debug, Default)]
 pub(crate) struct Charges {
     stack: Vec<Reservation>,

@@ -7,10 +7,11 @@ use natptr::Budget;
 
 use crate::charges::Charges;
 
-/// What DataFusion does not declare of an open spill file: a chunk of 128 KiB, and tokio's copy.
+/// The memory of an open spill file that DataFusion does not declare: a chunk of 128 KiB, and
+/// tokio's copy of that chunk.
 const FILE_BUFFERS: i128 = 256 << 10;
 
-/// A query's consumers by their ids, which grow with time.
+/// A query's consumers by their ids. A later consumer has a higher id.
 pub(crate) type Consumers = BTreeMap<usize, Consumer>;
 
 #[derive(Debug)]
@@ -18,7 +19,7 @@ pub(crate) struct Consumer {
     pub(crate) budget: Budget,
     pub(crate) charges: Charges,
     declared: i128,
-    /// How often it has grown since it last shrank.
+    /// How often the consumer has grown since it last shrank.
     growths: i128,
     role: Role,
 }
@@ -28,9 +29,10 @@ pub(crate) struct Consumer {
 enum Role {
     Fails,
     Spills,
-    /// The merge of a sort, which DataFusion does not mark as able to spill. It fails while it
-    /// merges its sorter's batches. Once the sorter is gone it merges files, and opens more of them
-    /// until it is refused. Left alone, it would take the whole budget.
+    /// The merge of a sort. DataFusion does not mark it as able to spill, and while it merges the
+    /// sorter's batches, a refusal fails the query. Once the sorter is gone, the merge reads spill
+    /// files, and opens more of them until it is refused. Unless it is refused early, it takes the
+    /// whole budget.
     Merges {
         sorter: usize,
     },
@@ -75,20 +77,23 @@ impl Consumer {
         self.declared - self.charges.bytes()
     }
 
-    /// The room that must remain after a reservation of `size` bytes has grown by `bytes`. `None` if
-    /// a refusal would fail the query. `all` includes this consumer.
+    /// The room that must remain in the budget after one of this consumer's reservations, now of
+    /// `size` bytes, has grown by `bytes`. `None` if a refusal would fail the query. `all` includes
+    /// this consumer.
     pub(crate) fn headroom(&self, size: i128, bytes: i128, all: &Consumers) -> Option<i128> {
         let grown = self.declared + bytes;
         match self.role {
-            // Only a consumer's main reservation has something to spill. Spilling copies that, and
-            // all consumers may spill at once. None of them counts for more than this one, so that
-            // the largest is refused first.
+            // Only the reservation with most of the consumer's bytes has something to spill.
+            // Spilling copies those bytes, and all consumers may spill at once, so there must be
+            // room for a copy of each. No other consumer counts for more than this one's new size,
+            // so that the largest is refused first.
             Role::Spills if 2 * size > self.declared => {
                 let spillers = all.values().filter(|other| other.role == Role::Spills);
                 Some(bytes + spillers.map(|other| other.declared.min(grown)).sum::<i128>())
             }
-            // A merge asks for one file at a time, and needs two. It keeps what it gets until the
-            // query has read its output, so it leaves an equal share for each of the query's merges.
+            // A merge grows once for each file, and needs at least two files. It keeps its memory
+            // until the query has read its output, so it leaves as much room as it takes for each
+            // of the query's merges.
             Role::Merges { sorter } if self.growths >= 2 && !all.contains_key(&sorter) => {
                 let merges = all.values().filter(|other| matches!(other.role, Role::Merges { .. }));
                 Some((grown + (self.growths + 1) * FILE_BUFFERS) * merges.count() as i128)

@@ -76,8 +76,8 @@ impl MemoryPool for BudgetPool {
         self.account().book().unregister(consumer);
     }
 
-    /// Bytes beyond a limit are owed. They are charged as room appears, and `try_grow` is refused
-    /// until then.
+    /// Never fails. Bytes that exceed a limit are remembered, and are charged as room appears.
+    /// `try_grow` is refused until all of them are charged.
     fn grow(&self, reservation: &MemoryReservation, additional: usize) {
         self.declare(reservation, additional as i128);
     }

@@ -24,7 +24,8 @@ pub(crate) fn within(
     Box::pin(WithSchema { schema, batches: batches.boxed() })
 }
 
-/// DataFusion's own adapter is in `datafusion-physical-plan`, which is a far larger dependency.
+/// A stream of batches with its schema. DataFusion's own adapter for this is in
+/// `datafusion-physical-plan`, which is a far larger dependency.
 struct WithSchema {
     schema: SchemaRef,
     batches: BoxStream<'static, Result<RecordBatch>>,

@@ -21,8 +21,9 @@ tokio::task_local! {
 #[derive(Debug)]
 pub(crate) struct Query {
     account: Account,
-    /// A spawned task's output has a type that only DataFusion knows, so the task cannot end in our
-    /// error. It wakes the callers of [`Query::run`] instead, which drop the whole query.
+    /// Notified by a spawned task that finds the budget overdrawn. The task cannot return an error
+    /// itself, because only DataFusion knows the type of its output. So it wakes the callers of
+    /// [`Query::run`], which fail and drop the whole query.
     overdrawn: Notify,
 }
 
@@ -42,13 +43,14 @@ impl Query {
         let mut work = pin!(work.in_budget(self.account.budget()));
         let mut alarm = pin!(self.overdrawn.notified());
         poll_fn(|context| {
-            // The alarm is armed before the checks, so that no later overdraft is missed.
+            // The waker is registered with `alarm` before the checks, so that no overdraft after
+            // them is missed.
             while alarm.as_mut().poll(context).is_ready() {
                 alarm.set(self.overdrawn.notified());
             }
             self.account.check()?;
             let polled = self.step(|| work.as_mut().poll(context));
-            // The error of `work` is the more exact one, since it names the operator.
+            // If `work` failed, its own error is returned, since that error names the operator.
             if !matches!(polled, Poll::Ready(Err(_))) {
                 self.account.check()?;
             }
@@ -57,7 +59,8 @@ impl Query {
         .await
     }
 
-    /// Does a piece of the query's work, and then settles what that allocated and freed.
+    /// Runs a piece of the query's work, and then settles the account for what the work allocated
+    /// and freed.
     fn step<R>(self: &Arc<Self>, work: impl FnOnce() -> R) -> R {
         let output = CURRENT.sync_scope(Arc::clone(self), work);
         self.account.settle();

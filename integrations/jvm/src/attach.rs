@@ -1,4 +1,4 @@
-//! Calls into Java from wherever Rust happens to be.
+//! Calls into Java from any thread, whether or not it is attached to the JVM.
 
 use jni::errors::{Error, Result};
 use jni::objects::JString;
@@ -9,10 +9,11 @@ use crate::throw::take_pending;
 
 /// Runs `call` on this thread, and returns its exception as an error.
 ///
-/// A thread of Rust's is attached only meanwhile, so that it cannot keep the JVM from ending. An
-/// exception that is pending already is set aside, and then restored.
+/// A thread that Rust started is attached only during the call, so that it cannot keep the JVM from
+/// ending. An exception that is pending already is set aside, and then restored.
 pub(crate) fn call_java(call: impl FnOnce(&mut Env<'_>) -> Result<()>) -> natptr::Result<()> {
-    // `jni`'s own policies take a local reference for each frame of an exception's stack.
+    // Exceptions are handled below, because the `jni` crate's own policies take a local reference
+    // for each frame of an exception's stack.
     let config =
         || AttachConfig::new().scoped(true).exceptions_policy(AttachmentExceptionPolicy::Ignore);
     let attached = |env: &mut Env<'_>| {
@@ -29,7 +30,7 @@ pub(crate) fn call_java(call: impl FnOnce(&mut Env<'_>) -> Result<()>) -> natptr
         .map_err(|message| natptr::Error::new(ErrorKind::Status, message))
 }
 
-/// Clears the pending exception, and gives its text, or else `error`'s.
+/// Clears the pending exception and returns its text. Without one, it returns the text of `error`.
 fn describe(env: &mut Env<'_>, error: &Error) -> String {
     let text = take_pending(env).and_then(|thrown| {
         let text =

@@ -1,8 +1,8 @@
 //! Runs Java's collector before a budget refuses.
 //!
-//! JavaCPP programs leave many pointers to the collector, which does not feel native memory.
-//! JavaCPP therefore collects before it fails an allocation, and the same must happen for the
-//! pointers that Java got from Rust.
+//! JavaCPP programs leave many pointers for the collector to free, but a shortage of native memory
+//! does not make the collector run. JavaCPP therefore collects before it fails an allocation, and
+//! the same must happen for the pointers that Java got from Rust.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -13,7 +13,8 @@ use natptr::{Budget, Pressure, Reclaimer};
 use crate::attach::call_java;
 use crate::shares::shares;
 
-/// JavaCPP's thread frees what was collected a little later. This is how long it gets.
+/// JavaCPP's deallocator thread frees collected pointers a little later. `collect` waits for that
+/// in up to `PAUSES` pauses of this length.
 const PAUSE: Duration = Duration::from_millis(2);
 const PAUSES: usize = 50;
 
@@ -26,7 +27,8 @@ pub(crate) fn enable() {
     });
 }
 
-/// Collects before `budget` refuses this thread. Other threads that opened it have their own.
+/// Makes `budget` run the collector before it refuses a request of the calling thread. Each thread
+/// that opens the budget adds such a reclaimer for itself.
 pub(crate) fn enable_for(budget: &Budget) -> Reclaimer {
     let (full, opener) = (budget.clone(), std::thread::current().id());
     budget.add_reclaimer(move |pressure| match std::thread::current().id() == opener {
@@ -35,7 +37,7 @@ pub(crate) fn enable_for(budget: &Budget) -> Reclaimer {
     })
 }
 
-/// Returns the bytes by which `budget` shrank.
+/// Runs the collector, and returns the bytes by which `budget` shrank.
 fn collect(budget: &Budget, pressure: &Pressure) -> u64 {
     if !shares().has_regions() {
         return 0;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use natptr::ErrorKind;
 
-/// The result of a crossing, or of a native method's body.
+/// The result of passing memory between Java and Rust, or of a native method's body.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure of natptr or of JNI. `?` converts both.

@@ -27,13 +27,14 @@ use crate::window::Window;
 /// plain `Pointer`, which counts in bytes. A null pointer gives `null`, and a bare address a
 /// pointer without a deallocator.
 ///
-/// The object keeps the memory valid, whatever Rust releases or drops. It is as if Java had just
-/// allocated it: it joins Java's innermost `PointerScope`, and `close` or the collector ends it.
-/// The bytes stay charged where they are, and are not added to JavaCPP's `totalBytes`.
+/// The object keeps the memory valid, whatever Rust releases or drops. It behaves like a pointer
+/// that Java has just allocated: it joins Java's innermost `PointerScope`, and `close` or the
+/// collector ends Java's use of the memory. The bytes stay charged to their budget, and are not
+/// added to JavaCPP's `totalBytes`.
 ///
 /// # Safety
 /// The [caller's promises](crate#the-callers-promises) hold for as long as Java has the memory. If
-/// it is a device's, Java's work on it is over before Java lets go.
+/// it is device memory, Java's work on it is over before Java lets go.
 ///
 /// # Errors
 /// `Released` if Rust has released the memory, and `OutOfBounds` if the position, limit or capacity
@@ -48,14 +49,15 @@ pub unsafe fn to_java<'local, P: PointerType>(
         Some(class) => (class, window),
         None => (&layout.pointers.class, window.in_elements_of(1)?),
     };
-    // These classes' constructors leave a null pointer with every field zero.
+    // No constructor has to run: those of these classes would leave every field zero too.
     let object = class.allocate(thread)?;
     fill(env, layout, &object, window, region)?;
     Ok(object.into_object(env))
 }
 
-/// Like [`to_java`], for an instance of `class`, such as a preset's struct. Its constructor from a
-/// `Pointer` makes it, and the window is converted to its `sizeof`. The class is never unloaded.
+/// Like [`to_java`], for an instance of `class`, such as a preset's struct. The instance is made by
+/// the class's constructor that takes a `Pointer`. The position, limit and capacity are converted
+/// to elements of the class's `sizeof`. The class is never unloaded.
 ///
 /// # Safety
 /// As for [`to_java`]. The bytes are valid for the C type of `class`.
@@ -115,7 +117,7 @@ pub unsafe fn to_java_buffer<'local>(
     Ok(buffer)
 }
 
-/// `natptr.Buffers`.
+/// The Java class `natptr.Buffers`, which ends a buffer's share once the buffer is collected.
 struct Helper {
     class: Class<Self>,
     adopt: StaticMethod<Self>,
@@ -137,7 +139,8 @@ impl Helper {
 
 /// `pointer`'s window, and its region unless it is a bare address. `None` for a null pointer.
 fn share(pointer: &impl PointerType) -> Result<Option<(Window, Option<Arc<Region>>)>> {
-    // Read before the lease is taken, since a release on another thread makes the address 0.
+    // The window is read before the lease is taken. Read afterwards, its address would be 0 if
+    // another thread had released the pointer in between.
     let window = Window::of(pointer.as_pointer());
     match Lease::new(pointer) {
         Ok(lease) => {
@@ -150,7 +153,8 @@ fn share(pointer: &impl PointerType) -> Result<Option<(Window, Option<Arc<Region
     }
 }
 
-/// Gives Java a share in `region`, under the key that `hand_over` gets. A failure takes it back.
+/// Gives Java a share in `region`, and passes the share's key to `hand_over`. If `hand_over` fails,
+/// the share is ended again.
 fn lend(
     layout: &Layout,
     region: Option<Arc<Region>>,
@@ -176,7 +180,8 @@ fn fill(
     let Layout { pointers, natives, .. } = layout;
     let [position, limit, capacity] = window.to_java()?;
     lend(layout, region, |key| {
-        // JavaCPP counts the capacity that it sees here, which is still 0.
+        // The deallocator is made before the capacity is set. JavaCPP counts the capacity that it
+        // sees at this point, so it counts 0 bytes.
         let deallocator = key.map(|key| new_deallocator(natives, object, key)).transpose()?;
         object.set_long(&pointers.address, window.address as i64);
         object.set_long(&pointers.position, position);

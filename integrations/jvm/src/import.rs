@@ -42,7 +42,7 @@ use crate::window::{Window, bytes_at};
 /// - `Borrowed` if Rust holds just a part of these bytes, or has released them under an open guard.
 #[track_caller]
 pub unsafe fn from_java<P: PointerType>(env: &mut Env<'_>, object: &JObject<'_>) -> Result<P> {
-    // SAFETY: the caller's promise.
+    // SAFETY: this function's contract is that of `import` without an owner.
     unsafe { import(env, object, None) }
 }
 
@@ -64,7 +64,7 @@ pub unsafe fn from_java_view<P: PointerType>(
     view: &JObject<'_>,
     owner: &JObject<'_>,
 ) -> Result<P> {
-    // SAFETY: the caller's promise.
+    // SAFETY: this function's contract is that of `import`.
     unsafe { import(env, view, Some(owner)) }
 }
 
@@ -109,16 +109,19 @@ unsafe fn import<P: PointerType>(
         Memory::Java(addresses) => Region::of_java(addresses, keepers),
         Memory::Exported(region) => region,
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller makes the crate's promises for this object's memory, which is what `open`
+    // requires.
     window.on(unsafe { region.open() }?)
 }
 
+/// Which side allocated the memory that a Java object points to.
 enum Memory {
     Java(Range<usize>),
     Exported(Arc<Region>),
 }
 
-/// The allocation that `pointer` is a `window` on.
+/// The whole allocation that `pointer`, whose window is `window`, points into. Whatever keeps that
+/// allocation valid is added to `keepers`.
 fn memory_of(
     env: &mut Env<'_>,
     layout: &Layout,
@@ -156,7 +159,7 @@ fn window_of(pointers: &Pointers, pointer: &Object<'_, Pointers>) -> Result<Wind
     Window::from_java(address, size, numbers)
 }
 
-/// Keeps `buffer` from the collector, and gives its window.
+/// Adds `buffer` to `keepers`, so that it is not collected, and returns its window.
 fn keep_buffer(
     env: &Env<'_>,
     buffers: &Buffers,
@@ -190,7 +193,8 @@ fn keep_owner(
     }
     match source_of(env, layout, &owner)? {
         Source::Unknown => {}
-        // `deallocate` on the owner would let go of its buffer.
+        // The buffer is kept directly, because `deallocate` would make the owner drop its reference
+        // to the buffer.
         Source::Buffer(buffer) => keepers.objects.push(env.new_global_ref(buffer.as_object())?),
         Source::Allocation { share: Share::Owner(owner), .. } => keepers.named = owner.into(),
         Source::Allocation { share: Share::Region(region), .. } => keepers.lender.0 = Some(region),

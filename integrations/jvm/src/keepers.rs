@@ -8,6 +8,8 @@ use jni::refs::Global;
 
 use crate::owner::Owner;
 
+/// The deallocators and the Java objects that Rust holds on to while it uses Java's memory.
+///
 /// The fields are dropped in order, so the memory's own deallocator runs before its owner's.
 #[derive(Default)]
 pub(crate) struct Keepers {
@@ -16,11 +18,12 @@ pub(crate) struct Keepers {
     /// The deallocator of the object that the caller named as the owner.
     pub(crate) named: OnceLock<Arc<Owner>>,
     pub(crate) lender: Lender,
-    /// What the collector must leave: a buffer, or a named owner and what its fields refer to.
+    /// Global references to the objects that must not be collected: a buffer, or a named owner and
+    /// with it whatever its fields refer to.
     pub(crate) objects: Vec<Global<JObject<'static>>>,
 }
 
-/// The region of a named owner that Java got from Rust.
+/// If the named owner is memory that Java got from Rust, the region of that memory.
 #[derive(Default)]
 pub(crate) struct Lender(pub(crate) Option<Kept>);
 
@@ -31,8 +34,11 @@ impl Keepers {
         self.own.get().is_none() && self.objects.is_empty()
     }
 
-    /// The same bytes may first have come as a view that knew no owner. Only deallocators are taken
-    /// from `more`, since its Java objects could lead back to these keepers and keep them for good.
+    /// Adds the deallocators of `more` that these keepers lack. They may lack some because the same
+    /// bytes first came from Java as a view with no known owner.
+    ///
+    /// The Java objects of `more` are not added. They could refer back to these keepers, and that
+    /// cycle would never be freed.
     pub(crate) fn add(&self, more: &Self) {
         for (slot, owner) in [(&self.own, &more.own), (&self.named, &more.named)] {
             if let Some(owner) = owner.get() {
@@ -43,8 +49,9 @@ impl Keepers {
 }
 
 impl Drop for Lender {
-    /// Walking a linked list makes each node the lender of the next. The outermost drop lets go of
-    /// them in a loop, so that a long list needs no deep stack.
+    /// Drops the region without recursion. When a program walks a linked list, each node becomes
+    /// the lender of the next, so the regions form a long chain. The outermost drop releases that
+    /// chain in a loop, which needs no deep stack.
     fn drop(&mut self) {
         thread_local! {
             static WAITING: RefCell<Option<Vec<Kept>>> = const { RefCell::new(None) };

@@ -1,5 +1,5 @@
-//! The classes and members of JavaCPP that a crossing uses. Several are private to it, so all are
-//! looked up, with their types, before any is used.
+//! The classes and members of JavaCPP that a crossing uses. Several are private to JavaCPP and
+//! could change, so all are looked up, with their types, before any is used.
 
 #![allow(unsafe_code)]
 
@@ -43,7 +43,7 @@ pub(crate) struct References {
 /// `PhantomReference`.
 pub(crate) enum Phantoms {}
 
-// SAFETY: `Layout::find` checks that the one class extends the other.
+// SAFETY: `Layout::find` checks that `DeallocatorReference` extends `PhantomReference`.
 unsafe impl Extends<Phantoms> for References {}
 
 /// `AtomicInteger`.
@@ -60,7 +60,7 @@ pub(crate) struct Natives {
     pub(crate) add: Action<Self, ()>,
 }
 
-// SAFETY: `Layout::find` checks that the class implements the interface.
+// SAFETY: `Layout::find` checks that `NativeDeallocator` implements `Deallocator`.
 unsafe impl Extends<Deallocators> for Natives {}
 
 /// `Pointer.ProxyDeallocator`, which leads from a view to what it was made from.
@@ -101,8 +101,9 @@ pub(crate) struct Layout {
 
 /// Finds JavaCPP's classes, and checks that this crate knows their layout.
 ///
-/// The first crossing does this too. Call it from `JNI_OnLoad` to fail early, or if that crossing
-/// may be on a thread of Rust's, which sees only the classes of the system's class loader.
+/// The first crossing does this too. Call it from `JNI_OnLoad` to fail early. Also call it there if
+/// the first crossing may be on a thread that Rust started, because such a thread sees only the
+/// classes of the system's class loader.
 ///
 /// # Errors
 /// [`ErrorKind::Unsupported`], with the member that is missing, for an unknown layout.
@@ -220,7 +221,8 @@ impl Pointers {
 }
 
 impl Natives {
-    /// Without JavaCPP's native library, Java could never give back what it gets.
+    /// Fails unless JavaCPP's native library is loaded. Java calls a deallocator's function through
+    /// that library, so without it Java could never release memory that it got from Rust.
     fn check_linked(&self, env: &mut Env<'_>) -> Result<()> {
         let empty = self.class.allocate(Thread::new(env)?)?;
         let nothing = [JValue::Long(0), JValue::Long(0)];
@@ -270,8 +272,8 @@ impl Buffers {
 }
 
 fn class<K>(env: &mut Env<'_>, name: &str) -> Result<Class<K>> {
-    // SAFETY: this file finds one class for each `K`. The others that it gives the same `K` are
-    // checked to be subclasses, or are `Any`, and no member is looked up in them.
+    // SAFETY: for each `K`, this file looks up members in one class only. Any other class that gets
+    // the same `K` is checked to be a subclass of that one, unless `K` is `Any`.
     unsafe { Class::find(env, name) }
 }
 
@@ -286,7 +288,8 @@ fn require_subclass<K, L>(env: &mut Env<'_>, class: &Class<K>, base: &Class<L>) 
     }
 }
 
-/// Says what a member that is missing means.
+/// Turns the error for a missing class or member into one that says that this JavaCPP is
+/// unsupported.
 fn explain(error: Error) -> Error {
     let Error::Jni(cause) = &error else { return error };
     match &**cause {
@@ -311,7 +314,8 @@ fn unknown(reason: std::fmt::Arguments<'_>) -> Error {
     Error::new(ErrorKind::Unsupported, message)
 }
 
-/// Java's objects will point to functions of this library, and can outlive its class loader.
+/// Keeps this native library from ever being unloaded. Java's objects will point to its functions,
+/// and can outlive the class loader that loaded it.
 fn stay_loaded() {
     // SAFETY: `Dl_info` is plain data, and `dladdr` fills it with a name that lives as long as this
     // library. `RTLD_NOLOAD` loads nothing. If the code is in the executable, nothing is needed.

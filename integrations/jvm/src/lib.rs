@@ -33,13 +33,14 @@
 //!
 //! # The caller's promises
 //!
-//! Rust cannot see what Java does with an address, so every crossing is `unsafe`:
+//! A *crossing* is a call that passes memory from one side to the other. Rust cannot see what Java
+//! does with an address, so every crossing is `unsafe`:
 //!
 //! 1. **No race on the bytes.** Java and its C++ libraries do not write them while Rust reads, nor
 //!    touch them while Rust writes. A guard reads or writes for as long as it is open.
-//! 2. **The Java object is true during the call.** No other thread closes or changes it or its
+//! 2. **The Java object is accurate during the call.** No other thread closes or changes it or its
 //!    owner then. Its address and capacity describe writable memory of the host, and Rust reads no
-//!    byte that was never written. Memory of Rust's got to Java through this crate.
+//!    byte that was never written. Any memory that Rust allocated reached Java through this crate.
 //! 3. **Only the deallocator frees.** While Rust has the memory, nothing else frees or moves it, as
 //!    `Mat.release`, `Pointer.free` or closing an `Arena` would. That includes all ways to free
 //!    memory that has no deallocator and no named owner.
@@ -79,7 +80,7 @@ pub use crate::import::{from_java, from_java_view};
 pub use crate::layout::init;
 pub use crate::throw::{Throw, run};
 
-/// Locks `mutex`. No update under this crate's locks can be left half done.
+/// Locks `mutex`, even if it is poisoned. No update under this crate's locks can be left half done.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

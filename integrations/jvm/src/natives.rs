@@ -22,7 +22,8 @@ struct Opened {
 }
 
 thread_local! {
-    /// Java holds only a key, so no misuse of its object can reach freed memory.
+    /// The budgets that Java has open on this thread. A Java object holds only a key into this map,
+    /// so no misuse of the object can reach freed memory.
     static OPENED: RefCell<BTreeMap<i64, Opened>> = const { RefCell::new(BTreeMap::new()) };
 }
 

@@ -13,7 +13,7 @@ use crate::attach::call_java;
 pub(crate) struct Owner(Option<Original>);
 
 enum Original {
-    /// It runs without the JVM.
+    /// A C function, which can be called without the JVM.
     Native(NativeDeallocator),
     /// A `Pointer.Deallocator`.
     Java(Global<JObject<'static>>),
@@ -21,8 +21,8 @@ enum Original {
 
 impl Owner {
     /// # Safety
-    /// The two are the fields of a `NativeDeallocator` of JavaCPP's, are not 0, and Java will not
-    /// make this call itself.
+    /// `function` and `argument` are the fields of one of JavaCPP's `NativeDeallocator`s, and
+    /// neither is 0. Java will not call the function itself.
     pub(crate) unsafe fn native(function: usize, argument: usize) -> Self {
         let function = std::ptr::with_exposed_provenance::<()>(function);
         // SAFETY: JavaCPP calls this address as a `void (*)(void*)`, once and on any thread.
@@ -39,8 +39,9 @@ impl Owner {
         Self(Some(Original::Java(deallocator)))
     }
 
-    /// Frees inside a call of JavaCPP's. An exception of the deallocator stays pending, so that it
-    /// reaches whoever closed, as it would have.
+    /// Frees the memory while JavaCPP is calling this crate. If a Java deallocator throws, its
+    /// exception stays pending. It then reaches the code that closed the pointer, as it would
+    /// without natptr.
     pub(crate) fn free_for_java(mut self) {
         if let (Some(Original::Java(deallocator)), Ok(vm)) = (&self.0, JavaVM::singleton()) {
             _ = vm.with_local_frame(4, |env| deallocate(env, deallocator));

@@ -4,8 +4,9 @@
 //! question costs more than the access. Here a crossing asks once at its start, and then only after
 //! the calls that can throw.
 //!
-//! The parameter `K` names a Java class. An `Object<K>` is an instance of it, and a `Field<K, _>`
-//! or a `Method<K>` a member of it. That holds because each `K` is given to one [`Class`] only.
+//! The parameter `K` names a Java class. An `Object<K>` is an instance of that class, and a
+//! `Field<K, _>` or a `Method<K>` is a member of it. The types cannot be mixed up, because the
+//! members for each `K` are looked up in one [`Class`] only.
 
 #![allow(unsafe_code)]
 
@@ -32,7 +33,8 @@ macro_rules! jni {
 /// Any class.
 pub(crate) enum Any {}
 
-/// An attached thread with no pending exception. An `Err` from any call here ends its use.
+/// An attached thread with no pending exception. After any call here returns an `Err`, an exception
+/// is pending, and the `Thread` must not be used again.
 #[derive(Clone, Copy)]
 pub(crate) struct Thread<'local> {
     env: *mut sys::JNIEnv,
@@ -57,7 +59,8 @@ pub(crate) struct Action<K, R>(JMethodID, PhantomData<fn() -> (K, R)>);
 
 pub(crate) struct StaticMethod<K>(JStaticMethodID, PhantomData<fn() -> K>);
 
-/// A reference that is not null. It is deleted with this value, unless it is the caller's.
+/// A JNI reference that is not null. Dropping this value deletes the reference, unless it was
+/// borrowed from the caller.
 pub(crate) struct Object<'local, K> {
     thread: Thread<'local>,
     raw: sys::jobject,
@@ -94,8 +97,8 @@ impl<'local> Thread<'local> {
 
 impl<K> Class<K> {
     /// # Safety
-    /// Every instance of the class `name` is what the crate takes a `K` for, and members are looked
-    /// up in one class only for each `K`.
+    /// Every instance of the class `name` is an instance of the Java class that `K` stands for. For
+    /// each `K`, members are looked up in one class only.
     pub(crate) unsafe fn find(env: &mut Env<'_>, name: &str) -> Result<Self> {
         let local = env.find_class(JNIString::new(name))?;
         let class = env.new_global_ref(&local);
@@ -175,7 +178,7 @@ impl<K> Class<K> {
     }
 
     /// # Safety
-    /// `constructor` is one, and takes `arguments`.
+    /// `constructor` is a constructor, and takes `arguments`.
     pub(crate) unsafe fn construct<'local>(
         &self,
         thread: Thread<'local>,
@@ -183,7 +186,8 @@ impl<K> Class<K> {
         arguments: &[jvalue],
     ) -> Result<Object<'local, K>> {
         let (class, id) = (self.class.as_raw(), constructor.0.into_raw());
-        // SAFETY: the caller's promise.
+        // SAFETY: the class is live, and the caller guarantees that `id` is a constructor that
+        // takes these arguments.
         let made = unsafe { jni!(thread, v1_1.NewObjectA(class, id, arguments.as_ptr())) };
         thread.checked(thread.own(made))?.ok_or_else(Error::pending)
     }
@@ -197,7 +201,8 @@ impl<K> Class<K> {
         arguments: &[jvalue],
     ) -> Result<Option<Object<'local, L>>> {
         let (class, id) = (self.class.as_raw(), method.0.into_raw());
-        // SAFETY: the caller's promise.
+        // SAFETY: the class has this method, and the caller guarantees its arguments and its
+        // result's type.
         let result =
             unsafe { jni!(thread, v1_1.CallStaticObjectMethodA(class, id, arguments.as_ptr())) };
         thread.checked(result).map(|result| thread.own(result))
@@ -219,7 +224,7 @@ impl<'local, K> Object<'local, K> {
         unsafe { jni!(self.thread, v1_1.IsSameObject(self.raw, other.raw)) }
     }
 
-    /// This reference as an instance of `class`, or unchanged if it is none.
+    /// This reference as an instance of `class`. If it is not one, it comes back as the error.
     pub(crate) fn cast<L>(self, class: &Class<L>) -> Result<Object<'local, L>, Self> {
         if !self.is(class) {
             return Err(self);
@@ -283,7 +288,8 @@ impl<'local, K> Object<'local, K> {
     /// `method` takes `arguments`, and returns an object.
     pub(crate) unsafe fn call(&self, method: &Method<K>, arguments: &[jvalue]) -> Result<()> {
         let (thread, id) = (self.thread, method.0.into_raw());
-        // SAFETY: the caller's promise.
+        // SAFETY: the object has this method, and the caller guarantees that it takes these
+        // arguments and returns an object.
         let result =
             unsafe { jni!(thread, v1_1.CallObjectMethodA(self.raw, id, arguments.as_ptr())) };
         thread.checked(result).map(|result| drop(thread.own::<Any>(result)))
@@ -329,7 +335,7 @@ impl<K> Drop for Object<'_, K> {
 /// Every instance of the class `Self` is one of the class `L`.
 pub(crate) unsafe trait Extends<L> {}
 
-// SAFETY: the two are one class.
+// SAFETY: every instance of a class is an instance of that same class.
 unsafe impl<K> Extends<K> for K {}
 
 /// What an [`Action`] can return.
@@ -347,7 +353,8 @@ macro_rules! returned {
             const SIGNATURE: &str = $signature;
 
             unsafe fn call(thread: Thread<'_>, object: sys::jobject, id: sys::jmethodID) -> Self {
-                // SAFETY: the caller's promise.
+                // SAFETY: the caller guarantees that the object has this method, which takes no
+                // arguments and returns this type.
                 unsafe { jni!(thread, v1_1.$function(object, id, std::ptr::null())) }
             }
         }

@@ -1,5 +1,9 @@
 //! Shared memory, and the table that gives each byte of it one control block.
 //!
+//! A *region* is one allocation that has crossed between Java and Rust. A *share* is a Java
+//! object's part in owning the memory. An `Owner` is a deallocator that was taken over from
+//! JavaCPP.
+//!
 //! ```text
 //!  Java's memory                                   Rust's memory
 //!
@@ -9,8 +13,8 @@
 //! ```
 //!
 //! Each arrow keeps its target alive, so either side can let go first. The table keeps nothing
-//! alive. Dropping a region or a handle can come back for the table's lock, so none that may be the
-//! last is dropped under it.
+//! alive. Dropping the last reference to a region or a block can lock the table, so a reference
+//! that may be the last is never dropped while the table is locked.
 
 #![allow(unsafe_code)]
 
@@ -28,8 +32,9 @@ use crate::lock;
 /// Bytes that stay valid while this lives.
 pub(crate) struct Region {
     addresses: Range<usize>,
-    /// Where the table lists it: at its addresses. An opaque handle has none, so it is listed at
-    /// the address of its owner's record. A region without a place is not listed.
+    /// The range under which the table lists the region. That is normally `addresses`. An opaque
+    /// handle has no bytes, so it is listed at the address of its `Owner` or its control block. A
+    /// region whose place is empty is not listed.
     place: Range<usize>,
     origin: Origin,
 }
@@ -46,6 +51,7 @@ struct Entry {
     end: usize,
     block: Watch,
     region: Weak<Region>,
+    /// Whether Rust allocated the memory.
     is_leased: bool,
 }
 
@@ -57,7 +63,7 @@ impl Region {
         Arc::new(Self { addresses, place, origin: Origin::Java(keepers) })
     }
 
-    /// The region of the leased allocation: the one that it has already, else a new one.
+    /// The region of the leased allocation. A new region is made if the table has none.
     pub(crate) fn of_rust(lease: Lease) -> Result<Arc<Self>> {
         let (addresses, whole) = (lease.addresses(), lease.pointer());
         let place = place(&addresses, Some(lease.key()));
@@ -75,8 +81,8 @@ impl Region {
         Ok(region)
     }
 
-    /// A pointer to the whole allocation that these bytes lie in, with the control block that Rust
-    /// has for it, else with a new one.
+    /// A pointer to the whole allocation that these bytes lie in. It uses the control block that
+    /// Rust has for the allocation, or a new one if there is none.
     ///
     /// # Safety
     /// The crate's promises hold for the bytes.
@@ -90,10 +96,12 @@ impl Region {
                 return Ok(BytePointer::from_address(self.addresses.start));
             }
             // The charge can run reclaimers, so it is made outside the lock.
-            // SAFETY: the caller's promise. The block is used only if no other one has the bytes.
+            // SAFETY: the caller makes the crate's promises for the bytes. The new block is used
+            // only if no other block has them.
             let pointer = match unsafe { self.adopt() } {
                 Ok(pointer) => pointer,
-                // The charge that left no room may be another thread's for the same bytes.
+                // Another thread may have just charged the same bytes, and so have caused the
+                // refusal. Its block then serves this thread too.
                 Err(refusal) => return self.find()?.ok_or(refusal),
             };
             if self.place.is_empty() {
@@ -111,7 +119,8 @@ impl Region {
     /// The control block that the table has for these bytes, if it has one.
     fn find(&self) -> Result<Option<BytePointer>> {
         loop {
-            // Declared before the guard, so that it is dropped after it.
+            // Declared before the table's guard, so that the region is dropped after the lock is
+            // released.
             let found;
             let mut table = lock(&TABLE);
             let Some((start, entry)) = table.overlap(&self.place) else { return Ok(None) };
@@ -131,7 +140,8 @@ impl Region {
                 table.0.remove(&start);
                 return Ok(None);
             }
-            // Another thread is just ending the region or its block.
+            // Another thread is dropping the region or its block, so try again when it has
+            // finished.
             drop(table);
             std::thread::yield_now();
         }
@@ -146,7 +156,8 @@ impl Region {
         let mut bare = BytePointer::from_address(self.addresses.start);
         bare.set_capacity(self.addresses.len());
         let region = self.clone();
-        // The caller's scope did not allocate this memory, so a scope of our own takes it instead.
+        // The pointer must not join the caller's scope, which did not allocate this memory. A
+        // temporary scope takes it instead.
         let _shield = PointerScope::inner().map(|_| PointerScope::open());
         // SAFETY: the region keeps the bytes valid until the deallocator drops it.
         let pointer =
@@ -159,7 +170,8 @@ impl Region {
 
 impl Drop for Region {
     fn drop(&mut self) {
-        // The fields free the memory after this, so its address is not reused while it is listed.
+        // The entry is removed before the fields are dropped and free the memory. So the address
+        // cannot be reused while the table still lists it.
         let Table(entries) = &mut *lock(&TABLE);
         if entries.get(&self.place.start).is_some_and(Entry::is_stale) {
             entries.remove(&self.place.start);
@@ -168,7 +180,8 @@ impl Drop for Region {
 }
 
 impl Table {
-    /// An entry that has one of these addresses, or for an empty range its start.
+    /// An entry that overlaps `addresses`, with the start of its place. For an empty range, an
+    /// entry that contains the range's start. Stale entries that are met on the way are removed.
     fn overlap(&mut self, addresses: &Range<usize>) -> Option<(usize, &mut Entry)> {
         let last = addresses.start + addresses.len().saturating_sub(1);
         loop {
@@ -190,7 +203,8 @@ impl Table {
 }
 
 impl Entry {
-    /// Java's memory is listed only while Rust has it, and Rust's while Java has it.
+    /// Whether the entry should no longer be listed. Memory that Java allocated is listed only
+    /// while Rust has it, and memory that Rust allocated only while Java has it.
     fn is_stale(&self) -> bool {
         self.region.strong_count() == 0 || (!self.is_leased && self.block.has_ended())
     }
@@ -217,6 +231,7 @@ impl Entry {
     }
 }
 
+/// The range under which a region is listed. See `Region::place`.
 fn place(addresses: &Range<usize>, record: Option<usize>) -> Range<usize> {
     match record {
         Some(record) if addresses.is_empty() => record..record + 1,

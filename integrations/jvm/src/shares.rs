@@ -16,18 +16,21 @@ use crate::throw::panicked;
 
 #[derive(Clone)]
 pub(crate) enum Share {
-    /// In memory that Java allocated.
+    /// A share in memory that Java allocated.
     Owner(Arc<Owner>),
-    /// In memory that Java got from Rust.
+    /// A share in memory that Java got from Rust.
     Region(Arc<Region>),
 }
 
 /// Shares by key, and then by age.
 ///
-/// A key is either from [`new_key`], or the address that JavaCPP would have freed. Such an address
-/// must stay in its field, where JavaCPP's adapters find a `shared_ptr`. It can occur twice: two
-/// objects may each own a reference to one thing, and a share that Java abandoned with
-/// `deallocate(false)` outlives its memory. So the newest share answers for a key.
+/// A key comes from [`new_key`], or is the address that JavaCPP would have freed. That address
+/// cannot be replaced by a new key, because JavaCPP's adapters read it from the deallocator to find
+/// a `shared_ptr`.
+///
+/// An address can be the key of several shares. Two objects may each own a reference to the same
+/// thing, and a share that Java abandoned with `deallocate(false)` outlives its memory. A lookup
+/// therefore takes the newest share with the key.
 pub(crate) struct Shares {
     shares: BTreeMap<(usize, u64), Share>,
     added: u64,
@@ -86,7 +89,8 @@ pub(crate) fn release(key: usize) {
 
 /// The address of [`end`], as JavaCPP stores it.
 pub(crate) fn end_address() -> i64 {
-    // A function can have several addresses, but a static has one value.
+    // A function can have several addresses, so the address is read from a static, which has one
+    // value.
     static END: extern "C" fn(*mut c_void) = end;
     END as usize as i64
 }

@@ -1,4 +1,5 @@
-//! The subclasses of `Pointer` that callers name. Each is looked into once.
+//! The subclasses of `Pointer` that callers name. Each one's constructor and size are looked up
+//! once.
 
 #![allow(unsafe_code)]
 

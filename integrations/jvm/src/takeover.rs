@@ -22,14 +22,16 @@ pub(crate) enum Source<'local> {
     Buffer(Object<'local, Buffers>),
     Allocation {
         share: Share,
-        /// The pointer that has the deallocator, unless that is the one asked about.
+        /// The pointer that has the deallocator. `None` if that is the pointer that the search
+        /// started from.
         root: Option<Object<'local, Pointers>>,
         /// The size that JavaCPP noted at the allocation, or 0.
         bytes: usize,
     },
 }
 
-/// Follows `pointer`'s chain of views to its end. Java can no longer free what is found there.
+/// Follows `pointer`'s chain of views to the object that owns the memory. If that object has a
+/// deallocator, it is taken over, so that Java alone can no longer free the memory.
 pub(crate) fn source_of<'local>(
     env: &mut Env<'_>,
     layout: &Layout,
@@ -84,7 +86,8 @@ pub(crate) fn new_deallocator<'local>(
     unsafe { natives.class.construct(pointer.thread(), &natives.new, &arguments) }
 }
 
-/// Makes a `NativeDeallocator` end a share instead of freeing. `None` if it has run.
+/// Makes a `NativeDeallocator` end a share instead of freeing, and returns that share. `None` if
+/// the deallocator has already run.
 fn redirect(natives: &Natives, native: &Object<'_, Natives>) -> Option<Share> {
     // The lock keeps two threads from both taking the original function.
     let mut shares = shares();
@@ -95,7 +98,8 @@ fn redirect(natives: &Natives, native: &Object<'_, Natives>) -> Option<Share> {
         return shares.get(key);
     }
     native.set_long(&natives.function, end_address());
-    // SAFETY: these are the fields, and Java now calls another function.
+    // SAFETY: `function` and `key` are the deallocator's fields, and neither is 0. Java now calls
+    // another function in place of this one.
     let share = Share::Owner(Arc::new(unsafe { Owner::native(function as usize, key) }));
     shares.add(key, share.clone());
     Some(share)
@@ -112,8 +116,8 @@ fn replace(
     static REPLACING: Mutex<()> = Mutex::new(());
     let Layout { pointers, references, natives, .. } = layout;
 
-    // All that allocates or runs a subclass's code comes first, outside the lock. A failure there
-    // leaves the pointer as it was.
+    // Every step that allocates or runs a subclass's code comes first, outside the lock. A failure
+    // there leaves the pointer as it was.
     let key = new_key();
     let original = env.new_global_ref(old.as_object())?;
     let new = new_deallocator(natives, pointer, key)?;
@@ -127,7 +131,8 @@ fn replace(
     // `deallocate(false)` takes a reference out of the collector's list, and links it to itself.
     let is_listed = !old.get(&references.next).is_some_and(|next| next.is_same(old));
 
-    // This hides the reference from the collector. JavaCPP's override of `clear` would also free.
+    // Clearing the phantom reference hides it from the collector. The inherited `clear` is called,
+    // because JavaCPP's override would also free the memory.
     old.run_inherited(&references.base, &references.clear)?;
     shares().add(key, Share::Owner(Arc::new(Owner::java(original))));
     pointer.set(&pointers.deallocator, Some(&new));

@@ -62,7 +62,8 @@ impl<T: Default, E: Into<Error>> ErrorPolicy<T, E> for Throw {
     }
 }
 
-/// Leaves an exception pending: the one that is already, else one for `error`.
+/// Leaves an exception pending. An exception that is pending already stays, and otherwise one is
+/// thrown for `error`.
 fn throw(env: &mut Env<'_>, error: Error) {
     if env.exception_check()
         && matches!(&error, Error::Jni(error) if matches!(**error, JniError::JavaException))
@@ -72,7 +73,8 @@ fn throw(env: &mut Env<'_>, error: Error) {
     let earlier = take_pending(env);
     raise(env, &error);
     if let Some(earlier) = earlier {
-        // Failing to attach the later exception must not cost the earlier one.
+        // If the later exception cannot be attached as a suppressed one, the earlier one must still
+        // be thrown.
         if let Some(later) = take_pending(env) {
             _ = earlier.add_suppressed(env, &later);
             env.exception_clear();
@@ -97,7 +99,8 @@ pub(crate) fn panicked(payload: Box<dyn Any + Send>) -> natptr::Error {
     error
 }
 
-/// Throws for `error`. `jni` answers a successful throw with an `Err`, so results say nothing here.
+/// Throws an exception for `error`. The `jni` crate returns an `Err` even for a successful throw,
+/// so the results are ignored.
 fn raise(env: &mut Env<'_>, error: &Error) {
     if let Some(caught) = caught(error) {
         _ = env.throw(caught);
@@ -105,7 +108,8 @@ fn raise(env: &mut Env<'_>, error: &Error) {
     }
     _ = env.throw_new(class_for(error), JNIString::new(error.to_string()));
     if !env.exception_check() {
-        // `jni` clears the exception of a failed class lookup, and Java must not see success.
+        // The exception's class was not found, and `jni` has cleared the exception of that lookup.
+        // Java must still not see a success.
         _ = env.throw(error.to_string());
     }
 }

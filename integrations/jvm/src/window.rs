@@ -1,4 +1,5 @@
-//! A pointer's address, position, limit and capacity, on their way between element types.
+//! A *window* is a pointer's address, position, limit and capacity. This module converts windows
+//! between Java and Rust, and between element types.
 
 use std::ops::Range;
 
@@ -27,7 +28,8 @@ impl Window {
         }
     }
 
-    /// From Java's position, limit and capacity, which its setters do not check.
+    /// A window from Java's position, limit and capacity. JavaCPP's setters check nothing, so these
+    /// may be negative.
     pub(crate) fn from_java(address: usize, size: usize, numbers: [i64; 3]) -> Result<Self> {
         match numbers.map(usize::try_from) {
             [Ok(position), Ok(limit), Ok(capacity)] => {
@@ -56,7 +58,8 @@ impl Window {
         bytes_at(self.address, self.capacity.max(self.limit).saturating_mul(self.size))
     }
 
-    /// Java checks no bounds, so it gets no window that reaches outside `allocation`.
+    /// Fails if the window reaches outside `allocation`. Java checks no bounds, so it must never
+    /// get such a window.
     pub(crate) fn check_within(self, allocation: &Range<usize>) -> Result<()> {
         let elements = self.position.max(self.limit).max(self.capacity);
         let room = allocation.end.saturating_sub(self.address);
