@@ -29,7 +29,8 @@ pub(crate) fn output_of(command: &mut Command) -> Result<Vec<u8>> {
     }
 }
 
-/// Where the compiler has a file or a folder of its own, or finds a library.
+/// The path of one of the compiler's own files or folders, or of a library that the compiler can
+/// find.
 pub(crate) fn find_file(name: &str) -> Option<PathBuf> {
     let printed = output_of(command().arg(format!("-print-file-name={name}"))).ok()?;
     let path = Path::new(str::from_utf8(&printed).ok()?.trim());

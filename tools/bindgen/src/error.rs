@@ -26,7 +26,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// A `build.rs` shows its error through `Debug`, so this is the message too.
+/// A `build.rs` shows its error through `Debug`, so `Debug` prints the plain message too.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)

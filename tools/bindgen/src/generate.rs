@@ -50,7 +50,7 @@ impl Builder {
                 })?;
                 library.name = Library::name_for(file);
             }
-            // The same library under another file's name is tried before the ones given earlier.
+            // If two entries are the same library, the later one's files are tried first.
             match libraries.iter_mut().find(|known| known.name == library.name) {
                 Some(known) => known.files = [library.files, known.files.clone()].concat(),
                 None => libraries.push(library),
@@ -65,7 +65,8 @@ impl Builder {
         }
     }
 
-    /// Each release's headers, from the oldest. A plain library has one, without a folder.
+    /// Each release's headers, from the oldest. A preset without releases gives one input, which
+    /// has no folder.
     fn inputs(&self, preset: &Preset) -> Result<Vec<Input>> {
         let include = |folder: &Path| absolute(folder).map(|it| format!("-I{}", it.display()));
         let mut arguments: Vec<String> = preset

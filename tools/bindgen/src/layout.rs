@@ -1,4 +1,7 @@
 //! Whether Rust lays a record out, and passes it, as C does.
+//!
+//! A layout is *natural* if `repr(C)` reproduces it. Any other record, such as one with bit-fields,
+//! is stored as bytes.
 
 use crate::model::{Field, Group, Model, Shape, Type};
 
@@ -6,7 +9,7 @@ use crate::model::{Field, Group, Model, Shape, Type};
 const LARGEST_IN_REGISTERS: usize = 16;
 
 impl Model {
-    /// The alignment that Rust gives a type unasked.
+    /// The alignment that Rust gives a type without any attribute.
     pub(crate) fn alignment(&self, type_: &Type) -> usize {
         match type_ {
             Type::Scalar { size, .. } => (*size).max(1),
@@ -57,7 +60,8 @@ impl Model {
                 Shape::Record(None) => {
                     Some(format!("{name} is passed by value, and has no members"))
                 }
-                // Such a record is stored as bytes, which travel in the integer registers.
+                // A record with an unnatural layout is stored as bytes, which Rust passes in the
+                // integer registers. C does the same only if the members are aligned integers.
                 Shape::Record(Some(body))
                     if body.size <= LARGEST_IN_REGISTERS && self.has_odd_part(body, 0) =>
                 {
@@ -71,7 +75,8 @@ impl Model {
         }
     }
 
-    /// Whether a record that lies at `offset` has an unnatural part that is not all aligned integers.
+    /// Whether the record at `offset` has a part with an unnatural layout whose members are not all
+    /// aligned integers.
     fn has_odd_part(&self, body: &Group, offset: usize) -> bool {
         if !self.is_natural(body) {
             return !self.is_aligned_integers(body, offset);

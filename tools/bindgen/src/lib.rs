@@ -1,6 +1,7 @@
 //! Writes [natptr](https://crates.io/crates/natptr) bindings for a C library from its headers.
 //!
-//! The output is calls of `c_struct!` and `c_library!`, and builds without libclang. In a `build.rs`:
+//! The output consists of calls of `c_struct!` and `c_library!`, and builds without libclang. In a
+//! `build.rs`:
 //!
 //! ```no_run
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -87,7 +88,8 @@ impl Builder {
         self
     }
 
-    /// Adds a shared library, by its file's name or path. Each function goes to the first that has it.
+    /// Adds a shared library, by its file's name or path. Each function is bound to the first
+    /// library that exports it.
     pub fn library(mut self, file: impl AsRef<Path>) -> Self {
         self.libraries.push(file.as_ref().to_string_lossy().into());
         self
@@ -104,19 +106,20 @@ impl Builder {
         Self { preset: Some(path.into()), ..self }
     }
 
-    /// The folder that has the releases which the preset names. Without it, the preset's own.
+    /// The folder that has the releases which the preset names. The default is the preset's own
+    /// folder.
     pub fn releases(self, folder: impl Into<PathBuf>) -> Self {
         Self { releases: Some(folder.into()), ..self }
     }
 
-    /// Also writes a test which has the C compiler's answer for every size, offset, bit-field and
-    /// constant. Include it in a module that uses the bindings.
+    /// Also writes a test that compares every size, offset, bit-field and constant with the C
+    /// compiler's answer. Include it in a module that uses the bindings.
     pub fn layout_test(self, path: impl Into<PathBuf>) -> Self {
         Self { layout_test: Some(path.into()), ..self }
     }
 
     /// Whether to build the library of `static inline` functions beside the output, and to put its
-    /// path into the bindings. It starts on.
+    /// path into the bindings. The default is true.
     pub fn compile_inline(self, compiles_inline: bool) -> Self {
         Self { compiles_inline, ..self }
     }

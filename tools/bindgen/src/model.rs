@@ -1,4 +1,7 @@
 //! What one release's headers declare: names, layouts and signatures.
+//!
+//! A *record* is a struct or a union with a name. A *group* is the members of a struct or a union,
+//! whether or not it has a name.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -72,9 +75,9 @@ pub(crate) enum Shape {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Declaration {
-    /// The Rust module that has it already, if the preset's `[imports]` names one.
+    /// The Rust module that already declares the type, if the preset's `[imports]` names one.
     pub(crate) home: Option<String>,
-    /// How a C program names it, if it can.
+    /// How a C program names the type, if it can.
     pub(crate) spelling: Option<String>,
     pub(crate) shape: Shape,
 }
@@ -141,7 +144,7 @@ impl Type {
         Self::Pointer { target: Box::new(target), is_const }
     }
 
-    /// What is left of an array without all its dimensions.
+    /// The element type of an array of any number of dimensions. Any other type is its own leaf.
     pub(crate) fn leaf(&self) -> &Self {
         if let Self::Array { element, .. } = self { element.leaf() } else { self }
     }
@@ -157,7 +160,8 @@ impl Type {
 }
 
 impl Group {
-    /// The members that get accessors, named by their C path and placed in the whole group.
+    /// The members that get accessors. Nested groups are flattened, so each member has its C path
+    /// as its name, and an offset from the start of this group.
     pub(crate) fn leaves(&self) -> Vec<Field> {
         let leaves_of = |field: &Field| match &field.type_ {
             Type::Group(inner) => {
@@ -170,7 +174,7 @@ impl Group {
 }
 
 impl Field {
-    /// This member of `parent`, as a member of the group that has `parent`.
+    /// Turns a member of the field `parent` into a member of the group that contains `parent`.
     pub(crate) fn within(self, parent: &Self) -> Self {
         let name = if parent.name.is_empty() {
             self.name

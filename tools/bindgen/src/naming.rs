@@ -1,6 +1,7 @@
 //! The Rust name of each C name.
 //!
-//! A name stays as it is, unless the preset renames it or Rust needs it. Then it gets a `_`.
+//! A name stays as it is, unless the preset renames it. A name that is a keyword, or that is
+//! already in use, gets a `_` at its end.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,11 +12,13 @@ const KEYWORDS: &str = "_ Self abstract as async await become box break const co
     extern false final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self \
     static struct super trait true try type typeof unsafe unsized use virtual where while yield";
 
-/// What the bindings and natptr's macros write without a path.
+/// The names that the bindings and natptr's macros use without a path, and that a C name must not
+/// shadow.
 const IN_USE: &str = "CStr Err None Ok Some SYMBOL bool c_char c_void core f32 f64 i8 i16 i32 i64 i128 isize natptr \
     status std str u8 u16 u32 u64 u128 usize";
 
-/// The variables of natptr's macros. Rust would read a constant or a view of such a name as a pattern.
+/// The variables of natptr's macros. If a constant or a view had such a name, Rust would read the
+/// variable's binding as a pattern.
 const VARIABLES: &str =
     "address budget capacity count f index len limit member name other pointer position value";
 
@@ -29,12 +32,15 @@ pub(crate) struct Names {
     types: HashMap<String, String>,
     taken_values: HashSet<String>,
     taken_types: HashSet<String>,
-    /// The constants and the views, which no parameter may be called.
+    /// The names of the constants and the views. A parameter with such a name would be read as a
+    /// pattern.
     patterns: HashSet<String>,
 }
 
 impl Names {
-    /// C has separate names for tags and for functions, and Rust does not. The type gives way.
+    /// C keeps struct tags and functions in separate namespaces, but in Rust a view and a function
+    /// can clash. Functions and constants are named first, so the type is the one that gets the
+    /// `_`.
     pub(crate) fn of(surface: &Surface<'_>) -> Self {
         let (model, mut names) = (&surface.model, Self::default());
         let wished = |name: &str| {

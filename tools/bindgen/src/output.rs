@@ -37,7 +37,8 @@ impl Files {
         self.texts.iter().filter(differs).map(|(path, _)| path.clone()).chain(unwanted).collect()
     }
 
-    /// A file that is right already keeps its time, so that nothing is rebuilt for it.
+    /// Writes and removes the stale files. A file that is up to date keeps its modification time,
+    /// so that nothing is rebuilt for it.
     pub(crate) fn write(&self) -> Result<()> {
         for path in self.stale() {
             let folder = path.parent().unwrap_or(&path);

@@ -28,7 +28,7 @@ impl Patterns {
         self.0.iter().position(|(_, regex)| regex.is_match(name))
     }
 
-    /// The first pattern that matches none of `names`, and so is probably a slip.
+    /// The first pattern that matches none of `names`, and so is probably a mistake.
     pub(crate) fn unused(&self, names: &[&str]) -> Option<&str> {
         let is_unused = |regex: &Regex| !names.iter().any(|name| regex.is_match(name));
         self.0.iter().find(|(_, regex)| is_unused(regex)).map(|(text, _)| text.as_str())

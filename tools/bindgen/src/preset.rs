@@ -60,7 +60,8 @@ pub(crate) struct Preset {
 pub(crate) struct Library {
     /// The name of the static.
     pub(crate) name: String,
-    /// Without any, the prelude brings the static.
+    /// The library's file names, best first. If there are none, the preset's `prelude` has to
+    /// import the static.
     pub(crate) files: Vec<String>,
     pub(crate) symbols: Patterns,
     pub(crate) feature: Option<String>,
@@ -194,7 +195,7 @@ impl Preset {
 }
 
 impl Library {
-    /// The library of a file such as `/usr/lib/libfoo-2.so.1`, whose static is `LIBFOO_2`.
+    /// The name of the static for a library's file. For `/usr/lib/libfoo-2.so.1` it is `LIBFOO_2`.
     pub(crate) fn name_for(file: &str) -> String {
         let name = Path::new(file).file_name().unwrap_or_default().to_string_lossy();
         let stem = [".so", ".dylib", ".dll"]

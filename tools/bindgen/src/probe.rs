@@ -1,6 +1,7 @@
 //! Asks the C compiler for every layout and constant, and writes its answers as a Rust test.
 //!
-//! The surface supplies only names. So the test compares two compilers, and not libclang with itself.
+//! Only the names come from the surface, and every expected value comes from the C compiler. So the
+//! test does not merely compare libclang with itself.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -46,14 +47,15 @@ fn natptr_bits<View: RUNTIME::PointerType>(member: &str) -> ::std::string::Strin
 }
 "#;
 
-/// One value, as each language asks for it.
+/// One value to compare, with the C statement that prints it and the Rust expression that gives it.
 struct Fact {
     key: String,
     c: String,
     rust: String,
 }
 
-/// By the release whose headers have them. The members come last, after their names are undefined.
+/// The facts by the release whose headers have them. Constants come before members, because the C
+/// code for a member undefines any macro of the member's name.
 type Facts = BTreeMap<usize, Vec<Fact>>;
 
 impl Emitter<'_> {

@@ -1,4 +1,5 @@
-//! Checks that a preset speaks of things that the headers have, since a slip would be silent.
+//! Checks that the names in a preset exist in the headers. A misspelt name would otherwise have no
+//! effect, and go unnoticed.
 
 use crate::error::{Error, Result};
 use crate::merge::{Surface, unversioned};

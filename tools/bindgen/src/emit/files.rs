@@ -1,4 +1,4 @@
-//! Deals the declarations out into one file, or into a folder of modules.
+//! Arranges the declarations in one file, or in a folder of modules.
 
 use std::collections::BTreeMap;
 
@@ -15,11 +15,11 @@ const ALLOWED: [&str; 3] = [
     "dead_code, unsafe_code, unused_imports, unused_unsafe",
     "clippy::all, clippy::pedantic, clippy::restriction",
 ];
-/// A topic with fewer functions joins the general ones.
+/// A topic with fewer functions gets no file of its own. Its functions go into `general`.
 const SMALLEST_TOPIC: usize = 8;
 const MOST_FUNCTIONS_IN_A_FILE: usize = 400;
 
-/// Runs of declarations, by the path of the module that has them in a folder.
+/// Groups of declarations, each with the path of its module when the output is a folder.
 type Parts = Vec<(String, Lines)>;
 
 fn snake_case(topic: &str) -> String {

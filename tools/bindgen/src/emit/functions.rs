@@ -22,7 +22,8 @@ impl Emitter<'_> {
             Some(status) => format!(") -> status {status};"),
             None => self.closing(&signature.result),
         };
-        // A twin with a suffix may add a handle, which nothing can check.
+        // A pattern in `safe` also matches a function's other versions, such as `_v2`. One of those
+        // may take a handle, which nothing can check, so each signature is examined.
         let is_safe = preset.safe.matches(base) && self.can_be_safe(signature);
         let opening = format!(
             "pub {} fn {}(",
@@ -61,7 +62,10 @@ impl Emitter<'_> {
             .filter(|name| matches!(self.surface.model.shape(name), Some(Shape::Record(_))))
     }
 
-    /// Of a record's destructors, the preset's first that takes nothing else is the one that owners use.
+    /// The attribute for a function that the preset lists as a destructor.
+    ///
+    /// Each record gets one `#[destructor]`, which its owners call. That is the first in the
+    /// preset's list that takes only the record. The others get `#[frees]`.
     fn freeing(&self, name: &str, signature: &Signature) -> Result<Option<String>> {
         let destructors = &self.surface.preset.destructors;
         if !destructors.matches(name) {

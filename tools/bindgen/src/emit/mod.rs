@@ -1,4 +1,8 @@
 //! Writes the surface as calls of `c_struct!` and `c_library!`.
+//!
+//! The *surface* is every declaration of every release, as `merge` has joined them. A *status* is a
+//! result that tells success from failure. A *topic* is a function's documentation group, and names
+//! its file when the output is a folder.
 
 mod constants;
 mod files;
@@ -27,7 +31,8 @@ fn indented(lines: Lines) -> impl Iterator<Item = String> {
     lines.into_iter().map(|line| if line.is_empty() { line } else { format!("    {line}") })
 }
 
-/// `head { .. }`, with a blank line between items of which one has several lines.
+/// `head { .. }` around `items`. With `is_spaced`, a blank line separates two items if either has
+/// several lines.
 fn block(head: &str, items: impl IntoIterator<Item = Lines>, is_spaced: bool) -> Lines {
     let (mut lines, mut was_long) = (vec![format!("{head} {{")], false);
     for item in items {

@@ -29,7 +29,8 @@ impl Emitter<'_> {
         })
     }
 
-    /// The types of integer statuses, and the checks of those for which the preset says what a failure is.
+    /// A wrapper type for each integer status, and an `impl Status` for each status whose `failure`
+    /// the preset gives.
     pub(super) fn statuses(&self) -> Lines {
         let mut lines = Lines::new();
         for (number, status) in self.surface.preset.statuses.iter().enumerate() {

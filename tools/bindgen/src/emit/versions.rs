@@ -92,6 +92,7 @@ impl Emitter<'_> {
         Ok(wrapped(&format!("#[link_with({}.choose({rust:?}, &[", library.chooser), &steps, "]))]"))
     }
 
+    /// Whether the binding `name` has a symbol to call in `release`.
     fn is_callable(&self, name: &str, release: usize) -> bool {
         let steps = self.surface.bindings.get(name).map_or(&[][..], |binding| &binding.steps);
         steps.iter().rfind(|(from, _)| *from <= release).is_some_and(|(_, symbol)| symbol.is_some())
@@ -127,7 +128,8 @@ impl Emitter<'_> {
         Ok([vec![since, String::new()], wrapped(&opening, &pairs, "];")].concat())
     }
 
-    /// A function that copies each field of another release's form of a record into the plain one.
+    /// A function that converts `form`, which is another release's form of a record, into the
+    /// record with the plain name. It copies the fields that the two share, and zeroes the rest.
     pub(super) fn upgrade(&self, form: &str) -> Result<Lines> {
         let (model, name) = (&self.surface.model, self.surface.plain(form));
         let unsuited = || {

@@ -10,6 +10,7 @@ pub(super) struct Comparison<'a> {
     ours: &'a Model,
     theirs: &'a Model,
     rules: &'a Releases,
+    /// The answers of `named`, by our name and theirs.
     known: HashMap<(String, String), bool>,
 }
 
@@ -28,7 +29,8 @@ fn members(model: &Model, group: &Group) -> Vec<Field> {
 }
 
 impl Releases {
-    /// Whether the caller tells the library, in the first member, which layout it passes.
+    /// Whether a struct's first member is a version, by which the caller tells the library which
+    /// layout it passes.
     pub(super) fn states_its_version(&self, body: &Group) -> bool {
         body.fields.first().is_some_and(|first| self.version_field.matches(&first.name))
     }
@@ -82,6 +84,8 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    /// Whether the sizes of two records agree. Behind a pointer they may differ, if both state
+    /// their version, or if ours is larger and the preset lets it grow.
     fn sizes(&self, ours: &str, theirs: &str, is_behind_pointer: bool) -> bool {
         let Some((a, b)) = self.ours.body(ours).zip(self.theirs.body(theirs)) else { return true };
         let both_say = self.rules.states_its_version(a) && self.rules.states_its_version(b);
@@ -90,13 +94,13 @@ impl<'a> Comparison<'a> {
                 && (both_say || (self.rules.may_grow.matches(ours) && a.size > b.size)))
     }
 
-    /// Whether all that their declaration holds is in ours, in the same place.
+    /// Whether our declaration has everything that theirs has, in the same place.
     fn named(&mut self, ours: &str, theirs: &str) -> bool {
         let pair = (ours.to_owned(), theirs.to_owned());
         if let Some(&known) = self.known.get(&pair) {
             return known;
         }
-        // That is assumed while it is examined, since a record may point to itself.
+        // A record may point to itself, so the pair is assumed to fit while it is examined.
         self.known.insert(pair.clone(), true);
         let fits = self.examine(ours, theirs);
         self.known.insert(pair, fits);
@@ -125,6 +129,8 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    /// Whether each of their members, except spare ones, has a compatible member of ours at the
+    /// same offset.
     fn holds(&mut self, ours: &Group, theirs: &Group) -> bool {
         let own = members(self.ours, ours);
         members(self.theirs, theirs).iter().all(|wanted| {

@@ -24,7 +24,8 @@ impl Surface<'_> {
         Ok(())
     }
 
-    /// What `release` means by `name`, with the number of its library if it is not inline.
+    /// The function that `name` calls in `release`: its declared name, its declaration, and the
+    /// index of its library unless it is inline. `None` if no library exports it.
     fn meaning(&self, name: &str, release: usize) -> Option<(&str, &Function, Option<usize>)> {
         let release = &self.releases[release];
         let (called, function) =
@@ -54,7 +55,8 @@ impl Surface<'_> {
             .chain(self.forms_of(name))
             .filter_map(|form| self.bindings.get(form));
         let is_older = release < known.origin;
-        // A library that still has a twin with the known signature needs no other form.
+        // With `twins_are_fallbacks`, no second form is needed if every release has a symbol that
+        // fits the known signature.
         let has_fallback = library.is_some_and(|it| self.preset.libraries[it].twins_are_fallbacks)
             && known.steps.iter().all(|(_, symbol)| symbol.is_some());
         if has_fallback
@@ -68,7 +70,8 @@ impl Surface<'_> {
         self.bind(form, name, release)
     }
 
-    /// Whether a function has a twin with the preset's suffix, and the newest release has only that.
+    /// Whether `release` declares a twin of the function with the suffix `superseded_by_suffix`,
+    /// and the newest release no longer exports the function itself.
     fn is_superseded(&self, name: &str, release: usize) -> bool {
         self.preset.releases.superseded_by_suffix.as_ref().is_some_and(|suffix| {
             self.releases[release].model.functions.contains_key(&format!("{name}{suffix}"))
@@ -97,6 +100,8 @@ impl Surface<'_> {
             .is_some_and(|function| comparison.signatures(signature, &function.signature))
     }
 
+    /// Works out `Binding::steps`: which symbol, if any, fits the binding's signature in each
+    /// release.
     fn steps(&self, name: &str, called: &str, binding: &Binding) -> Vec<(usize, Option<String>)> {
         let (library, base) =
             (binding.library.map(|it| &self.preset.libraries[it]), unversioned(self.plain(name)));
@@ -117,7 +122,9 @@ impl Surface<'_> {
             let chosen = candidates.iter().find(fits).map(|it| functions[it].symbol.clone());
             // An older library may export a symbol that its headers do not declare yet.
             let is_hidden = number < binding.origin && release.exports.lists(called);
-            // Otherwise it is missing, which the call reports, or kept for programs built earlier.
+            // A release that does not know the function adds no step. There the symbol is either
+            // missing, which the call reports, or still exported for programs that were built
+            // earlier.
             let is_known = is_hidden || candidates.iter().any(|it| functions.contains_key(it));
             if is_known && steps.last().is_none_or(|(_, last)| *last != chosen) {
                 steps.push((number, chosen));
@@ -126,7 +133,9 @@ impl Surface<'_> {
         steps
     }
 
-    /// Libraries newer than the preset's are trusted, which holds while no argument ever grew.
+    /// Fails if a record that the function takes changed its size within a major version. The
+    /// bindings also accept libraries that are newer than the preset's releases, which is safe only
+    /// if such records do not grow.
     fn require_steady_sizes(&self, function: &str, signature: &Signature) -> Result<()> {
         let records = signature.types().filter_map(|it| it.name_behind_pointers());
         for name in records.filter(|name| !self.preset.releases.unsteady.matches(name)) {

@@ -1,7 +1,12 @@
 //! Joins the releases of a library into one surface, and works out what each function binds to.
 //!
-//! A name has the meaning of the release that it is tied to, and a new name that of the newest.
-//! Another release's form of it, if the two cannot stand for each other, gets a suffix.
+//! - The *surface* is the set of declarations that the bindings have.
+//! - A published name is *tied* to one release, and keeps the meaning that it has there. A new name
+//!   takes its meaning from the newest release that declares it.
+//! - The *origin* of a declaration is the release that it comes from.
+//! - If another release declares the same name in an incompatible way, that declaration is a *form*
+//!   of the name, and gets the release as a suffix. The name without the suffix is *plain*.
+//! - A *twin* of a function is the same function under a name with a suffix such as `_v2`.
 
 mod compat;
 mod functions;
@@ -26,18 +31,19 @@ pub(crate) struct Release {
 /// A function of the bindings.
 pub(crate) struct Binding {
     pub(crate) function: Function,
-    /// The number of its library. An inline function has none.
+    /// The index of its library in the preset. An inline function has none.
     pub(crate) library: Option<usize>,
-    /// From each of these releases on, the symbol to call, or `None` to refuse.
+    /// Pairs of a release and the symbol to call from that release on. `None` refuses the call.
     pub(crate) steps: Vec<(usize, Option<String>)>,
     pub(crate) origin: usize,
 }
 
-/// Every name that any release declares. Releases are known by their place, from the oldest.
+/// Every name that any release declares. A release is identified by its index in `releases`, which
+/// starts with the oldest.
 pub(crate) struct Surface<'a> {
     pub(crate) preset: &'a Preset,
     pub(crate) releases: &'a [Release],
-    /// It has no functions; those are the bindings.
+    /// The merged declarations, except the functions, which are in `bindings`.
     pub(crate) model: Model,
     pub(crate) bindings: BTreeMap<String, Binding>,
     /// The library of each global variable.
@@ -46,7 +52,7 @@ pub(crate) struct Surface<'a> {
     pub(crate) origins: BTreeMap<String, usize>,
     /// The plain name of each name that has a suffix.
     pub(crate) plain_names: BTreeMap<String, String>,
-    /// What each release makes of a constant.
+    /// The value of each constant in each release that has it.
     pub(crate) values: BTreeMap<String, Vec<(usize, Value)>>,
     pub(crate) ties: Ties,
 }
@@ -98,7 +104,9 @@ impl<'a> Surface<'a> {
         self.plain_names.iter().filter(move |(_, it)| *it == plain).map(|(form, _)| form.as_str())
     }
 
-    /// A new name for the form that `release` has of a name whose meaning comes from `origin`.
+    /// Makes a name for the form that `release` has of `plain`, whose own meaning comes from
+    /// `origin`. The suffix is the major version if that is unambiguous, and otherwise the whole
+    /// version.
     fn name_form(&mut self, plain: &str, release: usize, origin: usize) -> String {
         let [version, known] = [release, origin].map(|number| &self.releases[number].model.version);
         let suffixed = |parts: usize| {

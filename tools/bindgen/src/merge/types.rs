@@ -16,7 +16,8 @@ impl Surface<'_> {
                 (release, plain) => forms.push((name.clone(), plain, release)),
             }
         }
-        // All declarations come first, so that each can then be restated in the others' names.
+        // All declarations are added first. Only then can `restate` replace the names that they use
+        // with the surface's names.
         for (name, plain, release) in forms {
             self.insert_type(&name, &plain, release);
             self.plain_names.insert(name, plain);
@@ -73,7 +74,8 @@ impl Surface<'_> {
         self.model.constants.extend(added.map(|(name, constant)| (name.clone(), constant.clone())));
     }
 
-    /// Puts the surface's names into a declaration that has just come from `release`.
+    /// Replaces the type names in a declaration that has just come from `release` with the
+    /// surface's names.
     fn restate(&mut self, name: &str, release: usize) {
         let shape = match self.model.types[name].shape.clone() {
             Shape::Record(body) => Shape::Record(body.map(|body| self.adopt_group(&body, release))),
@@ -134,6 +136,8 @@ impl Surface<'_> {
         }
     }
 
+    /// The surface's type for what `release` calls `name`. If neither the plain type nor any of its
+    /// forms is compatible, a new form is added.
     fn adopt_name(&mut self, name: &str, release: usize) -> Type {
         let theirs = Type::Named(name.into());
         let mut comparison =

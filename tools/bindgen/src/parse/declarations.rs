@@ -1,4 +1,4 @@
-//! The declarations at the top of a header.
+//! The top-level declarations of a header.
 
 use clang::{Entity, EntityKind, Linkage};
 
@@ -22,7 +22,7 @@ impl Reader<'_> {
         };
         match entity.get_kind() {
             EntityKind::EnumDecl => drop(self.convert(type_, &place)),
-            // A record without a name comes with the declaration that uses it.
+            // A record without a name is converted along with the declaration that uses it.
             EntityKind::StructDecl | EntityKind::UnionDecl if !entity.is_anonymous() => {
                 drop(self.convert(type_, &place))
             }

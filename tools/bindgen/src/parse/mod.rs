@@ -1,4 +1,9 @@
 //! Reads one release's headers with libclang.
+//!
+//! An *entity* is libclang's node for a declaration or a macro. A header is *bound* if the user
+//! named it, it matches a `bind` pattern, or it lies in the release's folder. The entities of bound
+//! headers are the reader's *own*. Each of those is declared in the model, along with the types
+//! that it needs from other headers.
 
 mod cpp;
 mod declarations;
@@ -119,7 +124,8 @@ impl Reader<'_> {
         Some(module.clone())
     }
 
-    /// Gives a name with the preset's suffix to each function whose own name a macro has taken.
+    /// Renames each function that a macro of the same name hides, by adding the preset's
+    /// `hidden_suffix`.
     fn keep_hidden_functions(&mut self) {
         let Some(suffix) = &self.preset.hidden_suffix else { return };
         for name in self.model.renames.keys() {

@@ -10,7 +10,7 @@ static MARKS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"[\\@](?:(?:defgroup|addtogroup)\s+(\w+)|([{}]))").expect("the pattern is valid")
 });
 
-/// For each header, from which line on each group is the innermost open one.
+/// For each header, the lines at which the innermost open group changes, each with the new group.
 #[derive(Default)]
 pub(super) struct Topics(HashMap<PathBuf, Vec<(u32, String)>>);
 

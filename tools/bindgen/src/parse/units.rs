@@ -20,7 +20,8 @@ pub(crate) struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    /// Loads libclang for the time of `work`. A process can have it only once at a time.
+    /// Loads libclang while `work` runs. A process can have only one instance at a time, so calls
+    /// take turns.
     pub(crate) fn with<T>(work: impl FnOnce(&Parser<'_>) -> Result<T>) -> Result<T> {
         static TURN: Mutex<()> = Mutex::new(());
         let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -80,8 +81,8 @@ impl Parser<'_> {
         Err(Error::new(format!("{}\n{advice}", errors.join("\n"))))
     }
 
-    /// The lines that include `headers`, and the headers' files. A header that the first one brings
-    /// in is not included again, because some refuse to be read alone.
+    /// The lines that include `headers`, and the headers' files. A header that an earlier one
+    /// brings in is not included again, because some headers refuse to be included directly.
     pub(super) fn include_lines(
         &self,
         headers: &[String],
