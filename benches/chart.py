@@ -6,7 +6,7 @@ import math
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
-WORKS = ("Allocate and free 64 B", "gpt2-training")
+WORKS = ("gpt2-training", "Allocate and free 64 B")
 LEFT, PER_DECADE, ROW = 190, 190, 20
 
 
