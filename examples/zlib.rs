@@ -1,5 +1,5 @@
 //! Ports zlib with the two public macros, and streams data through `deflate` and `inflate`. zlib's
-//! own state comes from callbacks that allocate accounted pointers. It needs `libz.so.1`.
+//! own state comes from callbacks that allocate accounted pointers. It needs zlib.
 
 #![allow(unsafe_code, missing_docs)]
 
@@ -44,7 +44,7 @@ c_struct! {
 }
 
 c_library! {
-    static ZLIB = ["libz.so.1", "libz.so"];
+    static ZLIB = ["libz.so.1", "libz.dylib", "zlib1.dll"];
 
     unsafe extern ZLIB {
         safe fn zlibVersion() -> &'static CStr;

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, missing_docs)]
 
-use std::ffi::c_void;
+use std::ffi::{c_long, c_void};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -55,19 +55,21 @@ impl Status for Errno {
 }
 
 c_library! {
-    static LIBC = ["libnothing.so.0", "libc.so.6"];
-    static LIBM = ["libm.so.6"];
+    static LIBC = ["libnothing.so.0", "libc.so.6", "libc.dylib", "msvcrt.dll"];
+    static LIBM = ["libm.so.6", "libm.dylib", "ucrtbase.dll"];
     static MISSING = ["libnatptr-missing.so.2", "libnatptr-missing.so"];
 
     unsafe extern LIBC {
         safe fn div(numerator: i32, denominator: i32) -> struct div_t;
         safe fn clock_gettime(clock: i32, now: &mut struct timespec) -> i32;
-        safe fn gnu_get_libc_version() -> &'static CStr;
+        #[link_name = "strerror"]
+        safe fn describe(code: i32) -> &'static CStr;
         safe fn no_such_function();
-        unsafe fn strtol(text: *const c_char, end: *mut *mut c_char, base: i32) -> i64;
+        unsafe fn strtol(text: *const c_char, end: *mut *mut c_char, base: i32) -> c_long;
         unsafe fn posix_memalign(block: *mut *mut c_void, align: usize, size: usize) -> status Errno;
         unsafe fn memset(target: *mut c_void, byte: i32, size: usize) -> *mut c_void;
-        unsafe fn clock_getres(clock: i32, resolution: *mut struct timespec) -> i32;
+        #[link_name = "memset"]
+        unsafe fn fill_time(time: *mut struct timespec, byte: i32, size: usize) -> *mut c_void;
         unsafe fn qsort(base: *mut c_void, count: usize, size: usize, compare: fn Compare);
         unsafe fn qsort_r(base: *mut c_void, count: usize, size: usize, compare: fn CompareWith, user: *mut c_void);
         unsafe fn tmpfile() -> *mut struct FILE;
@@ -77,6 +79,7 @@ c_library! {
     }
 
     unsafe extern LIBM {
+        #[link_with(Ok(if cfg!(windows) { "_cabs" } else { "cabs" }))]
         unsafe fn cabs(value: struct Complex) -> f64;
         // Two floats travel in two vector registers, exactly as this struct must.
         #[link_name = "fdimf"]
@@ -151,6 +154,15 @@ fn structs_pass_and_return_by_value() -> Result<()> {
     let result = div(17, 5)?;
     assert_eq!((result.quot()?, result.rem()?), (3, 2));
     assert_eq!(unsafe { cabs(Complex::try_default()?.set_re(3.0)?.set_im(4.0)?)? }, 5.0);
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(
+    not(all(unix, target_arch = "x86_64")),
+    ignore = "only System V's convention passes this struct as two floats"
+)]
+fn padding_does_not_change_the_registers_of_a_struct() -> Result<()> {
     // With its padding sent as integers, `narrow` would not reach a vector register.
     let mut mixed = Mixed::try_default()?;
     mixed.set_narrow(9.0)?.set_wide(f64::from_bits(2f32.to_bits().into()))?;
@@ -159,6 +171,7 @@ fn structs_pass_and_return_by_value() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "calls POSIX functions")]
 fn out_parameters_take_views_values_and_handles() -> Result<()> {
     let now = timespec::try_default()?;
     assert_eq!(clock_gettime(0, &now)?, 0);
@@ -180,6 +193,7 @@ fn out_parameters_take_views_values_and_handles() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "calls POSIX functions")]
 fn a_table_stays_a_table_behind_a_setter_unless_it_is_null() -> Result<()> {
     let mut table = PointerPointer::new(2)?;
     unsafe { posix_memalign(table.set_position(1), 64, 8)? };
@@ -211,8 +225,8 @@ fn bad_arguments_never_reach_c() -> Result<()> {
     assert_eq!(kind(&bytes), ErrorKind::Released);
 
     let short = timespec::cast_from(&BytePointer::new(15)?);
-    let error = unsafe { clock_getres(0, &short) }.unwrap_err();
-    assert!(error.to_string().starts_with("clock_getres(resolution): 16 bytes"), "{error}");
+    let error = unsafe { fill_time(&short, 0, 16) }.unwrap_err();
+    assert!(error.to_string().starts_with("fill_time(time): 16 bytes"), "{error}");
     assert_eq!(
         unsafe { strtol("1\x002", NULL, 10) }.unwrap_err().kind(),
         ErrorKind::InvalidArgument
@@ -225,10 +239,14 @@ fn a_missing_library_or_symbol_fails_only_its_own_calls() -> Result<()> {
     let error = anything().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::LibraryNotFound);
     assert!(error.to_string().contains("libnatptr-missing.so.2 ("), "{error}");
+    assert!(std::error::Error::source(&error).is_some());
     let error = no_such_function().unwrap_err();
-    assert_eq!(error.to_string(), "libc.so.6 has no symbol no_such_function");
+    assert_eq!(
+        error.to_string(),
+        format!("{} has no symbol no_such_function", LIBC.load()?.display())
+    );
     assert_eq!(magnitude(-3)?, 3);
-    assert!(gnu_get_libc_version()?.to_bytes().starts_with(b"2."));
+    assert_eq!(describe(libc::ENOENT)?, c"No such file or directory");
     assert_eq!(unsafe { fclose(&tmpfile()?)? }, 0);
     Ok(())
 }
@@ -242,9 +260,9 @@ fn a_library_loads_from_a_given_path_once() -> Result<()> {
         }
     }
     assert!(cbrt(8.0).is_err());
-    unsafe { RENAMED.load_from("libm.so.6")? };
+    unsafe { RENAMED.load_from(LIBM.load()?)? };
     assert_eq!(cbrt(8.0)?, 2.0);
-    assert!(unsafe { RENAMED.load_from("libc.so.6") }.is_err());
+    assert!(unsafe { RENAMED.load_from(LIBC.load()?) }.is_err());
     Ok(())
 }
 
@@ -253,6 +271,7 @@ fn compare_ints(left: *const c_void, right: *const c_void) -> i32 {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "calls Linux's qsort_r")]
 fn c_calls_closures_with_and_without_user_data() -> Result<()> {
     let values = IntPointer::from_slice(&[3, 1, 2])?;
     unsafe { qsort(&values, 3, 4, &Compare::new(0, compare_ints)?)? };
@@ -288,5 +307,30 @@ fn a_function_is_called_by_address() -> Result<()> {
     let by_address = Abs::from_address(LIBC.symbol("abs")?.addr().get());
     assert_eq!(unsafe { by_address.call(-4)? + Abs::from_fn(libc::abs).call(-1)? }, 5);
     assert_eq!(unsafe { Abs::null().call(1) }.unwrap_err().kind(), ErrorKind::NullPointer);
+    Ok(())
+}
+
+#[test]
+fn long_has_the_platforms_width_and_char_is_a_byte_everywhere() -> Result<()> {
+    c_struct! {
+        pub struct Counts { first: c_long, second: c_long, text: [c_char; 8] }
+    }
+    c_library! {
+        unsafe extern LIBC {
+            #[link_name = "memcpy"]
+            unsafe fn copy_longs(to: *mut c_long, from: *const c_long, bytes: usize) -> *mut c_void;
+            safe fn labs(value: c_long) -> c_long;
+        }
+    }
+    let long = if cfg!(windows) { 4 } else { 8 };
+    assert_eq!((CLongPointer::null().sizeof(), Counts::offsetof("text")?), (long, 2 * long));
+    let (from, to) =
+        (CLongPointer::from_slice(&[(-5).into(), c_long::MAX.into()])?, CLongPointer::new(2)?);
+    unsafe { copy_longs(&to, &from, 2 * long)? };
+    assert_eq!((labs(to.get(0)?.into())?, to.get(1)?.0), (5, c_long::MAX));
+
+    let mut counts = Counts::try_default()?;
+    assert_eq!(counts.set_text("é".as_bytes())?.text()?.get_string()?, "é");
+    assert_eq!(counts.get(0)?.text[0], 0xc3_u8);
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! The limit on the process's physical bytes.
 
 use std::hint::black_box;
-use std::os::fd::AsRawFd;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -16,6 +15,7 @@ fn read_calls() -> u64 {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "counts system calls in /proc")]
 fn readings_are_bounded_by_bytes_and_time() {
     alone(|| {
         allow_more(1 << 30);
@@ -95,6 +95,7 @@ fn a_lowered_limit_applies_to_the_next_allocation() {
 
 #[test]
 #[allow(unsafe_code)]
+#[cfg(target_os = "linux")]
 fn page_cache_causes_no_refusal() {
     const LENGTH: usize = 64 << 20;
     alone(|| {
@@ -106,8 +107,16 @@ fn page_cache_causes_no_refusal() {
 
         let (anywhere, flags) = (std::ptr::null_mut(), libc::MAP_SHARED | libc::MAP_POPULATE);
         // SAFETY: this makes a new mapping, at an address that the kernel chooses.
-        let mapping =
-            unsafe { libc::mmap(anywhere, LENGTH, libc::PROT_READ, flags, file.as_raw_fd(), 0) };
+        let mapping = unsafe {
+            libc::mmap(
+                anywhere,
+                LENGTH,
+                libc::PROT_READ,
+                flags,
+                std::os::fd::AsRawFd::as_raw_fd(&file),
+                0,
+            )
+        };
         assert_ne!(mapping, libc::MAP_FAILED);
         assert!(BytePointer::new(12 << 20).is_ok());
     });
@@ -177,6 +186,7 @@ fn an_untracked_pointer_is_no_longer_expected_to_be_written() {
 
 #[test]
 #[allow(unsafe_code)]
+#[cfg(target_os = "linux")]
 fn shared_memory_counts_and_physical_bytes_leaves_it_out() {
     alone(|| {
         let limit = allow_more(32 * MIB);
@@ -203,6 +213,7 @@ fn a_setting_above_the_usable_memory_keeps_the_margin() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "counts system calls in /proc")]
 fn idle_reclaimers_cost_no_reading_each() {
     alone(|| {
         set_max_physical_bytes(Some(4096));

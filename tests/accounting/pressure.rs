@@ -123,6 +123,7 @@ fn a_refusal_gives_exact_bytes_the_budget_the_source_and_the_holders() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "counts sleeps in /proc")]
 fn a_refusal_never_sleeps() {
     let times_slept = || {
         let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();

@@ -2,10 +2,13 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "linux")]
 mod allocator;
 mod chains;
 mod forgetting;
+#[cfg(unix)]
 mod fork;
+#[cfg(target_os = "linux")]
 mod no_proc;
 #[path = "../support/process.rs"]
 mod process;

@@ -21,7 +21,9 @@ pub struct Library {
 pub static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     let file = format!("{}/heap-library-{}.so", env!("CARGO_TARGET_TMPDIR"), std::process::id());
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/heap/library.c");
-    let built = Command::new("cc").args(["-shared", "-fPIC", source, "-o", &file]).status();
+    let built = Command::new(std::env::var_os("CC").unwrap_or("cc".into()))
+        .args(["-shared", "-fPIC", source, "-o", &file])
+        .status();
     assert!(built.unwrap().success());
     // SAFETY: the library runs no code as it loads, and its functions have these signatures.
     #[expect(clippy::missing_transmute_annotations, reason = "the fields give the types")]

@@ -2,6 +2,7 @@
 //! calls of user code.
 
 use std::cell::RefCell;
+#[cfg(unix)]
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -9,6 +10,7 @@ use std::thread;
 use natptr::prelude::*;
 use natptr::report::Snapshot;
 
+#[cfg(unix)]
 use crate::process::in_forked_child;
 use crate::support::*;
 
@@ -41,6 +43,7 @@ fn a_thread_may_allocate_and_free_while_it_ends() {
 }
 
 #[test]
+#[cfg(unix)]
 fn frees_after_the_last_thread_local_destructor_are_refunded() {
     unsafe extern "C" fn free_box(block: *mut libc::c_void) {
         // SAFETY: the key's value is a box that nobody else has.
@@ -57,6 +60,7 @@ fn frees_after_the_last_thread_local_destructor_are_refunded() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_child_of_a_fork_works_whatever_other_threads_were_doing() {
     fn use_everything(parent: &Budget) -> natptr::Result<()> {
         let budget = limited(parent, 10_000);

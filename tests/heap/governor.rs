@@ -8,7 +8,7 @@ use natptr::prelude::*;
 use natptr::report::Report;
 use natptr::{ErrorKind, Governor};
 
-use crate::process::{in_forked_child, scratch_folder};
+use crate::process::scratch_folder;
 use crate::support::*;
 
 fn govern(room: u64) -> (Governor, PathBuf) {
@@ -133,12 +133,16 @@ fn history_reaches_the_report_and_a_forked_child_can_drop_its_copy() {
         let (governor, _) = govern(200 * MIB);
         wait_until(|| Report::take().to_json().matches("\"at_unix_ms\"").count() >= 2);
         let mut governor = Some(governor);
-        in_forked_child(|| BytePointer::new(1 << 20).map(|_| drop(governor.take())));
+        let mut stop = || BytePointer::new(1 << 20).map(|_| drop(governor.take()));
+        #[cfg(unix)]
+        crate::process::in_forked_child(&mut stop);
+        stop().unwrap();
     });
 }
 
 #[test]
 fn a_folder_that_cannot_be_written_is_an_error_at_the_start() {
-    let error = Governor::start("/dev/null/reports").unwrap_err();
-    assert!(error.kind() == ErrorKind::Os && error.to_string().contains("/dev/null/reports"));
+    let error = Governor::start(std::env::current_exe().unwrap().join("reports")).unwrap_err();
+    assert!(error.kind() == ErrorKind::Os && error.to_string().contains("reports\": "), "{error}");
+    assert!(std::error::Error::source(&error).is_some_and(|it| it.is::<std::io::Error>()));
 }

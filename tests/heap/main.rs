@@ -6,7 +6,7 @@
 mod process;
 mod support;
 
-#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 mod c_heap;
 #[cfg(feature = "allocator-api2")]
 mod collections;

@@ -11,7 +11,7 @@ c_struct! {
 }
 
 c_library! {
-    static LIBC = ["libc.so.6"];
+    static LIBC = ["libc.so.6", "libc.dylib", "msvcrt.dll"];
 
     unsafe extern LIBC {
         #[link_name = "calloc"]
@@ -19,6 +19,7 @@ c_library! {
         unsafe fn free(block: *mut c_void);
         unsafe fn strlen(text: *const c_char) -> usize;
         unsafe fn time(now: *mut i64) -> i64;
+        #[link_with(Ok(if cfg!(windows) { "_snprintf" } else { "snprintf" }))]
         unsafe fn snprintf(text: *mut c_char, room: usize, format: *const c_char, ...) -> i32;
     }
 

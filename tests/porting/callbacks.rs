@@ -19,7 +19,7 @@ c_struct! {
 }
 
 c_library! {
-    static LIBC = ["libc.so.6"];
+    static LIBC = ["libc.so.6", "libc.dylib", "msvcrt.dll"];
 
     unsafe extern LIBC {
         unsafe fn qsort(base: *mut c_void, count: usize, size: usize, compare: fn Compare);

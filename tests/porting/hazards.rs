@@ -14,10 +14,11 @@ c_struct! {
 }
 
 c_library! {
-    static LIBC = ["libc.so.6"];
+    static LIBC = ["libc.so.6", "libc.dylib", "msvcrt.dll"];
 
     unsafe extern LIBC {
         unsafe fn memset(target: *mut c_void, byte: i32, size: usize) -> *mut c_void;
+        unsafe fn free(block: *mut c_void);
         #[link_name = "malloc"]
         safe fn new_widget(size: usize) -> *mut struct Widget;
     }
@@ -72,7 +73,7 @@ fn an_adopted_handle_is_destroyed_exactly_once() -> Result<()> {
     static DESTROYED: AtomicUsize = AtomicUsize::new(0);
     unsafe extern "C" fn destroy(widget: *mut c_void) {
         DESTROYED.fetch_add(1, Relaxed);
-        unsafe { libc::free(widget) };
+        unsafe { free(widget) }.unwrap();
     }
     let adopt = || unsafe { new_widget(24)?.with_destructor(destroy) };
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use natptr::prelude::*;
 use natptr::{ErrorKind, Result};
 
-use crate::process::{alone, in_forked_child};
+use crate::process::alone;
 
 /// Enough calls to turn a block hot, unless many coolings have just been in vain.
 const MANY: usize = 70_000;
@@ -110,6 +110,7 @@ fn neighbours_of_different_sizes_keep_their_values() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_forked_child_can_release_what_other_threads_were_reading() {
     alone(|| {
         let (pointer, is_done) = (IntPointer::new(1).unwrap(), AtomicBool::new(false));
@@ -128,7 +129,9 @@ fn a_forked_child_can_release_what_other_threads_were_reading() {
             }
             all_hot.wait();
             (0..20).for_each(|_| {
-                in_forked_child(|| pointer.write().map(|_| pointer.clone().deallocate()))
+                crate::process::in_forked_child(|| {
+                    pointer.write().map(|_| pointer.clone().deallocate())
+                })
             });
             is_done.store(true, Relaxed);
         });
@@ -136,7 +139,7 @@ fn a_forked_child_can_release_what_other_threads_were_reading() {
 }
 
 /// Makes `membarrier` fail from now on, as a sandbox would.
-#[cfg(target_arch = "x86_64")]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 fn forbid_barrier() {
     let step =
         |code: u32, skip: u8, k: u32| libc::sock_filter { code: code as u16, jt: 0, jf: skip, k };
@@ -158,7 +161,7 @@ fn forbid_barrier() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 fn all_works_where_the_barrier_is_forbidden_early_or_late() {
     for is_early in ["yes", "no"] {
         crate::process::alone_with(&[("EARLY", is_early)], || {

@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code, dead_code, reason = "each suite uses some of it")]
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 
 const CASE: &str = "NATPTR_TEST_CASE";
@@ -22,13 +21,16 @@ pub fn alone_with(variables: &[(&str, &str)], body: impl FnOnce()) {
     if let Ok(chosen) = std::env::var(CASE) {
         if chosen == case {
             // SAFETY: `alarm` has no preconditions. Its signal ends a deadlock.
-            unsafe { libc::alarm(300) };
+            #[cfg(unix)]
+            unsafe {
+                libc::alarm(300)
+            };
             body();
             println!("{CASE} passed");
         }
         return;
     }
-    let mut command = Command::new(std::env::current_exe().unwrap());
+    let mut command = program(std::env::current_exe().unwrap());
     command.args([
         std::thread::current().name().unwrap(),
         "--exact",
@@ -44,7 +46,19 @@ pub fn alone_with(variables: &[(&str, &str)], body: impl FnOnce()) {
     assert!(has_passed, "{case}: {}\n{text}", output.status);
 }
 
+/// A command for a program that was built with the tests. Under qemu-user, the kernel cannot start
+/// such a program itself, and `NATPTR_TEST_EMULATOR` names the emulator.
+pub fn program(path: impl AsRef<std::ffi::OsStr>) -> Command {
+    let Some(emulator) = std::env::var_os("NATPTR_TEST_EMULATOR") else {
+        return Command::new(path);
+    };
+    let mut command = Command::new(emulator);
+    command.arg(path);
+    command
+}
+
 /// Runs `body` in a forked child, which fails by a signal if it deadlocks.
+#[cfg(unix)]
 pub fn in_forked_child(body: impl FnOnce() -> natptr::Result<()>) {
     // SAFETY: the child runs only `body`, which relies on the library's and libc's fork handlers,
     // and leaves through `_exit`.
@@ -53,7 +67,11 @@ pub fn in_forked_child(body: impl FnOnce() -> natptr::Result<()>) {
         assert!(child >= 0);
         if child == 0 {
             libc::alarm(60);
-            libc::_exit(catch_unwind(AssertUnwindSafe(|| body().unwrap())).is_err().into());
+            libc::_exit(
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| body().unwrap()))
+                    .is_err()
+                    .into(),
+            );
         }
         let mut status = 0;
         assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));

@@ -43,11 +43,22 @@ twins! {
     i16 => u16;
     u16 => i16;
     i32 => u32;
-    i64 => u64, usize, isize, CLong;
+    i64 => u64, usize, isize;
     u64 => usize;
     usize => u64;
-    CLong => i64, u64;
     Boolean => Bool;
+}
+
+// C's `long` has 32 bits on Windows, and 64 elsewhere.
+#[cfg(windows)]
+twins! {
+    i32 => CLong;
+    CLong => i32, u32;
+}
+#[cfg(not(windows))]
+twins! {
+    i64 => CLong;
+    CLong => i64, u64;
 }
 
 /// An argument for `const T*`: `&pointer` or `&view`, a slice or array, a raw pointer or [`NULL`];

@@ -82,7 +82,7 @@ macro_rules! c_struct {
 /// ```
 /// # use pointer_core::*;
 /// c_library! {
-///     pub static LIBM = ["libm.so.6", "libm.so"];
+///     pub static LIBM = ["libm.so.6", "libm.dylib", "ucrtbase.dll"];
 ///
 ///     unsafe extern LIBM {
 ///         pub safe fn frexp(value: f64, exponent: &mut i32) -> f64;

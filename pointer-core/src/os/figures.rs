@@ -17,5 +17,6 @@ pub(crate) struct HeapFigures {
     pub(crate) used: u64,
     pub(crate) free: u64,
     /// The part of `used` that lies outside the arenas.
+    #[cfg(target_os = "linux")]
     pub(crate) mapped_alone: u64,
 }

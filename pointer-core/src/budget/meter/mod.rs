@@ -123,6 +123,10 @@ pub(crate) fn refund(tag: Tag, size: usize) {
 
 /// Whether `malloc` should answer a request for `size` more bytes with null.
 #[inline(always)]
+#[cfg_attr(
+    not(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static"))),
+    allow(dead_code, reason = "only glibc's malloc is charged")
+)]
 pub(crate) fn refuses(size: usize) -> bool {
     METER.with(|meter| meter.may_refuse.get() && meter.refuses(size as u64))
 }

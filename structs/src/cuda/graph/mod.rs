@@ -5,5 +5,7 @@
 //! external semaphores that a node can signal.
 
 mod capture;
+#[cfg(unix)]
+mod import;
 pub(super) mod nodes;
 mod semaphore;
