@@ -41,7 +41,8 @@ fn replay_text(file: &str, text: &str, matched: &mut Matched) -> Result<(), Stri
     let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
 
     let (mut scenario, ops_before) = (None, matched.ops);
-    for (number, line) in (1..).zip(text.lines().map(str::trim_end)) {
+    let (lines, mut is_left_out) = (text.lines().map(str::trim_end), false);
+    for (number, line) in (1..).zip(lines.clone()) {
         let fail = |why: &str| format!("{file}:{number}: {line}\n  {why}");
         if line.is_empty() || line.starts_with('#') {
             continue;
@@ -49,6 +50,11 @@ fn replay_text(file: &str, text: &str, matched: &mut Matched) -> Result<(), Stri
             drop(scenario.take());
             scenario = Some(Scenario::new());
             matched.scenarios += 1;
+            // The traces were recorded where C's `long` has 64 bits.
+            let mut ops = lines.clone().skip(number).take_while(|it| !it.starts_with("scenario "));
+            is_left_out = cfg!(windows) && ops.any(|op| op.contains("clong"));
+            continue;
+        } else if is_left_out {
             continue;
         }
         let (call, expected) = line.split_once(" => ").ok_or_else(|| fail("there is no ` => `"))?;

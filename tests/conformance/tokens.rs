@@ -107,7 +107,7 @@ elements! {
     u8: i8, i8::cast_unsigned, u8::cast_signed;
     Bool: bool, From::from, From::from;
     Boolean: bool, From::from, From::from;
-    CLong: i64, From::from, From::from;
+    CLong: std::ffi::c_long, From::from, From::from;
     Address: usize, Address, |address: Address| address.0;
 }
 

@@ -50,7 +50,7 @@ fn assert_alike(decoded: &[u8], original: &[u8]) {
 fn an_image_comes_back_and_the_buffers_are_in_the_budget() {
     on_gpu(|stream, budget| unsafe {
         let (device, pinned) = (device_allocator_v2()?, pinned_allocator_v2()?);
-        let handle = owned!(nvjpegHandle_t, |it| nvjpegCreateExV2(NVJPEG_BACKEND_DEFAULT, &device, &pinned, 0, it));
+        let handle = owned!(nvjpegHandle_t, |it| nvjpegCreateExV2(NVJPEG_BACKEND_HYBRID, &device, &pinned, 0, it));
         let (original, kind) = (gradient(), stream.device().memory_kind());
         let jpeg = encode(&handle, &upload(&original, stream)?, stream)?;
         assert_alike(image::load_from_memory(&jpeg).unwrap().as_bytes(), &original);
@@ -65,7 +65,7 @@ fn an_image_comes_back_and_the_buffers_are_in_the_budget() {
             nvjpegDecode(&handle, &state, &jpeg, jpeg.len(), NVJPEG_OUTPUT_RGBI, &image_of(&decoded)?, stream)?;
             assert_alike(&download(&decoded, stream)?, &original);
         }
-        assert!(budget.usage(MemoryKind::Pinned).used_bytes() > 0);
+        assert!(budget.usage(MemoryKind::Pinned).peak_bytes() > 0);
         Ok(())
     });
 }

@@ -89,3 +89,16 @@ fn arguments_come_as_mutable_references_strings_options_and_setter_chains() -> R
     }
     Ok(())
 }
+
+#[test]
+fn strtok_finds_short_and_long_tokens_in_a_trusted_string() -> Result<()> {
+    let tokens = ["a".into(), "b".repeat(63), "c".repeat(64), "d".repeat(1000), "e".into()];
+    let mut text = format!("{}{}\0", " ".repeat(200), tokens.join(" ")).into_bytes();
+    let (mut rest, space) =
+        (unsafe { BytePointer::from_c(text.as_mut_ptr())? }, BytePointer::from_c_str(c" ")?);
+    for token in tokens {
+        assert_eq!(rest.strtok(&space)?.unwrap().get_string()?, token);
+    }
+    assert!(rest.strtok(&space)?.is_none());
+    Ok(())
+}

@@ -25,7 +25,11 @@ impl Layout {
     pub(crate) fn parse(attribute: Attribute) -> syn::Result<Self> {
         let (mut size, mut align) = (None, None);
         attribute.parse_nested_meta(|meta| {
-            let slot = if meta.path.is_ident("size") { &mut size } else { &mut align };
+            let slot = match meta.path.get_ident() {
+                Some(key) if key == "size" => &mut size,
+                Some(key) if key == "align" => &mut align,
+                _ => return Err(meta.error("expected `size` or `align`")),
+            };
             *slot = Some(meta.value()?.parse()?);
             Ok(())
         })?;

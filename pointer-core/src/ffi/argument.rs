@@ -372,8 +372,8 @@ impl<T> sealed::ConstPtr<T> for &String
 where
     u8: PassesAs<T>,
 {
-    fn lend(self, _: usize) -> Result<impl Loan> {
-        terminated(self)
+    fn lend(self, least: usize) -> Result<impl Loan> {
+        terminated(self).and_then(|text| in_slice(text.as_bytes_with_nul(), least).map(|_| text))
     }
 }
 
@@ -399,8 +399,8 @@ impl<T> sealed::ConstPtr<T> for &str
 where
     u8: PassesAs<T>,
 {
-    fn lend(self, _: usize) -> Result<impl Loan> {
-        terminated(self)
+    fn lend(self, least: usize) -> Result<impl Loan> {
+        terminated(self).and_then(|text| in_slice(text.as_bytes_with_nul(), least).map(|_| text))
     }
 }
 

@@ -106,6 +106,8 @@ impl Builder {
 
     pub(crate) fn run(&self, output: &Path, is_check: bool) -> Result<Report> {
         let (preset, mut report) = (self.full_preset()?, Report::default());
+        let base = preset.extends.as_ref().map(|base| preset.folder.join(base));
+        report.presets = self.preset.iter().cloned().chain(base).collect();
         let releases: Vec<Release> = Parser::with(|parser| {
             let read = |input: &Input| {
                 let model = parser.read(&preset, input)?;

@@ -130,7 +130,6 @@ impl Builder {
     /// If libclang or a header is missing, the headers do not compile, or the preset is wrong.
     pub fn write(&self, output: impl AsRef<Path>) -> Result<Report, Error> {
         self.run(output.as_ref(), false)
-            .map(|report| Report { preset: self.preset.clone(), ..report })
     }
 
     /// Like [`write`](Self::write), but it leaves the bindings as they are.
@@ -157,7 +156,7 @@ pub struct Report {
     omitted: Vec<(String, String)>,
     warnings: Vec<String>,
     headers: Vec<PathBuf>,
-    preset: Option<PathBuf>,
+    presets: Vec<PathBuf>,
     stale: Vec<PathBuf>,
 }
 
@@ -172,12 +171,13 @@ impl Report {
         self.warnings.iter().map(String::as_str)
     }
 
-    /// For a `build.rs`: prints the warnings, and has Cargo run it again when a header changes.
+    /// For a `build.rs`: prints the warnings, and has Cargo run it again when a header or a
+    /// preset changes.
     pub fn tell_cargo(&self) {
         self.warnings().for_each(|warning| println!("cargo::warning={warning}"));
         self.headers
             .iter()
-            .chain(&self.preset)
+            .chain(&self.presets)
             .for_each(|file| println!("cargo::rerun-if-changed={}", file.display()));
     }
 }

@@ -184,3 +184,20 @@ fn a_preset_extends_another_and_reaches_what_c_does_not_see() {
         assert!(output.contains(expected), "{expected} is not in {output}");
     }
 }
+
+#[test]
+fn a_typedefs_alignment_counts_and_a_macro_of_its_own_line_is_no_constant() {
+    let header = "typedef struct { long a, b; } wide __attribute__((aligned(16)));
+        typedef struct { long a; } odd __attribute__((aligned(16)));
+        struct both { char c; wide w; odd o; };
+        int f(wide *, odd *, struct both *);
+        #define HERE __LINE__
+        #define NEXT (HERE + 1)";
+    let bindings = Folder::with(&[("a.h", header)]).bind("a.h -l libabsent.so");
+    assert!(bindings.contains("size = 16, align = 16)] pub struct wide {"), "{bindings}");
+    assert!(
+        bindings.contains("pub struct odd;") && bindings.contains("no multiple of its alignment"),
+        "{bindings}"
+    );
+    assert!(!bindings.contains("const HERE") && !bindings.contains("const NEXT"), "{bindings}");
+}

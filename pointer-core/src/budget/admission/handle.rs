@@ -8,9 +8,9 @@ use crate::budget::ledger::tree::{Flag, Node, ROOT_SERIAL, Serial};
 
 /// `None` is the root, so cloning a reference to the root touches no shared counter.
 #[derive(Clone)]
-pub(crate) struct BudgetRef(Option<Arc<Handle>>);
+pub(crate) struct BudgetRef(Option<Arc<NodeHandle>>);
 
-struct Handle {
+struct NodeHandle {
     /// A copy of the node's serial, which saves each allocation the load through `node`.
     serial: Serial,
     node: Arc<Node>,
@@ -22,7 +22,7 @@ impl BudgetRef {
     pub(crate) fn new(node: Arc<Node>) -> Self {
         Self((node.serial != ROOT_SERIAL).then(|| {
             node.handles.add(1);
-            Arc::new(Handle { serial: node.serial, node })
+            Arc::new(NodeHandle { serial: node.serial, node })
         }))
     }
 
@@ -43,7 +43,7 @@ impl BudgetRef {
     }
 }
 
-impl Drop for Handle {
+impl Drop for NodeHandle {
     fn drop(&mut self) {
         let node = &self.node;
         if node.handles.subtract(1) > 0 || node.has(Flag::Kept) {

@@ -67,7 +67,7 @@ pub(crate) enum Pool {
 }
 
 /// A loan, as it was when it was taken out of its entry.
-pub(super) struct Loan {
+pub(super) struct TakenLoan {
     pub(super) holder: HolderId,
     pub(super) lent: u64,
     pub(super) credit: u64,
@@ -162,10 +162,10 @@ impl Entry {
     }
 
     /// Takes the loan out, unless the entry has none.
-    pub(super) fn take(&self) -> Option<Loan> {
+    pub(super) fn take(&self) -> Option<TakenLoan> {
         let state = self.state.update(|state| (state & LENT != 0).then_some(TAKEN))?;
         let [births, parked] = self.births_and_parked(state);
-        let loan = Loan {
+        let loan = TakenLoan {
             holder: self.holder.load(Relaxed),
             lent: self.lent.load(Relaxed),
             credit: state & CREDIT,

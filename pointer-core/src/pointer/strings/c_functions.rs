@@ -109,15 +109,24 @@ impl BytePointer {
         // The scan stops at the token's end, so that a whole loop reads the string once.
         let set = delimiters.look(ByteSet::new)?;
         let (block, from) = self.handle.span(1, 0, 0)?;
-        let (start, end, is_last) = block.write(text(from.start, usize::MAX), |rest| {
+        let cut_token = |rest: &mut [u8]| {
             let start = set.run_length(rest, true);
             let is_end = |byte: &u8| *byte == 0 || set.0[usize::from(*byte)];
             let end = match rest[start..].iter().position(is_end) {
                 Some(len) => start + len,
+                None if block.is_unbounded() => return Ok(None),
                 None => before_zero::<u8>(rest, usize::MAX)?.len(),
             };
-            Result::<_>::Ok((start, end, std::mem::take(&mut rest[end]) == 0))
-        })??;
+            Result::<_>::Ok(Some((start, end, std::mem::take(&mut rest[end]) == 0)))
+        };
+        // A trusted string has no known length, so it is shown in ever longer beginnings.
+        let mut most = 64;
+        let (start, end, is_last) = loop {
+            match block.write(text(from.start, most), cut_token)?? {
+                Some(token) => break token,
+                None => most *= 2,
+            }
+        };
         let token = self.found((start < end).then_some(start))?;
         self.set_position(self.position() + end + usize::from(!is_last));
         Ok(token)

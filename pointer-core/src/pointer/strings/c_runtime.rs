@@ -46,7 +46,7 @@ impl<T: CodeUnit> Pointer<T> {
                 .count()
         };
         let limit = self.position() + len;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises the elements up to and including the terminator.
         Ok(unsafe { self.assume_capacity(limit + 1) }?.set_limit(limit))
     }
 }

@@ -103,6 +103,10 @@ impl<'a> Comparison<'a> {
         // A record may point to itself, so the pair is assumed to fit while it is examined.
         self.known.insert(pair.clone(), true);
         let fits = self.examine(ours, theirs);
+        if !fits {
+            // Other pairs may have been found to fit only because this pair was assumed to.
+            self.known.retain(|_, fitted| !*fitted);
+        }
         self.known.insert(pair, fits);
         fits
     }

@@ -29,16 +29,21 @@ impl Macros<'_> {
             .collect()
     }
 
-    /// Whether the expansion could make the parser lose its place, and so spoil the next probes.
-    fn is_disruptive(&self, name: &str, seen: &mut HashSet<String>) -> bool {
-        if !self.0.contains_key(name) || !seen.insert(name.into()) {
+    /// Whether the expansion could make the parser lose its place, and so spoil the next probes, or
+    /// has a value that depends on where or when it is expanded.
+    fn is_unfit_to_probe(&self, name: &str, seen: &mut HashSet<String>) -> bool {
+        if ["__FILE__", "__LINE__", "__COUNTER__", "__DATE__", "__TIME__", "__TIMESTAMP__"]
+            .contains(&name)
+        {
+            return true;
+        } else if !self.0.contains_key(name) || !seen.insert(name.into()) {
             return false;
         }
         let tokens = self.tokens(name);
         let count = |wanted: &str| tokens.iter().filter(|token| *token == wanted).count();
         [("(", ")"), ("{", "}"), ("[", "]")].iter().any(|(open, close)| count(open) != count(close))
             || count(";") > 0
-            || tokens.iter().any(|token| self.is_disruptive(token, seen))
+            || tokens.iter().any(|token| self.is_unfit_to_probe(token, seen))
     }
 
     /// The identifier that a macro stands for, through other macros.
@@ -100,7 +105,8 @@ impl Reader<'_> {
 
         let mut source = self.model.source.clone();
         for (name, entity) in &wanted {
-            if !entity.is_function_like_macro() && !macros.is_disruptive(name, &mut HashSet::new())
+            if !entity.is_function_like_macro()
+                && !macros.is_unfit_to_probe(name, &mut HashSet::new())
             {
                 source += &format!(
                     "#ifdef {name}\nstatic const __auto_type {VALUE}{name} = {name};\n\

@@ -41,6 +41,8 @@ struct Reader<'a> {
     topics: topics::Topics,
     /// The first typedef of each record and enum, by libclang's identifier for it.
     typedef_names: HashMap<String, String>,
+    /// The alignment that its typedef gives each record without a tag.
+    typedef_alignments: HashMap<String, usize>,
     typedefs: HashSet<String>,
     converted_typedefs: HashMap<String, Type>,
     is_reading_cpp: bool,
@@ -59,6 +61,7 @@ impl Parser<'_> {
             ownership: HashMap::new(),
             topics: topics::Topics::default(),
             typedef_names: HashMap::new(),
+            typedef_alignments: HashMap::new(),
             typedefs: HashSet::new(),
             converted_typedefs: HashMap::new(),
             is_reading_cpp: false,

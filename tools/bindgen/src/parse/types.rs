@@ -101,6 +101,12 @@ impl Reader<'_> {
                 self.preset.keep_tags.matches(tag) && !self.preset.drop_tags.matches(tag)
             });
             self.typedef_names.entry(key_of(&declaration)).or_insert(kept.unwrap_or(name.clone()));
+            // A record without a tag is known only by its typedef, whose attribute may align it more.
+            if let (None, Some(Ok(align))) =
+                (tag_of(&declaration), entity.get_type().map(|it| it.get_alignof()))
+            {
+                self.typedef_alignments.entry(key_of(&declaration)).or_insert(align);
+            }
         }
         self.typedefs.insert(name);
     }
@@ -354,9 +360,21 @@ impl Reader<'_> {
             // The record is opaque until its body is read, because the body may point to it.
             let mut record = Declaration { home, spelling, shape: Shape::Record(None) };
             self.model.types.insert(name.clone(), record.clone());
-            let body = definition.filter(|_| !self.preset.opaque.matches(&name)).map(|entity| {
-                self.group(&entity, &Place { name: name.clone(), expression, entity })
-            });
+            let mut body =
+                definition.filter(|_| !self.preset.opaque.matches(&name)).map(|entity| {
+                    self.group(&entity, &Place { name: name.clone(), expression, entity })
+                });
+            if let Some((group, &align)) =
+                body.as_mut().zip(self.typedef_alignments.get(&key_of(declaration)))
+            {
+                group.align = group.align.max(align);
+            }
+            if body.take_if(|body| !body.size.is_multiple_of(body.align)).is_some() {
+                self.omit(
+                    &format!("the members of {name}"),
+                    "the record's size is no multiple of its alignment, so it is opaque",
+                );
+            }
             if body.as_ref().is_some_and(|body| body.size == 0 && !body.fields.is_empty()) {
                 self.omit(
                     &format!("the members of {name}"),
