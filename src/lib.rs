@@ -21,7 +21,7 @@
 //! | To | Start at |
 //! |---|---|
 //! | port JavaCPP code | [`Pointer`], [`PointerScope`], [`indexer`]; or search for the Java name |
-//! | bind a C library | [`c_struct!`], [`c_library!`], [`FunctionPointer`] |
+//! | bind a C library | natptr-bindgen, which writes calls of these: [`c_struct!`], [`c_library!`], [`FunctionPointer`] |
 //! | limit memory | [`Budget`], [`set_max_bytes`], [`set_max_physical_bytes`], [`FutureExt`] |
 //! | charge every `Vec` and `malloc` too | [`heap`], [`io::Checked`], [`in_current_budget`] |
 //! | find who holds it | [`report`], [`set_track_call_sites`] |
@@ -33,6 +33,7 @@
 //! |---|---|
 //! | `cuda`, `nvml`, `nvrtc`, `npp` (default) | those modules. Nothing is linked: each library loads at its first call |
 //! | `nppial`, `nppicc`, `nppidei`, `nppif`, `nppig`, `nppim`, `nppist`, `nppisu`, `nppitc`, `npps` | the primitives of that NPP library |
+//! | `cublas`, `cudnn`, `cufft`, `cufile`, `cupti`, `curand`, `cusolver`, `cusparse`, `nccl`, `nvjitlink`, `nvjpeg`, `nvtx` | the C functions of that library |
 //! | `html`, `json`, `metrics`, `pprof`, `tracing` | those outputs of the accounting |
 //! | `axum` | a router with the operator's endpoints |
 //! | `governor` | a thread that keeps the process inside its container |

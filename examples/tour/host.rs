@@ -11,6 +11,7 @@ const MIB: usize = 1 << 20;
 pub fn prove() -> Proof {
     natptr::check_settings()?;
     views_and_scopes()?;
+    indexers()?;
     budgets()?;
     physical_limit()
 }
@@ -32,6 +33,18 @@ fn views_and_scopes() -> Proof {
     drop(scope);
     check(natptr::total_bytes() == 0, "the scope freed them")?;
     refused(tail.get(0), ErrorKind::Released, "reading the view afterwards")
+}
+
+fn indexers() -> Proof {
+    let pixels = FloatPointer::new(2 * 640)?;
+    let image = FloatIndexer::create_with(&pixels, Index::new(&[2, 640])?)?;
+    let image = &image.shared()?;
+    std::thread::scope(|threads| {
+        let fill =
+            |y| threads.spawn(move || (0..640).try_for_each(|x| image.put([y, x], 0.5).map(drop)));
+        [0, 1].map(fill).into_iter().try_for_each(|row| row.join().expect("a row does not panic"))
+    })?;
+    check(image.get([1, 639])? == 0.5, "two threads fill one indexer through a shared guard")
 }
 
 fn budgets() -> Proof {

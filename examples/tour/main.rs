@@ -1,15 +1,21 @@
-//! A tour of natptr: pointers, scopes and limits, then five NVIDIA structs on the real driver.
+//! A tour of natptr: pointers, scopes and limits, calls into C, budgets for the whole heap, and
+//! then GPU memory and five NVIDIA structs on the real driver.
 //!
 //! What cannot run on this machine is skipped with the reason. With `--require-gpu` a skip fails.
 
 mod access_policy;
+mod c_calls;
+mod device_memory;
 mod gpm;
+mod heap;
 mod host;
 mod kernels;
 mod npp;
 mod proof;
+#[cfg(unix)]
 mod semaphores;
 mod unified;
+#[cfg(unix)]
 mod vulkan;
 
 use std::process::ExitCode;
@@ -21,10 +27,12 @@ use crate::proof::{Proof, Stop};
 
 type GpuProof = fn(&Device) -> Proof;
 
-const PROOFS: [(&str, GpuProof); 5] = [
+const PROOFS: &[(&str, GpuProof)] = &[
+    ("GPU memory", device_memory::prove),
     ("nvmlGpmMetric_t", gpm::prove),
     ("cudaAccessPolicyWindow", access_policy::prove),
     ("NppStreamContext", npp::prove),
+    #[cfg(unix)]
     ("cudaExternalSemaphoreSignalNodeParams", semaphores::prove),
     ("CUlibraryHostUniversalFunctionAndDataTable", unified::prove),
 ];
@@ -37,7 +45,11 @@ fn main() -> ExitCode {
     }
     let requires_gpu = !arguments.is_empty();
 
-    let mut outcomes = vec![run("The Pointer runtime", host::prove)];
+    let mut outcomes = vec![
+        run("The Pointer runtime", host::prove),
+        run("Calling C", c_calls::prove),
+        run("The whole heap", heap::prove),
+    ];
     let device = Device::new(0).map_err(|missing| Stop::Skipped(format!("no GPU: {missing}")));
     for (name, prove) in PROOFS {
         outcomes.push(run(name, || {

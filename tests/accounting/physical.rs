@@ -31,6 +31,10 @@ fn readings_are_bounded_by_bytes_and_time() {
 }
 
 #[test]
+#[cfg_attr(
+    not(all(target_os = "linux", target_env = "gnu")),
+    ignore = "needs glibc, whose allocator keeps free pages"
+)]
 fn freed_blocks_are_trimmed_and_then_the_allocation_is_admitted() {
     alone(|| {
         let base = physical_bytes().unwrap();
@@ -245,6 +249,10 @@ fn a_reclaimer_can_spill_through_what_it_reserved() {
 }
 
 #[test]
+#[cfg_attr(
+    not(all(target_os = "linux", target_env = "gnu")),
+    ignore = "needs glibc, whose allocator keeps free pages"
+)]
 fn a_trim_reaches_the_free_end_of_this_threads_heap() {
     alone(|| {
         // After this, glibc keeps up to twice as much at the end of a heap.

@@ -24,6 +24,10 @@ fn growth(before: &Report) -> [i64; 4] {
 }
 
 #[test]
+#[cfg_attr(
+    not(all(target_os = "linux", target_env = "gnu")),
+    ignore = "needs the figures of glibc's allocator"
+)]
 fn each_kind_of_memory_shows_in_its_own_row() {
     alone(|| {
         let before = Report::take();
@@ -87,6 +91,10 @@ fn a_device_without_a_measurement_is_unknown_and_not_zero() {
 }
 
 #[test]
+#[cfg_attr(
+    not(all(target_os = "linux", target_env = "gnu")),
+    ignore = "needs the figures of glibc's allocator"
+)]
 fn neither_a_trim_nor_an_unwritten_pointer_is_unexplained() {
     alone(|| {
         let in_mib = |bytes: u64| (bytes + MIB / 2) / MIB;

@@ -2,6 +2,7 @@
 //!
 //! Each test has the device to itself, since several measure its memory.
 
+#![cfg(target_os = "linux")]
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
 mod captures;

@@ -1,6 +1,7 @@
 //! Real work with each library that builds on CUDA, checked against the CPU or a known answer.
 //! `tests/gpu/bundle.sh` packs these for a host without Rust.
 
+#![cfg(target_os = "linux")]
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
 mod cublas;

@@ -72,6 +72,10 @@ fn the_largest_tenant_alone_is_stopped_in_time_and_the_saved_report_names_it() {
 }
 
 #[test]
+#[cfg_attr(
+    not(all(target_os = "linux", target_env = "gnu")),
+    ignore = "needs glibc, whose allocator keeps free pages"
+)]
 fn free_pages_go_back_and_then_the_largest_cache_gives_with_nobody_allocating() {
     alone(|| {
         let cache = |name, pieces| {

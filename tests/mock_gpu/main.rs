@@ -1,5 +1,6 @@
 //! The safe GPU layer against a mock driver, which can fail any call and pause any copy.
 
+#![cfg(target_os = "linux")]
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
 mod bad_input;

@@ -30,7 +30,9 @@ c_library! {
         #[link_name = "free"]
         #[destructor]
         unsafe fn free_link(link: *mut struct Link);
+        #[link_with(Ok(if cfg!(windows) { "_strdup" } else { "strdup" }))]
         unsafe fn strdup(text: *const c_char) -> *mut c_char;
+        #[cfg(target_os = "linux")]
         static program_invocation_name: *const c_char;
     }
 }
@@ -64,6 +66,7 @@ fn a_trusted_chain_is_read_without_bounds_and_ends_with_its_owner() -> Result<()
     let second = first.next()?;
     first.close();
     assert_eq!(failure(second.name()), ErrorKind::Released);
+    #[cfg(target_os = "linux")]
     assert!(unsafe { program_invocation_name()? }.get_string()?.contains("porting"));
     unsafe { free(&name) }
 }

@@ -1,6 +1,6 @@
 //! The generated surface against small C libraries that each test builds for itself.
 
-#![cfg(all(feature = "nvml", feature = "nvrtc", feature = "npp"))]
+#![cfg(all(target_os = "linux", feature = "nvml", feature = "nvrtc", feature = "npp"))]
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, reason = "the mocks are in view")]
 
 mod inline;

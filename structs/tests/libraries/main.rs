@@ -1,5 +1,6 @@
 //! cuBLAS and its kin against small C libraries that each test builds for itself.
 
+#![cfg(target_os = "linux")]
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, reason = "the mocks are in view")]
 
 #[allow(dead_code)]
