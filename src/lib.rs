@@ -96,7 +96,7 @@ struct ContainersGuide;
 #[doc = include_str!("../docs/monitoring.md")]
 struct MonitoringGuide;
 
-#[cfg(all(doctest, feature = "tower"))]
+#[cfg(all(doctest, feature = "axum", feature = "governor", feature = "tower"))]
 #[doc = include_str!("../docs/heap.md")]
 struct HeapGuide;
 

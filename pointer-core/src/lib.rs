@@ -26,6 +26,7 @@ mod scope;
 #[cfg(feature = "tower")]
 pub mod tower;
 
+#[doc(no_inline)]
 pub use bytemuck;
 
 pub use crate::base::deferred::{deallocate_references, interrupt_deallocator_thread};

@@ -4,7 +4,8 @@
 //! ```
 //! # use pointer_core::tower::BudgetLayer;
 //! let budgets = BudgetLayer::new(|request| {
-//!     Some(request.headers.get("x-tenant")?.to_str().ok()?.to_owned())
+//!     let tenant = request.headers.get("x-tenant").and_then(|name| name.to_str().ok());
+//!     Some(tenant.unwrap_or("anonymous").to_owned())
 //! })
 //! .tenant_limit(64 << 20);
 //! // With axum: `Router::new().route(..).layer(budgets)`.
@@ -53,7 +54,8 @@ pub struct BudgetLayer {
 
 impl BudgetLayer {
     /// A layer that calls `tenant_of` for the name of each request's tenant. If that returns
-    /// `None`, the request's budget is made directly below the [parent](Self::under).
+    /// `None`, the request's budget is made directly below the [parent](Self::under), and no
+    /// tenant's limit applies to the request.
     ///
     /// Take the name from the client's authentication. A client that can make up names gets a new
     /// tenant's limit with each one, up to [`max_tenants`](Self::max_tenants).

@@ -12,6 +12,18 @@ impl Surface<'_> {
         self.model.body(record)?.leaves().into_iter().find(|leaf| leaf.name == member)
     }
 
+    /// Whether `function` takes one integer or enum, and returns a string.
+    fn describes_a_number(&self, function: &str) -> bool {
+        let is_number = |type_: &Type| match type_ {
+            Type::Named(name) => matches!(self.model.shape(name), Some(Shape::Enum { .. })),
+            _ => matches!(type_, Type::Scalar { .. }),
+        };
+        self.bindings.get(function).map(|it| &it.function.signature).is_some_and(|signature| {
+            matches!(&signature.parameters[..], [(_, status)] if is_number(status))
+                && matches!(signature.result, Type::Pointer { .. })
+        })
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         let (preset, model) = (self.preset, &self.model);
         let wrong = |key: &str, name: &str, why: &str| {
@@ -40,6 +52,9 @@ impl Surface<'_> {
             }
         }
         for status in &preset.statuses {
+            if let Some(name) = status.text.as_ref().filter(|it| !self.describes_a_number(it)) {
+                return wrong("text", name, "must take only the status, and return a `char *`");
+            }
             if let Some(name) =
                 status.out_of_memory.iter().find(|it| !self.values.contains_key(*it))
             {

@@ -75,7 +75,8 @@ fn what_is_missing_is_named_with_its_remedy() {
 
 #[test]
 fn a_slip_in_a_preset_is_an_error() {
-    let folder = Folder::with(&[("a.h", "struct s { int *items; float n; }; int f(int);")]);
+    let header = "struct s { int *items; float n; }; int f(int); const char *why(struct s *);";
+    let folder = Folder::with(&[("a.h", header)]);
     for (preset, words) in [
         ("headers = []", "starts with `version = 1`"),
         ("version = 2\nnew_key = 1", "only presets of version 1"),
@@ -85,6 +86,7 @@ fn a_slip_in_a_preset_is_an_error() {
         ("version = 1\ndestructors = 'f'", "does not take a pointer first"),
         ("version = 1\nlengths.'s.item' = 'n'", "is no member"),
         ("version = 1\nlengths.'s.items' = 'n'", "is no integer in s"),
+        ("version = 1\nstatus = [{ functions = 'f', text = 'why' }]", "must take only the status"),
         ("version = 1\nrename.f = 'a b'", "is no identifier"),
     ] {
         folder.put("a.toml", preset);
