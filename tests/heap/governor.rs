@@ -54,7 +54,7 @@ fn the_largest_tenant_alone_is_stopped_in_time_and_the_saved_report_names_it() {
         assert!(error.refusal().unwrap().used_bytes() < natptr::max_physical_bytes().unwrap());
         assert!(BytePointer::new_in(2 << 20, &greedy).is_err());
         assert!(modest.check().is_ok() && BytePointer::new_in(2 << 20, &modest).is_ok());
-        #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+        #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
         wait_until(|| {
             inside(&greedy, || {
                 natptr::heap::with_fallible_malloc(|| natptr::malloc(1 << 20))

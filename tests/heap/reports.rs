@@ -49,7 +49,10 @@ fn the_report_counts_each_byte_once() {
             (after.rust_heap_bytes().unwrap() - before.rust_heap_bytes().unwrap()) / MIB,
             16
         );
-        assert_eq!(after.c_heap_bytes().is_some(), cfg!(target_env = "gnu"));
+        assert_eq!(
+            after.c_heap_bytes().is_some(),
+            cfg!(all(target_os = "linux", target_env = "gnu"))
+        );
         assert!(after.c_heap_bytes() < Some(MIB));
         let unexplained = after.unexplained_bytes().unwrap() - before.unexplained_bytes().unwrap();
         assert!(unexplained.unsigned_abs() < 4 * MIB, "{after}");
@@ -102,7 +105,7 @@ mod stacks {
         });
     }
 
-    #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+    #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
     #[test]
     fn a_leak_in_a_c_library_is_put_on_its_function_and_tenant() {
         alone(|| {

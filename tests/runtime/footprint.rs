@@ -13,7 +13,7 @@ fn trimmed_bytes() -> Result<u64> {
 }
 
 #[test]
-#[cfg_attr(not(target_env = "gnu"), ignore = "needs malloc_trim")]
+#[cfg_attr(not(all(target_os = "linux", target_env = "gnu")), ignore = "needs malloc_trim")]
 fn stale_handles_do_not_keep_freed_pages_resident() {
     isolated(|| {
         let before = trimmed_bytes()?;
@@ -28,7 +28,7 @@ fn stale_handles_do_not_keep_freed_pages_resident() {
 }
 
 #[test]
-#[cfg_attr(not(target_env = "gnu"), ignore = "needs malloc_trim")]
+#[cfg_attr(not(all(target_os = "linux", target_env = "gnu")), ignore = "needs malloc_trim")]
 fn headers_go_back_with_their_last_handles() {
     isolated(|| {
         let before = trimmed_bytes()?;

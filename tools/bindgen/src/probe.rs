@@ -109,6 +109,7 @@ impl Emitter<'_> {
         let enums = surface
             .model
             .enum_values()
+            .filter(|(owner, ..)| surface.model.types[*owner].home.is_none())
             .map(|(owner, name, value)| (name, Type::Named(owner.into()), Value::Integer(value)));
         let constants = surface
             .model

@@ -196,7 +196,7 @@ fn a_typedefs_alignment_counts_and_a_macro_of_its_own_line_is_no_constant() {
         #define HERE __LINE__
         #define NEXT (HERE + 1)";
     let bindings = Folder::with(&[("a.h", header)]).bind("a.h -l libabsent.so");
-    assert!(bindings.contains("size = 16, align = 16)] pub struct wide {"), "{bindings}");
+    assert!(bindings.contains("#[repr(align(16))] pub struct wide {"), "{bindings}");
     assert!(
         bindings.contains("pub struct odd;") && bindings.contains("no multiple of its alignment"),
         "{bindings}"
