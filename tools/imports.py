@@ -14,7 +14,14 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-CRATES = ["pointer-core", "pointer-core/macros", "structs", "tools/bindgen", "integrations/datafusion", "integrations/jvm"]
+CRATES = [
+    "pointer-core",
+    "pointer-core/macros",
+    "structs",
+    "tools/bindgen",
+    "integrations/datafusion",
+    "integrations/jvm",
+]
 
 RustPath = tuple[str, ...]
 
@@ -59,7 +66,9 @@ def read_module(file: Path) -> Module:
     return module
 
 
-def defining_module(modules: dict[RustPath, Module], at: RustPath, path: RustPath) -> RustPath | None:
+def defining_module(
+    modules: dict[RustPath, Module], at: RustPath, path: RustPath
+) -> RustPath | None:
     """The module that defines what `path` names in the module `at`. None for another crate's item."""
     for index, segment in enumerate(path):
         if segment == "crate":
@@ -87,7 +96,9 @@ def find_circle(source: Path) -> list[Path]:
     graph = {}
     for name, module in modules.items():
         targets = (defining_module(modules, name, path) for path in module.imports)
-        graph[module.file] = {modules[target].file for target in targets if target not in (None, name)}
+        graph[module.file] = {
+            modules[target].file for target in targets if target not in (None, name)
+        }
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:

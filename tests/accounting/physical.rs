@@ -194,14 +194,13 @@ fn an_untracked_pointer_is_no_longer_expected_to_be_written() {
 fn shared_memory_counts_and_physical_bytes_leaves_it_out() {
     alone(|| {
         let limit = allow_more(32 * MIB);
-        let (access, flags) =
-            (libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_POPULATE);
-        // SAFETY: this makes a new mapping, at an address that the kernel chooses.
-        assert_ne!(
-            // SAFETY: a new anonymous mapping touches no other memory.
-            unsafe { libc::mmap(std::ptr::null_mut(), 30 << 20, access, flags, -1, 0) },
-            libc::MAP_FAILED
-        );
+        let (access, flags) = (libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+        // SAFETY: the mapping is new, at an address that the kernel chooses, and it is writable.
+        unsafe {
+            let shared = libc::mmap(std::ptr::null_mut(), 30 << 20, access, flags, -1, 0);
+            assert_ne!(shared, libc::MAP_FAILED);
+            shared.write_bytes(1, 30 << 20);
+        }
         assert!(physical_bytes().unwrap() < limit - 30 * MIB);
         assert!(refusal(BytePointer::new(8 << 20)).used_bytes() > limit - 3 * MIB);
     });

@@ -23,6 +23,7 @@ fn release_blocking(len: usize) -> Result<mpsc::Receiver<thread::ThreadId>> {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "counts threads in /proc")]
 fn one_thread_starts_at_the_first_blocking_free() {
     isolated(|| {
         adopted(8, CustomDeallocator::new(|| ()))?.close();
