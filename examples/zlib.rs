@@ -13,6 +13,9 @@ use natptr::ffi::Status;
 use natptr::prelude::*;
 use natptr::{Error, Result, c_library, c_struct};
 
+/// The padding between an `int` and a `long`. Windows has none, because its `long` has 32 bits.
+const BEFORE_LONG: usize = size_of::<c_ulong>() - 4;
+
 c_struct! {
     pub enum Flush: i32 { Z_NO_FLUSH = 0, Z_FINISH = 4 }
     pub enum Code: i32 {
@@ -25,11 +28,11 @@ c_struct! {
     pub struct z_stream {
         next_in: *const u8,
         avail_in: u32,
-        _: [u8; 4],
+        _: [u8; BEFORE_LONG],
         total_in: c_ulong,
         next_out: *mut u8,
         avail_out: u32,
-        _: [u8; 4],
+        _: [u8; BEFORE_LONG],
         total_out: c_ulong,
         msg: *const c_char,
         state: *mut c_void,
@@ -37,9 +40,10 @@ c_struct! {
         zfree: fn free_func,
         opaque: *mut c_void,
         data_type: i32,
-        _: [u8; 4],
+        _: [u8; BEFORE_LONG],
         adler: c_ulong,
         reserved: c_ulong,
+        _: [u8; 4 - BEFORE_LONG],
     }
 }
 

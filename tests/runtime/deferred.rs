@@ -71,7 +71,7 @@ fn interrupting_finishes_the_queue_and_later_frees_run_in_place() {
         assert_eq!(release_blocking(8)?.try_recv(), Ok(thread::current().id()));
         let mut failing = adopted(8, CustomDeallocator::blocking(|| panic!("on purpose")))?;
         assert!(failing.try_deallocate().is_err());
-        while deallocator_threads() > 0 {
+        while cfg!(target_os = "linux") && deallocator_threads() > 0 {
             thread::yield_now();
         }
         assert_eq!((totals(), natptr::fault_count()), ((0, 0), 0));

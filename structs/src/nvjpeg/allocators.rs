@@ -13,9 +13,11 @@ use pointer_core::{Error, Pointer, PointerScope, PointerType, Result};
 use super::sys::*;
 use crate::cuda::{Device, DevicePointer, cuCtxGetDevice};
 
-/// The blocks that nvJPEG has, by their addresses. A pinned block is stored with the device that
-/// uses it.
-static BLOCKS: Mutex<BTreeMap<usize, (Pointer<u8>, Option<Device>)>> = Mutex::new(BTreeMap::new());
+/// A block that nvJPEG has. If the block is pinned, the device that uses it comes too.
+type LentBlock = (Pointer<u8>, Option<Device>);
+
+/// The lent blocks, by their addresses.
+static BLOCKS: Mutex<BTreeMap<usize, LentBlock>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
     /// Why an allocation failed during the call of nvJPEG that this thread is making.
