@@ -1,12 +1,9 @@
 //! A block that has seen many single calls behaves as any other.
 
 use std::sync::Barrier;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use natptr::prelude::*;
 use natptr::{ErrorKind, Result};
-
-use crate::process::alone;
 
 /// Enough calls to turn a block hot, unless many coolings have just been in vain.
 const MANY: usize = 70_000;
@@ -112,7 +109,9 @@ fn neighbours_of_different_sizes_keep_their_values() {
 #[test]
 #[cfg(unix)]
 fn a_forked_child_can_release_what_other_threads_were_reading() {
-    alone(|| {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    crate::process::alone(|| {
         let (pointer, is_done) = (IntPointer::new(1).unwrap(), AtomicBool::new(false));
         let all_hot = Barrier::new(5);
         (0..2).for_each(|_| heat(&pointer));
