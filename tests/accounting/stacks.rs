@@ -179,6 +179,7 @@ mod profile {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads the symbols of an ELF file")]
 fn with_little_room_a_snapshot_names_only_the_functions_and_takes_little_memory() {
     alone(|| {
         set_stack_sampling(Some(0));

@@ -39,12 +39,16 @@ fn faults() -> Vec<String> {
 #[test]
 fn a_panic_gives_c_the_fallback() -> Result<()> {
     let _alone = alone();
-    for (fallback, expected) in [(-1, [1, 2]), (1, [2, 1])] {
+    let mut orders = Vec::new();
+    for fallback in [-1, 1] {
         let values = IntPointer::from_slice(&[1, 2])?;
         unsafe { qsort(&values, 2, 4, &Compare::new(fallback, |_, _| panic!("no order"))?)? };
-        assert_eq!(values.to_vec()?, expected);
+        orders.push(values.to_vec()?);
         assert_eq!(faults(), ["a callback panicked: no order"]);
     }
+    // Which fallback swaps the two values depends on the order in which qsort passes them.
+    orders.sort();
+    assert_eq!(orders, [[1, 2], [2, 1]]);
     Ok(())
 }
 

@@ -227,8 +227,10 @@ impl Document {
     }
 
     fn into_snapshot(self) -> Snapshot {
+        // Windows's clock ends in the year 30828, and a file can hold a later time.
+        let taken_at = UNIX_EPOCH.checked_add(Duration::from_millis(self.taken_at_unix_ms));
         Snapshot {
-            taken_at: UNIX_EPOCH + Duration::from_millis(self.taken_at_unix_ms),
+            taken_at: taken_at.unwrap_or(UNIX_EPOCH),
             budgets: self.budgets.into_iter().map(BudgetRecord::into_budget).collect(),
             call_sites: self.call_sites.into_iter().map(SiteRecord::into_site).collect(),
             omitted_budgets: self.omitted_budgets,

@@ -147,5 +147,6 @@ fn is_in_crate(frame: &Frame, crates: &[&str]) -> bool {
 }
 
 fn is_in_folder(frame: &Frame, folders: &[&str]) -> bool {
-    frame.file().is_some_and(|file| folders.iter().any(|folder| file.contains(folder)))
+    let file = frame.file().unwrap_or_default().replace(std::path::MAIN_SEPARATOR, "/");
+    folders.iter().any(|folder| file.contains(folder))
 }
