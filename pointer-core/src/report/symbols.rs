@@ -126,7 +126,11 @@ fn is_own(frame: &Frame) -> bool {
 }
 
 fn is_standard(frame: &Frame) -> bool {
-    is_in_crate(frame, STANDARD_CRATES)
+    // Only the standard library can give methods to a primitive type, as in `<[_]>::to_vec`.
+    let first_path = frame.function().split("::").next().unwrap_or_default();
+    let is_of_primitive = first_path.starts_with('<') && first_path.ends_with('>');
+    is_of_primitive
+        || is_in_crate(frame, STANDARD_CRATES)
         || is_in_folder(frame, &["/rustc/", "/rust/deps/", "/rustlib/src/rust/library/"])
 }
 
