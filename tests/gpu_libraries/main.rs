@@ -16,7 +16,6 @@ mod nccl;
 mod nvjitlink;
 mod nvjpeg;
 mod nvtx;
-#[allow(dead_code)]
 #[path = "../support/process.rs"]
 mod process;
 
