@@ -8,6 +8,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 results=()
 failures=0
+not_run=
 
 step() {
   local name=$1
@@ -48,7 +49,12 @@ step "GPU tests" ./gpu_tests --ignored --test-threads 1 --nocapture
 step "saxpy" ./saxpy
 step "npp_pipeline" "${pipeline[@]}"
 step "npp_pipeline over its budget" is_refused ./npp_pipeline "$scratch/in.ppm" "$scratch/out.png"
-step "library tests" ./library_tests --ignored --test-threads 1 --nocapture
+step "library tests" ./library_tests --ignored --test-threads 1 --nocapture --skip cufile
+if [ -d /run/udev/data ]; then
+  step "cuFile" ./library_tests --ignored cufile
+else
+  not_run="not run cuFile: it needs udev's record of the disk, and this host has no /run/udev/data"
+fi
 step "lenet" ./lenet
 step "lenet over its budget" is_refused ./lenet
 step "jpeg_encoder" ./jpeg_encoder "$scratch/in.ppm" "$scratch/out.jpg"
@@ -70,6 +76,6 @@ if [ "${1:-}" != --no-bench ] && [ -x gpu_bench ]; then
 fi
 
 printf '\n%s\n' "$(nvidia-smi --query-gpu=name,driver_version --format=csv,noheader), natptr $(cat commit)"
-printf '%s\n' "${results[@]}"
+printf '%s\n' "${results[@]}" ${not_run:+"$not_run"}
 echo "GPU bundle: $((${#results[@]} - failures)) of ${#results[@]} steps passed"
 [ "$failures" = 0 ]

@@ -164,9 +164,7 @@ fn a_handle_is_destroyed_once_and_then_refused() {
     on_gpu(|stream, _| unsafe {
         let scope = PointerScope::open();
         let (by_hand, by_scope) = (handle_on(stream)?, handle_on(stream)?);
-        let x = upload(&[1f32], stream)?;
-        let bad =
-            cublasSgemv(&by_hand, PLAIN, 1, 1, &[1f32], &x, 1, &x, 0, &[0f32], &x, 1).unwrap_err();
+        let bad = cublasSetPointerMode(&by_hand, cublasPointerMode_t(99)).unwrap_err();
         assert!(bad.to_string().contains("CUBLAS_STATUS_INVALID_VALUE (7): "), "{bad}");
         cublasDestroy(&by_hand)?;
         let stale = by_scope.as_pointer().clone();
