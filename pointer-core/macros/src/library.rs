@@ -8,7 +8,7 @@ use syn::{Attribute, LitStr, Path, Token, Visibility, braced, bracketed, parenth
 
 use crate::attributes::{documented, take_attributes};
 use crate::globals;
-use crate::parameters::{Callee, Parameter, local, parameter, rest, returned};
+use crate::parameters::{Callee, Parameter, bind_or_return, local, parameter, rest, returned};
 
 syn::custom_keyword!(safe);
 
@@ -102,9 +102,12 @@ fn address_of(
         }
         (None, None) => quote!(named(&#library, #name)),
     };
+    let address = local("address");
+    let lookup = bind_or_return(quote!(#address), quote!(SYMBOL.#resolve));
     Ok(quote!({
         static SYMBOL: #rt::__internal::Symbol = #rt::__internal::Symbol::UNRESOLVED;
-        SYMBOL.#resolve?
+        #lookup
+        #address
     }))
 }
 

@@ -42,9 +42,10 @@ pub(crate) struct Parameter {
     pub(crate) view: Option<(Path, bool)>,
 }
 
-/// A hygienic name for a local variable, which cannot clash with a parameter's name.
+/// A hygienic name for a local variable, which cannot clash with a parameter's name. Hygiene does
+/// not hide constants, so the prefix keeps the name apart from a header's, such as `success`.
 pub(crate) fn local(name: &str) -> Ident {
-    Ident::new(name, Span::mixed_site())
+    Ident::new(&format!("natptr_{name}"), Span::mixed_site())
 }
 
 /// The parameter that stands for `...`.
@@ -86,7 +87,7 @@ pub(crate) fn parameter(
     let plain = ctype.plain(rt);
     let lent = |taken: TokenStream, lend: TokenStream| Parameter {
         declared: quote!(#name: #taken),
-        before: quote!(let mut #held = #internal::#lend?;),
+        before: bind_or_return(quote!(mut #held), quote!(#internal::#lend)),
         c_type: quote!(*mut ::core::ffi::c_void),
         passed: quote!(#internal::Loan::address(&mut #held)),
         is_lent: true,
@@ -95,10 +96,10 @@ pub(crate) fn parameter(
     let mut parameter = match &ctype {
         _ if is_out => Parameter {
             declared: quote!(#name: impl #rt::ffi::Out<#stored>),
-            before: quote!(let mut #held = #internal::load(&#name, #place)?;),
+            before: bind_or_return(quote!(mut #held), quote!(#internal::load(&#name, #place))),
             c_type: quote!(*mut #stored),
             passed: quote!(&raw mut #held),
-            after: quote!(#internal::store(#name, #held, #place)?;),
+            after: bind_or_return(quote!(()), quote!(#internal::store(#name, #held, #place))),
             ..Parameter::default()
         },
         CType::Value(_) | CType::Char | CType::Bool => Parameter {
@@ -117,7 +118,7 @@ pub(crate) fn parameter(
             let abi = ctype.abi(rt);
             Parameter {
                 declared: quote!(#name: impl #rt::ffi::ByValue<#stored>),
-                before: quote!(let #held = #internal::by_value(#name, #place)?;),
+                before: bind_or_return(quote!(#held), quote!(#internal::by_value(#name, #place))),
                 c_type: quote!(::core::mem::MaybeUninit<#abi>),
                 passed: quote!(#internal::Aggregate::into_abi(#held)),
                 ..Parameter::default()
@@ -226,4 +227,16 @@ pub(crate) fn returned(
             return Err(syn::Error::new(span, "C cannot return this"));
         }
     })
+}
+
+/// Does what `let pattern = result?;` does. Bindings have thousands of such statements, and the
+/// compiler checks this form faster, because it involves no trait.
+pub(crate) fn bind_or_return(pattern: TokenStream, result: TokenStream) -> TokenStream {
+    let (success, failure) = (local("success"), local("failure"));
+    quote! {
+        let #pattern = match #result {
+            ::core::result::Result::Ok(#success) => #success,
+            ::core::result::Result::Err(#failure) => return ::core::result::Result::Err(#failure),
+        };
+    }
 }
