@@ -64,6 +64,7 @@ impl Library {
     }
 
     /// Adds folders to look in before the system's loader is asked.
+    #[doc(hidden)]
     #[must_use]
     pub const fn search_first_in(mut self, folders: fn() -> Vec<PathBuf>) -> Self {
         self.first_folders = folders;
