@@ -21,10 +21,11 @@ CONTAINER_LIMIT = 192 * MIB
 MOST_LEFT = 128 << 10
 
 
-def run(kind: str, pool: str) -> subprocess.CompletedProcess[str]:
+def run(kind: str, pool: str, *settings: str) -> subprocess.CompletedProcess[str]:
     program = FOLDER / "target/debug/examples/oversized"
     with child_cgroup(CONTAINER_LIMIT) as cgroup:
-        command = [*joining(cgroup), str(program), kind, str(BUDGET // MIB), pool]
+        query = [str(program), kind, str(BUDGET // MIB), pool]
+        command = [*joining(cgroup), "env", *settings, *query]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=1800, check=False)
 
 
@@ -46,7 +47,9 @@ def in_budget(kind: str, culprit: str | None = None) -> tuple[bool, str]:
 
 
 def without_budget(kind: str) -> tuple[bool, str]:
-    status = run(kind, "unbounded").returncode
+    # natptr's default limits follow the cgroup, and would stop the query before the kernel does.
+    lifted = ("NATPTR_MAX_BYTES=none", "NATPTR_MAX_PHYSICAL_BYTES=none")
+    status = run(kind, "unbounded", *lifted).returncode
     return status == -signal.SIGKILL, f"{kind} without a budget must be killed: status {status}"
 
 
