@@ -127,7 +127,7 @@ const CASES: &[(&str, &str, &str)] = cases! {
             pub mod __internal {
                 pub use natptr::__internal::*;
                 pub const fn assert_element<T>() {}
-                pub const fn check_no_padding(_: &str, _: &[(usize, usize)], _: usize) {}
+                pub const fn check_no_padding(_: &str, _: &[std::alloc::Layout], _: std::alloc::Layout) {}
             }
         }
         natptr::__internal::c_struct! { false_runtime struct S { a: u8, b: u32 } }

@@ -95,7 +95,8 @@ pub mod __internal {
     pub use crate::heap::malloc::functions as charged;
     pub use crate::pointer::SealedPointerType;
     pub use crate::pointer::fields::{
-        get_member, get_target, get_value, set_array, set_member, set_target, set_value,
+        field_offset, get_field, get_member, get_target, get_value, set_array, set_field,
+        set_member, set_target, set_value,
     };
     pub use crate::pointer::members::{
         element_at, get_bits, length, set_bits, with_defaults, with_length, write_default,

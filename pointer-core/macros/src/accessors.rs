@@ -85,6 +85,24 @@ impl Access {
         }
     }
 
+    /// For the view's own field that has this `number` and `offset`. The setter gives `self`.
+    fn of_field(rt: &TokenTree, ctype: &CType, number: usize, offset: &TokenStream) -> Self {
+        match ctype {
+            CType::Void | CType::Char | CType::Bool | CType::Value(_) => Self::of_number(
+                rt,
+                ctype,
+                quote!(#rt::__internal::get_field(self, #number)),
+                |value| quote!(#rt::__internal::set_field(self, #number, #value)),
+            ),
+            _ => Self::of(rt, ctype, &quote!(&self.0), offset).chaining(),
+        }
+    }
+
+    /// Makes the setter give `self`, so that calls can be chained.
+    fn chaining(self) -> Self {
+        Self { set: self.set.map(|(taken, set)| (taken, quote!(#set.and(Ok(self))))), ..self }
+    }
+
     /// For a number or a `bool`. `get` and `set` work on the stored type, so a `bool` is converted
     /// from and to `Bool`.
     fn of_number(
@@ -124,14 +142,15 @@ pub(crate) fn expand(
                 rt,
                 leaf,
                 own_names,
-                Access::of_number(rt, ctype, quote!(#internal::get_bits(&self.0, #bits)), set),
+                Access::of_number(rt, ctype, quote!(#internal::get_bits(&self.0, #bits)), set)
+                    .chaining(),
             ));
             bit_fields.push(bits);
             continue;
         }
         let number = offsets.len();
         offsets.push(quote!((#c_name, #offset)));
-        let offset = quote!(const { <Self as #internal::SealedPointerType>::FIELDS[#number].1 });
+        let offset = quote!(#internal::field_offset::<Self>(#number));
         let length = field.length.as_ref().map(|name| {
             let found = leaves.iter().position(|leaf| name.unraw() == leaf.c_name);
             let getter = &names
@@ -141,7 +160,7 @@ pub(crate) fn expand(
             syn::Result::Ok(quote!(#internal::length(self.#getter()?)))
         });
         let (length, mut access) =
-            (length.transpose()?, Access::of(rt, ctype, &quote!(&self.0), &offset));
+            (length.transpose()?, Access::of_field(rt, ctype, number, &offset));
         if let Some((length, get)) = length.as_ref().zip(Some(access.get.clone())) {
             access.get = quote!(Ok(#internal::with_length(#get?, #length)));
         }
@@ -198,7 +217,7 @@ fn pair(
             #[inline]
             #[track_caller]
             pub fn #setter(&mut self, value: #taken) -> #rt::Result<&mut Self> {
-                #set.and(Ok(self))
+                #set
             }
         }
     });
@@ -244,7 +263,7 @@ fn indexed_pair(
         [getter, &get_at, &set_at].map(|name| Ident::new(name, field.span));
     let (len, stored) = (length.map_or(fixed, |length| quote!(Some(#length))), element.stored(rt));
     let parent = quote!(&#rt::__internal::element_at(self.#whole()?, index, #len, ::core::mem::size_of::<#stored>(), #c_name)?);
-    let Access { returned, get, set } = Access::of(rt, element, &parent, &quote!(0));
+    let Access { returned, get, set } = Access::of(rt, element, &parent, &quote!(0)).chaining();
     let (about, about_setter) =
         (format!("One element of `{c_name}`."), format!("Sets one element of `{c_name}`."));
     let setter = set.map(|(taken, set)| {
@@ -253,7 +272,7 @@ fn indexed_pair(
             #[inline]
             #[track_caller]
             pub fn #set_at(&mut self, index: impl #rt::Offset, value: #taken) -> #rt::Result<&mut Self> {
-                #set.and(Ok(self))
+                #set
             }
         }
     });

@@ -177,6 +177,7 @@ impl<'a> Output<'a> {
         let about = format!("The memory layout of a [`{view}`], or of a part of it.");
         let hidden = place.is_unnamed.then(|| quote!(#[doc(hidden)]));
         let (title, lints) = (view.to_string(), lints());
+        let checks = (!checks.is_empty()).then(|| quote!(const _: () = { #(#checks)* };));
         self.types.extend(quote! {
             #[doc = #about]
             #hidden
@@ -194,7 +195,7 @@ impl<'a> Output<'a> {
             #visibility #keyword #abi { #(#abi_fields),* }
 
             #rt::__plain_struct!(#raw #title { #(#members),* } as #abi);
-            const _: () = { #(#checks)* };
+            #checks
         });
         abi
     }

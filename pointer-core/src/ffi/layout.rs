@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::alloc::Layout;
 use std::fmt;
 
 use bytemuck::{Pod, Zeroable};
@@ -44,11 +45,19 @@ impl Message {
     }
 }
 
-/// Fails the build unless the fields, as offsets and sizes in order, cover all `size` bytes.
-pub const fn check_no_padding(name: &str, fields: &[(usize, usize)], size: usize) {
-    let (mut end, mut index) = (0, 0);
+/// Fails the build unless the sizes of the `fields` add up to the size of the `whole` struct. The
+/// error says where C would put the first gap.
+pub const fn check_no_padding(name: &str, fields: &[Layout], whole: Layout) {
+    let (mut end, mut index) = (0_usize, 0);
     while index <= fields.len() {
-        let (start, len) = if index < fields.len() { fields[index] } else { (size, 0) };
+        let (start, len) = if index == fields.len() {
+            (whole.size(), 0)
+        } else {
+            // In a packed struct, no field is aligned more strictly than the struct.
+            let field = fields[index];
+            let align = if field.align() < whole.align() { field.align() } else { whole.align() };
+            (end.next_multiple_of(align), field.size())
+        };
         if start != end {
             let gap = start.saturating_sub(end);
             let message = Message { bytes: [0; 512], len: 0 }.text("`").text(name);

@@ -158,9 +158,13 @@ macro_rules! __plain_struct {
             }
             $crate::__internal::check_no_padding(
                 $title,
-                &[$((::core::mem::offset_of!($raw, $field), ::core::mem::size_of::<$type>())),*],
-                ::core::mem::size_of::<$raw>(),
+                &[$(::core::alloc::Layout::new::<$type>()),*],
+                ::core::alloc::Layout::new::<$raw>(),
             );
+            $(::core::assert!(
+                ::core::mem::size_of::<$raw>() == ::core::mem::size_of::<$abi>(),
+                ::core::concat!("the padding at the end of `", $title, "` is not what C adds"),
+            );)?
         };
         // SAFETY: the checks above show that every field is an `Element`, for which zero is a
         // value.
@@ -168,11 +172,7 @@ macro_rules! __plain_struct {
         // SAFETY: any bytes are a value of each field, and the fields leave no padding.
         unsafe impl $crate::__internal::Pod for $raw {}
         $(
-            const _: () = ::core::assert!(
-                ::core::mem::size_of::<$raw>() == ::core::mem::size_of::<$abi>(),
-                ::core::concat!("the padding at the end of `", $title, "` is not what C adds"),
-            );
-            // SAFETY: the sizes are equal.
+            // SAFETY: the check above shows that the sizes are equal.
             unsafe impl $crate::__internal::Aggregate for $raw {
                 type Abi = $abi;
             }

@@ -8,6 +8,31 @@ use crate::base::element::Element;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::block::links::Followed;
 
+/// The offset of the view's field that has this number. Inlining makes the offset a constant.
+#[inline(always)]
+pub const fn field_offset<P: PointerType>(number: usize) -> usize {
+    P::FIELDS[number].1
+}
+
+/// The whole getter of a plain field. Bindings have thousands of such accessors, and the compiler
+/// checks them fastest when each is a single call.
+#[inline(always)]
+#[track_caller]
+pub fn get_field<P: PointerType, V: Element>(view: &P, number: usize) -> Result<V> {
+    get_value(view.as_pointer(), field_offset::<P>(number))
+}
+
+/// The whole setter of a plain field.
+#[inline(always)]
+#[track_caller]
+pub fn set_field<P: PointerType, V: Element>(
+    view: &mut P,
+    number: usize,
+    value: V,
+) -> Result<&mut P> {
+    set_value(view.as_pointer(), field_offset::<P>(number), value).and(Ok(view))
+}
+
 /// The value of a plain field.
 #[inline]
 #[track_caller]
