@@ -127,6 +127,7 @@ const CASES: &[(&str, &str, &str)] = cases! {
             pub mod __internal {
                 pub use natptr::__internal::*;
                 pub const fn assert_element<T>() {}
+                pub const fn layout_of_element<T>() -> std::alloc::Layout { std::alloc::Layout::new::<T>() }
                 pub const fn check_no_padding(_: &str, _: &[std::alloc::Layout], _: std::alloc::Layout) {}
             }
         }

@@ -85,7 +85,7 @@ pub mod __internal {
         IntoValue, Mutable, Place, by_value, lend_const, lend_function, lend_mut,
         lend_optional_function, lend_table, load, store,
     };
-    pub use crate::ffi::layout::{AlignedAs, check_no_padding};
+    pub use crate::ffi::layout::{AlignedAs, check_no_padding, layout_of_element};
     pub use crate::ffi::library::Symbol;
     pub use crate::ffi::loan::Loan;
     pub use crate::ffi::macros::name_of;

@@ -119,6 +119,7 @@ impl<'a> Output<'a> {
         let (rt, Head { visibility, name: view, .. }) = (self.rt, self.head);
         let (mut stored_fields, mut abi_fields, mut checks) = (Vec::new(), Vec::new(), Vec::new());
         let (mut members, abi) = (Vec::new(), format_ident!("{raw}_abi"));
+        let mut is_passed_as_stored = !group.is_union;
         for (index, field) in group.fields.iter().enumerate() {
             let (member, outer) = (field.member(index), &place.offset);
             let offset = match group.is_union {
@@ -141,6 +142,7 @@ impl<'a> Output<'a> {
                     (quote!(#inner_raw), quote!(#inner_abi))
                 }
             };
+            is_passed_as_stored &= !field.is_padding() && stored.to_string() == passed.to_string();
             if group.is_union {
                 checks.push(
                     quote_spanned!(field.span=> #rt::__internal::assert_element::<#stored>();),
@@ -178,6 +180,20 @@ impl<'a> Output<'a> {
         let hidden = place.is_unnamed.then(|| quote!(#[doc(hidden)]));
         let (title, lints) = (view.to_string(), lints());
         let checks = (!checks.is_empty()).then(|| quote!(const _: () = { #(#checks)* };));
+        // Most structs are passed just as they are stored, and need no second definition.
+        let (abi, abi_definition) = if is_passed_as_stored {
+            (raw.clone(), None)
+        } else {
+            let definition = quote! {
+                #[doc(hidden)]
+                #[derive(Clone, Copy)]
+                #[repr(C)]
+                #(#reprs)*
+                #[allow(#lints)]
+                #visibility #keyword #abi { #(#abi_fields),* }
+            };
+            (abi, Some(definition))
+        };
         self.types.extend(quote! {
             #[doc = #about]
             #hidden
@@ -186,14 +202,7 @@ impl<'a> Output<'a> {
             #(#reprs)*
             #[allow(#lints)]
             #visibility struct #raw { #body }
-
-            #[doc(hidden)]
-            #[derive(Clone, Copy)]
-            #[repr(C)]
-            #(#reprs)*
-            #[allow(#lints)]
-            #visibility #keyword #abi { #(#abi_fields),* }
-
+            #abi_definition
             #rt::__plain_struct!(#raw #title { #(#members),* } as #abi);
             #checks
         });

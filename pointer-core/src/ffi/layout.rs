@@ -7,6 +7,8 @@ use std::fmt;
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::base::element::Element;
+
 /// Takes no room, and gives its struct the alignment of `T`.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -43,6 +45,11 @@ impl Message {
         let before = if number >= 10 { self.number(number / 10) } else { self };
         before.text(["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"][number % 10])
     }
+}
+
+/// The layout of a field. The bound fails the build if the field is not an [`Element`].
+pub const fn layout_of_element<T: Element>() -> Layout {
+    Layout::new::<T>()
 }
 
 /// Fails the build unless the sizes of the `fields` add up to the size of the `whole` struct. The

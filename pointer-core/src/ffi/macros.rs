@@ -154,11 +154,11 @@ macro_rules! __plain_struct {
         const _: () = {
             fn _has_only_these(value: $raw) {
                 let $raw { $($field: _),* } = value;
-                $(let _: $type = value.$field; $crate::__internal::assert_element::<$type>();)*
+                $(let _: $type = value.$field;)*
             }
             $crate::__internal::check_no_padding(
                 $title,
-                &[$(::core::alloc::Layout::new::<$type>()),*],
+                &[$($crate::__internal::layout_of_element::<$type>()),*],
                 ::core::alloc::Layout::new::<$raw>(),
             );
             $(::core::assert!(
