@@ -58,9 +58,7 @@ def send(service: Service, tenant: str, requests: list[Request]) -> Counter[int]
 
 
 def without_limits(program: Path, title: str) -> tuple[bool, str]:
-    # mimalloc keeps freed pages for a while, so the growth would depend on the machine's speed.
-    settings = {"TENANT_LIMIT": "100%", "MIMALLOC_PURGE_DELAY": "0"}
-    with running(program, [OFFENDER], settings) as service:
+    with running(program, [OFFENDER], {"TENANT_LIMIT": "100%"}) as service:
         before = service.status_bytes("VmRSS")
         statuses = send(service, OFFENDER, GREEDY[title])
         growth = service.status_bytes("VmHWM") - before

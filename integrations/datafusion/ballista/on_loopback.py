@@ -19,8 +19,7 @@ from service import MIB, print_verdicts
 
 PROGRAM = str(FOLDER / "target/debug/cluster")
 HOST = "127.0.0.1"
-# These leave room for the shuffle blocks even if an executor has to fetch all of its input.
-LIMITS = (192 * MIB, 224 * MIB)
+LIMITS = (128 * MIB, 160 * MIB)
 ROWS, TEXT_BYTES, FILES, GROUPS = 2_000_000, 248, 4, 3
 MOST_LEFT = MIB
 SERIES = '{budget="process/executor",kind="host"}'
@@ -132,9 +131,7 @@ def show(scheduler_port: int, executors: list[Executor], items: Path) -> bool:
         table = f"CREATE EXTERNAL TABLE items STORED AS PARQUET LOCATION '{items}/'"
         # With Ballista's 16 partitions, each would fit in memory.
         partitions = "SET datafusion.execution.target_partitions = 4"
-        # Ballista keeps whole shuffle blocks in memory, undeclared. Fetch them one at a time.
-        in_flight = "SET ballista.shuffle.reader.max_bytes_in_flight = 1"
-        return sql(f"--scheduler-port={scheduler_port}", partitions, in_flight, table, query)
+        return sql(f"--scheduler-port={scheduler_port}", partitions, table, query)
 
     answer = ask(JOIN)
     size = ROWS * (8 + TEXT_BYTES) // MIB
