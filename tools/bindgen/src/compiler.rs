@@ -16,16 +16,17 @@ pub(crate) fn command() -> Command {
 /// Runs a command, and returns what it printed.
 pub(crate) fn output_of(command: &mut Command) -> Result<Vec<u8>> {
     let program = PathBuf::from(command.get_program());
-    let cannot_start =
-        |cause| Error::at(&program)(format!("{cause}; install a C compiler, or set CC"));
+    let cannot_start = |cause| {
+        Error::in_file(&program, format!("{cause}; install a C compiler, or set CC"))
+            .with_source(cause)
+    };
     let output = command.output().map_err(cannot_start)?;
     match output.status.success() {
         true => Ok(output.stdout),
-        false => Err(Error::at(&program)(format!(
-            "{}\n{}",
-            output.status,
-            String::from_utf8_lossy(&output.stderr)
-        ))),
+        false => Err(Error::in_file(
+            &program,
+            format!("{}\n{}", output.status, String::from_utf8_lossy(&output.stderr)),
+        )),
     }
 }
 

@@ -29,8 +29,10 @@ pub(crate) fn locate(library: &Library) -> Option<PathBuf> {
 
 fn symbols_in(path: &Path) -> Result<HashSet<String>> {
     let bytes = std::fs::read(path).map_err(Error::at(path))?;
-    let advice = |cause| format!("{cause}; name the shared library itself, such as libfoo.so.1");
-    let file = object::File::parse(&*bytes).map_err(advice).map_err(Error::at(path))?;
+    let file = object::File::parse(&*bytes).map_err(|cause| {
+        let advice = "name the shared library itself, such as libfoo.so.1";
+        Error::in_file(path, format!("{cause}; {advice}")).with_source(cause)
+    })?;
     // `exports` would leave out the functions that an ELF library chooses when it is loaded.
     let defined = file.dynamic_symbols().filter(|symbol| !symbol.is_undefined());
     let mut names: HashSet<String> =

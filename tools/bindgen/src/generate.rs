@@ -31,7 +31,7 @@ impl Builder {
         preset.clang_args.extend(self.clang_args.iter().cloned());
         for pattern in &self.bind {
             preset.bind.add(pattern).map_err(|cause| {
-                Error::new(format!("--bind takes a regular expression: {cause}"))
+                Error::new(format!("--bind takes a regular expression: {cause}")).with_source(cause)
             })?;
         }
         for file in &self.libraries {
@@ -89,7 +89,8 @@ impl Builder {
                 .map(|it| root.join(it).join("include"));
             let include_existing = |it: PathBuf| match it.is_dir() {
                 true => include(&it),
-                false => Err(Error::at(&it)(
+                false => Err(Error::in_file(
+                    &it,
                     "there is no such folder; `--releases` says where the releases are",
                 )),
             };

@@ -158,10 +158,11 @@ fn read_table(path: &Path) -> Result<(String, toml::Table)> {
     let table: toml::Table = toml::from_str(&text).map_err(Error::at(path))?;
     match table.get("version") {
         Some(toml::Value::Integer(FORMAT)) => Ok((text, table)),
-        Some(_) => Err(Error::at(path)(format!(
-            "this natptr-bindgen reads only presets of version {FORMAT}"
-        ))),
-        None => Err(Error::at(path)(format!("a preset starts with `version = {FORMAT}`"))),
+        Some(_) => Err(Error::in_file(
+            path,
+            format!("this natptr-bindgen reads only presets of version {FORMAT}"),
+        )),
+        None => Err(Error::in_file(path, format!("a preset starts with `version = {FORMAT}`"))),
     }
 }
 
@@ -185,7 +186,10 @@ impl Preset {
         if let Some(base) = preset.extends.as_ref().map(|base| folder.join(base)) {
             let (text, inherited) = read_table(&base)?;
             if toml::from_str::<Self>(&text).map_err(Error::at(&base))?.extends.is_some() {
-                return Err(Error::at(&base)("a preset that is extended cannot extend another"));
+                return Err(Error::in_file(
+                    &base,
+                    "a preset that is extended cannot extend another",
+                ));
             }
             inherit(&mut table, inherited);
             preset = table.try_into().map_err(Error::at(path))?;

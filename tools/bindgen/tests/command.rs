@@ -1,8 +1,11 @@
 //! The command's messages, and bindings for several releases.
 
-use std::fs;
+use std::error::Error;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{fs, io};
+
+use natptr_bindgen::Builder;
 
 struct Folder(PathBuf);
 
@@ -71,6 +74,18 @@ fn what_is_missing_is_named_with_its_remedy() {
         "apt install libclang-dev",
     );
     assert!(!folder.0.join("out.rs").exists());
+}
+
+#[test]
+fn an_error_gives_the_failure_behind_it() {
+    let folder = Folder::with(&[("later.toml", "version = 2")]);
+    let error_of = |preset: &str| {
+        Builder::new().preset(folder.0.join(preset)).write(folder.0.join("out.rs")).unwrap_err()
+    };
+    let absent = error_of("absent.toml");
+    let cause = absent.source().unwrap().downcast_ref::<io::Error>().unwrap();
+    assert_eq!(cause.kind(), io::ErrorKind::NotFound);
+    assert!(error_of("later.toml").source().is_none());
 }
 
 #[test]

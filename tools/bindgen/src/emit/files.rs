@@ -169,7 +169,7 @@ impl Emitter<'_> {
     fn function_parts(&self, is_split: bool) -> Result<Parts> {
         let (surface, mut parts) = (self.surface, Parts::new());
         let noise = Regex::new(surface.preset.topic_noise.as_deref().unwrap_or("^$"))
-            .map_err(|cause| Error::new(format!("`topic_noise`: {cause}")))?;
+            .map_err(|cause| Error::new(format!("`topic_noise`: {cause}")).with_source(cause))?;
         let libraries = surface
             .preset
             .libraries

@@ -38,7 +38,8 @@ impl Ties {
         let mut lines =
             text.lines().filter(|line| !line.starts_with('#') && !line.trim().is_empty());
         if lines.next() != Some("version 1") {
-            return Err(Error::at(path)(
+            return Err(Error::in_file(
+                path,
                 "this natptr-bindgen reads only files of names that start with `version 1`",
             ));
         }
@@ -54,7 +55,8 @@ impl Ties {
                 Some(("types", version)) => (&mut ties.types, version),
                 Some(("functions", version)) => (&mut ties.functions, version),
                 _ => {
-                    return Err(Error::at(path)(
+                    return Err(Error::in_file(
+                        path,
                         "names stand under `[types 1.2]` or `[functions 1.2]`",
                     ));
                 }

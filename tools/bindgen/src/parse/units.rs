@@ -55,6 +55,7 @@ impl Parser<'_> {
             Error::new(format!(
                 "libclang could not start ({cause}); check the arguments after `--`"
             ))
+            .with_source(cause)
         })
     }
 
