@@ -5,10 +5,12 @@
 #[path = "support/process.rs"]
 mod process;
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use natptr::prelude::*;
 use natptr::{available_physical_bytes, c_struct, physical_bytes, total_physical_bytes};
 
-use crate::process::isolated;
+use crate::process::{alone_with, isolated};
 
 #[test]
 fn the_physical_bytes_rise_and_fall_with_a_written_block() {
@@ -25,6 +27,28 @@ fn the_physical_bytes_rise_and_fall_with_a_written_block() {
         assert!((1..total_physical_bytes()?).contains(&available_physical_bytes()?));
         Ok(())
     });
+}
+
+#[test]
+fn threads_that_race_for_the_first_reading_all_see_the_machines_ram() {
+    // A process has only one first reading, so each round gets a new process.
+    for round in 0..12 {
+        alone_with(&[("ROUND", &round.to_string())], || {
+            let ready = AtomicUsize::new(0);
+            let read = || {
+                // A barrier would put one thread to sleep, and wake it too late for the race.
+                ready.fetch_add(1, Relaxed);
+                while ready.load(Relaxed) < 2 {
+                    std::hint::spin_loop();
+                }
+                assert!(total_physical_bytes().unwrap() > 0);
+            };
+            std::thread::scope(|scope| {
+                scope.spawn(read);
+                read();
+            });
+        });
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::time::Duration;
 
 use windows_sys::Win32::System::ProcessStatus::{K32GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS};
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
@@ -40,7 +41,20 @@ pub(crate) fn free_in_machine() -> Result<u64> {
     Ok(status()?.ullAvailPhys)
 }
 
+/// Wine answers with zeros while another thread makes the process's first call. natptr would take
+/// that for a machine without RAM and refuse every allocation, so it waits for the real answer.
 fn status() -> Result<MEMORYSTATUSEX> {
+    for _ in 0..1000 {
+        let status = read_status()?;
+        if status.ullTotalPhys > 0 {
+            return Ok(status);
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Err(Error::new(ErrorKind::Os, "GlobalMemoryStatusEx reports no RAM"))
+}
+
+fn read_status() -> Result<MEMORYSTATUSEX> {
     let mut status =
         MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
     // SAFETY: `status` is a valid place, and has its own size in it as the call asks.
