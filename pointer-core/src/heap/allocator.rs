@@ -13,6 +13,10 @@ use crate::budget::meter;
 use crate::os::own_call::own_call;
 use crate::os::written;
 
+/// From this size, mimalloc's freed copies of a growing vector are worth giving back at once. glibc
+/// never keeps the pages of a block this large either.
+const NEVER_KEPT: usize = 32 << 20;
+
 /// Wraps a global allocator, and charges each block to the current budget. See [the module](super).
 ///
 /// It never refuses, takes no lock, and runs no reclaimer. A block of less than 512 bytes is made 4
@@ -39,8 +43,27 @@ impl<A> BudgetAllocator<A> {
     /// renamed, it is treated like any other allocator, which is safe.
     #[inline(always)]
     fn maps_its_own_pages() -> bool {
-        let name = std::any::type_name::<A>();
-        name == "mimalloc::MiMalloc" || name == "tikv_jemallocator::Jemalloc"
+        Self::is_mimalloc() || std::any::type_name::<A>() == "tikv_jemallocator::Jemalloc"
+    }
+
+    #[inline(always)]
+    fn is_mimalloc() -> bool {
+        std::any::type_name::<A>() == "mimalloc::MiMalloc"
+    }
+
+    /// Whether natptr should copy a growing block itself, and give the old pages back as it goes.
+    /// glibc needs no such help, because it resizes a large block by remapping its pages.
+    #[inline(always)]
+    fn should_move_in_steps(old_size: usize, size: usize) -> bool {
+        if !Self::maps_its_own_pages() || old_size <= written::MOVED_AT_ONCE || size < old_size {
+            return false;
+        }
+        // mimalloc keeps each outgrown copy for a while, so a vector would take twice what its
+        // budget counts. A small step is left to mimalloc, which may have the room in place.
+        let leaves_large_copy =
+            Self::is_mimalloc() && old_size >= NEVER_KEPT && size - old_size >= old_size / 4;
+        // The allocator's own copy needs twice the memory for a moment, which no check could stop.
+        leaves_large_copy || old_size as u64 >= last_room() / 2
     }
 
     /// Calls the inner allocator. That allocator may call a charged `malloc`, so the call is marked
@@ -58,16 +81,12 @@ impl<A: GlobalAlloc> BudgetAllocator<A> {
     /// As for [`GlobalAlloc::realloc`] on the inner allocator.
     #[inline(always)]
     unsafe fn resize_inner(&self, block: *mut u8, old: Layout, size: usize) -> *mut u8 {
-        // glibc resizes a large block by remapping its pages. mimalloc and jemalloc copy the block,
-        // and so need twice the memory for a moment, which no check could stop. If the process may
-        // lack that room, copy the block here, and give the old pages back during the copy.
-        let is_large = Self::maps_its_own_pages() && old.size() > written::MOVED_AT_ONCE;
         // SAFETY: the caller meets the contract of `realloc`: `block` is a live block of the inner
         // allocator with layout `old`, and `size` is valid at that alignment. In the copy, the new
         // block is separate and at least as large, and the old one is freed without being read
         // again.
         unsafe {
-            if !is_large || size < old.size() || (old.size() as u64) < last_room() / 2 {
+            if !Self::should_move_in_steps(old.size(), size) {
                 return Self::call_inner(|| self.0.realloc(block, old, size));
             }
             let moved = self.0.alloc(Layout::from_size_align_unchecked(size, old.align()));
