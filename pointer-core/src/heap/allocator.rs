@@ -13,9 +13,9 @@ use crate::budget::meter;
 use crate::os::own_call::own_call;
 use crate::os::written;
 
-/// From this size, mimalloc's freed copies of a growing vector are worth giving back at once. glibc
-/// never keeps the pages of a block this large either.
-const NEVER_KEPT: usize = 32 << 20;
+/// When a block of at least this size grows on mimalloc, natptr gives the old copy's pages back at
+/// once. The size is glibc's largest `mmap` threshold, so glibc gives such blocks back as well.
+const LARGE_COPY_BYTES: usize = 32 << 20;
 
 /// Wraps a global allocator, and charges each block to the current budget. See [the module](super).
 ///
@@ -61,7 +61,7 @@ impl<A> BudgetAllocator<A> {
         // mimalloc keeps each outgrown copy for a while, so a vector would take twice what its
         // budget counts. A small step is left to mimalloc, which may have the room in place.
         let leaves_large_copy =
-            Self::is_mimalloc() && old_size >= NEVER_KEPT && size - old_size >= old_size / 4;
+            Self::is_mimalloc() && old_size >= LARGE_COPY_BYTES && size - old_size >= old_size / 4;
         // The allocator's own copy needs twice the memory for a moment, which no check could stop.
         leaves_large_copy || old_size as u64 >= last_room() / 2
     }
