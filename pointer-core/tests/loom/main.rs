@@ -147,7 +147,11 @@ mod state_word {
     #[test]
     fn opposite_copies_do_not_deadlock() {
         model(3, || {
-            let [one, two] = [1, 2].map(|value| LongPointer::from_slice(&[value]).unwrap());
+            let mut pointers = [1, 2].map(|value| LongPointer::from_slice(&[value]).unwrap());
+            // A copy latches the lower block first, and `malloc` may return the blocks in either
+            // order. Loom replays schedules, so each thread must do the same in every run.
+            pointers.sort_by_key(LongPointer::address);
+            let [one, two] = pointers;
             let (from, to) = (one.clone(), two.clone());
             race(move || _ = to.copy_from(&from).unwrap(), || one.copy_from(&two).unwrap());
             assert_eq!(one.get(0).unwrap(), two.get(0).unwrap());
