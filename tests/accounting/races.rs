@@ -10,6 +10,11 @@ use crate::support::*;
 
 const THREADS: u64 = 8;
 
+/// How many of `native` steps to run. Under QEMU, all of them would take ten minutes.
+fn steps(native: u64) -> u64 {
+    if std::env::var_os("NATPTR_TEST_EMULATOR").is_some() { native / 20 } else { native }
+}
+
 /// Runs `body` on all threads at once, each with its number and its own budget below `budget`.
 fn race<R: Send>(budget: &Budget, body: impl Fn(u64, &Budget) -> R + Sync) -> Vec<R> {
     let start = Barrier::new(THREADS as usize);
@@ -65,7 +70,7 @@ fn a_contested_limit_is_never_exceeded_and_every_refusal_is_due() {
     let live = AtomicU64::new(0);
     let refusals = race(&budget, |number, own| {
         let (mut held, mut refusals) = (Vec::new(), 0);
-        for step in 0..20_000 {
+        for step in 0..steps(20_000) {
             let size = 1 + (step * 7919 + number * 104_729) % 8192;
             match BytePointer::new_in(size as usize, own) {
                 Ok(pointer) => {
@@ -97,7 +102,7 @@ fn a_contested_limit_is_never_exceeded_and_every_refusal_is_due() {
 fn a_snapshot_adds_up_while_threads_allocate() {
     let budget = Budget::root().child("watched");
     race(&budget, |number, own| {
-        for step in 0..2000 {
+        for step in 0..steps(2000) {
             let _held = (hold(own, 64), hold(&own.child("request"), 64));
             if step % 8 == number {
                 let snapshot = natptr::report::Snapshot::of(&budget);
