@@ -309,6 +309,27 @@ mod waiters {
     }
 
     #[test]
+    fn freed_bytes_are_set_aside_once_the_usage_shows_the_waiter() {
+        model(2, || {
+            let (budget, [mut freed, _kept]) = full_budget();
+            let mut wait = Box::pin(budget.reserve_async(HOST, 100, Duration::MAX));
+            let _still_waiting = race(
+                move || {
+                    let mut context = Context::from_waker(Waker::noop());
+                    assert!(wait.as_mut().poll(&mut context).is_pending());
+                    wait
+                },
+                || {
+                    if budget.usage(HOST).waiters() == 1 {
+                        freed.shrink(50).unwrap();
+                        assert!(budget.reserve(HOST, 50).is_err());
+                    }
+                },
+            );
+        });
+    }
+
+    #[test]
     fn a_cancelled_wait_keeps_nothing() {
         model(2, || {
             let (budget, halves) = full_budget();

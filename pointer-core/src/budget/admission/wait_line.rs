@@ -50,8 +50,11 @@ impl WaitLine {
     /// Copies the line's figures into `account`, and returns the bytes that the waiters want.
     fn publish(&self, account: &Account) -> u64 {
         let wanted = u64::try_from(self.wanted).unwrap_or(u64::MAX);
-        account.waiters.set(self.bytes_by_ticket.len() as u64);
+        account.set_awaited(!self.bytes_by_ticket.is_empty());
         account.wanted.set(wanted);
+        // The count comes last. A caller that sees a waiter in `Usage` can then rely on its own
+        // frees being set aside for that waiter.
+        account.waiters.set(self.bytes_by_ticket.len() as u64);
         wanted
     }
 }

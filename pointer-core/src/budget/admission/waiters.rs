@@ -207,10 +207,10 @@ impl Waiters {
         self.leave_lines(visit, ticket, node.chain(account.kind).skip(1), false);
         let line = self.lines.entry(key_of(full)).or_insert_with(|| WaitLine::new(node, account));
         if !line.has(ticket) {
-            // Counting the waiter first stops new loans. Then recall the loans before joining the
+            // Marking the account first stops new loans. Then recall the loans before joining the
             // line, so that their credit is not set aside: it was free to all before the waiter
             // came.
-            account.waiters.add(1);
+            account.set_awaited(true);
             recall(visit, full);
             line.join(account, ticket, bytes);
             visit.stir(full);

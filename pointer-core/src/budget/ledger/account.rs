@@ -93,6 +93,8 @@ pub(crate) struct Account {
     /// The threads' slots fall into 64 groups. A group's bit is set once one of its slots has had a
     /// loan here or below, so a recall need search only those groups.
     pub(crate) borrower_groups: Counter,
+    /// 1 from just before the first waiter joins the wait line until the last one has left it.
+    is_awaited: Counter,
     /// The number of waiters in this account's wait line, and the bytes that they ask for together.
     pub(crate) waiters: Counter,
     pub(crate) wanted: Counter,
@@ -114,6 +116,7 @@ impl Account {
             refusals: <_>::default(),
             lending_stops: Counter::default(),
             borrower_groups: Counter::default(),
+            is_awaited: Counter::default(),
             waiters: Counter::default(),
             wanted: Counter::default(),
             set_aside: Counter::default(),
@@ -184,6 +187,16 @@ impl Account {
     pub(crate) fn follow_settings(&self, limit: Limit) {
         self.limit.follow_settings(limit);
         self.revise();
+    }
+
+    /// Whether a waiter is in this account's wait line, or is about to join the line.
+    #[inline]
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.is_awaited.get() != 0
+    }
+
+    pub(crate) fn set_awaited(&self, is_awaited: bool) {
+        self.is_awaited.set(u64::from(is_awaited));
     }
 
     /// The free bytes that are kept for the waiters.

@@ -409,6 +409,6 @@ impl Level<'_> {
     /// bytes be kept as credit or in a cache, where they are used again without a test of the
     /// limit.
     pub(crate) fn is_calm(self) -> bool {
-        self.account.waiters.get() == 0 && self.room(self.account.totals()) >= 0
+        !self.account.is_awaited() && self.room(self.account.totals()) >= 0
     }
 }

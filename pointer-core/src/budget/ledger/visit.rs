@@ -103,7 +103,7 @@ impl Visit {
     /// Has the first waiter of `level`, if there is one, try again at the end of this visit.
     #[inline]
     pub(crate) fn stir(&mut self, level: Level<'_>) {
-        if level.account.waiters.get() > 0 {
+        if level.account.is_awaited() {
             self.stirred.push((Arc::clone(level.node), level.account.kind));
         }
     }
