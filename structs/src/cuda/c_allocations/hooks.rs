@@ -174,8 +174,9 @@ pub(in crate::cuda) unsafe fn flat_driver_array<T, D>(
     out: *mut T,
     shape: *const D,
 ) -> Result<AfterCall> {
-    let bytes = |FlatArray { sides: [width, height], format, channels }| {
-        array_bytes([width, height, 0], element_bytes(format, channels), 1, 0)
+    let bytes = |it: FlatArray| {
+        let [width, height] = it.sides;
+        array_bytes([width, height, 0], element_bytes(it.format, it.channels), 1, 0)
     };
     // SAFETY: `out` receives the array's handle. `shape` is null, or has the layout of `FlatArray`.
     unsafe { block(out, current_kind, read(shape).map(bytes)) }
