@@ -163,13 +163,16 @@ unsafe impl<B: Borrow<Block> + Sync, T: Sync, const E: bool> Sync for Slice<B, T
 
 impl<B: Borrow<Block>, T: Pod, const EXCLUSIVE: bool> Slice<B, T, EXCLUSIVE> {
     /// Borrows the whole elements in `bytes`. `Ok(None)` if those are misaligned or out of bounds.
+    ///
+    /// The error type is `Error` for speed. A one-byte `Denied` would overlap `len` in the result,
+    /// and the compiler would then store `len` in pieces, which are slow to read back as one word.
     #[inline]
-    pub(crate) fn new(block: B, bytes: Range<usize>) -> Result<Option<Self>, Denied> {
+    pub(crate) fn new(block: B, bytes: Range<usize>) -> Result<Option<Self>> {
         let access = if EXCLUSIVE { Access::Write } else { Access::Read };
         let borrow = Borrowed::new(block, access, access)?;
         let block = borrow.block();
         if block.state().is_off_host() {
-            return Err(Denied::OffHost);
+            return Err(Denied::OffHost.into());
         } else if bytes.start > bytes.end || bytes.end > block.len() {
             return Ok(None);
         }
