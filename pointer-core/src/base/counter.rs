@@ -57,11 +57,9 @@ impl Counter {
 #[cfg(not(loom))]
 mod atomic {
     use std::sync::atomic::AtomicU64;
-    use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+    use std::sync::atomic::Ordering::SeqCst;
 
     use portable_atomic::AtomicU128;
-
-    use crate::base::threads::is_single_threaded;
 
     pub(crate) struct Counter(AtomicU64);
 
@@ -86,14 +84,9 @@ mod atomic {
             self.0.fetch_add(amount, SeqCst).wrapping_add(amount)
         }
 
-        /// Stores `new` unless the value has changed since this thread read it as `old`.
+        /// Stores `new` if the value is still `old`.
         #[inline(always)]
         pub(crate) fn replace(&self, old: u64, new: u64) -> bool {
-            // A process with one thread needs no compare-and-swap. glibc's allocator skips it too.
-            if is_single_threaded() {
-                self.0.store(new, Relaxed);
-                return true;
-            }
             self.0.compare_exchange(old, new, SeqCst, SeqCst).is_ok()
         }
     }

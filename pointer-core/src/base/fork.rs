@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Condvar, Mutex, MutexGuard};
 
 use crate::base::sync::{lock, unpoisoned};
-use crate::base::threads::{find_flag, on_fork};
+use crate::base::threads::on_fork;
 
 /// Drops the locks that [`Freeze::freeze`] took. Its argument says whether this is the child.
 pub(crate) type Thaw = Box<dyn FnOnce(bool)>;
@@ -50,8 +50,6 @@ impl Enrolment {
         if !HAS_HANDLERS.load(Acquire) {
             on_fork(before, in_parent, in_child);
             HAS_HANDLERS.store(true, Release);
-            // This is the first use of the runtime, and none of its locks is held.
-            find_flag();
         }
         let mut protected = lock!(PROTECTED);
         if !self.0.swap(true, Relaxed) {

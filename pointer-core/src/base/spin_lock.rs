@@ -5,7 +5,6 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::base::sync::{AtomicBool, UnsafeCell, const_fn, spin_until};
-use crate::base::threads::is_single_threaded;
 
 /// A lock that costs one atomic exchange and one plain store, where a mutex costs two exchanges.
 pub(crate) struct SpinLock<T> {
@@ -33,14 +32,8 @@ impl<T> SpinLock<T> {
 
     #[inline(always)]
     pub(crate) fn try_lock(&self) -> Option<SpinGuard<'_, T>> {
-        // A process with one thread needs no compare-and-swap. glibc's allocator skips it too. If
-        // the thread starts another while it holds the lock, the start publishes this store.
-        if is_single_threaded() && !self.locked.load(Relaxed) {
-            self.locked.store(true, Relaxed);
-        } else {
-            // Acquire pairs with the Release in the guard's drop.
-            self.locked.compare_exchange(false, true, Acquire, Relaxed).ok()?;
-        }
+        // Acquire pairs with the Release in the guard's drop.
+        self.locked.compare_exchange(false, true, Acquire, Relaxed).ok()?;
         Some(SpinGuard(self))
     }
 }

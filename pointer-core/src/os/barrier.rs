@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicU8, compiler_fence, fence};
 use std::time::Duration;
 
 use super::backend::fences;
-use crate::base::threads::is_single_threaded;
 
 const UNASKED: u8 = 0;
 const ALLOWED: u8 = 1;
@@ -38,7 +37,7 @@ pub(crate) fn light() {
 pub(crate) fn heavy() {
     #[cfg(loom)]
     loom::sync::atomic::fence(SeqCst);
-    if !cfg!(loom) && !is_single_threaded() && !fences::on_all_cores() {
+    if !cfg!(loom) && !fences::on_all_cores() {
         // A sandbox has forbidden the system call since `is_allowed` tried it. No thread relies on
         // the light half from now on. Some may have until now, so sleep for far longer than any
         // processor delays a store.

@@ -1,4 +1,4 @@
-//! What the C library knows of threads: whether there is only one, when one ends, and when one forks.
+//! What the C library knows of threads: when one ends, and when one forks.
 //!
 //! `fork` and the locks build on these calls, and `os` builds on those. So the platforms' forms of
 //! the calls are here, and not in `os`.
@@ -12,32 +12,13 @@ mod windows;
 
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
+use std::sync::atomic::AtomicU64;
 
 pub(crate) use self::backend::on_fork;
 #[cfg(unix)]
 use self::posix as backend;
 #[cfg(windows)]
 use self::windows as backend;
-
-static UNKNOWN: AtomicU8 = AtomicU8::new(0);
-/// Points to a byte that is not 0 while the process has only one thread.
-static FLAG: AtomicPtr<AtomicU8> = AtomicPtr::new((&raw const UNKNOWN).cast_mut());
-
-/// Makes [`is_single_threaded`] use the C library's flag, if there is one. Only glibc has it.
-pub(crate) fn find_flag() {
-    let flag = backend::single_threaded_flag();
-    if !flag.is_null() {
-        FLAG.store(flag.cast(), Relaxed);
-    }
-}
-
-/// If true, no other thread exists until this one starts one.
-#[inline]
-pub(crate) fn is_single_threaded() -> bool {
-    // SAFETY: both flags are static bytes. glibc clears its own before a second thread starts.
-    !cfg!(loom) && unsafe { (*FLAG.load(Relaxed)).load(Relaxed) } != 0
-}
 
 /// A function to call at the end of threads. The allocator needs this, because it may not use a
 /// thread-local with a destructor: registering one allocates, and takes the dynamic loader's lock.

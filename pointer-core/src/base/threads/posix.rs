@@ -2,12 +2,6 @@
 
 use std::ffi::c_void;
 
-/// glibc's flag, or null. It is looked up by name, so that a binary starts without it too.
-pub(super) fn single_threaded_flag() -> *mut c_void {
-    // SAFETY: the name is a C string.
-    unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr()) }
-}
-
 /// Has the forking thread call these functions before each fork, and after it on either side.
 pub(crate) fn on_fork(
     before: extern "C" fn(),

@@ -4,11 +4,6 @@ use std::ffi::c_void;
 
 use windows_sys::Win32::System::Threading::{FLS_OUT_OF_INDEXES, FlsAlloc, FlsFree, FlsSetValue};
 
-/// The C runtime has no such flag.
-pub(super) fn single_threaded_flag() -> *mut c_void {
-    std::ptr::null_mut()
-}
-
 /// Does nothing, since Windows has no `fork`.
 pub(crate) fn on_fork(_: extern "C" fn(), _: extern "C" fn(), _: extern "C" fn()) {}
 
