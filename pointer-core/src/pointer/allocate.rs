@@ -11,9 +11,7 @@ use crate::base::refusal::MemoryKind;
 use crate::block::Block;
 use crate::budget::admission::physical;
 use crate::budget::admission::request::{Payer, Request};
-use crate::budget::ledger::switches::all_switches_are_off;
 use crate::budget::{Budget, Reservation};
-use crate::os::heap;
 use crate::scope;
 
 impl<T: Element> Pointer<T> {
@@ -97,12 +95,8 @@ impl<T: Element> Pointer<T> {
     #[inline(always)]
     #[track_caller]
     fn allocate(len: usize, align: usize, payer: Payer<'_>) -> Result<Self> {
-        let bytes = bytes_of::<T>(len)?;
-        let block = match all_switches_are_off() && align <= heap::ALIGN {
-            true => plain_block(bytes, payer),
-            false => charged_block(bytes, align, payer, Location::caller()),
-        };
-        Self::from_new_block(block?, len)
+        let block = charged_block(bytes_of::<T>(len)?, align, payer, Location::caller())?;
+        Self::from_new_block(block, len)
     }
 
     #[inline(always)]
@@ -134,20 +128,10 @@ fn charged_block(
     let counts_overhead = payer.counts_overhead();
     let request =
         Request::new(payer, MemoryKind::Host, Block::cost(bytes, counts_overhead), caller);
-    physical::charge_admitted(request, bytes, |receipt| {
-        Block::zeroed(receipt.with_overhead(counts_overhead), bytes as usize, align)
-    })
-}
-
-/// [`charged_block`] for the commonest case: default alignment, and no optional accounting switched
-/// on. Most fields of the request are constants here, so the compiler can drop their checks.
-#[inline(never)]
-fn plain_block(bytes: u64, payer: Payer<'_>) -> Result<Block> {
-    let request = Request::without_site(payer, MemoryKind::Host, bytes);
     physical::charge_admitted(
         request,
         bytes,
         #[inline(always)]
-        move |receipt| Block::zeroed(receipt, bytes as usize, heap::ALIGN),
+        move |receipt| Block::zeroed(receipt.with_overhead(counts_overhead), bytes as usize, align),
     )
 }

@@ -61,11 +61,6 @@ impl<'a> Request<'a> {
         Self { payer, kind, site, bytes, tally: Tally { count: 1, births } }
     }
 
-    #[inline]
-    pub(crate) fn without_site(payer: Payer<'a>, kind: MemoryKind, bytes: u64) -> Self {
-        Self { payer, kind, site: None, bytes, tally: Tally { count: 1, births: 0 } }
-    }
-
     #[inline(always)]
     pub(crate) fn key(&self) -> Key {
         let serial = match self.payer {

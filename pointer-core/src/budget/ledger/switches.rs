@@ -1,5 +1,5 @@
 //! The process-wide switches for features that add work to each allocation: call sites, sampled
-//! stacks and counted overhead. While all are off, an allocation takes its fastest path.
+//! stacks and counted overhead.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -31,11 +31,6 @@ pub fn tracks_call_sites() -> bool {
 #[inline]
 pub(crate) fn any_counts_overhead() -> bool {
     SWITCHES.load(Relaxed) & OVERHEAD_IS_COUNTED != 0
-}
-
-#[inline]
-pub(crate) fn all_switches_are_off() -> bool {
-    SWITCHES.load(Relaxed) == 0
 }
 
 pub(crate) fn set_switch(flag: usize, on: bool) {
