@@ -3,12 +3,17 @@
 //! The first closures of a signature get *trampolines*, which are compiled in. Later ones get
 //! *thunks*: a few instructions, made at run time, that put the closure's token in a spare register.
 //!
-//! A thunk jumps to the stub at the start of its page. The stub jumps to `note_token`, which stores
-//! the token in a thread-local and goes on to the signature's function with the arguments unchanged.
+//! The compiler assembles one *sheet* of thunks, which is copied whenever more are needed. A thunk
+//! jumps to the stub at the start of its sheet. The stub jumps to `note_token`, which stores the
+//! token in a thread-local and goes on to the signature's function with the arguments unchanged.
 //!
 //! ```text
 //! thunk ──▶ stub ──▶ note_token ──▶ the signature's function ──▶ the closure with that token
 //! ```
+//!
+//! No crate does this job. libffi needs a description of each parameter's type, which a generic
+//! signature does not give. closure-ffi keeps its thunks in shared pages, where the child of a fork
+//! would overwrite its parent's.
 
 #![allow(unsafe_code)]
 
@@ -17,16 +22,19 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ptr::NonNull;
 
+use memmap2::MmapMut;
+
 use super::callback::{TOKEN_STEP, new_tokens};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::fork::Global;
-use crate::os::code::make_executable;
 
 pub(super) const TRAMPOLINES: usize = 128;
 const THUNK_BYTES: usize = 16;
-const STUB_BYTES: usize = 32;
-/// With their stub they fill the largest page that is common.
-const THUNKS_AT_ONCE: usize = ((16 << 10) - STUB_BYTES) / THUNK_BYTES;
+/// The largest page that is common.
+const SHEET_BYTES: usize = 16 << 10;
+/// A sheet starts with three words that differ in each copy, and the stub that reads them.
+const FIRST_THUNK: usize = 64;
+const THUNKS_IN_SHEET: usize = (SHEET_BYTES - FIRST_THUNK) / THUNK_BYTES;
 
 pub(super) enum Entry {
     Trampoline(usize),
@@ -88,31 +96,61 @@ fn new_thunks(
     function: NonNull<u8>,
     fallback_number: usize,
 ) -> std::io::Result<Vec<(usize, usize)>> {
-    let first = new_tokens(fallback_number, THUNKS_AT_ONCE);
-    let thunks = (0..THUNKS_AT_ONCE)
-        .map(|number| (first + number * TOKEN_STEP, STUB_BYTES + number * THUNK_BYTES));
-    let mut code = machine::stub(function.as_ptr().expose_provenance())?;
-    code.resize(STUB_BYTES, 0);
-    thunks.clone().for_each(|(token, offset)| code.extend(machine::thunk(token, offset)));
-    let start = make_executable(&code)?;
-    Ok(thunks.map(|(token, offset)| (token, start + offset)).collect())
+    let first = new_tokens(fallback_number, THUNKS_IN_SHEET);
+    let mut sheet = MmapMut::map_anon(SHEET_BYTES)?;
+    sheet.copy_from_slice(machine::sheet()?);
+    let words = [first, function.as_ptr().expose_provenance(), machine::NOTE_TOKEN as usize];
+    sheet[..size_of_val(&words)].copy_from_slice(bytemuck::bytes_of(&words));
+    // C may call a thunk at any later time, so the sheet is never unmapped.
+    let sheet = std::mem::ManuallyDrop::new(sheet.make_exec()?);
+    #[cfg(target_os = "macos")]
+    // SAFETY: the range is the mapping. Other systems do the like when a page is first executed.
+    unsafe {
+        unsafe extern "C" {
+            fn sys_icache_invalidate(start: *const u8, len: usize);
+        }
+        sys_icache_invalidate(sheet.as_ptr(), SHEET_BYTES);
+    }
+    let start = sheet.as_ptr().expose_provenance() + FIRST_THUNK;
+    Ok((0..THUNKS_IN_SHEET).map(|at| (first + at * TOKEN_STEP, start + at * THUNK_BYTES)).collect())
+}
+
+/// Defines a processor's `sheet`, from its stub and from the thunk with the number `natptr_thunk`.
+/// The labels 2, 3 and 4 are the sheet's words: its first token, the signature's function, and
+/// `note_token`. The label 5 is the stub.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! sheet {
+    ([$($stub:literal),*], [$($thunk:literal),*]) => {
+        pub(super) const NOTE_TOKEN: unsafe extern "C" fn() = note_token;
+
+        pub(super) fn sheet() -> std::io::Result<&'static [u8]> {
+            // SAFETY: this is never called, only read.
+            #[unsafe(naked)]
+            unsafe extern "C" fn code() {
+                std::arch::naked_asm!(
+                    "2: .quad 0", "3: .quad 0", "4: .quad 0", "5:", $($stub,)*
+                    ".org 2b + {first}", ".set natptr_thunk, 0", ".rept {count}", $($thunk,)*
+                    ".set natptr_thunk, natptr_thunk + 1",
+                    ".org 2b + {first} + natptr_thunk * {size}", ".endr",
+                    shift = const super::TOKEN_STEP.ilog2(),
+                    first = const super::FIRST_THUNK,
+                    count = const super::THUNKS_IN_SHEET,
+                    size = const super::THUNK_BYTES,
+                )
+            }
+            // SAFETY: the code has that many bytes, which can be read and never change.
+            Ok(unsafe { std::slice::from_raw_parts(code as *const u8, super::SHEET_BYTES) })
+        }
+    };
 }
 
 /// The token travels in `r11`, and the signature's function in `r10`.
 #[cfg(target_arch = "x86_64")]
 mod machine {
-    pub(super) fn thunk(token: usize, offset: usize) -> Vec<u8> {
-        let to_stub = -(offset as i32 + 15);
-        // mov r11, token; jmp stub; int3
-        [&[0x49, 0xbb][..], &token.to_le_bytes(), &[0xe9], &to_stub.to_le_bytes(), &[0xcc]].concat()
-    }
-
-    pub(super) fn stub(function: usize) -> std::io::Result<Vec<u8>> {
-        let next = (note_token as unsafe extern "C" fn() as usize).to_le_bytes();
-        // mov r10, function; mov rax, note_token; jmp rax
-        Ok([&[0x49, 0xba][..], &function.to_le_bytes(), &[0x48, 0xb8], &next, &[0xff, 0xe0]]
-            .concat())
-    }
+    sheet!(
+        ["shl r11, {shift}", "add r11, [rip + 2b]", "mov r10, [rip + 3b]", "jmp [rip + 4b]"],
+        ["mov r11d, offset natptr_thunk", "jmp 5b"]
+    );
 
     /// Has one calling convention on all platforms, so that one piece of assembly can call it.
     extern "sysv64" fn set_token(token: usize) {
@@ -137,24 +175,10 @@ mod machine {
 /// The token travels in `x17`, and the signature's function in `x9`.
 #[cfg(target_arch = "aarch64")]
 mod machine {
-    pub(super) fn thunk(token: usize, offset: usize) -> Vec<u8> {
-        let to_stub = (-(offset as i32 + 4) / 4) as u32 & 0x03ff_ffff;
-        // ldr x17, token; b stub
-        [
-            &0x5800_0051u32.to_le_bytes()[..],
-            &(0x1400_0000 | to_stub).to_le_bytes(),
-            &token.to_le_bytes(),
-        ]
-        .concat()
-    }
-
-    pub(super) fn stub(function: usize) -> std::io::Result<Vec<u8>> {
-        // ldr x9, function; ldr x16, note_token; br x16; nop
-        let code = [0x5800_0089u32, 0x5800_00b0, 0xd61f_0200, 0xd503_201f].map(u32::to_le_bytes);
-        let addresses =
-            [function, note_token as unsafe extern "C" fn() as usize].map(usize::to_le_bytes);
-        Ok([code.concat(), addresses.concat()].concat())
-    }
+    sheet!(
+        ["ldr x9, 2b", "add x17, x9, x17, lsl {shift}", "ldr x9, 3b", "ldr x16, 4b", "br x16"],
+        ["mov x17, natptr_thunk", "b 5b"]
+    );
 
     extern "C" fn set_token(token: usize) {
         super::TOKEN.set(token);
@@ -180,11 +204,9 @@ mod machine {
 
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod machine {
-    pub(super) fn thunk(_: usize, _: usize) -> Vec<u8> {
-        Vec::new()
-    }
+    pub(super) const NOTE_TOKEN: usize = 0;
 
-    pub(super) fn stub(_: usize) -> std::io::Result<Vec<u8>> {
+    pub(super) fn sheet() -> std::io::Result<&'static [u8]> {
         Err(std::io::Error::other("natptr makes no code for this processor"))
     }
 }

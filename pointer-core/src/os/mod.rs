@@ -38,6 +38,6 @@ use self::windows as backend;
 
 #[cfg(feature = "stacks")]
 pub(crate) use self::backend::modules;
-pub(crate) use self::backend::{c_runtime, clock, code, futex, group, loader};
+pub(crate) use self::backend::{c_runtime, clock, futex, group, loader};
 #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 pub(crate) use self::posix::mapping::page_size;

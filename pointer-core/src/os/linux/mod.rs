@@ -13,7 +13,7 @@ mod smaps;
 mod statm;
 pub(crate) mod symbol;
 
-pub(crate) use super::posix::{aligned, c_runtime, clock, code, loader, mapping};
+pub(crate) use super::posix::{aligned, c_runtime, clock, loader, mapping};
 
 /// The processes that share a memory limit with this one.
 pub(crate) mod group {

@@ -9,7 +9,7 @@ pub(crate) mod symbol;
 #[cfg(feature = "stacks")]
 pub(crate) use super::no_modules as modules;
 pub(crate) use super::parking as futex;
-pub(crate) use super::posix::{aligned, c_runtime, clock, code, loader, mapping};
+pub(crate) use super::posix::{aligned, c_runtime, clock, loader, mapping};
 
 /// macOS has no documented way to run a fence on other cores.
 pub(crate) mod fences {

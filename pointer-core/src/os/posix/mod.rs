@@ -3,6 +3,5 @@
 pub(crate) mod aligned;
 pub(crate) mod c_runtime;
 pub(crate) mod clock;
-pub(crate) mod code;
 pub(crate) mod loader;
 pub(crate) mod mapping;

@@ -4,7 +4,6 @@ pub(crate) mod aligned;
 pub(crate) mod allocators;
 pub(crate) mod c_runtime;
 pub(crate) mod clock;
-pub(crate) mod code;
 pub(crate) mod fences;
 pub(crate) mod group;
 pub(crate) mod loader;
