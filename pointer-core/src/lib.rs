@@ -41,7 +41,7 @@ pub use crate::block::deallocator::{
 };
 pub use crate::budget::admission::physical::limit::{max_physical_bytes, set_max_physical_bytes};
 pub use crate::budget::admission::physical::quota::physical_bytes_inaccurate;
-pub use crate::budget::admission::pressure::{max_retries, set_max_retries};
+pub use crate::budget::admission::reclaimers::{max_retries, set_max_retries};
 pub use crate::budget::entered::{EnteredBudget, in_current_budget};
 pub use crate::budget::ledger::settings::check_settings;
 pub use crate::budget::ledger::switches::{set_track_call_sites, tracks_call_sites};

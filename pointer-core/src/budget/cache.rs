@@ -9,11 +9,12 @@ use std::panic::Location;
 
 use super::admission::charge::{charge_from_slot, describe, refund_pending, set_pending};
 use super::admission::current::{current_serial, with_current};
-pub use super::admission::free_blocks::{Drain, Patience, set_drain};
+pub use super::admission::free_memory::{Drain, Patience, set_drain};
 pub use super::admission::guard::Served;
 use super::admission::guard::ledger;
 pub use super::admission::physical::gauge::PinnedBytes;
-use super::admission::pressure::{refuse, with_relief};
+use super::admission::refusal::refuse;
+use super::admission::relief::with_relief;
 use super::admission::request::{Payer, Request};
 use super::admission::{bookings, physical, stacks};
 use super::credit::slots::{Lookup, Pool, give_back};

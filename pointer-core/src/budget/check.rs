@@ -3,7 +3,8 @@
 use super::admission::current::current_serial;
 use super::admission::guard::ledger;
 use super::admission::physical;
-use super::admission::pressure::{refuse, with_relief};
+use super::admission::refusal::refuse;
+use super::admission::relief::with_relief;
 use super::admission::shortage::check_room;
 use super::handle::Budget;
 use super::ledger::tree::{Flag, Node};

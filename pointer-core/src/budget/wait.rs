@@ -10,9 +10,9 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::admission::bookings::{self, Claim};
-use super::admission::free_blocks::Patience;
 use super::admission::guard::ledger;
-use super::admission::pressure::{refuse_quietly, with_relief_up_to};
+use super::admission::refusal::refuse_quietly;
+use super::admission::relief::{BRIEF, with_steps};
 use super::admission::request::Request;
 use super::admission::shortage::{Denial, Reading, Shortage, check_room};
 use super::admission::waiters::{self, Outcome, Ticket};
@@ -122,9 +122,7 @@ impl Reserve {
         if need_not_wait && let Err(denial) = physical::stop_offender(node, *kind, *bytes) {
             return Poll::Ready(Err(denial.into_error(node)));
         }
-        match with_relief_up_to(Patience::Brief, || {
-            bookings::charge(&mut ledger(), &self.claim, Pool::Credit)
-        }) {
+        match with_steps(BRIEF, || bookings::charge(&mut ledger(), &self.claim, Pool::Credit)) {
             Ok(receipt) => Poll::Ready(Ok(receipt)),
             Err(Denial::Final(error)) => Poll::Ready(Err(error)),
             Err(Denial::Short(_)) => {
@@ -152,7 +150,7 @@ impl Reserve {
         if outcome.is_pending() {
             // Cached blocks may be in the way, so have the cache free them. If that makes room, the
             // waker that `waiters::poll` has just stored is woken.
-            let _ = with_relief_up_to(Patience::Brief, || self.check_not_behind_cache(ticket));
+            let _ = with_steps(BRIEF, || self.check_not_behind_cache(ticket));
         }
         outcome.map(|outcome| self.accept(outcome))
     }
@@ -168,7 +166,7 @@ impl Reserve {
     }
 
     /// Fails while the account that blocks this wait has cached bytes. The failure makes
-    /// `with_relief_up_to` drain the cache.
+    /// relief drain the cache.
     fn check_not_behind_cache(&self, ticket: Ticket) -> Result<(), Denial> {
         let has_cache = |node: &Arc<Node>| node.level(self.claim.kind).account.cached.get() > 0;
         let Some(mut shortage) = self.shortage_in_the_way(ticket, has_cache) else { return Ok(()) };

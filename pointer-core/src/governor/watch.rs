@@ -9,7 +9,7 @@ use crate::budget::admission::physical::blame::{self, CALM_SHARE, CRITICAL_SHARE
 use crate::budget::admission::physical::gauge::Gauge;
 use crate::budget::admission::physical::room::{Need, gauge_now};
 use crate::budget::admission::physical::{limit, unwritten};
-use crate::budget::admission::pressure::with_relief;
+use crate::budget::admission::relief::{self, with_steps};
 use crate::budget::ledger::tree::Node;
 use crate::report::history::{self, Moment, unix_millis};
 
@@ -103,13 +103,13 @@ impl Watch {
 
     /// Frees what can be freed without stopping anybody, and returns the gauge after that.
     fn relieve(&mut self, limit: Limit, mut gauge: Gauge) -> Gauge {
-        let make_room = |share| {
+        let make_room = |share, steps| {
             let need =
                 Need { leaving_one_in: Some(share), ..Need::new(limit, MemoryKind::Host, 0) };
-            need.trim_until(|fresh| need.is_met_by(fresh).then_some(()))
+            with_steps(steps, || need.attempt(|fresh| need.is_met_by(fresh).then_some(())))
         };
         if is_due(&mut self.trimmed, gauge, TRIM_SHARE) {
-            _ = make_room(TRIM_SHARE);
+            _ = make_room(TRIM_SHARE, relief::TRIMS);
             gauge = gauge_now().unwrap_or(gauge);
             self.trimmed = Some(Mark::now(gauge));
         }
@@ -118,7 +118,7 @@ impl Watch {
                 self.has_warned = true;
                 self.save(None);
             }
-            _ = with_relief(|| make_room(CALM_SHARE));
+            _ = make_room(CALM_SHARE, relief::ALL);
             gauge = gauge_now().unwrap_or(gauge);
             self.reclaimed = Some(Mark::now(gauge));
         }

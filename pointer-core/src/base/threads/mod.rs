@@ -11,8 +11,8 @@ mod posix;
 mod windows;
 
 use std::ffi::c_void;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 pub(crate) use self::backend::on_fork;
 #[cfg(unix)]

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::bookings::{self, Claim};
 use super::guard::ledger;
-use super::pressure::{refuse, with_relief};
+use super::refusal::refuse;
+use super::relief::with_relief;
 use super::request::Request;
 use super::shortage::Denial;
 use super::stacks;

@@ -4,9 +4,9 @@
 //!   it becomes a *claim*, which goes to the ledger.
 //! - A *denial* says why an attempt to charge failed. A *shortage* is a denial by a limit, which
 //!   freeing memory could cure.
-//! - *Relief* is what is tried on a shortage: finishing deferred frees, *draining* the cache of
-//!   free blocks, and running reclaimers. If the charge still does not fit, the caller gets a
-//!   *refusal*.
+//! - *Relief* is what is tried on a shortage: finishing deferred frees, trimming the allocators,
+//!   *draining* the cache of free memory, and running reclaimers. If the charge still does not fit,
+//!   the caller gets a *refusal*.
 //! - A *waiter* is a caller that waits for room instead, in the *wait line* of the full account.
 //!   Bytes that are freed there are *set aside* for the waiters.
 //!
@@ -14,22 +14,23 @@
 //!
 //! ```text
 //! physical ─▶ charge ─▶ this thread's credit
-//!               └─▶ pressure (deferred frees, free blocks, reclaimers, the refusal)
+//!               └─▶ relief, refusal
 //!                     └─▶ guard ─▶ bookings, waiters ─▶ shortage ─▶ the ledger
 //! ```
 
 pub(crate) mod bookings;
 pub(crate) mod charge;
 pub(crate) mod current;
-pub(crate) mod free_blocks;
+pub(crate) mod free_memory;
 pub(crate) mod guard;
 pub(crate) mod handle;
 pub(crate) mod heap_watch;
 pub(crate) mod physical;
-pub(crate) mod pressure;
 pub(crate) mod ranking;
 pub(crate) mod recent;
-mod reclaimer_order;
+pub(crate) mod reclaimers;
+pub(crate) mod refusal;
+pub(crate) mod relief;
 pub(crate) mod request;
 pub(crate) mod shortage;
 pub(crate) mod stacks;

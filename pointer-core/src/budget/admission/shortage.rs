@@ -44,6 +44,13 @@ pub(crate) struct Shortage {
     pub(crate) figures: Box<Refusal>,
 }
 
+impl Shortage {
+    /// Whether the request would not fit even if all memory were freed.
+    pub(super) fn is_hopeless(&self) -> bool {
+        self.figures.requested > self.figures.limit.bytes.saturating_sub(self.figures.margin)
+    }
+}
+
 /// A copy of the figures of an account that are compared with its limit.
 pub(crate) struct Reading {
     pub(crate) totals: Totals,

@@ -13,7 +13,9 @@ use crate::base::error::Result;
 use crate::base::refusal::{MemoryKind, Refusal};
 use crate::budget::admission::charge::{charge, charge_claim};
 use crate::budget::admission::guard::ledger;
-use crate::budget::admission::pressure::{is_reclaiming, refuse, with_relief};
+use crate::budget::admission::reclaimers::is_reclaiming;
+use crate::budget::admission::refusal::refuse;
+use crate::budget::admission::relief::with_relief;
 use crate::budget::admission::request::Request;
 use crate::budget::admission::shortage::{Denial, check_room};
 use crate::budget::admission::stacks;
@@ -114,7 +116,7 @@ fn admit_as_things_are(kind: MemoryKind, bytes: u64) -> Option<Admitted> {
 fn admit_with_relief(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> Result<Admitted> {
     let Some(limit) = limit::current() else { return Ok(Admitted::NOTHING) };
     let need = Need::new(limit, kind, bytes);
-    with_relief(|| need.trim_until(|fresh| fresh.admit(bytes))).or_else(|denial| {
+    with_relief(|| need.attempt(|fresh| fresh.admit(bytes))).or_else(|denial| {
         let Denial::Short(shortage) = &denial else { return Err(refuse(node, denial)) };
         let Refusal { limit, used, margin, .. } = *shortage.figures;
         admit_bystander(node, need, Gauge { limit, used, margin })

@@ -31,6 +31,7 @@ mod pacing;
 pub(crate) mod quota;
 pub(crate) mod room;
 mod suspects;
+pub(super) mod trimming;
 pub(crate) mod unwritten;
 
 pub(crate) use self::admit::{admit, admit_reserved, charge_admitted, still_to_write};

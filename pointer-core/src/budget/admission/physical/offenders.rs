@@ -8,7 +8,8 @@ use super::quota::{Admitted, FreshReading};
 use super::room::Need;
 use crate::base::refusal::MemoryKind;
 use crate::budget::admission::bookings::Claim;
-use crate::budget::admission::pressure::{is_reclaiming, with_relief};
+use crate::budget::admission::reclaimers::is_reclaiming;
+use crate::budget::admission::relief::with_relief;
 use crate::budget::admission::shortage::Denial;
 use crate::budget::ledger::tree::{Flag, Node};
 
@@ -54,7 +55,7 @@ pub(crate) fn stop_offender(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> R
             // A bystander goes on, unless the container's margin is nearly used up and relief does
             // not help.
             let is_safe = |fresh: &FreshReading| (fresh.room_past_limit() >= 0).then_some(());
-            return is_safe(&fresh).map_or_else(|| with_relief(|| need.trim_until(is_safe)), Ok);
+            return is_safe(&fresh).map_or_else(|| with_relief(|| need.attempt(is_safe)), Ok);
         }
     }
     let offender = || node.lineage().find(|it| it.has(Flag::Blamed));
@@ -62,7 +63,7 @@ pub(crate) fn stop_offender(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> R
         Need { leaving_one_in: node.is_under(Flag::Stopped).then_some(CRITICAL_SHARE), ..need };
     // Taking a reading reviews the blame, so `node` may have stopped being an offender.
     let accept = |fresh: &_| (need.is_met_by(fresh) || offender().is_none()).then_some(());
-    with_relief(|| need.trim_until(accept)).map_err(|mut denial| {
+    with_relief(|| need.attempt(accept)).map_err(|mut denial| {
         if let Denial::Short(shortage) = &mut denial {
             shortage.figures.offender = offender().map(Node::path);
         }
