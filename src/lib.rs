@@ -53,13 +53,12 @@
 #![forbid(unsafe_code)]
 
 pub use pointer_core::*;
+pub use pointer_service::*;
 #[cfg(any(feature = "cuda", feature = "nvml"))]
 pub use pointer_structs::*;
 
 /// The pointer types, scopes, budgets and traits that most programs use.
 pub mod prelude {
-    #[cfg(feature = "rayon")]
-    pub use pointer_core::ParallelIteratorExt as _;
     pub use pointer_core::indexer::{
         Bfloat16Indexer, BooleanIndexer, ByteIndexer, CharIndexer, DoubleIndexer, FloatIndexer,
         HalfIndexer, Index, Indexer, IntIndexer, LongIndexer, ShortIndexer, UByteIndexer,
@@ -67,9 +66,12 @@ pub mod prelude {
     };
     pub use pointer_core::{
         BoolPointer, BooleanPointer, Budget, BytePointer, CLongPointer, CharPointer, DoublePointer,
-        FloatPointer, FunctionPointer, FutureExt as _, IntPointer, LongPointer, MemoryKind,
-        Pointer, PointerPointer, PointerScope, PointerType, ShortPointer, SizeTPointer,
+        FloatPointer, FunctionPointer, IntPointer, LongPointer, MemoryKind, Pointer,
+        PointerPointer, PointerScope, PointerType, ShortPointer, SizeTPointer,
     };
+    pub use pointer_service::FutureExt as _;
+    #[cfg(feature = "rayon")]
+    pub use pointer_service::ParallelIteratorExt as _;
 }
 
 #[cfg(doctest)]

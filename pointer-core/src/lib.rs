@@ -8,23 +8,17 @@
 )))]
 compile_error!("natptr supports 64-bit Linux, macOS and Windows");
 
-#[doc(hidden)]
-pub mod backend;
 mod base;
 mod block;
 mod budget;
+#[doc(hidden)]
+pub mod extend;
 pub mod ffi;
-#[cfg(feature = "governor")]
-mod governor;
 pub mod heap;
 pub mod indexer;
-pub mod io;
 mod os;
 mod pointer;
-pub mod report;
 mod scope;
-#[cfg(feature = "tower")]
-pub mod tower;
 
 #[doc(no_inline)]
 pub use bytemuck;
@@ -52,8 +46,6 @@ pub use crate::budget::{
     total_count,
 };
 pub use crate::ffi::function::FunctionPointer;
-#[cfg(feature = "governor")]
-pub use crate::governor::Governor;
 pub use crate::os::process::{available_physical_bytes, physical_bytes, total_physical_bytes};
 pub use crate::os::trim::trim_memory;
 pub use crate::pointer::guard::{OwnedReadGuard, OwnedWriteGuard, ReadGuard, WriteGuard};
@@ -67,9 +59,6 @@ pub use crate::pointer::{
     FloatPointer, IntPointer, LongPointer, Pointer, PointerPointer, PointerType, ReferenceCounter,
     ShortPointer, SizeTPointer,
 };
-#[cfg(feature = "rayon")]
-pub use crate::scope::parallel::{InCurrentBudget, ParallelIteratorExt};
-pub use crate::scope::task::{FutureExt, InBudget, InScope, WithinBudget};
 pub use crate::scope::{PointerClass, PointerScope, ScopeHandle};
 
 /// For the macros' output. Not part of the API.

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use fastrand::Rng;
+use pointer_core::extend::service::Observed;
 use pointer_core::heap::BudgetAllocator;
-use pointer_core::report::Snapshot;
 use pointer_core::*;
 
 #[global_allocator]
@@ -18,6 +18,12 @@ const STEPS: usize = 20_000;
 const LIMIT: u64 = 100 << 10;
 
 type Slots = [Mutex<Vec<u8>>; 8];
+
+/// Reads each budget as a snapshot does, and returns how many there are.
+fn read_tree(tenant: &Budget) -> usize {
+    let top = Observed::new(tenant);
+    top.without_loans(|| top.subtree().iter().map(|it| (it.holders().count(), it.heaps())).count())
+}
 
 fn work(tenant: &Budget, slots: &Slots, seed: u64) {
     let (mut rng, mut own, mut request) = (Rng::with_seed(seed), Vec::new(), tenant.child("first"));
@@ -38,7 +44,7 @@ fn work(tenant: &Budget, slots: &Slots, seed: u64) {
             11 | 12 => request = tenant.child("request"),
             13 => _ = request.check(),
             14 => _ = BytePointer::new(len),
-            _ if rng.u8(..16) == 0 => assert!(Snapshot::of(tenant).budgets().len() > 1),
+            _ if rng.u8(..16) == 0 => assert!(read_tree(tenant) > 1),
             _ => assert_eq!(own.first(), own.last()),
         }
     }
@@ -62,5 +68,5 @@ fn blocks_stay_whole_and_the_totals_are_right_in_the_end() {
     assert_eq!(tenant.used_bytes(), kept as u64);
     assert!(tenant.usage(MemoryKind::Host).refusals() > 0);
     drop(slots);
-    assert_eq!((tenant.used_bytes(), Snapshot::of(&tenant).budgets().len()), (0, 1));
+    assert_eq!((tenant.used_bytes(), read_tree(&tenant)), (0, 1));
 }

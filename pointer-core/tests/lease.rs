@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pointer_core::backend::{Lease, Watch};
+use pointer_core::extend::{Lease, Watch};
 use pointer_core::{Budget, BytePointer, ErrorKind, Result};
 
 /// One payload lies inside its header's allocation, and the other on the heap.

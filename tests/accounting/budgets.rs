@@ -136,21 +136,6 @@ fn a_budget_disappears_with_its_last_handle_and_byte() {
 }
 
 #[test]
-fn request_budgets_leave_nothing_on_the_heap() {
-    alone(|| {
-        let heap_after = |requests| {
-            for number in 0..requests {
-                let request = limited(&format!("request-{number}"), 4096);
-                drop(BytePointer::new_in(1000, &request).unwrap());
-            }
-            natptr::report::Report::take().rust_heap_bytes().unwrap()
-        };
-        let before = heap_after(10);
-        assert!(heap_after(20_000) < before + 4096);
-    });
-}
-
-#[test]
 fn child_always_makes_a_budget_and_get_or_create_finds_its_own() {
     let top = Budget::root().child("names");
     let (first, second, tenant) = (top.child("x"), top.child("x"), top.get_or_create("x"));

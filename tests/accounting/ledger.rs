@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use natptr::ErrorKind;
 use natptr::prelude::*;
-use natptr::report::{Report, Snapshot};
+use natptr::report::Report;
 
 use crate::support::*;
 
@@ -101,55 +101,6 @@ fn a_refusal_runs_no_reclaimer_of_another_tenant() {
     let _held = hold(&tenants[41].1, 10);
     refusal(tenants[41].1.reserve(HOST, 1));
     assert_eq!(calls.load(Relaxed), 42);
-}
-
-fn heap_bytes() -> u64 {
-    Report::take().rust_heap_bytes().unwrap()
-}
-
-#[test]
-fn a_long_name_is_not_repeated_for_each_budget_below_it() {
-    alone(|| {
-        let name = "n".repeat(100_000);
-        let tenant = Budget::root().child(&name);
-        assert_ne!(tenant.path(), Budget::root().child(name.clone() + "!").path());
-        let empty = Snapshot::of(&tenant);
-        let _held: Vec<_> = (0..10_000).map(|at| hold(&tenant.child(at.to_string()), 1)).collect();
-
-        let before = heap_bytes();
-        let snapshot = Snapshot::of(&tenant);
-        let (difference, table) = (snapshot.since(&empty), snapshot.to_string());
-        assert!(heap_bytes() - before < 30 * MIB);
-        assert_eq!((snapshot.budgets()[0].name(), difference.budgets().len()), (&*name, 10_001));
-        assert_eq!(table.lines().count(), 10_002);
-    });
-}
-
-#[cfg(feature = "json")]
-#[test]
-fn a_long_path_in_a_saved_snapshot_is_kept_once() {
-    alone(|| {
-        let usage = (0..10_000).map(|ordinal| {
-            format!(
-                r#"{{"kind":"device{ordinal}","used_bytes":1,"pending_bytes":0,"cached_bytes":0,
-                "peak_bytes":1,"count":1,"refusals":0,"waiters":0}}"#
-            )
-        });
-        let (path, usage) = ("p".repeat(100_000), usage.collect::<Vec<_>>().join(","));
-        let saved = format!(
-            r#"{{"format":"natptr","version":1,"taken_at_unix_ms":0,"call_sites":[],
-            "budgets":[{{"id":0,"name":"n","path":"{path}","usage":[{usage}]}}]}}"#
-        );
-        let (empty, before) = (Snapshot::of(&Budget::root().child("empty")), heap_bytes());
-        let snapshot = Snapshot::from_json(&saved).unwrap();
-        let difference = snapshot.since(&empty);
-        assert!(heap_bytes() - before < 10 * MIB);
-        assert_eq!(
-            (difference.budgets().len(), difference.budgets()[0].budget()),
-            (10_000, &*path)
-        );
-        assert!((difference.to_string().len() as u64) < 50 * MIB);
-    });
 }
 
 #[test]

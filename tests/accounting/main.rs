@@ -29,7 +29,3 @@ mod snapshots;
 #[cfg(feature = "stacks")]
 mod stacks;
 mod waiting;
-
-#[global_allocator]
-static HEAP: natptr::report::CountingAllocator =
-    natptr::report::CountingAllocator::new(std::alloc::System);

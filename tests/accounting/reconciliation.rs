@@ -8,13 +8,12 @@ use natptr::report::Report;
 
 use crate::support::*;
 
-/// How many MiB the physical, Rust, free and unexplained bytes have grown.
-fn growth(before: &Report) -> [i64; 4] {
+/// How many MiB the physical, free and unexplained bytes have grown.
+fn growth(before: &Report) -> [i64; 3] {
     let figures = |report: &Report| {
-        let known =
-            [report.physical_bytes(), report.rust_heap_bytes(), report.allocator_free_bytes()];
-        let [physical, rust, free] = known.map(|bytes| bytes.unwrap() as i64);
-        [physical, rust, free, report.unexplained_bytes().unwrap()]
+        let known = [report.physical_bytes(), report.allocator_free_bytes()];
+        let [physical, free] = known.map(|bytes| bytes.unwrap() as i64);
+        [physical, free, report.unexplained_bytes().unwrap()]
     };
     let (before, after) = (figures(before), figures(&Report::take()));
     // In steps of 8, because headers and huge pages add a little.
@@ -32,38 +31,19 @@ fn each_kind_of_memory_shows_in_its_own_row() {
     alone(|| {
         let before = Report::take();
         let accounted = touched(64 * MIB);
-        assert_eq!(growth(&before), [64, 0, 0, 0]);
+        assert_eq!(growth(&before), [64, 0, 0]);
         let rust = black_box(vec![1_u8; 48 << 20]);
-        assert_eq!(growth(&before), [112, 48, 0, 0]);
+        assert_eq!(growth(&before), [112, 0, 48]);
         let from_c = natptr::malloc(40 << 20).unwrap();
         natptr::memset(&from_c, 1, 40 << 20).unwrap();
-        assert_eq!(growth(&before), [152, 48, 0, 40]);
+        assert_eq!(growth(&before), [152, 0, 88]);
 
         drop((accounted, rust));
         natptr::free(&from_c).unwrap();
         let mut blocks: Vec<_> = (0..2048).map(|_| touched(16 << 10)).collect();
         // The newest block keeps the allocator from giving the others back.
         blocks.drain(..2047);
-        assert_eq!(growth(&before), [32, 0, 32, 0]);
-    });
-}
-
-#[test]
-fn the_rust_heap_is_exact_across_threads() {
-    alone(|| {
-        let heap = || Report::take().rust_heap_bytes().unwrap();
-        let before = heap();
-        let grow = || {
-            let mut bytes = vec![0_u8; 1000];
-            bytes.reserve_exact(99_000);
-            bytes
-        };
-        let threads: Vec<_> = (0..100).map(|_| std::thread::spawn(grow)).collect();
-        let vectors: Vec<_> = threads.into_iter().map(|thread| thread.join().unwrap()).collect();
-        assert!(heap().abs_diff(before + 100 * 100_000) < 10_000);
-        drop(vectors);
-        assert!(Vec::<u8>::new().try_reserve(1 << 60).is_err());
-        assert!(heap().abs_diff(before) < 10_000);
+        assert_eq!(growth(&before), [32, 32, 0]);
     });
 }
 
@@ -73,7 +53,7 @@ fn a_device_without_a_measurement_is_unknown_and_not_zero() {
         let root = Budget::root();
         let _held =
             [(Device(0), 1000), (Device(1), 7), (Pinned, 9)].map(|(kind, n)| root.reserve(kind, n));
-        assert!(natptr::backend::cache::add_cached(Device(0), 200));
+        assert!(natptr::extend::cache::add_cached(Device(0), 200));
         let report = Report::take().with_device_bytes(0, Some(5000)).with_device_bytes(2, None);
 
         let figures = |at| (at, report.device_bytes(at), report.unexplained_device_bytes(at));

@@ -6,6 +6,7 @@
 mod process;
 mod support;
 
+mod bookkeeping;
 #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 mod c_heap;
 #[cfg(feature = "allocator-api2")]

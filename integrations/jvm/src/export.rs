@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use jni::objects::{JByteBuffer, JClass, JIterator, JObject};
 use jni::sys::jvalue;
 use jni::{Env, jni_sig, jni_str};
-use natptr::backend::Lease;
+use natptr::extend::Lease;
 use natptr::{ErrorKind, PointerType};
 
 use crate::collector;

@@ -59,7 +59,7 @@ impl Drop for Owner {
                 call_java(move |env| deallocate(env, &deallocator))
             }
         };
-        natptr::backend::report(freed.map_err(|error| error.context("freeing Java's memory")));
+        natptr::extend::report(freed.map_err(|error| error.context("freeing Java's memory")));
     }
 }
 

@@ -22,7 +22,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 
-use natptr::backend::{Lease, Watch};
+use natptr::extend::{Lease, Watch};
 use natptr::{BytePointer, CustomDeallocator, ErrorKind, PointerScope};
 
 use crate::error::{Error, Result};

@@ -96,5 +96,5 @@ pub(crate) fn end_address() -> i64 {
 }
 
 extern "C" fn end(key: *mut c_void) {
-    natptr::backend::report(catch_unwind(|| release(key.addr())).map_err(panicked));
+    natptr::extend::report(catch_unwind(|| release(key.addr())).map_err(panicked));
 }

@@ -54,6 +54,32 @@ impl Counter {
     }
 }
 
+/// A sum with the number of its terms. The two change in one step, so a reader's mean is right.
+pub(crate) struct CountedSum(WideCounter);
+
+impl CountedSum {
+    pub(crate) fn new() -> Self {
+        Self(WideCounter::new(0))
+    }
+
+    /// The sum and the count.
+    pub(crate) fn get(&self) -> (u64, u64) {
+        let word = self.0.get();
+        (word as u64, (word >> 64) as u64)
+    }
+
+    /// Adds to both with wrapping.
+    pub(crate) fn add(&self, sum: u64, count: u64) {
+        loop {
+            let old = self.0.get();
+            let new = [(old as u64).wrapping_add(sum), ((old >> 64) as u64).wrapping_add(count)];
+            if self.0.replace(old, u128::from(new[1]) << 64 | u128::from(new[0])) {
+                return;
+            }
+        }
+    }
+}
+
 #[cfg(not(loom))]
 mod atomic {
     use std::sync::atomic::AtomicU64;

@@ -149,8 +149,9 @@ impl Error {
     }
 
     /// An error that says "`what`: `cause`", and has `cause` as its source.
+    #[doc(hidden)]
     #[cold]
-    pub(crate) fn caused(
+    pub fn caused(
         kind: ErrorKind,
         what: impl fmt::Display,
         cause: impl std::error::Error + Send + Sync + 'static,

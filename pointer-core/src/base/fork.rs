@@ -89,7 +89,8 @@ fn thaw_all(is_child: bool) {
 }
 
 /// A static mutex that a fork never leaves locked.
-pub(crate) struct Global<T> {
+#[allow(missing_debug_implementations)]
+pub struct Global<T> {
     value: Mutex<T>,
     reset_in_child: fn(&mut T),
     enrolment: Enrolment,
@@ -97,11 +98,12 @@ pub(crate) struct Global<T> {
 
 impl<T: Send> Global<T> {
     /// `reset_in_child` forgets whatever belongs to the parent's threads.
-    pub(crate) const fn new(value: T, reset_in_child: fn(&mut T)) -> Self {
+    pub const fn new(value: T, reset_in_child: fn(&mut T)) -> Self {
         Self { value: Mutex::new(value), reset_in_child, enrolment: Enrolment::new() }
     }
 
-    pub(crate) fn lock(&'static self) -> MutexGuard<'static, T> {
+    /// Waits for the lock.
+    pub fn lock(&'static self) -> MutexGuard<'static, T> {
         self.enrolment.ensure(self);
         lock!(self.value)
     }

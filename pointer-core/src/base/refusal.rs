@@ -36,10 +36,12 @@ pub enum Heap {
 }
 
 impl Heap {
-    pub(crate) const BOTH: [Self; 2] = [Self::Rust, Self::C];
+    #[doc(hidden)]
+    pub const BOTH: [Self; 2] = [Self::Rust, Self::C];
 
     /// The heap's name in metrics and profiles.
-    pub(crate) fn label(self) -> &'static str {
+    #[doc(hidden)]
+    pub fn label(self) -> &'static str {
         if self == Self::Rust { "rust" } else { "c" }
     }
 }
@@ -95,24 +97,26 @@ impl Limit {
 
 /// Why a request was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reason {
+pub enum Reason {
     /// A budget's limit was in the way.
     Limit,
     /// The physical limit was in the way.
     Physical,
     /// The process was short of physical memory, and the requester held the most.
     Offender,
+    /// A wait reached its deadline.
     Timeout,
     /// A fallible `malloc` returned null.
     Malloc,
 }
 
 impl Reason {
-    pub(crate) const ALL: [Self; 5] =
+    /// Each reason, in the order of its counter.
+    pub const ALL: [Self; 5] =
         [Self::Limit, Self::Physical, Self::Offender, Self::Timeout, Self::Malloc];
 
     /// The reason's name in metrics and reports.
-    pub(crate) fn label(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         ["limit", "physical", "offender", "timeout", "malloc"][self as usize]
     }
 }

@@ -4,14 +4,14 @@
 #[cfg(loom)]
 pub(crate) use loom::{
     cell::UnsafeCell,
+    sync::Mutex,
     sync::atomic::{AtomicBool, AtomicU64, AtomicUsize},
-    sync::{Mutex, MutexGuard},
     thread::LocalKey,
 };
 #[cfg(not(loom))]
 pub(crate) use std::{
+    sync::Mutex,
     sync::atomic::{AtomicBool, AtomicU64, AtomicUsize},
-    sync::{Mutex, MutexGuard},
     thread::LocalKey,
 };
 

@@ -7,7 +7,7 @@
 
 use std::panic::Location;
 
-use super::admission::charge::{charge_from_slot, describe, refund_pending, set_pending};
+use super::admission::charge::charge_from_slot;
 use super::admission::current::{current_serial, with_current};
 pub use super::admission::free_memory::{Drain, Patience, set_drain};
 pub use super::admission::guard::Served;
@@ -23,7 +23,7 @@ use super::ledger::holders::HolderRef;
 use super::ledger::receipt::Receipt;
 use super::ledger::tree::Serial;
 use super::reservation::Reservation;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::refusal::MemoryKind;
 
 /// Turns a charge into cached bytes. If the root needs the memory (see [`may_cache`]), the charge
@@ -44,35 +44,6 @@ fn park_through_ledger(receipt: Receipt, bytes: u64) -> Option<Served> {
     let holder = Some(HolderRef::of(receipt)).filter(|holder| may_cache(holder.kind))?;
     bookings::park(&mut ledger, &holder, bytes, receipt.tally());
     Some(ledger.end())
-}
-
-/// The charge of a block that waits for the deallocator thread. Dropping it refunds the bytes.
-#[derive(Debug)]
-pub struct Pending(Receipt, u64);
-
-impl Pending {
-    /// Makes a charge show as pending.
-    pub fn new(charge: Reservation) -> Self {
-        let (receipt, bytes) = charge.into_parts();
-        set_pending(receipt, bytes, true);
-        Self(receipt, bytes)
-    }
-
-    /// The bytes charged.
-    pub fn bytes(&self) -> u64 {
-        self.1
-    }
-
-    /// Puts the allocation's name in front of the failure of its free.
-    pub fn blame(&self, error: Error) -> Error {
-        error.context(format!("freeing {}", describe(self.0, self.1)))
-    }
-}
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        refund_pending(self.0, self.1);
-    }
 }
 
 /// Turns the cached bytes of a block into a charge of the current budget. Returns `None` if the

@@ -1,6 +1,5 @@
 //! `Budget::check`, by which running work learns that its budget is overdrawn.
 
-use super::admission::current::current_serial;
 use super::admission::guard::ledger;
 use super::admission::physical;
 use super::admission::refusal::refuse;
@@ -45,13 +44,6 @@ impl Budget {
         // figures again.
         let alarms = Node::alarms().get();
         if self.node().checked_at.get() == alarms { Ok(()) } else { self.check_figures(alarms) }
-    }
-
-    /// Checks this budget, and the current one if that is another.
-    #[inline]
-    pub(crate) fn check_with_current(&self) -> Result<()> {
-        self.check()?;
-        if current_serial() == self.0.serial() { Ok(()) } else { Self::current().check() }
     }
 
     #[inline(never)]

@@ -3,8 +3,9 @@
 use std::marker::PhantomData;
 
 use super::admission::current::{ENTERED_BUDGETS, with_current};
+use super::admission::handle::BudgetRef;
 use super::handle::Budget;
-use crate::base::ambient::{Ambient, Token};
+use crate::base::ambient::{Ambient, TaskFrames, Token};
 
 /// Keeps a budget entered on this thread. See [`Budget::enter`].
 #[derive(Debug)]
@@ -23,7 +24,7 @@ impl Budget {
 
     /// Charges this thread's allocations to this budget, until the guard is dropped.
     ///
-    /// In async code use [`in_budget`](crate::FutureExt::in_budget), which follows the task.
+    /// In async code use `in_budget`, which follows the task.
     pub fn enter(&self) -> EnteredBudget {
         EnteredBudget {
             token: Ambient::enter(ENTERED_BUDGETS, self.0.clone()),
@@ -38,10 +39,26 @@ impl Drop for EnteredBudget {
     }
 }
 
+/// The budgets that an async task has entered, kept while it is suspended.
+#[allow(missing_debug_implementations)]
+pub struct TaskBudgets(TaskFrames<BudgetRef>);
+
+impl TaskBudgets {
+    /// For a task that starts in `budget`.
+    pub fn new(budget: &Budget) -> Self {
+        Self(TaskFrames::new(budget.0.clone()))
+    }
+
+    /// Runs `poll` with the task's budgets entered.
+    pub fn install<R>(&mut self, poll: impl FnOnce() -> R) -> R {
+        self.0.install(ENTERED_BUDGETS, poll)
+    }
+}
+
 /// Makes a closure keep the current budget, wherever it is called.
 ///
 /// A new thread starts in the root budget, and so does a job of `spawn_blocking` or of rayon. For
-/// a future, use [`FutureExt::in_current_budget`](crate::FutureExt::in_current_budget).
+/// a future, use `FutureExt::in_current_budget`.
 ///
 /// ```
 /// # use pointer_core::*;

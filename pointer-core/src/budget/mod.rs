@@ -31,6 +31,7 @@ pub(crate) mod entered;
 mod handle;
 pub(crate) mod ledger;
 pub(crate) mod meter;
+pub(crate) mod observed;
 mod reclaimer;
 mod reservation;
 pub(crate) mod sampling;

@@ -12,46 +12,58 @@ use crate::base::refusal::{Heap, LimitSource, MemoryKind};
 /// The figures of allocations and reservations are exact. Those of the heaps can
 /// [lag](crate::heap#how-exact-it-is).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    pub(crate) used: u64,
+pub struct Usage(pub(crate) UsageFigures);
+
+/// The fields of a [`Usage`], from which a saved snapshot makes one again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct UsageFigures {
+    pub used: u64,
     /// The parts of `used` that are in each [`Heap`].
-    pub(crate) heaps: [u64; 2],
-    pub(crate) pending: u64,
-    pub(crate) cached: u64,
-    pub(crate) peak: u64,
-    pub(crate) count: u64,
-    pub(crate) refusals: u64,
-    pub(crate) waiters: u64,
-    pub(crate) limit: Option<u64>,
-    pub(crate) limit_source: Option<LimitSource>,
+    pub heaps: [u64; 2],
+    pub pending: u64,
+    pub cached: u64,
+    pub peak: u64,
+    pub count: u64,
+    pub refusals: u64,
+    pub waiters: u64,
+    pub limit: Option<u64>,
+    pub limit_source: Option<LimitSource>,
+}
+
+#[doc(hidden)]
+impl From<UsageFigures> for Usage {
+    fn from(figures: UsageFigures) -> Self {
+        Self(figures)
+    }
 }
 
 impl Usage {
     /// The bytes of allocations and reservations, pending ones included, and of the charged heaps.
     pub fn used_bytes(&self) -> u64 {
-        self.used
+        self.0.used
     }
 
     /// The used bytes that are in one heap. They are 0 unless that heap is [charged](crate::heap).
     pub fn heap_bytes(&self, heap: Heap) -> u64 {
-        self.heaps[heap as usize]
+        self.0.heaps[heap as usize]
     }
 
     /// The used bytes that are in neither heap: those of pointers and reservations.
     pub fn pointer_bytes(&self) -> u64 {
-        self.heaps.into_iter().fold(self.used, u64::saturating_sub)
+        self.0.heaps.into_iter().fold(self.0.used, u64::saturating_sub)
     }
 
     /// The used bytes that were released but are not freed yet, because a guard still borrows them
     /// or their free was deferred.
     pub fn pending_bytes(&self) -> u64 {
-        self.pending
+        self.0.pending
     }
 
     /// Free device or pinned memory kept for reuse. Only the root has any. It counts against the
     /// root's limit beside the used bytes, and is given back under pressure.
     pub fn cached_bytes(&self) -> u64 {
-        self.cached
+        self.0.cached
     }
 
     /// The most bytes that ever counted in this budget at one time.
@@ -62,32 +74,32 @@ impl Usage {
     /// for each of the 16 budgets or call sites that it used last. For one thread alone in a budget
     /// without children, the excess is at most a sixteenth.
     pub fn peak_bytes(&self) -> u64 {
-        self.peak
+        self.0.peak
     }
 
     /// The number of allocations and reservations.
     pub fn count(&self) -> u64 {
-        self.count
+        self.0.count
     }
 
     /// The requests made here or below that were refused or timed out, by whichever limit.
     pub fn refusals(&self) -> u64 {
-        self.refusals
+        self.0.refusals
     }
 
     /// The callers that wait for room under this budget's limit.
     pub fn waiters(&self) -> u64 {
-        self.waiters
+        self.0.waiters
     }
 
     /// The budget's own limit.
     pub fn limit(&self) -> Option<u64> {
-        self.limit
+        self.0.limit
     }
 
     /// Where that limit came from. A snapshot that was read from JSON does not say.
     pub fn limit_source(&self) -> Option<LimitSource> {
-        self.limit_source
+        self.0.limit_source
     }
 }
 
@@ -101,7 +113,7 @@ impl Usage {
     pub(crate) fn from_sums(level: Level<'_>, charged: u64, count: u64, heaps: [u64; 2]) -> Self {
         let (account, used) = (level.account, charged + heaps[0] + heaps[1]);
         let limit = account.limit.get();
-        Self {
+        Self(UsageFigures {
             used,
             heaps,
             pending: account.pending.get_or_zero().min(charged),
@@ -114,7 +126,7 @@ impl Usage {
             waiters: account.waiters.get(),
             limit: limit.map(|limit| limit.bytes),
             limit_source: limit.map(|limit| limit.source),
-        }
+        })
     }
 }
 

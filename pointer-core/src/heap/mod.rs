@@ -32,8 +32,8 @@
 //! *overdrawn*. Until it is back under its limit, these fail in it and in the budgets below it:
 //!
 //! - [`Budget::check`](crate::Budget::check), and the reads and writes of
-//!   [`Checked`](crate::io::Checked);
-//! - a future under [`within_budget`](crate::FutureExt::within_budget);
+//!   `io::Checked`;
+//! - a future under `within_budget`;
 //! - natptr's own allocations and reservations;
 //! - `malloc`, inside [`with_fallible_malloc`].
 //!

@@ -48,13 +48,15 @@ process_wide! {
 }
 
 /// A live block that was sampled.
-pub(crate) struct HeapSample {
-    pub(crate) owner: OwnerId,
-    pub(crate) heap: Heap,
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct HeapSample {
+    pub owner: OwnerId,
+    pub heap: Heap,
     /// The bytes and the number of the blocks that this one stands for.
-    pub(crate) estimate: [f64; 2],
+    pub estimate: [f64; 2],
     /// Return addresses, innermost first.
-    pub(crate) addresses: Vec<usize>,
+    pub addresses: Vec<usize>,
 }
 
 /// Records this thread's stack for a new block, and says whether there was room for it.
@@ -101,7 +103,8 @@ pub(super) fn forget(address: usize) {
     }
 }
 
-pub(crate) fn live_samples() -> Vec<HeapSample> {
+/// The samples of the allocations that are live now.
+pub fn live_samples() -> Vec<HeapSample> {
     let records = RECORDS.get().into_iter().flatten().take(IDS.highest() as usize + 1);
     records.filter_map(read).collect()
 }

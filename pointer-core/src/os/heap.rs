@@ -10,7 +10,6 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 
 use super::backend::aligned;
-pub(crate) use super::backend::allocators::heap_figures as figures;
 use super::own_call::own_call;
 use crate::base::error::{Error, Result};
 

@@ -20,8 +20,6 @@ pub(crate) mod written;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
-#[cfg(all(feature = "stacks", not(target_os = "linux")))]
-pub(crate) mod no_modules;
 #[cfg(not(target_os = "linux"))]
 pub(crate) mod parking;
 #[cfg(unix)]
@@ -36,8 +34,6 @@ use self::macos as backend;
 #[cfg(windows)]
 use self::windows as backend;
 
-#[cfg(feature = "stacks")]
-pub(crate) use self::backend::modules;
 pub(crate) use self::backend::{c_runtime, clock, futex, group, loader};
 #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 pub(crate) use self::posix::mapping::page_size;

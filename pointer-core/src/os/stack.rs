@@ -1,15 +1,8 @@
-//! Walking this thread's stack, and naming what is on it.
+//! Walking this thread's stack.
 
 #![allow(unsafe_code)]
 
-#[cfg(feature = "stacks")]
-use crate::base::fork::Global;
-
 pub(crate) const MAX_FRAMES: usize = 96;
-
-/// Keeps a fork from copying the symbol tables while they are locked.
-#[cfg(feature = "stacks")]
-static SYMBOL_TABLES: Global<()> = Global::new((), |()| {});
 
 /// Writes the innermost return addresses of this thread to `addresses`, and returns those. There
 /// are none without the feature `stacks`.
@@ -28,24 +21,4 @@ pub(crate) fn return_addresses(addresses: &mut [usize; MAX_FRAMES]) -> &[usize] 
         });
     }
     &addresses[..found]
-}
-
-/// Gives `visit` the function, file and line of each call at a return address, innermost first.
-/// Inlining makes several; a stripped binary has none.
-#[cfg(feature = "stacks")]
-pub(crate) fn resolve(address: usize, mut visit: impl FnMut(String, Option<String>, Option<u32>)) {
-    let _tables = SYMBOL_TABLES.lock();
-    backtrace::resolve(std::ptr::without_provenance_mut(address), |symbol| {
-        if let Some(name) = symbol.name() {
-            let file = symbol.filename().map(|file| file.to_string_lossy().into_owned());
-            visit(format!("{name:#}"), file, symbol.lineno());
-        }
-    });
-}
-
-/// Frees the symbol tables that [`resolve`] loaded, which can take tens of megabytes.
-#[cfg(feature = "stacks")]
-pub(crate) fn unload_symbols() {
-    let _tables = SYMBOL_TABLES.lock();
-    backtrace::clear_symbol_cache();
 }

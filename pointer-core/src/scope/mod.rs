@@ -8,8 +8,6 @@
 //! a budget follow a rayon iterator.
 
 mod members;
-#[cfg(feature = "rayon")]
-pub(crate) mod parallel;
 pub(crate) mod task;
 
 use std::any::TypeId;
@@ -61,7 +59,7 @@ impl fmt::Debug for PointerClass {
 /// them, newest first, when it closes or is dropped.
 ///
 /// Its methods are those of [`ScopeHandle`]. In async code use
-/// [`in_scope`](crate::FutureExt::in_scope), which follows the task.
+/// `in_scope`, which follows the task.
 ///
 /// ```
 /// # use pointer_core::*;

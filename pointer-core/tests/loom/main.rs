@@ -359,23 +359,16 @@ mod waiters {
     }
 }
 
-mod snapshots {
-    use pointer_core::report::Snapshot;
-
-    use super::*;
-
-    #[test]
-    fn a_moving_charge_is_seen_exactly_once() {
-        model(2, || {
-            let parent = Budget::root().child("parent");
-            let [from, to] = ["from", "to"].map(|name| parent.child(name));
-            let pointer = LongPointer::new_in(1, &from).unwrap();
-            let alias = pointer.clone();
-            let (_, seen) = race(move || alias.move_to(&to).unwrap(), || Snapshot::of(&parent));
-            assert_eq!((seen.usage(HOST).used_bytes(), seen.usage(HOST).count()), (8, 1));
-            assert_eq!(Snapshot::of(&from).usage(HOST).used_bytes(), 0);
-        });
-    }
+#[test]
+fn a_snapshot_reads_a_holders_bytes_with_their_count() {
+    model(2, || {
+        let budget = Budget::root().child("watched");
+        let (other, _held) = (budget.clone(), budget.reserve(HOST, 8).unwrap());
+        let watched = extend::service::Observed::new(&budget);
+        let read = || watched.without_loans(|| watched.holders().collect::<Vec<_>>());
+        let (_more, seen) = race(move || other.reserve(HOST, 8).unwrap(), read);
+        assert!(matches!((seen[0].bytes, seen[0].count), (8, 1) | (16, 2)));
+    });
 }
 
 mod heap {
@@ -447,7 +440,7 @@ mod heap {
 fn a_watch_upgrades_or_not_while_the_last_handle_goes() {
     model(3, || {
         let (pointer, shadow) = shadowed();
-        let (watch, seen) = (backend::Watch::new(&pointer).unwrap(), shadow.clone());
+        let (watch, seen) = (extend::Watch::new(&pointer).unwrap(), shadow.clone());
         race(move || watch.upgrade().map(|_found| seen.read()), || drop(pointer));
         assert_eq!(shadow.frees(), 1);
     });

@@ -1,7 +1,7 @@
 //! Lets the C functions of every library take natptr's types, such as `&Stream`, in place of CUDA's
 //! own.
 
-use pointer_core::backend::{LendPointer, LendTable, Loan};
+use pointer_core::extend::{LendPointer, LendTable, Loan};
 use pointer_core::ffi::{PassesAs, Untyped};
 use pointer_core::indexer::{bf16, f16};
 use pointer_core::{Address, Result};

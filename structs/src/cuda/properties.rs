@@ -2,7 +2,7 @@
 
 use bytemuck::Zeroable;
 use pointer_core::Result;
-use pointer_core::backend::{load, store};
+use pointer_core::extend::{load, store};
 use pointer_core::ffi::Out;
 
 use super::files::RUNTIME;

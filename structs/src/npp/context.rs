@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use bytemuck::Zeroable;
-use pointer_core::backend::{Access, BlockBorrow};
+use pointer_core::extend::{Access, BlockBorrow};
 use pointer_core::{Address, Deallocator, Pointer, PointerType, Result};
 
 use super::sys::*;
@@ -61,7 +61,7 @@ impl NppStreamContext {
         else {
             return Ok((stream, right));
         };
-        let fields = <Self as pointer_core::backend::SealedPointerType>::FIELDS;
+        let fields = <Self as pointer_core::extend::SealedPointerType>::FIELDS;
         let field = fields
             .iter()
             .rfind(|&&(_, offset)| offset <= wrong)

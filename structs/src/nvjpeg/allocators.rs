@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint, c_void};
 
 use parking_lot::Mutex;
-use pointer_core::backend::report;
+use pointer_core::extend::report;
 use pointer_core::{Error, Pointer, PointerScope, PointerType, Result};
 
 use super::sys::*;

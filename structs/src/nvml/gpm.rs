@@ -6,7 +6,7 @@ use std::ffi::CStr;
 use std::time::{Duration, Instant};
 
 use bytemuck::Zeroable;
-use pointer_core::backend::report;
+use pointer_core::extend::report;
 use pointer_core::ffi::Status;
 use pointer_core::{Address, BytePointer, Error, ErrorKind, Result};
 

@@ -1,6 +1,6 @@
 //! The reconciliation report, with NVML's figures in it.
 
-use pointer_core::report::Report;
+use pointer_service::report::Report;
 
 use super::device::Device;
 use crate::cuda;

@@ -4,7 +4,7 @@
 
 use std::ffi::CString;
 
-use pointer_core::backend::report;
+use pointer_core::extend::report;
 use pointer_core::ffi::NULL;
 use pointer_core::{Error, ErrorKind, Result};
 

@@ -69,7 +69,7 @@ fn a_new_nccl_config_is_as_cs_initializer_leaves_it() -> Result<()> {
     assert_eq!((config.size()?, config.magic()?), (size_of::<ncclConfig_t_raw>(), 0xcafe_beef));
     // A member that a new release adds has to be added to the preset's defaults too.
     for (member, offset) in
-        <ncclConfig_t as pointer_core::backend::SealedPointerType>::FIELDS.iter().skip(3)
+        <ncclConfig_t as pointer_core::extend::SealedPointerType>::FIELDS.iter().skip(3)
     {
         let expected = if member.ends_with("Name") { 0 } else { NCCL_CONFIG_UNDEF_INT };
         assert_eq!(

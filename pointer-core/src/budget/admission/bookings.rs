@@ -52,7 +52,7 @@ pub(crate) fn charge(visit: &mut Visit, claim: &Claim, pool: Pool) -> Result<Rec
     let receipt = Receipt::new(holder.id, tally);
     // Unspent credit counts in the peak. Lending a sixteenth of what the holder has keeps the peak
     // of a small budget close to the truth.
-    lend(visit, &holder, key, holder.recent_bytes() / 16);
+    lend(visit, &holder, key, holder.booked().0 / 16);
     Ok(receipt)
 }
 
@@ -101,7 +101,8 @@ pub(super) fn transfer(
     let new = HolderRef::find(to, old.kind, &old.origin)?;
     let amount = Amount::of(bytes, tally.count);
     admit(visit, to, levels_not_above(to, &old.node, old.kind), amount)?;
-    old.hand_over(&new, bytes, tally);
+    new.book(bytes, tally);
+    old.book(bytes.wrapping_neg(), tally.negated());
     visit.lower(levels_not_above(&old.node, to, old.kind), amount);
     Ok(Receipt::new(new.id, tally).with_overhead(receipt.has_overhead()))
 }

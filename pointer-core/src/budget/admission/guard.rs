@@ -7,7 +7,6 @@ use std::task::Waker;
 use super::waiters;
 use crate::base::faults::{contain, report};
 use crate::base::fork::{Enrolment, Freeze, Thaw};
-use crate::budget::ledger::cut::Turn;
 use crate::budget::ledger::gate;
 use crate::budget::ledger::visit::Visit;
 use crate::budget::meter::Bookkeeping;
@@ -24,13 +23,6 @@ pub(crate) fn ledger() -> LedgerGuard {
     protect_from_fork();
     let bookkeeping = Bookkeeping::begin();
     LedgerGuard(Some((Visit::begin(), bookkeeping)))
-}
-
-/// Waits for the right to make a snapshot's cut. Call it before [`ledger`]: a `fork` takes the turn
-/// and then waits for all visits, so the other order could deadlock.
-pub(crate) fn turn_to_cut() -> Turn {
-    protect_from_fork();
-    Turn::wait()
 }
 
 impl LedgerGuard {
@@ -94,11 +86,9 @@ fn protect_from_fork() {
 
     impl Freeze for WholeLedger {
         fn freeze(&'static self) -> Thaw {
-            let turn = Turn::wait();
             gate::shut();
-            Box::new(move |is_child| {
+            Box::new(|is_child| {
                 gate::reopen(is_child);
-                drop(turn);
                 if is_child {
                     waiters::abandon_all(&mut Visit::begin());
                 }

@@ -68,7 +68,7 @@ fn largest_sites(nodes: &[Arc<Node>], kind: MemoryKind) -> Vec<TopHolder> {
     let mut bytes_by_site = BTreeMap::new();
     for holder in nodes.iter().flat_map(|node| node.holders.members()) {
         if let Some(site) = holder.origin.site.filter(|_| holder.kind == kind) {
-            *bytes_by_site.entry(site).or_insert(0) += holder.recent_bytes();
+            *bytes_by_site.entry(site).or_insert(0) += holder.booked().0;
         }
     }
     let sites = largest(bytes_by_site, |&site| site).into_iter();

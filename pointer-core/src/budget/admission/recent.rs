@@ -13,13 +13,14 @@ const KEPT: usize = 32;
 
 /// The refusals of one budget path for one reason. They share an entry, because otherwise one
 /// client that keeps trying would push all other refusals out of the list.
-#[derive(Clone)]
-pub(crate) struct Refused {
-    pub(crate) requester: String,
-    pub(crate) reason: Reason,
-    pub(crate) count: u64,
-    pub(crate) last_at: SystemTime,
-    pub(crate) last: Refusal,
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Refused {
+    pub requester: String,
+    pub reason: Reason,
+    pub count: u64,
+    pub last_at: SystemTime,
+    pub last: Refusal,
 }
 
 static NEWEST_FIRST: Global<VecDeque<Refused>> = Global::new(VecDeque::new(), |_| {});
@@ -38,6 +39,7 @@ pub(super) fn record(requester: &Arc<Node>, reason: Reason, refusal: &Refusal) {
     });
 }
 
-pub(crate) fn newest_first() -> Vec<Refused> {
+/// The latest refusals, newest first.
+pub fn recent_refusals() -> Vec<Refused> {
     NEWEST_FIRST.lock().iter().cloned().collect()
 }

@@ -7,15 +7,16 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::time::Duration;
 
-use super::cut;
 use super::receipt::{HolderId, Origin, Receipt, Tally};
 use super::tree::{Holder, Node};
-use crate::base::counter::Counter;
+use crate::base::counter::{CountedSum, Counter};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::refusal::MemoryKind;
 use crate::base::sync::{lock, process_wide};
 use crate::base::table::Table;
+use crate::os::clock::coarse_millis;
 
 const SEGMENT_LEN: usize = 1024;
 const SEGMENTS: usize = if cfg!(loom) { 1 } else { Receipt::MAX_HOLDERS / SEGMENT_LEN };
@@ -66,9 +67,8 @@ impl HolderRef {
             kind,
             origin: origin.clone(),
             users: Counter::new(ONE_REF),
-            figures: <_>::default(),
-            late_figures: <_>::default(),
-            has_late_figures: Counter::default(),
+            bytes: CountedSum::new(),
+            births: CountedSum::new(),
         });
         place.store(Arc::into_raw(Arc::clone(&holder)).cast_mut(), Release);
         WITH_SITE.fetch_add(origin.site.is_some().into(), Relaxed);
@@ -110,16 +110,28 @@ impl HolderRef {
     /// with wrapping.
     pub(crate) fn book(&self, bytes: u64, tally: Tally) {
         if (bytes, tally) != (0, Tally::NONE) {
-            cut::record(&[(&self.0, bytes, tally)]);
+            self.bytes.add(bytes, tally.count);
+            if self.origin.site.is_some() {
+                self.births.add(tally.births, tally.count);
+            }
             self.users.add(tally.count);
         }
     }
+}
 
-    /// Moves a charge from this holder to `other`.
-    pub(crate) fn hand_over(&self, other: &Self, bytes: u64, tally: Tally) {
-        cut::record(&[(&self.0, bytes.wrapping_neg(), tally.negated()), (&other.0, bytes, tally)]);
-        other.users.add(tally.count);
-        self.users.subtract(tally.count);
+impl Holder {
+    /// The bytes and the count of the charges, without those in loans that are not settled yet.
+    pub(crate) fn booked(&self) -> (u64, u64) {
+        let (bytes, count) = self.bytes.get();
+        ((bytes as i64).max(0) as u64, (count as i64).max(0) as u64)
+    }
+
+    /// The mean age of the charges. It is right only while no loan is open.
+    pub(crate) fn mean_age(&self) -> Duration {
+        let (births, count) = self.births.get();
+        // Both terms may have wrapped around, but their difference is small, so it is exact.
+        let ages = (coarse_millis() & Receipt::BIRTH_MASK).wrapping_mul(count).wrapping_sub(births);
+        Duration::from_millis(ages.checked_div(count).unwrap_or(0))
     }
 }
 

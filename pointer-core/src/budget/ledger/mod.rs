@@ -28,7 +28,6 @@
 //! that are *in doubt* (see `Visit::raise`).
 
 pub(crate) mod account;
-pub(crate) mod cut;
 pub(crate) mod gate;
 pub(crate) mod holders;
 pub(crate) mod limit_cell;

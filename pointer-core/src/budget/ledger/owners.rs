@@ -99,7 +99,7 @@ pub(crate) fn exists(id: OwnerId) -> bool {
 }
 
 /// An owner and its ancestors, living or not.
-pub(crate) fn lineage(id: OwnerId) -> impl Iterator<Item = OwnerId> {
+pub fn lineage(id: OwnerId) -> impl Iterator<Item = OwnerId> {
     let parent = |&id: &OwnerId| Some(record(id)?.parent.load(Relaxed)).filter(|&id| id != 0);
     std::iter::successors(Some(id), parent).take(LONGEST_CHAIN)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 /// The most bytes that a name takes in a path. Every budget below repeats the name, so without a
 /// bound one long name could make a snapshot of gigabytes.
-pub(crate) const LONGEST_LABEL: usize = 256;
+pub const LONGEST_LABEL: usize = 256;
 
 /// A budget's *label*: its name in the form that paths use.
 ///
@@ -14,7 +14,7 @@ pub(crate) const LONGEST_LABEL: usize = 256;
 /// escapes would not do: Prometheus exporters take a backslash for an escape that is already made,
 /// and would merge different names. A name that is too long is cut, and ends in `%~` and a hash of
 /// the whole name.
-pub(crate) fn label(name: &Arc<str>) -> Arc<str> {
+pub fn label(name: &Arc<str>) -> Arc<str> {
     match percent_encode(name, |c| matches!(c, '/' | '\\' | '%') || disturbs_layout(c)) {
         encoded if encoded.len() > LONGEST_LABEL => {
             // FNV-1a, which is the same in every run, so that saved snapshots can be compared.
@@ -28,13 +28,13 @@ pub(crate) fn label(name: &Arc<str>) -> Arc<str> {
 }
 
 /// As many whole characters of `text` as fit in `bytes`.
-pub(crate) fn beginning(text: &str, bytes: usize) -> &str {
+pub fn beginning(text: &str, bytes: usize) -> &str {
     (0..=bytes).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
 /// Makes text safe for one line of a terminal. A budget's path is safe already, and comes back
 /// unchanged.
-pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+pub fn printable(text: &str) -> Cow<'_, str> {
     percent_encode(text, disturbs_layout)
 }
 

@@ -16,12 +16,12 @@ pub(crate) struct Origin {
 }
 
 /// The stack of a sampled charge.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Sample {
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sample {
     /// Return addresses, innermost first.
-    pub(crate) addresses: Arc<[usize]>,
+    pub addresses: Arc<[usize]>,
     /// How many charges this one stands for, in sixteenths.
-    pub(crate) weight: u32,
+    pub weight: u32,
 }
 
 /// A number of charges, and the sum of the times at which they were made (their *births*). The two

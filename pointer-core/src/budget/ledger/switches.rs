@@ -22,7 +22,7 @@ pub fn set_track_call_sites(on: bool) {
 }
 
 /// Whether call sites are tracked: after [`set_track_call_sites`], while stacks are sampled, and
-/// during a [`LeakCheck`](crate::report::LeakCheck).
+/// during a `LeakCheck`.
 #[inline]
 pub fn tracks_call_sites() -> bool {
     SWITCHES.load(Relaxed) & !OVERHEAD_IS_COUNTED != 0
@@ -42,10 +42,11 @@ pub(crate) fn set_switch(flag: usize, on: bool) {
 
 /// Keeps call sites tracked until it is dropped.
 #[derive(Debug)]
-pub(crate) struct Tracking(());
+pub struct Tracking(());
 
 impl Tracking {
-    pub(crate) fn start() -> Self {
+    /// Tracks call sites from the next allocation on.
+    pub fn start() -> Self {
         SWITCHES.fetch_add(ONE_LEAK_CHECK, Relaxed);
         Self(())
     }

@@ -16,10 +16,10 @@ use super::path::label;
 use super::receipt::{HolderId, Origin};
 use super::settings::settings;
 use super::weak_map::WeakMap;
-use crate::base::counter::Counter;
+use crate::base::counter::{CountedSum, Counter};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::list::Roster;
 use crate::base::refusal::{MemoryKind, Pressure, Reason, TopHolder};
+use crate::base::roster::Roster;
 use crate::base::sync::{Mutex, process_wide};
 
 pub(crate) const MAX_DEPTH: usize = 16;
@@ -99,12 +99,11 @@ pub(crate) struct Holder {
     pub(crate) origin: Origin,
     /// Counts the charges and the `HolderRef`s. The holder's id is given back when it reaches 0.
     pub(super) users: Counter,
-    /// The bytes, the count and the sum of the birth times. Charges and refunds that use a loan are
-    /// added when the loan is settled.
-    pub(super) figures: [Counter; 3],
-    /// The changes to `figures` that were made during a snapshot's cut. See [`cut`](super::cut).
-    pub(super) late_figures: [Counter; 3],
-    pub(super) has_late_figures: Counter,
+    /// The bytes and the count of the charges. Charges and refunds that use a loan are added when
+    /// the loan is settled.
+    pub(super) bytes: CountedSum,
+    /// The birth times and the count of the charges, if they have a call site.
+    pub(super) births: CountedSum,
 }
 
 /// A registered reclaimer.

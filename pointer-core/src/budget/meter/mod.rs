@@ -82,7 +82,7 @@ per_thread! {
 static IS_METERED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 
 /// Whether the program has set this heap up to be charged.
-pub(crate) fn is_metered(heap: Heap) -> bool {
+pub fn is_metered(heap: Heap) -> bool {
     IS_METERED[heap as usize].load(Relaxed)
 }
 

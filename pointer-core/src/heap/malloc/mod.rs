@@ -51,7 +51,7 @@ pub fn with_fallible_malloc<R>(call: impl FnOnce() -> R) -> R {
 /// a preloaded one. No other crate in the program may define `malloc`.
 ///
 /// That needs a dynamically linked glibc. Elsewhere this does nothing, and a
-/// [`Report`](crate::report::Report) says that the C heap is not charged.
+/// `Report` says that the C heap is not charged.
 #[macro_export]
 macro_rules! charge_malloc {
     () => {

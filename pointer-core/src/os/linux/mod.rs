@@ -5,8 +5,6 @@ mod cgroup;
 pub(crate) mod fences;
 pub(crate) mod futex;
 pub(crate) mod memory;
-#[cfg(feature = "stacks")]
-pub(crate) mod modules;
 mod own_file;
 pub(crate) mod residence;
 mod smaps;

@@ -6,8 +6,6 @@ pub(crate) mod memory;
 pub(crate) mod residence;
 pub(crate) mod symbol;
 
-#[cfg(feature = "stacks")]
-pub(crate) use super::no_modules as modules;
 pub(crate) use super::parking as futex;
 pub(crate) use super::posix::{aligned, c_runtime, clock, loader, mapping};
 

@@ -12,6 +12,4 @@ pub(crate) mod memory;
 pub(crate) mod residence;
 pub(crate) mod symbol;
 
-#[cfg(feature = "stacks")]
-pub(crate) use super::no_modules as modules;
 pub(crate) use super::parking as futex;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use pointer_core::backend::cache::{PinnedBytes, admit_pinned, counts_overhead};
+use pointer_core::extend::cache::{PinnedBytes, admit_pinned, counts_overhead};
 use pointer_core::{Budget, MemoryKind, Reservation, Result};
 
 use crate::cuda::files::LIBCUDA;

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use pointer_core::backend::report;
+use pointer_core::extend::report;
 use pointer_core::{Error, Result};
 
 use crate::cuda::sys::*;

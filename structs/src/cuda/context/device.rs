@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use pointer_core::backend::report;
+use pointer_core::extend::report;
 use pointer_core::ffi::NULL;
 use pointer_core::{Error, ErrorKind, MemoryKind, Result};
 

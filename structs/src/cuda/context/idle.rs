@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use pointer_core::Result;
-use pointer_core::backend::{defer, report};
+use pointer_core::extend::{defer, report};
 
 use super::captures::LONGEST_CAPTURE;
 use super::device::Device;

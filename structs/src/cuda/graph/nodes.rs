@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytemuck::Zeroable;
 use parking_lot::Mutex;
-use pointer_core::backend::report;
+use pointer_core::extend::report;
 use pointer_core::{PointerType, Result};
 
 use super::semaphore::Signals;

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use bytemuck::Zeroable;
-use pointer_core::backend::{Access, BlockBorrow};
+use pointer_core::extend::{Access, BlockBorrow};
 use pointer_core::{Address, Deallocator, Error, PointerPointer, PointerType, Result};
 
 use crate::checks::invalid;

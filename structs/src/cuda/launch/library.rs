@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
-use pointer_core::backend::{Access, BlockBorrow, defer, report};
+use pointer_core::extend::{Access, BlockBorrow, defer, report};
 use pointer_core::ffi::NULL;
 use pointer_core::{Pointer, Result};
 

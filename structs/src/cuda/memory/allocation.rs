@@ -6,8 +6,8 @@ use std::any::Any;
 use std::ptr::NonNull;
 
 use parking_lot::Mutex;
-use pointer_core::backend::cache::{Served, force_cached, park, remove_cached};
-use pointer_core::backend::{BlockBorrow, Disposer, Route, adopt_charged, report};
+use pointer_core::extend::cache::{Served, force_cached, park, remove_cached};
+use pointer_core::extend::{BlockBorrow, Disposer, Route, adopt_charged, report};
 use pointer_core::{Error, ErrorKind, PointerType, Reservation, Result};
 
 use super::arena::Part;

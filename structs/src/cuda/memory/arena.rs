@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use pointer_core::backend::BlockBorrow;
-use pointer_core::backend::cache::LastUser;
+use pointer_core::extend::BlockBorrow;
+use pointer_core::extend::cache::LastUser;
 
 use super::ranges::Ranges;
 use super::span::{Span, rounded};

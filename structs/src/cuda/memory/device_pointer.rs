@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pointer_core::backend::{Mutable, Place, SealedPointerType, describe};
+use pointer_core::extend::{Mutable, Place, SealedPointerType, describe};
 use pointer_core::{Budget, Element, Offset, Pointer, PointerType, Result};
 
 use super::operand::Operand;

@@ -5,8 +5,8 @@
 use std::ffi::c_void;
 
 use bytemuck::Zeroable;
-use pointer_core::backend::cache::{PinnedBytes, admit_pinned};
-use pointer_core::backend::report;
+use pointer_core::extend::cache::{PinnedBytes, admit_pinned};
+use pointer_core::extend::report;
 use pointer_core::{MemoryKind, PointerType, Result};
 
 use super::span::PAGE;

@@ -13,7 +13,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use pointer_core::backend::cache::{LastUser, Served, unpark};
+use pointer_core::extend::cache::{LastUser, Served, unpark};
 use pointer_core::{MemoryKind, Reservation};
 
 use super::driver::segment_len;

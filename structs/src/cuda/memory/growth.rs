@@ -6,8 +6,8 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use pointer_core::backend::cache::{Patience, add_cached, force_cached, remove_cached};
-use pointer_core::backend::report;
+use pointer_core::extend::cache::{Patience, add_cached, force_cached, remove_cached};
+use pointer_core::extend::report;
 use pointer_core::{Budget, ErrorKind, MemoryKind, Result};
 
 use super::driver::{Piece, segment_len};

@@ -5,11 +5,11 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use pointer_core::backend::cache::{
+use pointer_core::extend::cache::{
     LastUser, Obtained, Patience, Pending, Served, charge_unless_cached, counts_overhead,
     force_cached, may_cache, park,
 };
-use pointer_core::backend::defer;
+use pointer_core::extend::defer;
 use pointer_core::{Reservation, Result};
 
 use super::free_list::{FreeList, Lent, Taken, Wanted};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pointer_core::backend::{Access, BlockBorrow};
+use pointer_core::extend::{Access, BlockBorrow};
 use pointer_core::{PointerType, Result};
 
 use super::allocation::Allocation;

@@ -4,7 +4,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use pointer_core::backend::cache::Patience;
+use pointer_core::extend::cache::Patience;
 use pointer_core::{ErrorKind, MemoryKind, Result, deallocate_references};
 
 use super::pool::{CACHE_LIMIT, Pool};

@@ -321,7 +321,7 @@ impl Ranges {
 #[cfg(test)]
 mod tests {
     use pointer_core::Budget;
-    use pointer_core::backend::cache::LastUser;
+    use pointer_core::extend::cache::LastUser;
 
     use super::*;
     use crate::cuda::memory::span::ALIGN;

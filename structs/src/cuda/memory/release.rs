@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use pointer_core::Result;
-use pointer_core::backend::cache::{Patience, Pending, force_cached, remove_cached};
-use pointer_core::backend::report;
+use pointer_core::extend::cache::{Patience, Pending, force_cached, remove_cached};
+use pointer_core::extend::report;
 
 use super::driver::Piece;
 use super::layout::Layout;

@@ -1,6 +1,6 @@
 //! Spans, and the units in which they are measured and filed.
 
-use pointer_core::backend::cache::LastUser;
+use pointer_core::extend::cache::LastUser;
 
 use crate::cuda::ordering::queue::Epoch;
 

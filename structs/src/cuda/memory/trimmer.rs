@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use pointer_core::MemoryKind;
-use pointer_core::backend::cache::{Patience, may_cache, set_drain};
-use pointer_core::backend::defer;
+use pointer_core::extend::cache::{Patience, may_cache, set_drain};
+use pointer_core::extend::defer;
 
 use super::pool::Pool;
 use super::pools;

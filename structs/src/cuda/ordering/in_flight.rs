@@ -13,7 +13,7 @@ use std::thread::{self, Thread};
 
 use parking_lot::{Mutex, MutexGuard};
 use pointer_core::Result;
-use pointer_core::backend::{Access, BlockBorrow};
+use pointer_core::extend::{Access, BlockBorrow};
 
 use super::marker::POLL_INTERVAL;
 use super::queue::Queue;

@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant};
 
 use pointer_core::Result;
-use pointer_core::backend::report;
+use pointer_core::extend::report;
 
 use crate::cuda::context::captures::{beside_captures, is_ready};
 use crate::cuda::context::device::Device;

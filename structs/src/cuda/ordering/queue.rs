@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use pointer_core::backend::report;
+use pointer_core::extend::report;
 use pointer_core::{ErrorKind, Result};
 
 use super::marker::{Marker, poll_for};

@@ -2,8 +2,8 @@
 
 #![allow(unsafe_code)]
 
-use pointer_core::backend::cache::{counts_overhead_in, force_cached};
-use pointer_core::backend::{Disposer, bytes_of, report};
+use pointer_core::extend::cache::{counts_overhead_in, force_cached};
+use pointer_core::extend::{Disposer, bytes_of, report};
 use pointer_core::{Budget, Element, Pointer, Result};
 
 use super::blocking;

@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use pointer_core::backend::BlockBorrow;
+use pointer_core::extend::BlockBorrow;
 use pointer_core::{Pointer, Result};
 
 use super::recording::{OpenRecording, Recording};

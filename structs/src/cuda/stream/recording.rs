@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 use pointer_core::Result;
-use pointer_core::backend::{Access, BlockBorrow};
+use pointer_core::extend::{Access, BlockBorrow};
 
 use crate::checks::invalid;
 use crate::cuda::memory::arena::Arena;

@@ -17,12 +17,13 @@ use crate::budget::admission::guard::ledger;
 use crate::budget::credit::loans::recall;
 use crate::budget::ledger::tree::{Flag, Node};
 use crate::budget::meter::uncharged;
+use crate::budget::observed::Observed;
 
 // These are shares of the limit: 8 means an eighth.
 /// With this much room, nobody is blamed any more.
-pub(crate) const CALM_SHARE: u64 = 8;
+pub const CALM_SHARE: u64 = 8;
 /// With less room than this, the process is about to run out.
-pub(crate) const CRITICAL_SHARE: u64 = 16;
+pub const CRITICAL_SHARE: u64 = 16;
 /// A tenant that holds less than this is not blamed, since stopping it would not help.
 const LEAST_OFFENDER_SHARE: u64 = 32;
 /// For the same reason, a tenant must hold more than this share of the memory that belongs to no
@@ -102,11 +103,12 @@ fn grace(gauge: Gauge) -> u64 {
 }
 
 /// The tenant that should be blamed now, if there is one. The caller goes on to [`assign`].
-pub(crate) fn next_offender(gauge: Gauge) -> Option<Arc<Node>> {
-    BLAME.lock().survey(gauge)
+pub fn next_offender(gauge: Gauge) -> Option<Observed> {
+    BLAME.lock().survey(gauge).map(Observed)
 }
 
-pub(crate) fn assign(offender: &Arc<Node>) {
+/// Blames a tenant.
+pub fn assign(Observed(offender): &Observed) {
     let (mut blame, held) = (BLAME.lock(), offender.bytes_in_ram());
     if offender.has(Flag::Blamed) {
         return;
@@ -152,14 +154,13 @@ pub(super) fn review(gauge: Gauge) {
 }
 
 /// The paths of the blamed budgets.
-pub(crate) fn offenders() -> Vec<String> {
+pub fn offenders() -> Vec<String> {
     BLAME.lock().living().map(|offender| offender.path()).collect()
 }
 
-/// Sets or clears [`Flag::Stopped`] on all offenders. A stopped offender is refused before the
+/// Stops all offenders, or lets them go on. A stopped offender is refused before the
 /// limit is reached, which leaves the last of the room to the bystanders.
-#[cfg(feature = "governor")]
-pub(crate) fn set_stopped(is_stopped: bool) {
+pub fn set_stopped(is_stopped: bool) {
     if IS_SHORT.load(Relaxed) {
         BLAME.lock().living().for_each(|offender| offender.set(Flag::Stopped, is_stopped));
     }

@@ -20,20 +20,26 @@ const LEAST_MARGIN: u64 = 2 << 20;
 
 /// One limit, and what counts against it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Gauge {
+pub struct Gauge {
     pub(crate) limit: Limit,
-    pub(crate) used: u64,
+    /// The bytes that count against the limit.
+    pub used: u64,
     pub(crate) margin: u64,
 }
 
 impl Gauge {
+    /// The limit.
+    pub fn limit_bytes(&self) -> u64 {
+        self.limit.bytes
+    }
+
     /// What may still be admitted. It is negative once the margin is in use.
-    pub(crate) fn room(&self) -> i128 {
+    pub fn room(&self) -> i128 {
         i128::from(self.limit.bytes) - i128::from(self.used) - i128::from(self.margin)
     }
 
     /// Whether the room is less than one `parts`th of the limit.
-    pub(crate) fn has_less_room_than_one_in(&self, parts: u64) -> bool {
+    pub fn has_less_room_than_one_in(&self, parts: u64) -> bool {
         self.room() < i128::from(self.limit.bytes / parts)
     }
 }

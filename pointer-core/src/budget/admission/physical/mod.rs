@@ -22,7 +22,7 @@
 
 mod admit;
 mod allowance;
-pub(crate) mod blame;
+pub mod blame;
 pub(crate) mod container;
 pub(crate) mod gauge;
 pub(crate) mod limit;
@@ -32,7 +32,7 @@ pub(crate) mod quota;
 pub(crate) mod room;
 mod suspects;
 pub(super) mod trimming;
-pub(crate) mod unwritten;
+pub mod unwritten;
 
 pub(crate) use self::admit::{admit, admit_reserved, charge_admitted, still_to_write};
 pub(crate) use self::offenders::{screen_reservation, stop_offender};

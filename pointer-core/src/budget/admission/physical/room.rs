@@ -69,12 +69,12 @@ impl Need {
 
 /// Takes a reading, and returns the gauge that has the least room. Where the physical limit is
 /// lifted, that is the container's gauge.
-pub(crate) fn gauge_now() -> Option<Gauge> {
+pub fn gauge_now() -> Option<Gauge> {
     Some(reading_now()?.gauge())
 }
 
 /// What the process can still take before it comes close to being killed.
-pub(crate) fn room_before_kill() -> Option<u64> {
+pub fn room_before_kill() -> Option<u64> {
     Some(reading_now()?.room_past_limit().clamp(0, u64::MAX.into()) as u64)
 }
 

@@ -29,7 +29,7 @@ static BY_ADDRESS: Global<BTreeMap<usize, ListedBlock>> = Global::new(BTreeMap::
 static TOTAL: AtomicU64 = AtomicU64::new(0);
 
 /// An upper bound on the bytes that are still unwritten.
-pub(crate) fn at_most() -> u64 {
+pub fn at_most() -> u64 {
     TOTAL.load(SeqCst)
 }
 
@@ -65,7 +65,7 @@ fn subtract(removed: Option<ListedBlock>) {
 }
 
 /// Asks the kernel which pages were written, and returns the bytes that were not.
-pub(crate) fn recount() -> u64 {
+pub fn recount() -> u64 {
     let next_from =
         |start: usize| BY_ADDRESS.lock().range(start..).next().map(|(&at, &it)| (at, it));
     let mut start = 0;

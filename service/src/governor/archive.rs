@@ -1,0 +1,76 @@
+//! The folder in which the governor saves its reports.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use pointer_core::{Error, ErrorKind, Result};
+
+use crate::report::Report;
+use crate::report::history::unix_millis;
+
+const MOST_FILES: usize = 8;
+const MOST_BYTES: usize = 2 << 20;
+
+pub(super) struct Archive {
+    folder: PathBuf,
+}
+
+impl Archive {
+    /// Tries the folder out, so that a wrong one shows at the start and not in the emergency.
+    pub(super) fn open(folder: PathBuf) -> Result<Self> {
+        let try_out = || {
+            fs::create_dir_all(&folder)?;
+            let archive = Self { folder: std::path::absolute(&folder)? };
+            fs::remove_file(archive.write_draft("")?).map(|()| archive)
+        };
+        try_out().map_err(|cause| failure(&folder, cause))
+    }
+
+    pub(super) fn save(&self, next_offender: Option<String>) -> Result<()> {
+        let json = Report::take_as_json_within(MOST_BYTES, next_offender);
+        // A kill in the middle of the writing must not leave half a report under a report's name.
+        let save = || {
+            self.keep_newest(MOST_FILES - 1)?;
+            let draft = self.write_draft(&json)?;
+            fs::rename(&draft, draft.with_extension("json"))
+        };
+        save().map_err(|cause| failure(&self.folder, cause))
+    }
+
+    fn write_draft(&self, text: &str) -> io::Result<PathBuf> {
+        let name =
+            format!("natptr-{}-{}.draft", unix_millis(SystemTime::now()), std::process::id());
+        let path = self.folder.join(name);
+        let mut options = OpenOptions::new();
+        // A report names tenants, so it is for this user alone. On Windows the folder decides that.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let mut file = options.write(true).create_new(true).open(&path)?;
+        file.write_all(text.as_bytes()).inspect_err(|_| _ = fs::remove_file(&path))?;
+        Ok(path)
+    }
+
+    /// Files of earlier runs count too, so that a process that keeps restarting fills no disk.
+    fn keep_newest(&self, count: usize) -> io::Result<()> {
+        let paths = fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path());
+        let mut files: Vec<_> = paths.filter_map(|path| Some((saved_at(&path)?, path))).collect();
+        files.sort_unstable();
+        // Another process that shares the folder may remove the same file.
+        files.iter().rev().skip(count).for_each(|(_, path)| _ = fs::remove_file(path));
+        Ok(())
+    }
+}
+
+/// `None` for a file that no governor wrote.
+fn saved_at(path: &Path) -> Option<u64> {
+    let name = path.file_name()?.to_str()?.strip_prefix("natptr-")?;
+    let (time, process) =
+        name.strip_suffix(".json").or(name.strip_suffix(".draft"))?.split_once('-')?;
+    process.parse::<u32>().ok().and(time.parse().ok())
+}
+
+fn failure(folder: &Path, cause: io::Error) -> Error {
+    Error::caused(ErrorKind::Os, format_args!("cannot save a report in {folder:?}"), cause)
+}

@@ -1,0 +1,163 @@
+//! Scopes and budgets that follow an async task from thread to thread.
+
+use std::fmt;
+use std::future::Future;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use pin_project_lite::pin_project;
+use pointer_core::extend::service::{TaskBudgets, TaskScope};
+use pointer_core::{Budget, Error, ErrorKind, PointerClass, Result};
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl<F: Future> Sealed for F {}
+}
+
+/// Runs a future inside a scope or a budget, on any executor.
+///
+/// The scope or budget is entered around each poll, so tasks that share a thread never see each
+/// other's. A task that the future spawns needs its own wrapper, such as
+/// [`in_current_budget`](Self::in_current_budget).
+///
+/// ```
+/// # use {pointer_core::*, pointer_service::*};
+/// async fn handle_request() -> Result<BytePointer> {
+///     let scratch = BytePointer::new(4096)?;       // released when the future ends
+///     let reply = BytePointer::new(64)?;
+///     reply.retain_reference();                    // leaves the scope
+///     Ok(reply)
+/// }
+///
+/// let request = Budget::root().child("request");
+/// let task = handle_request().in_scope().in_budget(&request);
+/// ```
+pub trait FutureExt: Future + Sized + sealed::Sealed {
+    /// Gives the future a scope, which closes when the future ends or is dropped.
+    fn in_scope(self) -> InScope<Self> {
+        self.in_scope_for(&[])
+    }
+
+    /// Like [`in_scope`](Self::in_scope), for pointers of these types only.
+    fn in_scope_for(self, classes: &[PointerClass]) -> InScope<Self> {
+        InScope { future: self, scope: TaskScope::new(classes) }
+    }
+
+    /// Charges the future's allocations to `budget`.
+    fn in_budget(self, budget: &Budget) -> InBudget<Self> {
+        InBudget { future: self, budgets: TaskBudgets::new(budget) }
+    }
+
+    /// Makes the future keep the budget that is current at this call, as a spawned task should:
+    /// `tokio::spawn(work.in_current_budget())`.
+    fn in_current_budget(self) -> InBudget<Self> {
+        self.in_budget(&Budget::current())
+    }
+
+    /// Like [`in_budget`](Self::in_budget), but stops the future once `budget` is overdrawn.
+    ///
+    /// The budget is [checked](Budget::check) before and after each poll. If that fails, the future
+    /// and any output of it are dropped, which frees what they held, and the result is the error.
+    /// So the future must be safe to cancel, as it must be under a timeout.
+    fn within_budget(self, budget: &Budget) -> WithinBudget<Self> {
+        WithinBudget {
+            future: Some(self),
+            budgets: TaskBudgets::new(budget),
+            budget: budget.clone(),
+        }
+    }
+}
+
+impl<F: Future> FutureExt for F {}
+
+pin_project! {
+    /// The future of [`FutureExt::in_scope`].
+    #[must_use = "futures do nothing unless polled"]
+    pub struct InScope<F> {
+        #[pin]
+        future: F,
+        scope: TaskScope,
+    }
+}
+
+impl<F: Future> Future for InScope<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        this.scope.poll(|| this.future.poll(context))
+    }
+}
+
+pin_project! {
+    /// The future of [`FutureExt::in_budget`].
+    #[must_use = "futures do nothing unless polled"]
+    pub struct InBudget<F> {
+        #[pin]
+        future: F,
+        budgets: TaskBudgets,
+    }
+}
+
+impl<F: Future> Future for InBudget<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        this.budgets.install(|| this.future.poll(context))
+    }
+}
+
+pin_project! {
+    /// The future of [`FutureExt::within_budget`].
+    #[must_use = "futures do nothing unless polled"]
+    pub struct WithinBudget<F> {
+        #[pin]
+        future: Option<F>,
+        budgets: TaskBudgets,
+        budget: Budget,
+    }
+}
+
+impl<F: Future> Future for WithinBudget<F> {
+    type Output = Result<F::Output>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        this.budgets.install(|| {
+            let Some(future) = this.future.as_mut().as_pin_mut() else {
+                return Poll::Ready(Err(Error::new(
+                    ErrorKind::InvalidArgument,
+                    "this future has already ended",
+                )));
+            };
+            let polled = this.budget.check().map(|()| future.poll(context));
+            let outcome = match polled.and_then(|polled| this.budget.check().map(|()| polled)) {
+                Ok(Poll::Pending) => return Poll::Pending,
+                Ok(Poll::Ready(output)) => Ok(output),
+                Err(error) => Err(error),
+            };
+            this.future.set(None);
+            Poll::Ready(outcome)
+        })
+    }
+}
+
+impl<F> fmt::Debug for WithinBudget<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WithinBudget").field("budget", &self.budget).finish_non_exhaustive()
+    }
+}
+
+impl<F> fmt::Debug for InScope<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InScope").field("scope", &self.scope).finish_non_exhaustive()
+    }
+}
+
+impl<F> fmt::Debug for InBudget<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InBudget").finish_non_exhaustive()
+    }
+}
