@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use crate::emit::Emitter;
 use crate::error::{Error, Result};
 use crate::exports::{Exports, locate};
-use crate::merge::ties::{Ties, parse_version};
 use crate::merge::{Release, Surface};
+use crate::model::parse_version;
 use crate::naming::Names;
 use crate::output::Files;
 use crate::parse::{Input, Parser};
@@ -109,6 +109,12 @@ impl Builder {
         let (preset, mut report) = (self.full_preset()?, Report::default());
         let base = preset.extends.as_ref().map(|base| preset.folder.join(base));
         report.presets = self.preset.iter().cloned().chain(base).collect();
+        if let Some(file) = &preset.releases.names {
+            report.warnings.push(format!(
+                "the preset's `names` has no effect: each plain name has the newest release's form, and a form that {} tied to an older release now has that release's suffix. Review the bindings, use `[rename]` to keep a name, and delete the key and the file",
+                file.display()
+            ));
+        }
         let releases: Vec<Release> = Parser::with(|parser| {
             let read = |input: &Input| {
                 let model = parser.read(&preset, input)?;
@@ -123,12 +129,7 @@ impl Builder {
             };
             self.inputs(&preset)?.iter().map(read).collect()
         })?;
-        let ties_file = preset.releases.names.as_ref().map(|name| preset.folder.join(name));
-        let surface = Surface::merge(
-            &preset,
-            &releases,
-            ties_file.as_deref().map_or_else(|| Ok(Ties::default()), Ties::read)?,
-        )?;
+        let surface = Surface::merge(&preset, &releases)?;
         surface.validate()?;
 
         let stem = output.file_stem().unwrap_or_default().to_string_lossy();
@@ -155,7 +156,6 @@ impl Builder {
             );
             files.folder = Some(output.into());
         }
-        files.texts.extend(ties_file.map(|path| (path, surface.ties.to_text())));
         files.texts.extend(emitter.inline_source().map(|text| (inline_source.clone(), text)));
         if is_check {
             report.stale = files.stale();

@@ -1,4 +1,4 @@
-//! Writes [natptr](https://crates.io/crates/natptr) bindings for a C library from its headers.
+//! Writes natptr bindings for a C library from its headers.
 //!
 //! The output consists of calls of `c_struct!` and `c_library!`, and builds without libclang. In a
 //! `build.rs`:

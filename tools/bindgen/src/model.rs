@@ -116,6 +116,10 @@ pub(crate) struct Global {
 /// The numbers of a release's version. A library without releases has none.
 pub(crate) type Version = Vec<u32>;
 
+pub(crate) fn parse_version(text: &str) -> Option<Version> {
+    text.split('.').map(|number| number.parse().ok()).collect()
+}
+
 pub(crate) fn label(version: &[u32]) -> String {
     version.iter().map(u32::to_string).collect::<Vec<_>>().join(".")
 }

@@ -97,6 +97,7 @@ pub(crate) enum Failure {
 pub(crate) struct Releases {
     pub(crate) folders: BTreeMap<String, String>,
     pub(crate) shared: Vec<String>,
+    /// Format 1 has this key, so it is accepted. It only causes a warning.
     pub(crate) names: Option<PathBuf>,
     pub(crate) title: String,
     pub(crate) suffix: String,

@@ -126,41 +126,66 @@ fn only_the_named_headers_are_bound_with_the_types_that_they_need() {
     assert!(folder.bind("outer.h inner.h -l libabsent.so").contains("fn hidden("));
 }
 
-#[test]
-fn a_published_name_keeps_its_meaning_when_a_release_changes_it() {
-    let preset = "version = 1\nheaders = ['a.h']\n[[library]]\nname = 'LIB'\nsymbols = '.*'\nchooser = 'API'\n\
-        [releases]\nnames = 'a.names'\nsuffix = '_r'\n[releases.folders]\n'1.0' = 'one'\n";
-    let folder = Folder::with(&[
+const TWO_RELEASES: &str = "version = 1\nheaders = ['a.h']\n\
+    [[library]]\nname = 'LIB'\nsymbols = '.*'\nchooser = 'API'\n\
+    [releases]\nsuffix = '_r'\n[releases.folders]\n'1.0' = 'one'\n'2.0' = 'two'\n";
+
+fn two_releases(preset: &str) -> Folder {
+    Folder::with(&[
         ("a.toml", preset),
         ("one/include/a.h", "typedef struct { int a; } s; int f(s *); int g(int); enum e { A };"),
         (
             "two/include/a.h",
             "typedef struct { long b; } s; int f(s *); int g(int, int); enum e { A, B };",
         ),
-    ]);
-    folder.bind("-p a.toml");
-    folder.put("a.toml", &format!("{preset}'2.0' = 'two'\n"));
-    let both = folder.bind("-p a.toml");
-    for kept in [
-        "struct s { a: i32, }",
+    ])
+}
+
+#[test]
+fn the_newest_release_has_the_plain_name() {
+    let both = two_releases(TWO_RELEASES).bind("-p a.toml");
+    for expected in [
+        "struct s { b: i64, }",
         "fn f(arg0: *mut struct s)",
-        "fn g(arg0: i32) ->",
-        "(v(2, 0, 0), Use(\"g_r2\"))",
-    ] {
-        assert!(both.contains(kept), "{kept} in {both}");
-    }
-    for added in [
-        "struct s_r2 { b: i64, }",
-        "fn f_r2(arg0: *mut struct s_r2)",
-        "fn g_r2(arg0: i32, arg1: i32)",
+        "fn g(arg0: i32, arg1: i32)",
+        "(v(1, 0, 0), Use(\"g_r1\"))",
+        "struct s_r1 { a: i32, }",
+        "fn f_r1(arg0: *mut struct s_r1)",
+        "fn g_r1(arg0: i32) ->",
         "B = 1",
     ] {
-        assert!(both.contains(added), "{added} in {both}");
+        assert!(both.contains(expected), "{expected} in {both}");
     }
-    assert_eq!(folder.bind("-p a.toml --check"), both);
+}
 
-    folder.put("a.toml", &preset.replace("'1.0' = 'one'", "'2.0' = 'two'"));
-    assert_fails(&mut folder.command("-p a.toml -o out.rs"), "is tied to the release 1.0");
+#[test]
+fn a_preset_with_a_file_of_names_opens_with_a_warning_and_can_keep_its_names() {
+    const NAMES: &str = "version 1\n\n[functions 1.0]\nf g\n\n[types 1.0]\ne s\n";
+    let stored = TWO_RELEASES.replace("[releases]\n", "[releases]\nnames = 'a.names'\n");
+    let folder = two_releases(&stored);
+    folder.put("a.names", NAMES);
+    let output = folder.command("-p a.toml -o stored.rs").output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && message.contains("`names` has no effect"), "{message}");
+    assert_eq!(fs::read_to_string(folder.0.join("a.names")).unwrap(), NAMES);
+
+    folder.put("a.toml", TWO_RELEASES);
+    let output = folder.command("-p a.toml -o stored.rs --check").output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && !message.contains("warning"), "{message}");
+
+    let renames = "[rename]\ng = 'g_r2'\ng_r1 = 'g'\ns = 's_r2'\ns_r1 = 's'\n";
+    folder.put("a.toml", &format!("{TWO_RELEASES}{renames}"));
+    let kept = folder.bind("-p a.toml");
+    for expected in [
+        "struct s { a: i32, }",
+        "struct s_r2 { b: i64, }",
+        "fn g(arg0: i32) ->",
+        "fn g_r2(arg0: i32, arg1: i32)",
+        "(v(2, 0, 0), Use(\"g_r2\"))",
+    ] {
+        assert!(kept.contains(expected), "{expected} in {kept}");
+    }
 }
 
 #[test]

@@ -78,6 +78,7 @@ impl Emitter<'_> {
                     steps.push(format!("({}, Symbol({symbol:?}))", self.version_call(*release)))
                 }
                 (None, Some(other)) => {
+                    let other = self.names.value(other);
                     steps.push(format!("({}, Use({other:?}))", self.version_call(*release)))
                 }
                 (None, None) if steps.is_empty() => {}

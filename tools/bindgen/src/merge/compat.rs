@@ -69,21 +69,6 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// Whether a program that was written for their declaration of `name` works with ours.
-    pub(super) fn keeps_meaning(&mut self, name: &str) -> bool {
-        match (self.ours.shape(name), self.theirs.shape(name)) {
-            (Some(Shape::Enum { repr: a, .. }), Some(Shape::Enum { repr: b, .. })) => a == b,
-            (Some(Shape::Record(Some(a))), Some(Shape::Record(Some(b)))) => {
-                let is_kept = |old: &Field| {
-                    self.rules.spare_fields.matches(&old.name)
-                        || a.leaves().iter().any(|new| new.name == old.name)
-                };
-                b.leaves().iter().all(is_kept) && self.holds(a, b) && self.sizes(name, name, true)
-            }
-            _ => self.named(name, name),
-        }
-    }
-
     /// Whether the sizes of two records agree. Behind a pointer they may differ, if both state
     /// their version, or if ours is larger and the preset lets it grow.
     fn sizes(&self, ours: &str, theirs: &str, is_behind_pointer: bool) -> bool {

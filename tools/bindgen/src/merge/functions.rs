@@ -7,16 +7,17 @@ use super::{Binding, NOT_EXPORTED, Surface, unversioned};
 use crate::error::{Error, Result};
 use crate::model::{Function, Signature};
 
-impl Surface<'_> {
+/// The function that a name calls in one release.
+struct Meaning<'a> {
+    /// Its declared name.
+    called: &'a str,
+    function: &'a Function,
+    /// The index of its library, unless it is inline.
+    library: Option<usize>,
+}
+
+impl<'a> Surface<'a> {
     pub(super) fn add_functions(&mut self) -> Result<()> {
-        for (name, version) in self.ties.functions.clone() {
-            let (release, plain) =
-                self.tied(&name, &version, |model, name| model.called(name).is_some())?;
-            if plain != name {
-                self.plain_names.insert(name.clone(), plain.clone());
-            }
-            self.bind(name, &plain, release)?;
-        }
         for (number, release) in self.releases.iter().enumerate().rev() {
             let names = release.model.functions.keys().chain(release.model.renames.keys());
             names.into_iter().try_for_each(|name| self.add_function(name, number))?;
@@ -24,50 +25,49 @@ impl Surface<'_> {
         Ok(())
     }
 
-    /// The function that `name` calls in `release`: its declared name, its declaration, and the
-    /// index of its library unless it is inline. `None` if no library exports it.
-    fn meaning(&self, name: &str, release: usize) -> Option<(&str, &Function, Option<usize>)> {
+    /// `None` if no library exports the function.
+    fn meaning(&self, name: &str, release: usize) -> Option<Meaning<'a>> {
         let release = &self.releases[release];
         let (called, function) =
             release.model.functions.get_key_value(release.model.called(name)?)?;
         let library = release.exports.library_of(self.preset, &function.symbol);
-        (library.is_some() || function.inline.is_some()).then_some((
+        (library.is_some() || function.inline.is_some()).then_some(Meaning {
             called,
             function,
-            library.filter(|_| function.inline.is_none()),
-        ))
+            library: library.filter(|_| function.inline.is_none()),
+        })
     }
 
     fn add_function(&mut self, name: &str, release: usize) -> Result<()> {
         if self.is_superseded(name, release) {
             return Ok(());
         }
-        let Some((called, _, library)) = self.meaning(name, release) else {
+        let Some(meaning) = self.meaning(name, release) else {
             self.omit(name, NOT_EXPORTED);
             return Ok(());
         };
         let Some(known) = self.bindings.get(name) else {
             self.model.omitted.remove(name);
-            return self.bind(name.into(), name, release);
+            return self.bind(name.into(), &meaning, release);
         };
         let mut forms = [name]
             .into_iter()
             .chain(self.forms_of(name))
             .filter_map(|form| self.bindings.get(form));
-        let is_older = release < known.origin;
         // With `twins_are_fallbacks`, no second form is needed if every release has a symbol that
         // fits the known signature.
-        let has_fallback = library.is_some_and(|it| self.preset.libraries[it].twins_are_fallbacks)
-            && known.steps.iter().all(|(_, symbol)| symbol.is_some());
+        let has_fallback =
+            meaning.library.is_some_and(|it| self.preset.libraries[it].twins_are_fallbacks)
+                && known.steps.iter().all(|(_, symbol)| symbol.is_some());
         if has_fallback
-            || (is_older && self.preset.releases.refuse_older_forms)
-            || forms.any(|form| self.fits(&form.function.signature, release, called))
+            || (release < known.origin && self.preset.releases.refuse_older_forms)
+            || forms.any(|form| self.fits(&form.function.signature, release, meaning.called))
         {
             return Ok(());
         }
         drop(forms);
         let form = self.name_form(name, release, known.origin);
-        self.bind(form, name, release)
+        self.bind(form, &meaning, release)
     }
 
     /// Whether `release` declares a twin of the function with the suffix `superseded_by_suffix`,
@@ -79,14 +79,12 @@ impl Surface<'_> {
         })
     }
 
-    fn bind(&mut self, name: String, plain: &str, origin: usize) -> Result<()> {
-        let lost = || Error::new(format!("{name} is tied to a release that does not export it"));
-        let (called, function, library) = self.meaning(plain, origin).ok_or_else(lost)?;
-        let (called, mut function) = (called.to_owned(), function.clone());
+    fn bind(&mut self, name: String, meaning: &Meaning<'_>, origin: usize) -> Result<()> {
+        let mut function = meaning.function.clone();
         function.signature = self.adopt_signature(&function.signature, origin);
         self.require_steady_sizes(&name, &function.signature)?;
-        let mut binding = Binding { function, library, steps: Vec::new(), origin };
-        binding.steps = self.steps(&name, &called, &binding);
+        let mut binding = Binding { function, library: meaning.library, steps: Vec::new(), origin };
+        binding.steps = self.steps(&name, meaning.called, &binding);
         self.bindings.insert(name, binding);
         Ok(())
     }

@@ -1,22 +1,19 @@
 //! Joins the releases of a library into one surface, and works out what each function binds to.
 //!
 //! - The *surface* is the set of declarations that the bindings have.
-//! - A published name is *tied* to one release, and keeps the meaning that it has there. A new name
-//!   takes its meaning from the newest release that declares it.
+//! - A name takes its meaning from the newest release that declares it.
 //! - The *origin* of a declaration is the release that it comes from.
-//! - If another release declares the same name in an incompatible way, that declaration is a *form*
-//!   of the name, and gets the release as a suffix. The name without the suffix is *plain*.
+//! - If an older release declares the same name in an incompatible way, that declaration is a
+//!   *form* of the name, and gets the release as a suffix. The name without the suffix is *plain*.
 //! - A *twin* of a function is the same function under a name with a suffix such as `_v2`.
 
 mod compat;
 mod functions;
-pub(crate) mod ties;
 mod types;
 
 use std::collections::BTreeMap;
 
-use self::ties::Ties;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::exports::Exports;
 use crate::model::{Function, Model, Value, label};
 use crate::preset::Preset;
@@ -54,7 +51,6 @@ pub(crate) struct Surface<'a> {
     pub(crate) plain_names: BTreeMap<String, String>,
     /// The value of each constant in each release that has it.
     pub(crate) values: BTreeMap<String, Vec<(usize, Value)>>,
-    pub(crate) ties: Ties,
 }
 
 /// A name without its `_v2` or the like.
@@ -65,7 +61,7 @@ pub(crate) fn unversioned(name: &str) -> &str {
 }
 
 impl<'a> Surface<'a> {
-    pub(crate) fn merge(preset: &'a Preset, releases: &'a [Release], ties: Ties) -> Result<Self> {
+    pub(crate) fn merge(preset: &'a Preset, releases: &'a [Release]) -> Result<Self> {
         let (model, bindings, global_libraries, origins, plain_names, values) = Default::default();
         let mut surface = Self {
             preset,
@@ -76,9 +72,8 @@ impl<'a> Surface<'a> {
             origins,
             plain_names,
             values,
-            ties,
         };
-        surface.add_types()?;
+        surface.add_types();
         surface.add_functions()?;
         for (number, Release { model, .. }) in releases.iter().enumerate() {
             let constants =
@@ -90,7 +85,6 @@ impl<'a> Surface<'a> {
             }
         }
         releases.iter().rev().for_each(|release| surface.add_globals_and_omissions(release));
-        surface.tie_new_names();
         Ok(surface)
     }
 
@@ -123,29 +117,6 @@ impl<'a> Surface<'a> {
         name
     }
 
-    /// The release that a name is tied to, and what that release calls it.
-    fn tied(
-        &self,
-        name: &str,
-        version: &[u32],
-        declares: impl Fn(&Model, &str) -> bool,
-    ) -> Result<(usize, String)> {
-        let lost = || {
-            Error::new(format!(
-                "{name} is tied to the release {}, which is not in the preset or no longer gives that name",
-                label(version)
-            ))
-        };
-        let number =
-            self.releases.iter().position(|it| it.model.version == version).ok_or_else(lost)?;
-        let plain = name.rsplit_once(&self.preset.releases.suffix).map(|(plain, _)| plain);
-        let declared = [Some(name), plain]
-            .into_iter()
-            .flatten()
-            .find(|it| declares(&self.releases[number].model, it));
-        Ok((number, declared.ok_or_else(lost)?.into()))
-    }
-
     fn add_globals_and_omissions(&mut self, Release { model, exports }: &Release) {
         for (name, global) in &model.globals {
             match exports.library_of(self.preset, &global.symbol) {
@@ -164,16 +135,6 @@ impl<'a> Surface<'a> {
     fn omit(&mut self, name: &str, reason: &str) {
         if !self.bindings.contains_key(name) && !self.model.constants.contains_key(name) {
             self.model.omitted.entry(name.into()).or_insert_with(|| reason.into());
-        }
-    }
-
-    fn tie_new_names(&mut self) {
-        let version = |release: usize| self.releases[release].model.version.clone();
-        for (name, &origin) in &self.origins {
-            self.ties.types.entry(name.clone()).or_insert_with(|| version(origin));
-        }
-        for (name, binding) in &self.bindings {
-            self.ties.functions.entry(name.clone()).or_insert_with(|| version(binding.origin));
         }
     }
 }

@@ -1,31 +1,18 @@
 //! The surface's types, aliases and constants.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::Surface;
 use super::compat::Comparison;
-use crate::error::Result;
 use crate::model::{Field, Group, Shape, Signature, Type};
 
 impl Surface<'_> {
-    pub(super) fn add_types(&mut self) -> Result<()> {
-        let (mut tied, mut forms) = (BTreeMap::new(), Vec::new());
-        for (name, version) in &self.ties.types {
-            match self.tied(name, version, |model, name| model.types.contains_key(name))? {
-                (release, plain) if plain == *name => drop(tied.insert(plain, release)),
-                (release, plain) => forms.push((name.clone(), plain, release)),
-            }
-        }
+    pub(super) fn add_types(&mut self) {
         // All declarations are added first. Only then can `restate` replace the names that they use
         // with the surface's names.
-        for (name, plain, release) in forms {
-            self.insert_type(&name, &plain, release);
-            self.plain_names.insert(name, plain);
-        }
-        (0..self.releases.len()).rev().for_each(|release| self.add_declarations(release, &tied));
+        (0..self.releases.len()).rev().for_each(|release| self.add_declarations(release));
         self.origins.clone().iter().for_each(|(name, &release)| self.restate(name, release));
         (0..self.releases.len()).rev().for_each(|release| self.add_values(release));
-        Ok(())
     }
 
     fn insert_type(&mut self, name: &str, plain: &str, release: usize) {
@@ -33,20 +20,15 @@ impl Surface<'_> {
         self.origins.insert(name.into(), release);
     }
 
-    fn add_declarations(&mut self, release: usize, tied: &BTreeMap<String, usize>) {
-        let (releases, rules) = (self.releases, &self.preset.releases);
-        let own = &releases[release].model;
+    fn add_declarations(&mut self, release: usize) {
+        let own = &self.releases[release].model;
         for name in own.types.keys() {
-            let keeps_meaning = |&tie: &usize| {
-                tie == release
-                    || Comparison::new(own, &releases[tie].model, rules).keeps_meaning(name)
-            };
-            if !self.is_taken(name) && tied.get(name).is_none_or(keeps_meaning) {
+            if !self.is_taken(name) {
                 self.insert_type(name, name, release);
             }
         }
         for (name, target) in &own.aliases {
-            if !self.is_taken(name) && !tied.contains_key(name) {
+            if !self.is_taken(name) {
                 self.model.aliases.insert(name.clone(), self.resolve(target));
             }
         }
