@@ -106,10 +106,12 @@ fn memory_dropped_on_a_fresh_thread_is_freed_and_leaves_no_context() {
 fn no_budget_reads_what_another_left() {
     on_gpu(|device, budget| {
         let stream = Stream::new(&device)?;
-        // Once through the pool's pages, and once through segments.
-        for limit in [cache_limit(), 0] {
-            let previous = cache_limit();
-            set_cache_limit(limit);
+        // Once through the pool's pages, and once through segments, since no page fits the limit.
+        for limit in [None, Some(3 * MIB as u64 / 2)] {
+            empty_cache();
+            for kind in [device.memory_kind(), natptr::MemoryKind::Pinned] {
+                Budget::root().set_limit_for(kind, limit);
+            }
             let _keeps_the_pool = Bytes::new_on(1, &stream)?;
             Bytes::new_on(MIB, &stream)?.fill(7)?;
             device.pinned::<u8>(MIB)?.fill(7)?;
@@ -117,7 +119,9 @@ fn no_budget_reads_what_another_left() {
             let _entered = budget.child("other").enter();
             assert!(Bytes::new_unzeroed_on(MIB, &stream)?.to_vec()?.iter().all(|&byte| byte == 0));
             assert!(device.pinned_unzeroed::<u8>(MIB)?.read()?.iter().all(|&byte| byte == 0));
-            set_cache_limit(previous);
+        }
+        for kind in [device.memory_kind(), natptr::MemoryKind::Pinned] {
+            Budget::root().set_limit_for(kind, None);
         }
         Ok(())
     });

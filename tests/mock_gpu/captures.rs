@@ -33,7 +33,6 @@ fn a_captured_streams_free_block_draws_no_other_stream_in() {
 #[test]
 fn memory_that_a_capture_hides_is_kept_until_the_capture_ends() {
     with_mock(|device| {
-        set_cache_limit(0);
         let (captured, store) = (Stream::new(&device)?, Store::load(&device)?);
         let raw = captured.as_raw();
         store.occupy(&captured)?;
@@ -42,9 +41,11 @@ fn memory_that_a_capture_hides_is_kept_until_the_capture_ends() {
             mock_open_gates()?;
             drop(block);
             empty_cache();
+            assert_eq!(mock::get("device_bytes"), 2 * MIB as i64);
             Ok(())
         })?;
-        eventually(|| mock::get("device_bytes") == 0);
+        empty_cache();
+        assert_eq!(mock::get("device_bytes"), 0);
         Ok(())
     });
 }

@@ -2,7 +2,7 @@
 
 use natptr::cuda::*;
 use natptr::prelude::*;
-use natptr::{ErrorKind, Result, deallocate_references};
+use natptr::{ErrorKind, Result};
 
 use crate::mock::{self, *};
 
@@ -173,22 +173,19 @@ fn a_device_that_cannot_map_pages_gets_segments() {
 }
 
 #[test]
-fn the_cache_limit_is_a_hard_bound() {
+fn emptying_the_cache_gives_back_all_free_memory() {
     with_mock(|device| {
         let (stream, kind) = (Stream::new(&device)?, device.memory_kind());
-        for limit in [4096, 5 * MIB] {
-            set_cache_limit(limit as u64);
-            let sizes = (1..=12).map(|step| step * limit / 8);
+        for unit in [512, 5 * MIB / 8] {
             let blocks: Vec<_> =
-                sizes.map(|size| Bytes::new_on(size, &stream)).collect::<Result<_>>()?;
+                (1..=12).map(|step| Bytes::new_on(step * unit, &stream)).collect::<Result<_>>()?;
             let pinned: Vec<_> =
-                (0..9).map(|_| device.pinned::<u8>(limit / 2)).collect::<Result<_>>()?;
+                (0..9).map(|_| device.pinned::<u8>(4 * unit)).collect::<Result<_>>()?;
             drop((blocks, pinned));
-            deallocate_references();
-            assert!((1..=limit as i64).contains(&mock::get("device_bytes")));
+            assert!(mock::get("device_bytes") >= 78 * unit as i64);
             assert_eq!(used_and_cached(kind), (0, mock::get("device_bytes") as u64));
-            assert!((1..=limit as u64).contains(&used_and_cached(MemoryKind::Pinned).1));
-            set_cache_limit(0);
+            assert!(used_and_cached(MemoryKind::Pinned).1 >= 36 * unit as u64);
+            empty_cache();
             assert_eq!(
                 (mock::get("device_bytes"), used_and_cached(MemoryKind::Pinned)),
                 (0, (0, 0))
@@ -212,13 +209,16 @@ fn out_of_memory_empties_the_cache_and_leaves_the_next_call_working() {
 }
 
 #[test]
-fn a_release_into_a_full_cache_does_not_wait_for_the_device() {
+fn a_release_over_the_roots_limit_does_not_wait_for_the_device() {
     with_mock(|device| {
-        set_cache_limit(1024);
-        let stream = Stream::new(&device)?;
+        let (stream, kind) = (Stream::new(&device)?, device.memory_kind());
         mock::mock_pause(1)?;
-        drop([Bytes::new_on(1024, &stream)?, Bytes::new_on(1024, &stream)?]);
-        assert_eq!(Budget::root().usage(device.memory_kind()).pending_bytes(), 1024);
-        mock::mock_pause(0)
+        let blocks = [Bytes::new_on(1024, &stream)?, Bytes::new_on(1024, &stream)?];
+        Budget::root().set_limit_for(kind, Some(1024));
+        drop(blocks);
+        assert_eq!(used_and_cached(kind), (0, 2 * MIB as u64));
+        mock::mock_pause(0)?;
+        eventually(|| mock::get("device_bytes") == 0);
+        Ok(())
     });
 }

@@ -170,3 +170,22 @@ fn no_budget_reads_what_another_left() {
         Ok(())
     });
 }
+
+#[test]
+fn no_budget_reads_what_another_left_in_a_segment() {
+    with_mock(|device| {
+        let stream = Stream::new(&device)?;
+        // No page fits these limits, so each block gets a segment.
+        for kind in [device.memory_kind(), MemoryKind::Pinned] {
+            Budget::root().set_limit_for(kind, Some(3 * MIB as u64 / 2));
+        }
+        let _keeps_the_pool = Bytes::new_on(1, &stream)?;
+        Bytes::new_on(MIB, &stream)?.fill(7)?;
+        device.pinned::<u8>(MIB)?.fill(7)?;
+        let _entered = Budget::root().child("other").enter();
+        assert!(Bytes::new_unzeroed_on(MIB, &stream)?.to_vec()?.iter().all(|&byte| byte == 0));
+        assert!(device.pinned_unzeroed::<u8>(MIB)?.read()?.iter().all(|&byte| byte == 0));
+        assert_eq!(mock::get("driver_allocations"), 3, "both segments were reused");
+        Ok(())
+    });
+}

@@ -33,7 +33,7 @@ pub use self::launch::library::{Image, Library};
 pub use self::memory::device_pointer::DevicePointer;
 #[cfg(feature = "npp")]
 pub(crate) use self::memory::operand::Operand;
-pub use self::memory::pools::{cache_limit, empty_cache, set_cache_limit};
+pub use self::memory::pools::empty_cache;
 pub use self::properties::cudaGetDeviceProperties;
 pub use self::stream::enqueue::Use;
 pub use self::stream::event::Event;

@@ -236,11 +236,10 @@ impl Disposer for Allocation {
             _ => return,
         };
         let span = Span { clean: if was_moved { 0 } else { span.clean }, warm: span.len, ..span };
-        // The fast path: the allocating stream still has this list, no other stream has used the
-        // block, and the cache limit cannot be passed.
+        // The fast path: the allocating stream still has this list, and no other stream has used
+        // the block.
         let mut stock = home.list.lock();
         if stock.lease == home.lease
-            && !home.pool.is_larger_than_cache_limit()
             && let Some(epoch) = self.users.get_mut().only_on(stock.queue.as_deref())
             && let Some(paid) = charge.take()
         {

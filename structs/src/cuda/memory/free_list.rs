@@ -156,11 +156,6 @@ impl FreeList {
 }
 
 impl Stock {
-    /// The bytes of free and of retired blocks.
-    pub(super) fn bytes(&self) -> usize {
-        self.free.bytes() + self.retired_bytes
-    }
-
     /// The number of retired blocks, and their bytes.
     pub(super) fn retired_totals(&self) -> (usize, usize) {
         (self.retired.len(), self.retired_bytes)

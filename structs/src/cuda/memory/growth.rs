@@ -12,7 +12,7 @@ use pointer_core::{Budget, ErrorKind, MemoryKind, Result};
 
 use super::driver::{Piece, segment_len};
 use super::free_list::{FreeList, Stock, Wanted};
-use super::pool::{CACHE_LIMIT, Pool};
+use super::pool::Pool;
 use super::span::{PAGE, Span, WHOLE};
 
 /// The most that is mapped as one piece. Large pieces are hard to give back, since one live byte
@@ -44,7 +44,9 @@ impl Pool {
         let len =
             extension.as_ref().map_or(wanted.len.next_multiple_of(PAGE), |it| it.addresses.len);
         let spare = (len as u64).saturating_sub(wanted.charged);
-        if !self.admit(len as u64, spare) {
+        let fits = || add_cached(self.kind, spare);
+        let has_room = fits() || (self.drain(spare, Patience::Brief) > 0 && fits());
+        if !has_room {
             extension.inspect(|extension| self.abandon(list, extension));
             return Ok(None);
         }
@@ -54,9 +56,9 @@ impl Pool {
         };
         let pieces = pieces.inspect_err(|_| {
             extension.as_ref().inspect(|extension| self.abandon(list, extension));
-            self.held.fetch_sub(len as u64, SeqCst);
             remove_cached(self.kind, spare);
         })?;
+        self.held.fetch_add(len as u64, SeqCst);
         // If the charge exceeds the new pages, the rest of it pays for bytes of the tail. Those
         // bytes no longer count as cached.
         remove_cached(self.kind, wanted.charged.saturating_sub(len as u64));
@@ -95,26 +97,6 @@ impl Pool {
         let mut shared = self.shared.lock();
         shared.layout.return_addresses(extension.addresses);
         extension.tail.inspect(|&tail| list.lock().insert(tail));
-    }
-
-    /// Adds `len` bytes to `held`, and counts `spare` of them as cached. Returns false if the cache
-    /// limit or the root's limit has no room for that.
-    ///
-    /// Free bytes that share a piece with a live block cannot go back to the driver, and so could
-    /// exceed the cache limit. A pool therefore grows by pages only while all its bytes, free or
-    /// not, are within that limit.
-    fn admit(&self, len: u64, spare: u64) -> bool {
-        let within_limit =
-            |held: u64| held.checked_add(len).filter(|&sum| sum <= CACHE_LIMIT.load(SeqCst));
-        if self.held.fetch_update(SeqCst, SeqCst, within_limit).is_err() {
-            return false;
-        }
-        let fits = || add_cached(self.kind, spare);
-        let fits = fits() || (self.drain(spare, Patience::Brief) > 0 && fits());
-        if !fits {
-            self.held.fetch_sub(len, SeqCst);
-        }
-        fits
     }
 
     fn map(&self, addresses: Span) -> Result<Vec<Piece>> {

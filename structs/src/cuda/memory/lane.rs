@@ -6,10 +6,9 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use pointer_core::backend::cache::{
-    LastUser, Obtained, Patience, Pending, Served, charge_unless_cached, counts_overhead,
-    force_cached, may_cache, park,
+    LastUser, Obtained, Patience, Served, charge_unless_cached, counts_overhead, force_cached,
+    may_cache, park,
 };
-use pointer_core::backend::defer;
 use pointer_core::{Reservation, Result};
 
 use super::free_list::{FreeList, Lent, Taken, Wanted};
@@ -173,23 +172,12 @@ impl Home {
         charge: Option<Reservation>,
     ) {
         let (pool, span) = (self.pool, Span { warm: span.len, ..span });
-        let shared = pool.is_larger_than_cache_limit().then(|| pool.shared.lock());
-        let has_room =
-            shared.as_ref().is_none_or(|shared| pool.over_cache_limit(shared, span.len) == 0);
         let mut stock = self.list.lock();
         if stock.lease == self.lease {
             stock.free.forget(ticket);
         } else {
             drop(stock);
             stock = pool.common.lock();
-        }
-        // If `shared` is `None`, the free bytes were not counted above. Another thread may have
-        // lowered the cache limit since then, so the limit is checked again.
-        let has_room = has_room && (shared.is_some() || !pool.is_larger_than_cache_limit());
-        if !has_room {
-            drop((stock, shared));
-            let (charge, (_, work)) = (charge.map(Pending::new), users.unfinished(None));
-            return defer(move || pool.release_block(span, work, charge));
         }
         // Under pressure the charge cannot be parked. The bytes are then counted as cached as well
         // as charged, until the charge is dropped below.
@@ -198,7 +186,7 @@ impl Home {
             Err(charge) => (force_cached(pool.kind, charge.bytes()), Some(charge)),
         };
         stock.keep_after(span, users);
-        drop((stock, shared, served));
+        drop((stock, served));
         if let Some(charge) = unparked {
             drop(charge);
             trimmer::hurry();

@@ -38,7 +38,7 @@
 //! device_pointer, operand   the pointer, and memory as a piece of work uses it
 //! allocation, arena         one live block; the blocks of a graph
 //! lane                      what one stream allocates from and frees into
-//! trimmer, pools            the thread that gives idle memory back; every pool, and their settings
+//! trimmer, pools            the thread that gives idle memory back; every pool
 //! search, growth, release   finding free memory; getting more; giving it back
 //! pool                      all free memory of one kind on one device
 //! free_list, layout         one stream's part of that; what the driver has handed out

@@ -3,7 +3,7 @@
 //! The order of the locks is `releasing`, `shared`, a stream's list, and the common list.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::{Mutex, ReentrantMutex};
 use pointer_core::MemoryKind;
@@ -13,9 +13,6 @@ use super::layout::Layout;
 use crate::cuda::context::device::Device;
 use crate::cuda::ordering::queue::Queue;
 use crate::cuda::ordering::users::Work;
-
-/// The most free bytes that each pool may keep.
-pub(super) static CACHE_LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
 
 pub(super) struct Pool {
     pub(super) device: Device,
@@ -102,18 +99,5 @@ impl Pool {
             stock.own_work().inspect(|work| work.merge_into(&mut awaited));
         }
         awaited
-    }
-
-    /// Whether the free bytes could pass the cache limit, and so have to be counted.
-    #[inline]
-    pub(super) fn is_larger_than_cache_limit(&self) -> bool {
-        self.held.load(SeqCst) > CACHE_LIMIT.load(SeqCst)
-    }
-
-    /// By how much the free bytes would exceed the cache limit if `more` were added to them.
-    pub(super) fn over_cache_limit(&self, shared: &Shared, more: usize) -> u64 {
-        let lists = shared.lists.iter().copied().chain([&self.common]);
-        let free: usize = lists.map(|list| list.lock().bytes()).sum();
-        ((free + more) as u64).saturating_sub(CACHE_LIMIT.load(SeqCst))
     }
 }

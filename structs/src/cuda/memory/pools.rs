@@ -1,13 +1,11 @@
-//! The pools of all devices, and their settings.
+//! The pools of all devices.
 
 #![allow(unsafe_code)]
-
-use std::sync::atomic::Ordering::SeqCst;
 
 use pointer_core::backend::cache::Patience;
 use pointer_core::{ErrorKind, MemoryKind, Result, deallocate_references};
 
-use super::pool::{CACHE_LIMIT, Pool};
+use super::pool::Pool;
 use crate::checks::invalid;
 use crate::cuda::context::device::Device;
 use crate::cuda::context::per_device::PerDevice;
@@ -51,23 +49,6 @@ pub(in crate::cuda) fn with_driver_relief<T>(
         }
     }
     outcome
-}
-
-/// The most free bytes that each pool keeps. Each device has one pool for its own memory and one
-/// for pinned memory. The limit starts at `u64::MAX`.
-pub fn cache_limit() -> u64 {
-    CACHE_LIMIT.load(SeqCst)
-}
-
-/// Changes [`cache_limit`], and frees what is over it. 0 turns the caches off.
-///
-/// Most programs need no limit, because idle memory goes back to the driver within seconds. Once a
-/// pool is larger than the limit, each further block is a segment of its own, which is slower.
-/// Set the limit before allocating: free bytes that share a page with an older block stay until
-/// that block is freed.
-pub fn set_cache_limit(bytes: u64) {
-    CACHE_LIMIT.store(bytes, SeqCst);
-    all().for_each(Pool::shrink_to_cache_limit);
 }
 
 /// Finishes the deferred frees, and gives the driver back all pages that no live block lies in. It

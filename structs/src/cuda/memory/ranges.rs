@@ -58,10 +58,6 @@ impl Ranges {
         self.bytes == 0
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.bytes
-    }
-
     /// Makes all spans cold, as if none had been in use since the last sweep.
     pub(super) fn cool(&mut self) {
         self.nodes.iter_mut().for_each(|node| node.span.warm = 0);

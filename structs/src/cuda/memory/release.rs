@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use pointer_core::Result;
-use pointer_core::backend::cache::{Patience, Pending, force_cached, remove_cached};
+use pointer_core::backend::cache::{Patience, remove_cached};
 use pointer_core::backend::report;
 
 use super::driver::Piece;
@@ -114,44 +114,6 @@ impl Pool {
         drop(common);
         // The next sweep needs an event after all work up to this one.
         self.record_events();
-    }
-
-    /// Frees what is over the cache limit.
-    pub(super) fn shrink_to_cache_limit(&self) {
-        let excess = self.over_cache_limit(&self.shared.lock(), 0);
-        if excess > 0 {
-            self.drain(excess, Patience::Unlimited);
-        }
-    }
-
-    /// Disposes of a freed block for which the cache limit has no room. It waits for the block's
-    /// `work`, and frees the block if it is a segment of its own. Any other block joins the common
-    /// list, and the pool then shrinks to the limit.
-    pub(super) fn release_block(&self, span: Span, mut work: Vec<Work>, charge: Option<Pending>) {
-        work.retain(|work| !work.wait());
-        if span.is_whole() {
-            self.wait_for_streams(Duration::MAX);
-        }
-        let (turn, charged) = (self.releasing.lock(), charge.as_ref().map_or(0, Pending::bytes));
-        let mut shared = self.shared.lock();
-        let piece = (span.is_whole() && work.is_empty()).then(|| shared.layout.remove(span.start));
-        let served = match piece.flatten() {
-            Some((piece, region)) => {
-                drop(shared);
-                let blame = |error| charge.iter().fold(error, |error, it| it.blame(error));
-                report(self.free(piece, region).map_err(blame));
-                remove_cached(self.kind, span.len as u64 - charged)
-            }
-            None => {
-                let mut common = self.common.lock();
-                common.keep(Span { epoch: 0, ..span }, work);
-                let served = force_cached(self.kind, charged);
-                drop((common, shared));
-                served
-            }
-        };
-        drop((turn, served, charge));
-        self.shrink_to_cache_limit();
     }
 
     /// Frees pages first, and segments only if the streams finish their work within `wait`.

@@ -36,7 +36,7 @@ impl Pool {
     /// Moves a fitting span from the common list to `list`. The rest of the block's last page comes
     /// along, for the next small blocks.
     fn take_from_common(&self, list: &FreeList, wanted: &Wanted) {
-        let (_shared, mut own, mut common) = (self.shared.lock(), list.lock(), self.common.lock());
+        let (mut own, mut common) = (list.lock(), self.common.lock());
         if let Some(found) = common.fit(wanted) {
             let span = common.free.get(found);
             let to_page_end = (span.start + wanted.len).next_multiple_of(PAGE) - span.start;
@@ -59,7 +59,7 @@ impl Pool {
 
     /// Takes the common spans that touch the list's own, since together they may make a fit.
     fn absorb_neighbours(&self, list: &FreeList) {
-        let (_shared, mut own, mut common) = (self.shared.lock(), list.lock(), self.common.lock());
+        let (mut own, mut common) = (list.lock(), self.common.lock());
         let touching = common.free.take_all(|span| {
             let before = own.free.ending_at(span.start, span.region);
             before.or(own.free.starting_at(span.end(), span.region)).is_some()
