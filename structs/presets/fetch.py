@@ -1,105 +1,71 @@
 #!/usr/bin/env python3
-"""Downloads the releases that some presets name, which are NVIDIA's wheels on PyPI.
+"""Downloads the releases that some presets name, which are NVIDIA's wheels, with pip.
 
-A wheel can have hundreds of megabytes, so only the parts that are needed are read: the headers,
-and the libraries whose functions a preset wants listed. Listing needs binutils.
+A wheel can have hundreds of megabytes, so each is deleted at once. What stays is its headers, and
+the lists of its libraries' functions if a preset wants them. Listing needs binutils.
 """
 
 import argparse
-import io
 import os
 import re
-import shutil
-import ssl
 import subprocess
+import sys
 import tempfile
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
-from urllib.parse import urljoin
-from urllib.request import HTTPSHandler, Request, build_opener
+from zipfile import ZipFile
 
-INDEX = os.environ.get("PIP_INDEX_URL", "https://pypi.org/simple").rstrip("/")
-TIMEOUT_SECONDS = 600
-# Reading the certificates again for each request would take longer than the request.
-WEB = build_opener(HTTPSHandler(context=ssl.create_default_context()))
-HEADER_BUFFER, LIBRARY_BUFFER = 1 << 19, 1 << 24
+# Every host gets the same wheels. pip takes the last tag to include the older named ones.
+PLATFORMS = [*(f"manylinux_2_{glibc}_x86_64" for glibc in range(17, 40)), "manylinux2014_x86_64"]
+PARALLEL_DOWNLOADS = 4
 
 
-class RemoteFile(io.RawIOBase):
-    """A file on a web server, read by ranges."""
-
-    def __init__(self, url: str) -> None:
-        self.url, self.position = url, 0
-        with self.request(0, 1) as answer:
-            self.size = int(answer.headers["Content-Range"].rpartition("/")[2])
-
-    def request(self, start: int, end: int) -> Any:
-        ranged = Request(self.url, headers={"Range": f"bytes={start}-{end - 1}"})
-        return WEB.open(ranged, timeout=TIMEOUT_SECONDS)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self.position = offset + (0, self.position, self.size)[whence]
-        return self.position
-
-    def readinto(self, buffer: Any) -> int:
-        end = min(self.position + len(buffer), self.size)
-        if end <= self.position:
-            return 0
-        with self.request(self.position, end) as answer:
-            count: int = answer.readinto(buffer)
-        self.position += count
-        return count
-
-
-def open_wheel(release: str, buffer_size: int) -> zipfile.ZipFile:
+def download(release: str, folder: Path) -> Path:
     package, _, version = release.rpartition("-")
-    page = f"{INDEX}/{package}/"
-    with WEB.open(page, timeout=TIMEOUT_SECONDS) as answer:
-        links = answer.read().decode()
-    link = re.search(rf'href="([^"#]*-{re.escape(version)}-[^"#]*linux[^"#]*x86_64\.whl)', links)
-    if link is None:
-        raise SystemExit(f"{page} has no wheel of {release} for x86-64 Linux")
-    return zipfile.ZipFile(io.BufferedReader(RemoteFile(urljoin(page, link[1])), buffer_size))
+    # pip's cache would keep every wheel whole.
+    options = ["--quiet", "--no-deps", "--no-cache-dir", "--only-binary=:all:", f"--dest={folder}"]
+    options += [f"--platform={platform}" for platform in PLATFORMS]
+    command = [sys.executable, "-m", "pip", "download", *options, f"{package}=={version}"]
+    if subprocess.run(command, check=False).returncode != 0:
+        raise SystemExit(f"pip could not download {package} {version} for x86-64 Linux")
+    wheel = next(folder.glob("*.whl"))
+    print(f"downloaded {release}: {wheel.stat().st_size / 1e6:.1f} MB", flush=True)
+    return wheel
 
 
-def copy_headers(release: str, kept: Path) -> None:
-    with open_wheel(release, HEADER_BUFFER) as wheel:
-        headers = [name for name in wheel.namelist() if "/include/" in name]
-        wheel.extractall(kept.parent, headers)
+def copy_headers(wheel: ZipFile, kept: Path) -> None:
+    headers = [name for name in wheel.namelist() if "/include/" in name]
+    wheel.extractall(kept.parent, headers)
     (kept.parent / headers[0].partition("/include/")[0] / "include").rename(kept)
 
 
-def list_functions(release: str, kept: Path) -> None:
+def list_functions(wheel: ZipFile, kept: Path) -> None:
     """Writes a file such as `nppc.exports` for each library."""
     kept.mkdir()
-    with open_wheel(release, LIBRARY_BUFFER) as wheel:
-        for name in wheel.namelist():
-            if library := re.search(r"/lib(\w+)\.so[.\d]*$", name):
-                file = wheel.extract(name, kept.parent)
-                options = ["--dynamic", "--defined-only", "--without-symbol-versions"]
-                table = subprocess.check_output(["nm", *options, file], text=True)
-                functions = re.findall(r" [TW] (\S+)", table)
-                (kept / f"{library[1]}.exports").write_text("\n".join(functions))
-                os.remove(file)
+    for name in wheel.namelist():
+        if library := re.search(r"/lib(\w+)\.so[.\d]*$", name):
+            file = wheel.extract(name, kept.parent)
+            options = ["--dynamic", "--defined-only", "--without-symbol-versions"]
+            table = subprocess.check_output(["nm", *options, file], text=True)
+            functions = re.findall(r" [TW] (\S+)", table)
+            (kept / f"{library[1]}.exports").write_text("\n".join(functions))
+            os.remove(file)
 
 
 def fetch(folder: Path, release: str, wants_exports: bool) -> None:
     steps = {"include": copy_headers} | ({"exports": list_functions} if wants_exports else {})
-    for part, step in steps.items():
-        if not (folder / release / part).exists():
-            (folder / release).mkdir(parents=True, exist_ok=True)
+    missing = [part for part in steps if not (folder / release / part).exists()]
+    if not missing:
+        return
+    (folder / release).mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+        ZipFile(download(release, Path(scratch))) as wheel,
+    ):
+        for part in missing:
+            steps[part](wheel, Path(scratch, part))
             # The part gets its name last, so an interrupted run leaves nothing that looks complete.
-            with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                step(release, Path(scratch, part))
-                shutil.move(Path(scratch, part), folder / release / part)
+            Path(scratch, part).rename(folder / release / part)
 
 
 def main() -> None:
@@ -114,7 +80,7 @@ def main() -> None:
         for key, release in re.findall(r'(" = )?"(nvidia-[a-z0-9-]+-[0-9.]+)"', text):
             # A shared release, which has no version as its key, gives only headers.
             wants_exports[release] = wants_exports.get(release, False) or bool(key and has_lists)
-    with ThreadPoolExecutor(6) as pool:
+    with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
         list(pool.map(lambda item: fetch(arguments.folder, *item), wants_exports.items()))
 
 
