@@ -19,7 +19,7 @@ pub(crate) fn about(name: &str) -> impl FnOnce(Error) -> Error {
 /// out of the caller's scope.
 ///
 /// Use this for a pointer that only a struct's field or a graph will own. The caller's scope would
-/// collect more and more such pointers, or release one while its owner still needs it.
+/// collect more and more such pointers, or release one while its holder still needs it.
 pub(crate) fn unscoped_from_here() -> pointer_core::PointerScope {
     let scope = pointer_core::PointerScope::open();
     scope.extend();

@@ -85,7 +85,7 @@ fn other_streams_and_another_threads_capture_leave_each_other_alone() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn the_blocking_calls_work_while_a_blocking_stream_is_captured() {
+fn the_synchronous_calls_work_while_a_blocking_stream_is_captured() {
     on_gpu(|device, _| {
         let (_entered, mut blocking) = (device.enter()?, CUstream::null());
         let earlier = Bytes::from_slice(&[1, 2], &device)?;

@@ -20,9 +20,9 @@ fn raw_handles_pass_to_and_from_cudarc() {
         let ours = DevicePointer::<u32>::new_on(4, &stream)?;
         stream.copy(&ours, &adopted)?;
 
-        let lent = unsafe { theirs.upgrade_device_ptr::<u32>(ours.as_raw()?, 4) };
-        assert_eq!(theirs.clone_dtoh(&lent).unwrap(), [1, 2, 3, 4]);
-        lent.leak();
+        let shared = unsafe { theirs.upgrade_device_ptr::<u32>(ours.as_raw()?, 4) };
+        assert_eq!(theirs.clone_dtoh(&shared).unwrap(), [1, 2, 3, 4]);
+        shared.leak();
         Ok(())
     });
 }

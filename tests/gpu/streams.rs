@@ -164,9 +164,9 @@ fn hundreds_of_pinned_copies_queue_up_behind_a_kernel() {
 #[ignore = "needs an NVIDIA GPU"]
 fn a_kernel_gets_more_than_48_kib_of_shared_memory() {
     const SOURCE: &str = r#"extern "C" __global__ void last(char* out, int len) {
-        extern __shared__ volatile char room[];
-        room[len - 1] = 5;
-        *out = room[len - 1];
+        extern __shared__ volatile char space[];
+        space[len - 1] = 5;
+        *out = space[len - 1];
     }"#;
     on_gpu(|device, _| {
         let (kernel, out) = (compiled(&device, SOURCE, "last")?, Bytes::new(1, &device)?);

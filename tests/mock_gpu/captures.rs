@@ -51,7 +51,7 @@ fn memory_that_a_capture_hides_is_kept_until_the_capture_ends() {
 }
 
 #[test]
-fn the_blocking_calls_work_while_a_blocking_stream_is_captured() {
+fn the_synchronous_calls_work_while_a_blocking_stream_is_captured() {
     with_mock(|device| {
         let (_entered, mut blocking) = (device.enter()?, CUstream::null());
         let earlier = Bytes::from_slice(&[1, 2], &device)?;

@@ -22,10 +22,10 @@ fn a_copy_between_devices_is_a_peer_copy() {
 #[test]
 fn a_kernel_reaches_another_device_only_with_peer_access() {
     with_mock(|device| {
-        let owner = Device::new(1)?;
+        let peer = Device::new(1)?;
         let (stream, far, store) =
-            (Stream::new(&device)?, Stream::new(&owner)?, Store::load(&device)?);
-        let blocks = [Bytes::new_on(1, &far)?, Bytes::new(1, &owner)?];
+            (Stream::new(&device)?, Stream::new(&peer)?, Store::load(&device)?);
+        let blocks = [Bytes::new_on(1, &far)?, Bytes::new(1, &peer)?];
         for block in &blocks {
             assert_fails(
                 store.put(&stream, block, 1),
@@ -38,8 +38,8 @@ fn a_kernel_reaches_another_device_only_with_peer_access() {
                 "use 0",
             );
         }
-        device.enable_peer_access(&owner)?;
-        device.enable_peer_access(&owner)?;
+        device.enable_peer_access(&peer)?;
+        device.enable_peer_access(&peer)?;
         assert_eq!(mock::get("peer_grants"), 1);
         let later = Bytes::new_on(4 * MIB, &far)?;
         assert_eq!(mock::get("peer_grants"), 2, "new pages are shared too");

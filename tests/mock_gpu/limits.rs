@@ -61,7 +61,7 @@ fn an_untracked_block_counts_again_when_it_comes_back() {
 }
 
 #[test]
-fn a_waiter_neither_blocks_on_a_busy_stream_nor_is_left_behind_it() {
+fn a_waiter_neither_waits_for_a_busy_stream_nor_is_left_behind_it() {
     with_mock(|device| {
         let (busy, store, kind) =
             (Stream::new(&device)?, Store::load(&device)?, device.memory_kind());
@@ -130,7 +130,7 @@ fn cached_bytes_count_against_the_limit_and_give_way() {
 }
 
 #[test]
-fn a_cached_block_does_not_get_past_a_limit() {
+fn a_cached_span_does_not_get_past_a_limit() {
     with_mock(|device| {
         let (stream, kind, tenant) =
             (Stream::new(&device)?, device.memory_kind(), Budget::root().child("tenant"));
@@ -150,7 +150,7 @@ fn a_cached_block_does_not_get_past_a_limit() {
 }
 
 #[test]
-fn a_cached_block_gives_way_while_a_tenant_that_wants_it_reclaims() {
+fn a_cached_span_gives_way_while_a_tenant_that_wants_it_reclaims() {
     with_mock(|device| {
         let (stream, kind, tenant) =
             (Stream::new(&device)?, device.memory_kind(), Budget::root().child("tenant"));

@@ -146,21 +146,21 @@ fn a_pipeline_over_two_streams_meets_no_conflict() {
 }
 
 #[test]
-fn foreign_memory_and_streams_keep_their_owners() {
+fn foreign_memory_and_streams_hold_their_keepers() {
     with_mock(|device| {
-        let (owner, theirs) = (Arc::new(()), Stream::new(&device)?);
+        let (keeper, theirs) = (Arc::new(()), Stream::new(&device)?);
         let mut bytes = [0u8; 4];
         let memory = unsafe {
-            DevicePointer::<u8>::from_raw(&device, bytes.as_mut_ptr() as u64, 4, owner.clone())?
+            DevicePointer::<u8>::from_raw(&device, bytes.as_mut_ptr() as u64, 4, keeper.clone())?
         };
         let stream =
-            unsafe { Stream::from_ptr(&device, theirs.as_raw().as_ptr()?.cast(), owner.clone()) };
+            unsafe { Stream::from_ptr(&device, theirs.as_raw().as_ptr()?.cast(), keeper.clone()) };
         stream.fill(&memory, 9)?;
         drop(stream);
-        assert_eq!((Arc::strong_count(&owner), used_and_cached(device.memory_kind()).0), (3, 4));
+        assert_eq!((Arc::strong_count(&keeper), used_and_cached(device.memory_kind()).0), (3, 4));
         drop(memory);
         deallocate_references();
-        assert_eq!((Arc::strong_count(&owner), bytes), (1, [9; 4]));
+        assert_eq!((Arc::strong_count(&keeper), bytes), (1, [9; 4]));
         Ok(())
     });
 }
@@ -194,12 +194,12 @@ fn a_retained_npp_context_keeps_its_stream_past_the_scope() {
 }
 
 #[test]
-fn an_owner_that_panics_is_a_fault_and_its_bytes_are_refunded() {
+fn a_keeper_that_panics_is_a_fault_and_its_bytes_are_refunded() {
     struct Panics(#[allow(dead_code, reason = "held for its drop")] DevicePointer<u8>);
 
     impl Drop for Panics {
         fn drop(&mut self) {
-            panic!("in the owner");
+            panic!("in the keeper");
         }
     }
 

@@ -56,7 +56,7 @@ fn a_tenant_at_its_limit_does_not_wait_for_a_busy_one() {
 }
 
 #[test]
-fn a_blocking_copy_that_waits_holds_up_no_other() {
+fn a_synchronous_copy_that_waits_holds_up_no_other() {
     with_mock(|device| {
         let (busy, store, other) =
             (Stream::new(&device)?, Store::load(&device)?, Bytes::new(1, &device)?);

@@ -14,10 +14,10 @@ use super::sys::*;
 use crate::cuda::{Device, DevicePointer, cuCtxGetDevice};
 
 /// A block that nvJPEG has. If the block is pinned, the device that uses it comes too.
-type LentBlock = (Pointer<u8>, Option<Device>);
+type HeldBlock = (Pointer<u8>, Option<Device>);
 
-/// The lent blocks, by their addresses.
-static BLOCKS: Mutex<BTreeMap<usize, LentBlock>> = Mutex::new(BTreeMap::new());
+/// The blocks that nvJPEG has, by their addresses.
+static BLOCKS: Mutex<BTreeMap<usize, HeldBlock>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
     /// Why an allocation failed during the call of nvJPEG that this thread is making.

@@ -17,8 +17,8 @@ use crate::handle::RawHandle;
 /// # use pointer_structs::nvml::Device;
 /// for index in 0..Device::count()? {
 ///     let gpu = Device::new(index)?;
-///     println!("{}: {} bytes free, {} °C", gpu.name()?, gpu.memory()?.free_bytes, gpu.temperature_celsius()?);
-/// }
+///     println!("{}: {} bytes free, {} °C", gpu.name()?, gpu.memory()?.free_bytes,
+/// gpu.temperature_celsius()?); }
 /// # pointer_core::Result::<()>::Ok(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -158,11 +158,13 @@ impl Device {
 
     /// The processes that have a compute context on it.
     pub fn processes(&self) -> Result<Vec<Process>> {
-        let mut room = 16u32;
+        let mut capacity = 16u32;
         loop {
-            let (mut list, mut count) =
-                (vec![<nvmlProcessInfo_t as PointerType>::Element::zeroed(); room as usize], room);
-            // SAFETY: the handle is live, and the list has room for `count` entries.
+            let (mut list, mut count) = (
+                vec![<nvmlProcessInfo_t as PointerType>::Element::zeroed(); capacity as usize],
+                capacity,
+            );
+            // SAFETY: the handle is live, and the list has space for `count` entries.
             match unsafe {
                 nvmlDeviceGetComputeRunningProcesses(self.0.get(), &mut count, list.as_mut_slice())
             } {
@@ -179,9 +181,9 @@ impl Device {
                 // Processes may start between two calls, hence the margin.
                 Err(error)
                     if error.status_code() == Some(NVML_ERROR_INSUFFICIENT_SIZE.0.into())
-                        && count > room =>
+                        && count > capacity =>
                 {
-                    room = count.saturating_add(16);
+                    capacity = count.saturating_add(16);
                 }
                 Err(error) => return Err(error),
             }
@@ -203,7 +205,8 @@ fn has_our_ids(processes: &[Process]) -> bool {
     const HOST: &str = "pid:[4026531836]";
     let is_on_host = std::fs::read_link("/proc/self/ns/pid")
         .is_ok_and(|namespace| namespace.as_os_str() == HOST);
-    // A process that uses the GPU is in the list. If that is under the host's id, the id is unknown here.
+    // A process that uses the GPU is in the list. If that is under the host's id, the id is unknown
+    // here.
     let exists = |process: &Process| {
         process.pid == 0 || std::fs::exists(format!("/proc/{}", process.pid)).unwrap_or(false)
     };

@@ -109,7 +109,7 @@ impl GpmSample {
             .metrics
             .iter_mut()
             .zip(batch)
-            .for_each(|(slot, asked)| slot.metricId = asked.metricId);
+            .for_each(|(metric, asked)| metric.metricId = asked.metricId);
         // SAFETY: both samples are live, and the count is within the array.
         unsafe { nvmlGpmMetricsGet(&mut *query)? };
         Ok(query)

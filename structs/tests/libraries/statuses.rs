@@ -14,12 +14,12 @@ fn described<T: std::fmt::Debug>(outcome: Result<T>) -> (ErrorKind, String) {
 fn a_status_has_its_name_and_the_librarys_text() {
     let source = properties("cublas", [13, 1, 0])
         + r#"int cublasCreate_v2() { return 3; } int cublasSetStream_v2() { return 7; }
-             const char *cublasGetStatusString(int status) { return status == 3 ? "no room" : "odd"; }"#;
+             const char *cublasGetStatusString(int status) { return status == 3 ? "no memory" : "odd"; }"#;
     isolated(
         |setup| setup.only("CUBLAS", "libcublas.so.13", &source),
         |_| unsafe {
-            let no_room = "cublasCreate failed with CUBLAS_STATUS_ALLOC_FAILED (3): no room";
-            assert_eq!(described(cublasCreate(NULL)), (ErrorKind::OutOfMemory, no_room.into()));
+            let no_memory = "cublasCreate failed with CUBLAS_STATUS_ALLOC_FAILED (3): no memory";
+            assert_eq!(described(cublasCreate(NULL)), (ErrorKind::OutOfMemory, no_memory.into()));
             let odd = "cublasSetStream failed with CUBLAS_STATUS_INVALID_VALUE (7): odd";
             assert_eq!(described(cublasSetStream(NULL, NULL)), (ErrorKind::Status, odd.into()));
         },

@@ -6,14 +6,14 @@
 
 enum { PAGE = 2 << 20, HEADER = 4096, DIRT = 0xdd, ALREADY_ENABLED = 704 };
 
-typedef struct { Object object; char *start; size_t size, device_bytes; int references; } Block;
+typedef struct { Object object; char *start; size_t size, device_bytes; int references; } Allocation;
 
 _Atomic long mock_device_bytes, mock_peak_device_bytes, mock_driver_allocations, mock_free_fails;
 _Atomic long mock_context_of_last_free, mock_has_peer_access, mock_peer_grants;
 _Atomic long mock_device_capacity = 1L << 30;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Block *mapped[1 << 16];
+static Allocation *mapped[1 << 16];
 
 static void *map(void *at, size_t size, int protection) {
     void *start = mmap(at, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0), -1, 0);
@@ -21,40 +21,40 @@ static void *map(void *at, size_t size, int protection) {
 }
 
 static void unmap(Object *object) {
-    Block *block = (Block *)object;
-    map(block->start, block->size, PROT_NONE);
-    mock_device_bytes -= block->device_bytes;
+    Allocation *allocation = (Allocation *)object;
+    map(allocation->start, allocation->size, PROT_NONE);
+    mock_device_bytes -= allocation->device_bytes;
 }
 
-static Block *new_block(size_t size, size_t device_bytes, long context) {
+static Allocation *new_allocation(size_t size, size_t device_bytes, long context) {
     if (device_bytes > (size_t)(mock_device_capacity - mock_device_bytes)) return NULL;
-    Block *block = new_object(sizeof(Block), context);
-    block->size = size, block->device_bytes = device_bytes, block->references = 1, block->object.at_reset = unmap;
+    Allocation *allocation = new_object(sizeof(Allocation), context);
+    allocation->size = size, allocation->device_bytes = device_bytes, allocation->references = 1, allocation->object.at_reset = unmap;
     if ((mock_device_bytes += device_bytes) > mock_peak_device_bytes) mock_peak_device_bytes = mock_device_bytes;
     mock_driver_allocations++;
-    return block;
+    return allocation;
 }
 
-/* As on a real device, a block of more than half a page takes whole pages. */
+/* As on a real device, an allocation of more than half a page takes whole pages. */
 static int allocate(void **start, size_t size, int on_device) {
     NEEDS_CONTEXT;
     NOT_IN_A_CAPTURE;
     if (size == 0) return INVALID_VALUE;
-    Block *block = new_block(size, !on_device ? 0 : size > PAGE / 2 ? (size + PAGE - 1) / PAGE * PAGE : size, current());
-    if (!block) return OUT_OF_MEMORY;
-    Block **header = map(NULL, HEADER + size, PROT_READ | PROT_WRITE);
-    *header = block;
-    *start = block->start = (char *)header + HEADER;
+    Allocation *allocation = new_allocation(size, !on_device ? 0 : size > PAGE / 2 ? (size + PAGE - 1) / PAGE * PAGE : size, current());
+    if (!allocation) return OUT_OF_MEMORY;
+    Allocation **header = map(NULL, HEADER + size, PROT_READ | PROT_WRITE);
+    *header = allocation;
+    *start = allocation->start = (char *)header + HEADER;
     return 0;
 }
 
 static int release(char *start) {
     NOT_IN_A_CAPTURE;
     wait_for_device();
-    Block *block = alive(*(Block **)(start - HEADER));
+    Allocation *allocation = alive(*(Allocation **)(start - HEADER));
     mock_context_of_last_free = current();
-    unmap(&block->object);
-    int status = destroy(block);
+    unmap(&allocation->object);
+    int status = destroy(allocation);
     return mock_free_fails ? UNKNOWN : status;
 }
 
@@ -68,16 +68,16 @@ int cuMemGetInfo_v2(size_t *free, size_t *total) { NEEDS_CONTEXT; *free = (*tota
 
 /* Pages, which live while their handle or their one mapping does. */
 
-static Block **mapping_at(void *start) { return &mapped[(size_t)start / PAGE % (sizeof mapped / sizeof *mapped)]; }
+static Allocation **mapping_at(void *start) { return &mapped[(size_t)start / PAGE % (sizeof mapped / sizeof *mapped)]; }
 
-static int let_go(Block *pages) {
+static int let_go(Allocation *pages) {
     if (--pages->references > 0) { MAY_FAIL; return 0; }
     mock_device_bytes -= pages->device_bytes;
     return destroy(pages);
 }
 
 int cuMemGetAllocationGranularity(size_t *page) { MAY_FAIL; *page = PAGE; return 0; }
-int cuMemRelease(Block *pages) { return let_go(alive(pages)); }
+int cuMemRelease(Allocation *pages) { return let_go(alive(pages)); }
 
 int cuMemAddressReserve(size_t *start, size_t size) {
     MAY_FAIL;
@@ -85,19 +85,19 @@ int cuMemAddressReserve(size_t *start, size_t size) {
     return mock_cannot_map ? NOT_SUPPORTED : 0;
 }
 
-int cuMemCreate(Block **pages, size_t size) {
+int cuMemCreate(Allocation **pages, size_t size) {
     MAY_FAIL;
     if (size == 0 || size % PAGE) return INVALID_VALUE;
-    return (*pages = new_block(size, size, 0)) ? 0 : OUT_OF_MEMORY;
+    return (*pages = new_allocation(size, size, 0)) ? 0 : OUT_OF_MEMORY;
 }
 
-int cuMemMap(char *start, size_t size, size_t offset, Block *pages) {
+int cuMemMap(char *start, size_t size, size_t offset, Allocation *pages) {
     MAY_FAIL;
     if ((size_t)start % PAGE || size != pages->size) return INVALID_VALUE;
     pthread_mutex_lock(&lock);
-    Block **slot = mapping_at(start);
-    while (*slot) slot = slot == &mapped[0xffff] ? mapped : slot + 1;
-    *slot = pages, pages->references++, pages->start = start;
+    Allocation **entry = mapping_at(start);
+    while (*entry) entry = entry == &mapped[0xffff] ? mapped : entry + 1;
+    *entry = pages, pages->references++, pages->start = start;
     pthread_mutex_unlock(&lock);
     return 0;
 }
@@ -110,10 +110,10 @@ int cuMemSetAccess(void *start, size_t size, int *access) {
 
 int cuMemUnmap(char *start, size_t size) {
     pthread_mutex_lock(&lock);
-    Block **slot = mapping_at(start);
-    while (!*slot || (*slot)->start != start) slot = slot == &mapped[0xffff] ? mapped : slot + 1;
-    Block *pages = *slot;
-    *slot = NULL;
+    Allocation **entry = mapping_at(start);
+    while (!*entry || (*entry)->start != start) entry = entry == &mapped[0xffff] ? mapped : entry + 1;
+    Allocation *pages = *entry;
+    *entry = NULL;
     pthread_mutex_unlock(&lock);
     if (size != pages->size) abort();
     map(start, size, PROT_NONE);

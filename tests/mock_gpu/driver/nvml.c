@@ -31,9 +31,9 @@ _Atomic long mock_other_pid;
 /* Twenty processes, so that the first buffer is too small. The last has `mock_listed_pid`. */
 int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, Process *list) {
     MAY_FAIL;
-    unsigned room = *count;
+    unsigned capacity = *count;
     *count = 20;
-    if (room < 20) return 7;
+    if (capacity < 20) return 7;
     for (int at = 0; at < 19; at++) list[at] = (Process){mock_other_pid, UINT64_MAX};
     list[19] = (Process){mock_listed_pid, mock_device_bytes + 500};
     return 0;

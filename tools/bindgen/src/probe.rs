@@ -109,8 +109,10 @@ impl Emitter<'_> {
         let enums = surface
             .model
             .enum_values()
-            .filter(|(owner, ..)| surface.model.types[*owner].home.is_none())
-            .map(|(owner, name, value)| (name, Type::Named(owner.into()), Value::Integer(value)));
+            .filter(|(type_name, ..)| surface.model.types[*type_name].home.is_none())
+            .map(|(type_name, name, value)| {
+                (name, Type::Named(type_name.into()), Value::Integer(value))
+            });
         let constants = surface
             .model
             .constants

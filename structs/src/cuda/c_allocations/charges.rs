@@ -23,7 +23,7 @@ pointer_core::c_library! {
     }
 }
 
-/// The driver's smallest block.
+/// The driver's smallest allocation.
 const GRANULE: u64 = 512;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
@@ -40,7 +40,7 @@ thread_local! {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::cuda) enum Key {
     /// An address, or the handle of an array.
-    Block(usize),
+    InContext(usize),
     /// An address in one of the driver's pools, which outlive contexts.
     Pooled(usize),
     /// The handle of physical pages from `cuMemCreate`. The driver frees the pages once the handle
@@ -50,11 +50,11 @@ pub(in crate::cuda) enum Key {
     Mapping(usize),
 }
 
-/// The charge of one block. Its bytes are refunded when the last clone is dropped.
+/// The charge of one allocation. Its bytes are refunded when the last clone is dropped.
 #[derive(Clone)]
 pub(in crate::cuda) struct Entry {
     _charge: Arc<(Reservation, Option<PinnedBytes>)>,
-    /// The context that the block belongs to. Destroying or resetting the context frees the block.
+    /// The context that the allocation belongs to. Destroying or resetting the context frees it.
     pub(super) context: Option<Context>,
 }
 
@@ -73,8 +73,8 @@ pub fn charges_c_allocations() -> bool {
 /// Makes the generated `cudaMalloc`, `cudaMallocHost`, `cuMemAlloc` and their relatives charge the
 /// current [`Budget`], under their call site. Over a limit they fail before the driver is called.
 ///
-/// A block is refunded by its generated free or by the end of its context, on any thread, and even
-/// after this is turned off again. Calls that other libraries make are not seen.
+/// An allocation is refunded by its generated free or by the end of its context, on any thread, and
+/// even after this is turned off again. Calls that other libraries make are not seen.
 pub fn set_charge_c_allocations(on: bool) {
     WAS_ON.fetch_or(on, Relaxed);
     IS_ON.store(on, Relaxed);
@@ -88,14 +88,14 @@ pub(in crate::cuda) fn uncharged<R>(call: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Refunds a block that is about to be charged in another way.
+/// Refunds an allocation that is about to be charged in another way.
 pub(in crate::cuda) fn forget(address: usize) {
-    drop(take_block(address));
+    drop(take_allocation(address));
 }
 
-/// Takes a block's entry out of the table. `name` is the block's address, or an array's handle.
-pub(super) fn take_block(name: usize) -> Vec<(Key, Entry)> {
-    [Key::Block(name), Key::Pooled(name)].into_iter().flat_map(|key| take(key..=key)).collect()
+/// Takes an allocation's entry out of the table. `name` is its address, or an array's handle.
+pub(super) fn take_allocation(name: usize) -> Vec<(Key, Entry)> {
+    [Key::InContext(name), Key::Pooled(name)].into_iter().flat_map(|key| take(key..=key)).collect()
 }
 
 pub(super) fn is_charging() -> bool {
@@ -161,7 +161,7 @@ impl Context {
         (raw != RawHandle::NULL).then(|| Self { raw, device: current_device(), id: id_of(raw) })
     }
 
-    /// Whether the context was reset after the block was allocated. A driver before 12.0 has no
+    /// Whether the context was reset since the allocation. A driver before 12.0 has no
     /// context ids to compare, so there the answer is always yes.
     pub(super) fn was_reset(&self) -> bool {
         self.id.is_none() || id_of(self.raw) != self.id

@@ -20,7 +20,7 @@ const ON_A_DEVICE: i32 = 1;
 pub(in crate::cuda) enum AfterCall {
     #[default]
     Nothing,
-    /// A block has been charged. The C function stores the block's address or handle through the
+    /// An allocation has been charged. The C function stores its address or handle through the
     /// pointer, and the `fn` turns that value into the key of the charge.
     Allocation(Entry, fn(usize) -> Key, *const usize),
     /// Pages are being mapped at this address, and the mapping is to share their charge.
@@ -28,7 +28,7 @@ pub(in crate::cuda) enum AfterCall {
     /// These entries were taken out of the table before the free, because another thread may be
     /// given the same address before the free returns. They go back if the free fails.
     Free(Vec<(Key, Entry)>),
-    /// A device is being reset, which frees its context's blocks. `None` checks every device.
+    /// A device is being reset, which frees its context's allocations. `None` checks every device.
     Reset(Option<i32>),
 }
 
@@ -38,10 +38,10 @@ impl AfterCall {
             Self::Allocation(mut entry, key, out) if succeeded && !out.is_null() => {
                 // SAFETY: the call has just stored an address or a handle there.
                 let name = unsafe { out.read_unaligned() };
-                // An empty block has no address, and is never freed.
+                // An empty allocation has no address, and is never freed.
                 if name != 0 {
                     entry.context =
-                        matches!(key(name), Key::Block(_)).then(Context::current).flatten();
+                        matches!(key(name), Key::InContext(_)).then(Context::current).flatten();
                     charges::put(key(name), entry);
                 }
             }
@@ -73,18 +73,19 @@ unsafe fn read<T: Pod, U>(pointer: *const U) -> Option<T> {
     (is_charging() && !pointer.is_null()).then(|| unsafe { pointer.cast::<T>().read_unaligned() })
 }
 
-/// Charges a block that belongs to the current context, if charging is on and `bytes` is known.
+/// Charges an allocation that belongs to the current context, if charging is on and `bytes` is
+/// known.
 ///
 /// # Safety
 /// If the C function succeeds, it has stored an address or a handle at `out`.
 #[track_caller]
-unsafe fn block<T>(
+unsafe fn in_context<T>(
     out: *mut T,
     kind: impl FnOnce() -> MemoryKind,
     bytes: Option<u64>,
 ) -> Result<AfterCall> {
     let Some(bytes) = bytes.filter(|_| is_charging()) else { return Ok(AfterCall::Nothing) };
-    Ok(AfterCall::Allocation(Entry::charge(kind(), bytes)?, Key::Block, out.cast()))
+    Ok(AfterCall::Allocation(Entry::charge(kind(), bytes)?, Key::InContext, out.cast()))
 }
 
 fn current_kind() -> MemoryKind {
@@ -93,8 +94,8 @@ fn current_kind() -> MemoryKind {
 
 #[track_caller]
 pub(in crate::cuda) unsafe fn on_device<T>(out: *mut T, bytes: usize) -> Result<AfterCall> {
-    // SAFETY: `out` is the C function's out-parameter for the block's address.
-    unsafe { block(out, current_kind, Some(bytes as u64)) }
+    // SAFETY: `out` is the C function's out-parameter for the allocation's address.
+    unsafe { in_context(out, current_kind, Some(bytes as u64)) }
 }
 
 #[track_caller]
@@ -107,8 +108,8 @@ pub(in crate::cuda) unsafe fn pooled<T>(out: *mut T, bytes: usize) -> Result<Aft
 
 #[track_caller]
 pub(in crate::cuda) unsafe fn pinned<T>(out: *mut T, bytes: usize) -> Result<AfterCall> {
-    // SAFETY: `out` is the C function's out-parameter for the block's address.
-    unsafe { block(out, || MemoryKind::Pinned, Some(bytes as u64)) }
+    // SAFETY: `out` is the C function's out-parameter for the allocation's address.
+    unsafe { in_context(out, || MemoryKind::Pinned, Some(bytes as u64)) }
 }
 
 #[track_caller]
@@ -117,8 +118,8 @@ pub(in crate::cuda) unsafe fn pitched<T>(
     width: usize,
     height: usize,
 ) -> Result<AfterCall> {
-    // SAFETY: `out` is the C function's out-parameter for the block's address.
-    unsafe { block(out, current_kind, Some(pitched_bytes(width, height as u64))) }
+    // SAFETY: `out` is the C function's out-parameter for the allocation's address.
+    unsafe { in_context(out, current_kind, Some(pitched_bytes(width, height as u64))) }
 }
 
 /// `out` is a `cudaPitchedPtr`, which starts with the address.
@@ -153,7 +154,7 @@ pub(in crate::cuda) unsafe fn array<T, F>(
     };
     // SAFETY: `out` receives the array's handle. `format` is null, or starts with four 32-bit
     // integers.
-    unsafe { block(out, current_kind, read(format).map(bytes)) }
+    unsafe { in_context(out, current_kind, read(format).map(bytes)) }
 }
 
 #[track_caller]
@@ -166,7 +167,7 @@ pub(in crate::cuda) unsafe fn driver_array<T, D>(
         array_bytes(it.sides, element_bytes(it.format, it.channels), levels, it.flags)
     };
     // SAFETY: `out` receives the array's handle. `shape` is null, or has the layout of `DeepArray`.
-    unsafe { block(out, current_kind, read(shape).map(bytes)) }
+    unsafe { in_context(out, current_kind, read(shape).map(bytes)) }
 }
 
 #[track_caller]
@@ -179,7 +180,7 @@ pub(in crate::cuda) unsafe fn flat_driver_array<T, D>(
         array_bytes([width, height, 0], element_bytes(it.format, it.channels), 1, 0)
     };
     // SAFETY: `out` receives the array's handle. `shape` is null, or has the layout of `FlatArray`.
-    unsafe { block(out, current_kind, read(shape).map(bytes)) }
+    unsafe { in_context(out, current_kind, read(shape).map(bytes)) }
 }
 
 /// `properties` is a `CUmemAllocationProp`, whose third and fourth words are the location.
@@ -215,7 +216,7 @@ pub(in crate::cuda) fn release(pages: u64) -> Result<AfterCall> {
 }
 
 pub(in crate::cuda) fn free(name: usize) -> Result<AfterCall> {
-    Ok(AfterCall::Free(charges::take_block(name)))
+    Ok(AfterCall::Free(charges::take_allocation(name)))
 }
 
 /// `None` is the runtime's current device.

@@ -1,8 +1,8 @@
 //! Charging the memory that the generated functions allocate.
 //!
 //! The generator puts a call to one of the [`hooks`] in front of each C function that allocates or
-//! frees. The hook charges the current budget, and `charges` keeps that charge until the block is
-//! freed. `shapes` works out the sizes of arrays and of pitched blocks.
+//! frees. The hook charges the current budget, and `charges` keeps that charge until the allocation
+//! is freed. `shapes` works out the sizes of arrays and of pitched allocations.
 //!
 //! The generated functions import this module, so it cannot import them. It declares the few driver
 //! functions that it needs itself.

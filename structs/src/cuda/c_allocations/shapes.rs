@@ -1,4 +1,4 @@
-//! The bytes of pitched blocks and of arrays. The driver's padding of arrays is not counted.
+//! The bytes of pitched allocations and of arrays. The driver's padding of arrays is not counted.
 
 use bytemuck::{Pod, Zeroable};
 

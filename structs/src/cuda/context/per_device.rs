@@ -14,7 +14,7 @@ impl<T> PerDevice<T> {
 
     pub(in crate::cuda) fn get_or(&self, device: Device, make: impl FnOnce() -> T) -> &'static T {
         let find = |all: &[(Device, &'static T)]| {
-            all.iter().find(|(owner, _)| *owner == device).map(|&(_, value)| value)
+            all.iter().find(|(known, _)| *known == device).map(|&(_, value)| value)
         };
         if let Some(value) = find(&self.0.read()) {
             return value;

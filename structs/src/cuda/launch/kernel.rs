@@ -173,11 +173,11 @@ impl Kernel {
     ) -> Result<()> {
         self.check(stream, arguments).map_err(about(&self.name))?;
         // The driver takes an array with one pointer to each argument's value: the first half of
-        // `slots`. The value of a memory argument is its address, which is stored in the second
+        // `table`. The value of a memory argument is its address, which is stored in the second
         // half.
-        let mut slots = SmallVec::<[*mut c_void; 32]>::new();
-        (0..2 * arguments.len()).for_each(|_| slots.push(std::ptr::null_mut()));
-        let (parameters, addresses) = slots.split_at_mut(arguments.len());
+        let mut table = SmallVec::<[*mut c_void; 32]>::new();
+        (0..2 * arguments.len()).for_each(|_| table.push(std::ptr::null_mut()));
+        let (parameters, addresses) = table.split_at_mut(arguments.len());
         let mut operands = Operands::new();
         for (number, (argument, address)) in arguments.iter().zip(addresses).enumerate() {
             parameters[number] = match argument.0 {

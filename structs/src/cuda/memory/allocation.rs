@@ -12,7 +12,7 @@ use pointer_core::{Error, ErrorKind, PointerType, Reservation, Result};
 
 use super::arena::Part;
 use super::driver::Piece;
-use super::free_list::{Lent, Wanted};
+use super::free_list::{Carving, Wanted};
 use super::lane::{Contents, Home, Lane};
 use super::span::Span;
 use crate::cuda::context::captures::LONGEST_CAPTURE;
@@ -27,11 +27,11 @@ const MOST_RECORDS: usize = 4096;
 /// Where a block's memory came from, which decides how it is freed.
 pub(in crate::cuda) enum Source {
     /// Cut from a pool.
-    Carved(Home, Lent),
+    Carved(Home, Carving),
     /// A segment of its own. The number is the bytes of rounding that its budget is not charged
     /// for, which count as cached.
     Plain(Piece, u64),
-    /// Freed by dropping its owner.
+    /// Freed by dropping what keeps it alive.
     Foreign(#[allow(dead_code, reason = "held for its drop")] Box<dyn Any + Send + Sync>),
     /// Cut from a graph's memory.
     Part(Part),
@@ -70,7 +70,7 @@ impl Allocation {
             Some(reused) => reused,
             None => Self::cut(lane, wanted, contents, is_for_graph)?,
         };
-        // SAFETY: the block is device memory with room for `len` elements, and the caller
+        // SAFETY: the block is device memory with space for `len` elements, and the caller
         // guarantees that `P` is a device pointer.
         unsafe { block.into_pointer(start, len, charge) }
     }
@@ -90,10 +90,10 @@ impl Allocation {
         let mut stock = home.list.lock();
         let found = stock.clean_fit(wanted)?;
         let mut block = stock.records.pop()?.downcast::<Self>().ok()?;
-        let Source::Carved(_, lent) = &mut block.source else { return None };
+        let Source::Carved(_, carving) = &mut block.source else { return None };
         let charge = wanted.pay(&mut woken_after_the_lock)?;
-        let (span, ticket) = stock.free.lend(found, wanted.len);
-        *lent = Lent { span, ticket, charged: wanted.charged };
+        let (span, ticket) = stock.free.carve(found, wanted.len);
+        *carving = Carving { span, ticket, charged: wanted.charged };
         block.users.get_mut().restart(span.epoch);
         Some((block, span.start, charge))
     }
@@ -106,14 +106,14 @@ impl Allocation {
         contents: Contents,
         is_for_graph: bool,
     ) -> Result<(Box<Self>, usize, Reservation)> {
-        let (mut lent, charge) = lane.take(wanted, contents)?;
+        let (mut carving, charge) = lane.take(wanted, contents)?;
         if is_for_graph {
-            lent.span.clean = 0;
+            carving.span.clean = 0;
         }
-        let users = Users::starting_with(&lane.queue, lent.span.epoch);
+        let users = Users::starting_with(&lane.queue, carving.span.epoch);
         Ok((
-            Self::new(lane.queue.device, Source::Carved(lane.home, lent), users),
-            lent.span.start,
+            Self::new(lane.queue.device, Source::Carved(lane.home, carving), users),
+            carving.span.start,
             charge,
         ))
     }
@@ -134,10 +134,10 @@ impl Allocation {
         let (block, start, charge) = match Self::reused(&home, &wanted, contents) {
             Some(reused) => reused,
             None => {
-                let (lent, charge) = home.take_pinned(wanted, contents)?;
+                let (carving, charge) = home.take_pinned(wanted, contents)?;
                 (
-                    Self::new(device, Source::Carved(home, lent), Users::default()),
-                    lent.span.start,
+                    Self::new(device, Source::Carved(home, carving), Users::default()),
+                    carving.span.start,
                     charge,
                 )
             }
@@ -205,9 +205,13 @@ impl Disposer for Allocation {
         let Self { source, users, .. } = *self;
         let users = users.into_inner();
         match source {
-            Source::Carved(home, lent) => {
-                drop(force_cached(home.pool.kind, lent.charged));
-                home.recycle(Lent { span: Span { clean: 0, ..lent.span }, ..lent }, &users, None);
+            Source::Carved(home, carving) => {
+                drop(force_cached(home.pool.kind, carving.charged));
+                home.recycle(
+                    Carving { span: Span { clean: 0, ..carving.span }, ..carving },
+                    &users,
+                    None,
+                );
             }
             Source::Part(_) => {}
             // Leaking the memory is the only safe course while work may still use it.
@@ -228,10 +232,10 @@ impl Disposer for Allocation {
     }
 
     fn recycle(mut self: Box<Self>, mut charge: Option<Reservation>, was_moved: bool) {
-        let (home, lent @ Lent { span, .. }) = match self.source {
+        let (home, carving @ Carving { span, .. }) = match self.source {
             // `untrack` has refunded the charge, but the memory still goes back to the pool.
             Source::Carved(..) if charge.is_none() => return report(self.free()),
-            Source::Carved(home, lent) => (home, lent),
+            Source::Carved(home, carving) => (home, carving),
             Source::Part(ref part) if !was_moved => return part.recycle(),
             _ => return,
         };
@@ -245,7 +249,7 @@ impl Disposer for Allocation {
         {
             match park(paid) {
                 Ok(_woken_after_the_lock) => {
-                    stock.take_back(Lent { span: Span { epoch, ..span }, ..lent });
+                    stock.take_back(Carving { span: Span { epoch, ..span }, ..carving });
                     if stock.records.len() < MOST_RECORDS {
                         stock.records.push(self);
                     }
@@ -255,6 +259,6 @@ impl Disposer for Allocation {
             }
         }
         drop(stock);
-        home.recycle(Lent { span, ..lent }, self.users.get_mut(), charge);
+        home.recycle(Carving { span, ..carving }, self.users.get_mut(), charge);
     }
 }

@@ -32,7 +32,7 @@ pub(in crate::cuda) struct Part {
 }
 
 impl Arena {
-    /// A part for the current budget, if a backing has room.
+    /// A part for the current budget, if a backing has space.
     pub(in crate::cuda) fn take(&self, bytes: usize) -> Option<Part> {
         let spare = self.spare.get(&LastUser::current())?;
         let mut ranges = spare.lock();
@@ -45,7 +45,7 @@ impl Arena {
         })
     }
 
-    /// The size for a new backing that has room for `bytes`. Free parts can join only within one
+    /// The size for a new backing that has space for `bytes`. Free parts can join only within one
     /// backing, so a new backing is at least a quarter as large as the budget's earlier ones
     /// together.
     pub(in crate::cuda) fn next_backing_len(&self, bytes: usize) -> usize {

@@ -18,7 +18,7 @@ struct Link {
     newer: Id,
     older: Id,
     /// Which list the span is in, as `bin * SHELVES + shelf`.
-    slot: u32,
+    list: u32,
 }
 
 /// Which bins of one shelf have spans.
@@ -32,7 +32,7 @@ struct Occupied {
 
 #[derive(Default)]
 pub(super) struct Bins {
-    /// The newest span of each slot.
+    /// The newest span of each list.
     heads: Vec<Id>,
     links: Vec<Link>,
     occupied: [Occupied; SHELVES],
@@ -46,7 +46,7 @@ pub(super) fn bin_of(len: usize) -> usize {
 }
 
 impl Bins {
-    /// Makes room for the next id.
+    /// Makes space for the next id.
     pub(super) fn add_id(&mut self) {
         self.links.push(Link::default());
     }
@@ -54,12 +54,12 @@ impl Bins {
     #[inline(always)]
     pub(super) fn enter(&mut self, id: Id, shelf: usize, len: usize) {
         let bin = bin_of(len);
-        let slot = bin * SHELVES + shelf;
-        if slot >= self.heads.len() {
-            self.heads.resize(slot + 1, NONE);
+        let list = bin * SHELVES + shelf;
+        if list >= self.heads.len() {
+            self.heads.resize(list + 1, NONE);
         }
-        let older = std::mem::replace(&mut self.heads[slot], id);
-        self.links[id as usize] = Link { newer: NONE, older, slot: slot as u32 };
+        let older = std::mem::replace(&mut self.heads[list], id);
+        self.links[id as usize] = Link { newer: NONE, older, list: list as u32 };
         if let Some(older) = self.links.get_mut(older as usize) {
             older.newer = id;
         }
@@ -70,16 +70,16 @@ impl Bins {
 
     #[inline(always)]
     pub(super) fn leave(&mut self, id: Id) {
-        let Link { newer, older, slot } = self.links[id as usize];
+        let Link { newer, older, list } = self.links[id as usize];
         if let Some(older) = self.links.get_mut(older as usize) {
             older.newer = newer;
         }
         if let Some(newer) = self.links.get_mut(newer as usize) {
             return newer.older = older;
         }
-        self.heads[slot as usize] = older;
+        self.heads[list as usize] = older;
         let (bin, occupied) =
-            (slot as usize / SHELVES, &mut self.occupied[slot as usize % SHELVES]);
+            (list as usize / SHELVES, &mut self.occupied[list as usize % SHELVES]);
         let word = &mut occupied.bins[bin / 64 % WORDS];
         *word &= !(u64::from(older == NONE) << (bin % 64));
         occupied.words &= !(u16::from(*word == 0) << (bin / 64 % WORDS));

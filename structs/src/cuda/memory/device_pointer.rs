@@ -13,7 +13,7 @@ use crate::cuda::sys::CUdeviceptr;
 /// A [`Pointer`] to device memory: the same window, reference count, scopes and budgets, and no
 /// access from the host but copies.
 ///
-/// The methods here block. [`Stream`](crate::cuda::Stream) has the asynchronous ones.
+/// The methods here wait for their work. [`Stream`](crate::cuda::Stream) has the asynchronous ones.
 ///
 /// ```no_run
 /// # use pointer_core::*;

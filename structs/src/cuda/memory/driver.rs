@@ -57,7 +57,7 @@ fn properties(device: Device) -> <CUmemAllocationProp as PointerType>::Element {
     properties
 }
 
-/// Reserves addresses for twice the device's memory, which leaves room for holes. `None` if the
+/// Reserves addresses for twice the device's memory, which leaves space for holes. `None` if the
 /// device cannot map pages, as on a vGPU, or the process has no addresses to spare.
 pub(super) fn reserve_addresses(device: Device) -> Option<(usize, usize)> {
     let can_map = CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED;

@@ -4,7 +4,7 @@
 //!
 //! - No `Work`, `Users` or `Served` may be dropped under the lock, because that can run a user's
 //!   code.
-//! - A charge is parked or unparked under the lock, in one step with its block's move into or out
+//! - A charge is parked or unparked under the lock, in one step with its span's move into or out
 //!   of the list. A drain therefore finds every byte that counts as cached.
 
 use std::any::Any;
@@ -22,7 +22,7 @@ use super::span::{Span, shelf_of};
 use crate::cuda::ordering::queue::{Epoch, Queue};
 use crate::cuda::ordering::users::{Users, Work};
 
-/// A request for a block.
+/// A request for a block's span.
 pub(super) struct Wanted {
     pub(super) kind: MemoryKind,
     /// The block's size, after rounding.
@@ -36,19 +36,19 @@ pub(super) struct Wanted {
     pub(super) caller: &'static Location<'static>,
 }
 
-/// A block that was cut from a list, with the ticket by which it returns there.
+/// A span that was carved from a list, with the ticket by which it returns there.
 #[derive(Clone, Copy)]
-pub(in crate::cuda) struct Lent {
+pub(in crate::cuda) struct Carving {
     pub(super) span: Span,
     pub(super) ticket: Ticket,
     /// The bytes that a budget is charged for. The rest of the span still counts as cached.
     pub(super) charged: u64,
 }
 
-/// A block with its charge, and the bytes after it that are to be zeroed along with it.
+/// A carved span with its charge, and the bytes after it that are to be zeroed along with it.
 pub(super) struct Taken {
-    pub(super) block: Lent,
-    pub(super) lookahead: Option<Lent>,
+    pub(super) carving: Carving,
+    pub(super) lookahead: Option<Carving>,
     pub(super) charge: Reservation,
 }
 
@@ -59,7 +59,7 @@ pub(super) enum Missed {
     Unpaid,
 }
 
-/// A freed block that other streams may still use.
+/// A freed block's span that other streams may still use.
 pub(super) struct Retired {
     pub(super) span: Span,
     pub(super) work: Vec<Work>,
@@ -119,19 +119,19 @@ impl FreeList {
         let mut stock = self.lock();
         let found = stock.fit(wanted).ok_or(Missed::NoFit)?;
         let charge = wanted.pay(&mut woken_after_the_lock).ok_or(Missed::Unpaid)?;
-        Ok(stock.lend(found, wanted, charge))
+        Ok(stock.carve(found, wanted, charge))
     }
 
-    /// Adds a span that has been paid for, and cuts the block from it.
+    /// Adds a span that has been paid for, and carves the request from it.
     pub(super) fn take_from(&self, span: Span, wanted: &Wanted, charge: Reservation) -> Taken {
         let (mut stock, span) = (self.lock(), span.passed_to(wanted.user));
         let ticket = stock.free.adopt(span);
-        let found = stock.take_back(Lent { span, ticket, charged: 0 });
-        stock.lend(found, wanted, charge)
+        let found = stock.take_back(Carving { span, ticket, charged: 0 });
+        stock.carve(found, wanted, charge)
     }
 
-    /// Looks at the first `most` retired blocks, and frees those whose work is over. The others
-    /// move to the back, so that blocks that wait for a slow stream do not hide the rest.
+    /// Looks at the first `most` retired spans, and frees those whose work is over. The others
+    /// move to the back, so that spans that wait for a slow stream do not hide the rest.
     pub(super) fn settle(&self, most: usize) {
         let mut awaited = Vec::new();
         self.lock().add_awaited(most, &mut awaited);
@@ -156,7 +156,7 @@ impl FreeList {
 }
 
 impl Stock {
-    /// The number of retired blocks, and their bytes.
+    /// The number of retired spans, and their bytes.
     pub(super) fn retired_totals(&self) -> (usize, usize) {
         (self.retired.len(), self.retired_bytes)
     }
@@ -187,17 +187,17 @@ impl Stock {
         })
     }
 
-    fn lend(&mut self, found: Found, wanted: &Wanted, charge: Reservation) -> Taken {
+    fn carve(&mut self, found: Found, wanted: &Wanted, charge: Reservation) -> Taken {
         let span = *self.free.get(found);
         let len = if span.is_whole() { span.len } else { wanted.len };
         let looks_ahead =
             wanted.lookahead > 0 && span.len > len && span.clean_for(wanted.user) < len;
-        let (span, ticket) = self.free.lend(found, len);
+        let (span, ticket) = self.free.carve(found, len);
         let rest = self.free.after(ticket).filter(|_| looks_ahead);
-        let lookahead = rest.map(|rest| self.free.lend(rest, wanted.lookahead));
+        let lookahead = rest.map(|rest| self.free.carve(rest, wanted.lookahead));
         Taken {
-            block: Lent { span, ticket, charged: wanted.charged },
-            lookahead: lookahead.map(|(span, ticket)| Lent { span, ticket, charged: 0 }),
+            carving: Carving { span, ticket, charged: wanted.charged },
+            lookahead: lookahead.map(|(span, ticket)| Carving { span, ticket, charged: 0 }),
             charge,
         }
     }
@@ -208,12 +208,12 @@ impl Stock {
     }
 
     #[inline(always)]
-    pub(super) fn take_back(&mut self, Lent { span, ticket, .. }: Lent) -> Found {
+    pub(super) fn take_back(&mut self, Carving { span, ticket, .. }: Carving) -> Found {
         self.newest = self.newest.max(span.epoch);
         self.free.take_back(ticket, span)
     }
 
-    /// Adds a freed block that has no ticket in this list. It is retired if another stream among
+    /// Adds a span that has no ticket in this list. It is retired if another stream among
     /// its `users` has unfinished work, and is free at once otherwise.
     pub(super) fn keep_after(&mut self, span: Span, users: &Users) {
         let (epoch, others) = users.unfinished(self.queue.as_deref());
@@ -240,7 +240,7 @@ impl Stock {
         Some(Work { queue, epoch: self.newest })
     }
 
-    /// Adds to `awaited` the work that the first `most` retired blocks wait for.
+    /// Adds to `awaited` the work that the first `most` retired spans wait for.
     pub(super) fn add_awaited(&self, most: usize, awaited: &mut Vec<Work>) {
         let work = self.retired.iter().take(most).flat_map(|retired| &retired.work);
         work.for_each(|work| work.merge_into(awaited));

@@ -1,4 +1,4 @@
-//! Taking blocks from a pool, and giving them back.
+//! Taking spans from a pool, and giving them back.
 
 #![allow(unsafe_code)]
 
@@ -11,7 +11,7 @@ use pointer_core::backend::cache::{
 };
 use pointer_core::{Reservation, Result};
 
-use super::free_list::{FreeList, Lent, Taken, Wanted};
+use super::free_list::{Carving, FreeList, Taken, Wanted};
 use super::pool::Pool;
 use super::span::{PAGE, Span, rounded};
 use super::{pools, trimmer};
@@ -50,8 +50,12 @@ impl Lane {
         Self { queue, home: Home { pool, list, lease } }
     }
 
-    /// A block that the stream can use at once.
-    pub(super) fn take(&self, wanted: Wanted, contents: Contents) -> Result<(Lent, Reservation)> {
+    /// A span that the stream can use at once.
+    pub(super) fn take(
+        &self,
+        wanted: Wanted,
+        contents: Contents,
+    ) -> Result<(Carving, Reservation)> {
         // A fill costs as much as ten allocations. So if the block has to be zeroed, the same fill
         // also zeroes the bytes after it, for the next small blocks.
         let lookahead = if contents == Contents::OwnLeftovers { PAGE } else { 0 };
@@ -93,12 +97,12 @@ impl Home {
         }
     }
 
-    /// A block of pinned memory whose bytes are initialised.
+    /// A span of pinned memory whose bytes are initialised.
     pub(super) fn take_pinned(
         &self,
         wanted: Wanted,
         contents: Contents,
-    ) -> Result<(Lent, Reservation)> {
+    ) -> Result<(Carving, Reservation)> {
         let zero = |start: usize, len: usize| {
             // SAFETY: the bytes are host memory that nothing else uses.
             unsafe { std::ptr::with_exposed_provenance_mut::<u8>(start).write_bytes(0, len) };
@@ -112,7 +116,7 @@ impl Home {
         self.pool.shared.lock().layout.peers.contains(&device)
     }
 
-    /// Takes a block from the list, and zeroes whatever `contents` does not allow in it. `zero`
+    /// Takes a span from the list, and zeroes whatever `contents` does not allow in it. `zero`
     /// takes an address and a length, and runs on `queue` if there is one.
     fn take(
         &self,
@@ -120,27 +124,28 @@ impl Home {
         contents: Contents,
         zero: impl FnOnce(usize, usize) -> Result<()>,
         queue: Option<&Arc<Queue>>,
-    ) -> Result<(Lent, Reservation)> {
-        let Taken { mut block, mut lookahead, charge } =
+    ) -> Result<(Carving, Reservation)> {
+        let Taken { mut carving, mut lookahead, charge } =
             self.list.take(wanted).or_else(|_| self.take_slowly(wanted))?;
-        let clean = if contents == Contents::Zeros { 0 } else { block.span.clean_for(wanted.user) };
-        if clean == block.span.len {
-            return Ok((block, charge));
+        let clean =
+            if contents == Contents::Zeros { 0 } else { carving.span.clean_for(wanted.user) };
+        if clean == carving.span.len {
+            return Ok((carving, charge));
         }
-        let (start, end) = (block.span.start + clean, lookahead.unwrap_or(block).span.end());
+        let (start, end) = (carving.span.start + clean, lookahead.unwrap_or(carving).span.end());
         let zeroed = zero(start, end - start);
-        for Lent { span, .. } in [&mut block].into_iter().chain(&mut lookahead) {
+        for Carving { span, .. } in [&mut carving].into_iter().chain(&mut lookahead) {
             let (clean, epoch) =
                 (if zeroed.is_ok() { span.len } else { 0 }, queue.map_or(0, |it| it.now()));
-            *span = Span { owner: wanted.user, clean, warm: span.len, epoch, ..*span };
+            *span = Span { user: wanted.user, clean, warm: span.len, epoch, ..*span };
         }
         lookahead.inspect(|&lookahead| _ = self.list.lock().take_back(lookahead));
         if let Err(error) = zeroed {
-            let users = queue.map(|queue| Users::starting_with(queue, block.span.epoch));
-            self.recycle(block, &users.unwrap_or_default(), Some(charge));
+            let users = queue.map(|queue| Users::starting_with(queue, carving.span.epoch));
+            self.recycle(carving, &users.unwrap_or_default(), Some(charge));
             return Err(error);
         }
-        Ok((block, charge))
+        Ok((carving, charge))
     }
 
     #[cold]
@@ -163,11 +168,11 @@ impl Home {
         }
     }
 
-    /// Takes back a freed block. If `charge` is `None`, all the block's bytes count as cached
+    /// Takes back a freed block's span. If `charge` is `None`, all its bytes count as cached
     /// already.
     pub(super) fn recycle(
         &self,
-        Lent { span, ticket, .. }: Lent,
+        Carving { span, ticket, .. }: Carving,
         users: &Users,
         charge: Option<Reservation>,
     ) {

@@ -1,13 +1,14 @@
 //! The stream-ordered allocator for device and pinned memory.
 //!
 //! Each device has a *pool* of device memory and a pool of pinned memory. A pool gets *pieces* from
-//! the driver, and cuts blocks from them. A piece is either pages that are mapped into a range of
-//! reserved addresses, or a *segment*: the result of one `cuMemAlloc` or `cuMemHostAlloc`.
+//! the driver, and carves a *span* from them for each block. A piece is either pages that are
+//! mapped into a range of reserved addresses, or a *segment*: the result of one `cuMemAlloc` or
+//! `cuMemHostAlloc`.
 //!
-//! A pool's free memory consists of *spans*. Each stream has a *list* of the spans that it has
-//! freed. The stream can reuse those at once, because its own work runs in order. Spans that belong
-//! to no stream are in the pool's *common list*. A freed block that other streams may still use is
-//! *retired*: it is set aside until their work is over.
+//! Each stream has a *list* of the spans that it has freed. The stream can reuse those at once,
+//! because its own work runs in order. Spans that belong to no stream are in the pool's *common
+//! list*. A freed span that other streams may still use is *retired*: it is set aside until their
+//! work is over.
 //!
 //! ```text
 //!  ┌────────┐   grow   ┌───────────────┐   allocate   ┌────────────┐

@@ -81,22 +81,22 @@ impl Device {
         waited
     }
 
-    /// Lets this device's kernels use the memory of `owner`. Copies work without it.
+    /// Lets this device's kernels use the memory of `peer`. Copies work without it.
     ///
     /// The generated `cuCtxEnablePeerAccess` is not enough for memory from
     /// [`new_on`](crate::cuda::DevicePointer::new_on), because access to mapped pages has to be
     /// granted separately.
     #[doc(alias = "cuCtxEnablePeerAccess", alias = "cudaDeviceEnablePeerAccess")]
-    pub fn enable_peer_access(&self, owner: &Self) -> Result<()> {
-        if self == owner {
+    pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
+        if self == peer {
             return Err(invalid(format!("{self:?} is not its own peer")));
         }
-        owner.check()?;
+        peer.check()?;
         let (_entered, again) = (self.enter()?, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED.0.into());
         // SAFETY: the context is live.
-        match unsafe { cuCtxEnablePeerAccess(&owner.raw_context(), 0) } {
+        match unsafe { cuCtxEnablePeerAccess(&peer.raw_context(), 0) } {
             Err(error) if error.status_code() != Some(again) => Err(error),
-            _ => on_device(*owner).shared.lock().layout.add_peer(*self),
+            _ => on_device(*peer).shared.lock().layout.add_peer(*self),
         }
     }
 }

@@ -1,12 +1,12 @@
-//! A set of free spans, from which blocks are lent and taken back in constant time.
+//! A set of free spans, from which others are carved and taken back in constant time.
 //!
-//! Free spans and lent blocks that touch each other form a linked *chain*, so a block that comes
+//! Free and carved spans that touch each other form a linked *chain*, so a span that comes
 //! back finds its neighbours without a search. Each chain starts and ends with an *edge*, which is
 //! a node without bytes. Only edges are looked up by address.
 //!
 //! ```text
-//! edge ↔ free ↔ lent ↔ lent ↔ free ┊ free ↔ edge          edge ↔ lent ↔ edge
-//!                                  └ a seam
+//! edge ↔ free ↔ carved ↔ carved ↔ free ┊ free ↔ edge          edge ↔ carved ↔ edge
+//!                                      └ a seam
 //! ```
 //!
 //! Free neighbours on different shelves are not joined at first, because bytes that pass to another
@@ -27,7 +27,7 @@ const LAST_CANDIDATES: usize = 256;
 #[derive(Clone, Copy)]
 pub(super) struct Found(Id);
 
-/// Names a lent block until it is taken back or forgotten.
+/// Names a carved span until it is taken back or forgotten.
 #[derive(Clone, Copy)]
 pub(super) struct Ticket(Id);
 
@@ -115,9 +115,9 @@ impl Ranges {
         fits.min_by_key(|&found| self.get(found).len)
     }
 
-    /// Lends the first `len` bytes of a span, or all if it has fewer.
+    /// Carves the first `len` bytes of a span, or all if it has fewer.
     #[inline(always)]
-    pub(super) fn lend(&mut self, Found(id): Found, len: usize) -> (Span, Ticket) {
+    pub(super) fn carve(&mut self, Found(id): Found, len: usize) -> (Span, Ticket) {
         self.bins.leave(id);
         let node = &mut self.nodes[id as usize];
         let (front, before) = (node.span.cut_front(len), node.before);
@@ -130,12 +130,12 @@ impl Ranges {
         (front, Ticket(self.add_between(front, before, id)))
     }
 
-    /// The free span that follows a lent block.
+    /// The free span that follows a carved span.
     pub(super) fn after(&self, ticket: Ticket) -> Option<Found> {
         self.if_free(self.node(ticket.0).after)
     }
 
-    /// Takes back a lent block, as `span`, and joins it with its neighbours of the same shelf.
+    /// Takes back a carved span, as `span`, and joins it with its neighbours of the same shelf.
     #[inline(always)]
     pub(super) fn take_back(&mut self, Ticket(id): Ticket, mut span: Span) -> Found {
         self.bytes += span.len;
@@ -152,7 +152,7 @@ impl Ranges {
         Found(id)
     }
 
-    /// Removes a lent block from the set, which splits its chain in two.
+    /// Removes a carved span from the set, which splits its chain in two.
     pub(super) fn forget(&mut self, Ticket(id): Ticket) {
         let Node { span, before, after, .. } = *self.node(id);
         let (start, end) = ((span.start, span.region), (span.end(), span.region));
@@ -176,7 +176,7 @@ impl Ranges {
         }
     }
 
-    /// Adds a block that is not in the set, as a lent one.
+    /// Adds a span that is not in the set, as a carved one.
     pub(super) fn adopt(&mut self, span: Span) -> Ticket {
         let (start, end) = ((span.start, span.region), (span.end(), span.region));
         let id = self.add(span);
@@ -209,7 +209,7 @@ impl Ranges {
 
     /// Takes out the first `len` bytes of a span, or all if it has fewer.
     pub(super) fn take_front(&mut self, found: Found, len: usize) -> Span {
-        let (span, ticket) = self.lend(found, len);
+        let (span, ticket) = self.carve(found, len);
         self.forget(ticket);
         span
     }
@@ -323,10 +323,10 @@ mod tests {
     use crate::cuda::memory::span::ALIGN;
 
     #[test]
-    fn blocks_never_overlap_and_all_join_again() {
+    fn spans_never_overlap_and_all_join_again() {
         const TOTAL: usize = 1 << 24;
         let (mut ranges, mut live) = (Ranges::default(), Vec::<(Span, Ticket)>::new());
-        let owners = ["a", "b", "c"].map(|name| {
+        let users = ["a", "b", "c"].map(|name| {
             let _entered = Budget::root().child(name).enter();
             LastUser::current()
         });
@@ -346,28 +346,27 @@ mod tests {
                         ranges.get(found).len <= smallest.unwrap() * 5 / 4
                             || smallest.unwrap() <= len * 17 / 16
                     );
-                    let (block, ticket) = ranges.lend(found, len);
-                    assert_eq!((block.len, block.region), (len, (block.end() - 1) / TOTAL));
+                    let (span, ticket) = ranges.carve(found, len);
+                    assert_eq!((span.len, span.region), (len, (span.end() - 1) / TOTAL));
                     assert!(
-                        live.iter()
-                            .all(|(it, _)| it.end() <= block.start || block.end() <= it.start)
+                        live.iter().all(|(it, _)| it.end() <= span.start || span.end() <= it.start)
                     );
-                    live.push((Span { owner: owners[random(3)], ..block }, ticket));
+                    live.push((Span { user: users[random(3)], ..span }, ticket));
                 }
                 None if live.is_empty() => {}
                 None if random(50) == 0 => ranges.close_seams(),
                 None => {
-                    let (block, ticket) = live.swap_remove(random(live.len()));
+                    let (span, ticket) = live.swap_remove(random(live.len()));
                     if random(4) == 0 {
                         ranges.forget(ticket);
-                        ranges.insert(block);
+                        ranges.insert(span);
                     } else {
-                        ranges.take_back(ticket, block);
+                        ranges.take_back(ticket, span);
                     }
                 }
             }
         }
-        live.into_iter().for_each(|(block, ticket)| _ = ranges.take_back(ticket, block));
+        live.into_iter().for_each(|(span, ticket)| _ = ranges.take_back(ticket, span));
         ranges.close_seams();
         assert_eq!(
             ranges.take_all(|_| true).iter().map(|span| span.len).collect::<Vec<_>>(),

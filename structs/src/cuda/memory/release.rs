@@ -97,7 +97,7 @@ impl Pool {
     }
 
     /// Records an event after the work on each stream's free memory, so that a search can see when
-    /// that work is over. It also frees the retired blocks whose work is over.
+    /// that work is over. It also frees the retired spans whose work is over.
     pub(super) fn record_events(&self) {
         self.awaited().iter().for_each(|work| _ = work.is_running());
         self.lists().into_iter().chain([&self.common]).for_each(|list| list.settle(usize::MAX));
@@ -130,8 +130,8 @@ impl Pool {
 
     /// Waits for the work that natptr's streams have now, and says whether it ended within `wait`.
     ///
-    /// The driver frees a segment only when the device is idle, and blocks other threads' calls
-    /// while it waits for that. Waiting here first blocks nobody else.
+    /// The driver frees a segment only when the device is idle, and holds up other threads' calls
+    /// while it waits for that. Waiting here first holds up nobody else.
     fn wait_for_streams(&self, wait: Duration) -> bool {
         // An event on the default stream would make other streams wait for each other.
         let created = self.queues().into_iter().filter(|queue| queue.raw.address() != 0);

@@ -4,9 +4,9 @@ use super::free_list::{FreeList, Missed, Taken, Wanted};
 use super::pool::Pool;
 use super::span::{PAGE, Span};
 
-/// How many retired blocks one search looks at.
+/// How many retired spans one search looks at.
 const RETIRED_AT_ONCE: usize = 64;
-/// How many bytes of retired blocks a stream may have before it waits for the streams that use
+/// How many bytes of retired spans a stream may have before it waits for the streams that use
 /// them. For a large request, the bound is four times the request instead.
 const LEAD_BYTES: usize = 64 << 20;
 
@@ -68,7 +68,7 @@ impl Pool {
     }
 }
 
-/// If the list has too many retired blocks, frees the oldest ones by making the list's stream wait,
+/// If the list has too many retired spans, frees the oldest ones by making the list's stream wait,
 /// on the device, for the streams that used them. Otherwise a producer that runs ahead of its
 /// consumer would take memory without end.
 fn wait_for_retired(list: &FreeList, wanted: &Wanted) {

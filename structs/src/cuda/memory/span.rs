@@ -44,8 +44,8 @@ pub(in crate::cuda) struct Span {
     /// regions never join, even if their addresses touch.
     pub(super) region: usize,
     /// The budget that used the bytes last.
-    pub(super) owner: LastUser,
-    /// The first `clean` bytes hold only zeros and what `owner` wrote.
+    pub(super) user: LastUser,
+    /// The first `clean` bytes hold only zeros and what `user` wrote.
     pub(super) clean: usize,
     /// The first `warm` bytes count as used since the last sweep.
     pub(super) warm: usize,
@@ -56,7 +56,7 @@ pub(in crate::cuda) struct Span {
 impl Span {
     /// A span whose contents are unknown, and that no work uses.
     pub(super) fn unknown(start: usize, len: usize, region: usize) -> Self {
-        Self { start, len, region, owner: LastUser::UNKNOWN, clean: 0, warm: 0, epoch: 0 }
+        Self { start, len, region, user: LastUser::UNKNOWN, clean: 0, warm: 0, epoch: 0 }
     }
 
     #[inline(always)]
@@ -73,18 +73,18 @@ impl Span {
     /// The shelf that the span is filed on.
     #[inline(always)]
     pub(super) fn shelf(&self) -> usize {
-        shelf_of(self.owner)
+        shelf_of(self.user)
     }
 
-    /// The same span with `user` as its owner. If the owner changes, no byte is clean any more.
+    /// The same span with `user` as its last user. If that changes, no byte is clean any more.
     pub(super) fn passed_to(self, user: LastUser) -> Self {
-        Self { owner: user, clean: self.clean_for(user), ..self }
+        Self { user, clean: self.clean_for(user), ..self }
     }
 
     /// How many bytes from the front `user` may see as they are.
     #[inline(always)]
     pub(super) fn clean_for(&self, user: LastUser) -> usize {
-        if self.owner == user { self.clean } else { 0 }
+        if self.user == user { self.clean } else { 0 }
     }
 
     /// Cuts off the first `len` bytes, or all if there are fewer.
@@ -102,7 +102,7 @@ impl Span {
     /// Joins this span and the one that starts at its end.
     #[inline(always)]
     pub(super) fn join(self, next: Self) -> Self {
-        let goes_on = self.clean == self.len && self.owner == next.owner;
+        let goes_on = self.clean == self.len && self.user == next.user;
         Self {
             len: self.len + next.len,
             clean: if goes_on { self.len + next.clean } else { self.clean },

@@ -17,7 +17,7 @@ pub(in crate::cuda) const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// Calls `is_over` until it returns true. Returns false if `patience` runs out first.
 ///
 /// The driver has events on which a waiter can sleep. But once a few dozen of those are queued,
-/// recording another blocks the recording thread. So natptr polls, at intervals that grow with the
+/// recording another stalls the recording thread. So natptr polls, at intervals that grow with the
 /// time that it has waited.
 pub(in crate::cuda) fn poll_for(patience: Duration, mut is_over: impl FnMut() -> bool) -> bool {
     const SHORTEST_SLEEP: Duration = Duration::from_micros(20);

@@ -40,7 +40,7 @@ pub(in crate::cuda) struct Queue {
     pub(in crate::cuda) raw: RawHandle,
     /// Keeps a stream alive that other code made. `None` if natptr made the stream, and so destroys
     /// it.
-    lender: Option<Box<dyn Any + Send + Sync>>,
+    keeper: Option<Box<dyn Any + Send + Sync>>,
     /// Other code has the handle. It may queue work that natptr never sees, or begin a capture.
     is_exposed: AtomicBool,
     /// Whether a `Stream` for this queue still exists. Without one, the queue gets no more work.
@@ -73,18 +73,18 @@ impl Queue {
     }
 
     /// # Safety
-    /// `raw` is null, or a stream of `device`'s primary context that lives as long as `lender`.
-    /// Without a lender the stream becomes this queue's own.
+    /// `raw` is null, or a stream of `device`'s primary context that lives as long as `keeper`.
+    /// Without a keeper the stream becomes this queue's own.
     pub(in crate::cuda) unsafe fn over(
         device: Device,
         raw: RawHandle,
-        lender: Option<Box<dyn Any + Send + Sync>>,
+        keeper: Option<Box<dyn Any + Send + Sync>>,
     ) -> Self {
-        let (is_exposed, marks) = (lender.is_some().into(), Mutex::default());
+        let (is_exposed, marks) = (keeper.is_some().into(), Mutex::default());
         Self {
             device,
             raw,
-            lender,
+            keeper,
             is_exposed,
             has_handle: true.into(),
             open: 1.into(),
@@ -266,7 +266,7 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if self.lender.is_none() {
+        if self.keeper.is_none() {
             // SAFETY: the stream is ours and unused from here on. The driver finishes its work.
             report(self.device.unless_gone(|| unsafe { cuStreamDestroy(self.raw.get()) }));
         }

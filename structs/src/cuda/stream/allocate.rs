@@ -6,10 +6,10 @@ use pointer_core::backend::cache::{counts_overhead_in, force_cached};
 use pointer_core::backend::{Disposer, bytes_of, report};
 use pointer_core::{Budget, Element, Pointer, Result};
 
-use super::blocking;
 use super::enqueue::captured_by_others;
 use super::handle::Stream;
 use super::recording::OpenRecording;
+use super::synchronous;
 use super::transfer::Transfer;
 use crate::checks::{invalid, unscoped_from_here};
 use crate::cuda::c_allocations;
@@ -54,7 +54,7 @@ impl<T: Element> DevicePointer<T> {
         let block = Allocation::new(*device, Source::Plain(piece, rounding), Users::default());
         let zero = Transfer::Fill { target, byte: 0, bytes: bytes as usize };
         // SAFETY: the block has the bytes, and is kept until the fill is done.
-        if let Err(error) = unsafe { blocking::run(*device, zero, &mut []) } {
+        if let Err(error) = unsafe { synchronous::run(*device, zero, &mut []) } {
             report(block.free());
             return Err(error);
         }
@@ -137,46 +137,47 @@ impl<T: Element> DevicePointer<T> {
     }
 
     /// Takes over device memory that something else allocated, such as cudarc, and charges it to
-    /// the current budget. At release `owner` is dropped, after the work that natptr queued on it.
+    /// the current budget. At release `keeper` is dropped, after the work that natptr queued on it.
     ///
     /// # Safety
-    /// `len` elements at `address` are memory of `device` for as long as `owner` lives.
+    /// `len` elements at `address` are memory of `device` for as long as `keeper` lives.
     #[track_caller]
     pub unsafe fn from_raw(
         device: &Device,
         address: CUdeviceptr,
         len: usize,
-        owner: impl std::any::Any + Send + Sync,
+        keeper: impl std::any::Any + Send + Sync,
     ) -> Result<Self> {
         let bytes = bytes_of::<T>(len)?;
         // One block is charged once, even if it came from a generated function.
         c_allocations::forget(address as usize);
         let charge = Budget::current().reserve(device.memory_kind(), bytes)?;
-        let block = Allocation::new(*device, Source::Foreign(Box::new(owner)), Users::default());
-        // SAFETY: the caller guarantees `len` elements of device memory for as long as `owner`
-        // lives, and the block keeps `owner`.
+        let block = Allocation::new(*device, Source::Foreign(Box::new(keeper)), Users::default());
+        // SAFETY: the caller guarantees `len` elements of device memory for as long as `keeper`
+        // lives, and the block keeps `keeper`.
         unsafe { block.into_pointer(address as usize, len, charge) }
     }
 }
 
-/// Gives a graph a new backing with room for a part of `bytes`. The backing is allocated and zeroed
-/// on a temporary stream, since a fill on the captured stream would become part of the graph.
+/// Gives a graph a new backing with space for a part of `bytes`. The backing is allocated and
+/// zeroed on a temporary stream, since a fill on the captured stream would become part of the
+/// graph.
 #[track_caller]
 fn add_backing(captured: &Queue, graph: &OpenRecording<'_>, bytes: usize) -> Result<()> {
     let lane = Lane::new(Queue::new(captured.device)?);
-    let (roomy, kind) =
+    let (ample, kind) =
         (graph.with_arena(|arena| arena.next_backing_len(bytes)), captured.device.memory_kind());
-    // The backing gets spare room only if every limit allows that easily. Spare room is not worth a
-    // refusal, or a reclaimer's work.
+    // The backing gets spare space only if every limit allows that easily. Spare space is not worth
+    // a refusal, or a reclaimer's work.
     let has_room = |budget: Budget| {
         let usage = budget.usage(kind);
         usage.limit().is_none_or(|limit| {
-            usage.used_bytes() + usage.cached_bytes() + 2 * roomy as u64 <= limit
+            usage.used_bytes() + usage.cached_bytes() + 2 * ample as u64 <= limit
         })
     };
     let is_affordable =
         std::iter::successors(Some(Budget::current()), Budget::parent).all(has_room);
-    let (len, _scope) = (if is_affordable { roomy } else { rounded(bytes) }, unscoped_from_here());
+    let (len, _scope) = (if is_affordable { ample } else { rounded(bytes) }, unscoped_from_here());
     // SAFETY: `backing` is a device pointer.
     let backing: DevicePointer<u8> =
         unsafe { Allocation::on_lane(&lane, (len, len as u64), Contents::Zeros, true)? };

@@ -126,8 +126,8 @@ impl Stream {
     /// Announces that the generated functions are about to use `memory` on this stream.
     ///
     /// That work then comes after other streams' work on the memory, and the memory's next use or
-    /// reuse comes after it. Call this again after another stream or a blocking call has used the
-    /// memory. [`enqueue`](Self::enqueue) also covers reads and host memory.
+    /// reuse comes after it. Call this again after another stream or a synchronous call has used
+    /// the memory. [`enqueue`](Self::enqueue) also covers reads and host memory.
     pub fn track<T: Element>(&self, memory: &DevicePointer<T>) -> Result<()> {
         self.submit(&mut [Operand::new(memory, 0, true)?], || Ok(()))
     }

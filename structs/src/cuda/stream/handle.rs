@@ -54,7 +54,7 @@ struct StreamState {
 }
 
 impl Device {
-    /// The legacy default stream, on which the blocking calls run.
+    /// The legacy default stream, on which the synchronous calls run.
     pub fn default_stream(&self) -> &'static Stream {
         static LEGACY: PerDevice<Stream> = PerDevice::new();
         // SAFETY: null is the legacy default stream of the current context.
@@ -68,21 +68,21 @@ impl Stream {
         Ok(Self::over(Queue::new(*device)?, None))
     }
 
-    /// Uses a stream that something else made, such as cudarc. `owner` is dropped when natptr no
+    /// Uses a stream that something else made, such as cudarc. `keeper` is dropped when natptr no
     /// longer needs the stream.
     ///
     /// # Safety
     /// `raw` is a stream of `device`'s primary context, other than the per-thread default one. It
-    /// lives as long as `owner`.
+    /// lives as long as `keeper`.
     pub unsafe fn from_ptr(
         device: &Device,
         raw: *mut std::ffi::c_void,
-        owner: impl Any + Send + Sync,
+        keeper: impl Any + Send + Sync,
     ) -> Self {
         // SAFETY: the caller guarantees that `raw` is a stream of the device's primary context that
-        // lives as long as `owner`, and the queue keeps `owner`.
+        // lives as long as `keeper`, and the queue keeps `keeper`.
         Self::over(
-            unsafe { Queue::over(*device, RawHandle::new(raw), Some(Box::new(owner))) },
+            unsafe { Queue::over(*device, RawHandle::new(raw), Some(Box::new(keeper))) },
             None,
         )
     }

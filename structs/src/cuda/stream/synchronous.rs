@@ -83,7 +83,7 @@ impl<T: Element> DevicePointer<T> {
         let len = limit.checked_sub(position).ok_or_else(past)?;
         Operand::new(self, len.saturating_mul(self.sizeof()), false)?;
         let no_memory = |()| {
-            Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {len} elements"))
+            Error::new(ErrorKind::OutOfMemory, format!("the host has no memory for {len} elements"))
         };
         let mut values = bytemuck::try_zeroed_vec(len).map_err(no_memory)?;
         self.get_slice(&mut values)?;
@@ -92,17 +92,17 @@ impl<T: Element> DevicePointer<T> {
 
     /// [`Stream::copy`](crate::cuda::Stream::copy) from `source` to this, waited for.
     pub fn copy_from(&self, source: &impl PointerType<Element = T>) -> Result<&Self> {
-        self.blocking(|device| Transfer::copy(self, source, device))
+        self.waited_for(|device| Transfer::copy(self, source, device))
     }
 
     /// [`Stream::copy`](crate::cuda::Stream::copy) from this to `target`, waited for.
     pub fn copy_to(&self, target: &impl PointerType<Element = T>) -> Result<&Self> {
-        self.blocking(|device| Transfer::copy(target, self, device))
+        self.waited_for(|device| Transfer::copy(target, self, device))
     }
 
     /// [`Stream::fill`](crate::cuda::Stream::fill), waited for.
     pub fn fill(&self, byte: u8) -> Result<&Self> {
-        self.blocking(|device| Transfer::fill(self, byte, device))
+        self.waited_for(|device| Transfer::fill(self, byte, device))
     }
 
     /// [`fill`](Self::fill) with 0.
@@ -110,7 +110,7 @@ impl<T: Element> DevicePointer<T> {
         self.fill(0)
     }
 
-    fn blocking<'a, const N: usize>(
+    fn waited_for<'a, const N: usize>(
         &self,
         check: impl FnOnce(Device) -> Result<(Transfer, [Operand<'a>; N])>,
     ) -> Result<&Self> {

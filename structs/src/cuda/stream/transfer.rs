@@ -50,8 +50,8 @@ impl Transfer {
         } else if from.overlaps(bytes, &to, bytes) {
             return Err(invalid("the source and the target overlap"));
         }
-        let owners = [&to, &from].into_iter().filter_map(|side| Some(side.allocation()?.device));
-        owners.filter(|&owner| owner != device).try_for_each(|owner| owner.check())?;
+        let holders = [&to, &from].into_iter().filter_map(|side| Some(side.allocation()?.device));
+        holders.filter(|&holder| holder != device).try_for_each(|holder| holder.check())?;
         let (target, source) = (to.address, from.address);
         let transfer = match to.device().zip(from.device()).map(<[_; 2]>::from) {
             Some(devices) if devices != [device; 2] => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use regex::Regex;
 
-use super::{Emitter, Lines, block};
+use super::{Emitter, Lines, braced};
 use crate::error::{Error, Result};
 use crate::model::Shape;
 use crate::wrapping::filled;
@@ -42,7 +42,7 @@ impl Emitter<'_> {
         items.extend(self.function_parts(false)?.into_iter().map(|(_, lines)| lines));
         let head = [BANNER, "", "pub use self::bindings::*;", ""].map(String::from);
         let allowed = ALLOWED.map(|lints| format!("#[allow({lints})]"));
-        Ok([&head[..], &allowed, &block("mod bindings", items, true), &self.omissions()]
+        Ok([&head[..], &allowed, &braced("mod bindings", items, true), &self.omissions()]
             .concat()
             .join("\n")
             + "\n")
@@ -149,7 +149,7 @@ impl Emitter<'_> {
         parts.extend(
             declared
                 .into_iter()
-                .map(|(file, items)| (file.into(), block("c_struct!", items, true))),
+                .map(|(file, items)| (file.into(), braced("c_struct!", items, true))),
         );
         parts.push(("statuses".into(), self.statuses()));
         if let Some(name) = &preset.releases.renumbered {
@@ -224,10 +224,10 @@ impl Emitter<'_> {
                         topic.clone()
                     };
                     let items =
-                        declared.take().into_iter().chain([block(&head, piece.to_vec(), false)]);
+                        declared.take().into_iter().chain([braced(&head, piece.to_vec(), false)]);
                     parts.push((
                         format!("{}/{file}", name.to_lowercase()),
-                        block("c_library!", items, true),
+                        braced("c_library!", items, true),
                     ));
                 }
             }

@@ -33,7 +33,7 @@ fn indented(lines: Lines) -> impl Iterator<Item = String> {
 
 /// `head { .. }` around `items`. With `is_spaced`, a blank line separates two items if either has
 /// several lines.
-fn block(head: &str, items: impl IntoIterator<Item = Lines>, is_spaced: bool) -> Lines {
+fn braced(head: &str, items: impl IntoIterator<Item = Lines>, is_spaced: bool) -> Lines {
     let (mut lines, mut was_long) = (vec![format!("{head} {{")], false);
     for item in items {
         if is_spaced && lines.len() > 1 && (was_long || item.len() > 1) {

@@ -1,6 +1,6 @@
 //! Records, enums, function types and aliases.
 
-use super::{Emitter, Lines, block, indented, wrapped};
+use super::{Emitter, Lines, braced, indented, wrapped};
 use crate::model::{Field, Group, Shape, Signature, Type, VOID};
 
 impl Emitter<'_> {
@@ -83,7 +83,7 @@ impl Emitter<'_> {
                     [self.history(name), vec![format!("{} = {value},", self.names.value(name))]]
                         .concat()
                 };
-                block(
+                braced(
                     &format!("pub enum {rust}: {}", self.spell(repr)),
                     values.iter().map(value),
                     false,
@@ -128,7 +128,11 @@ impl Emitter<'_> {
             body.leaves().iter().flat_map(|leaf| self.placed(name, leaf)).collect()
         };
         let keyword = if body.is_union && is_natural { "union" } else { "struct" };
-        lines.extend(block(&format!("pub {keyword} {}", self.names.type_(name)), [members], false));
+        lines.extend(braced(
+            &format!("pub {keyword} {}", self.names.type_(name)),
+            [members],
+            false,
+        ));
         lines
     }
 

@@ -1,6 +1,6 @@
 //! What is written only where releases differ.
 
-use super::{Emitter, Lines, block, wrapped};
+use super::{Emitter, Lines, braced, wrapped};
 use crate::error::{Error, Result};
 use crate::merge::{Binding, unversioned};
 use crate::model::{Field, Shape, Value, label};
@@ -151,12 +151,12 @@ impl Emitter<'_> {
             .iter()
             .filter(is_shared)
             .map(|Field { name, .. }| format!("{name}: old.{name},"));
-        let value = block(
+        let value = braced(
             &format!("{name}_raw"),
             [fields.chain(["..bytemuck::Zeroable::zeroed()".into()]).collect()],
             false,
         );
-        Ok(block(
+        Ok(braced(
             &format!("pub(crate) fn upgrade_{name}(old: &{form}_raw) -> {name}_raw"),
             [value],
             false,

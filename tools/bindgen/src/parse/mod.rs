@@ -37,7 +37,7 @@ struct Reader<'a> {
     named_headers: BTreeSet<PathBuf>,
     model: Model,
     /// Whether each file that was met is bound.
-    ownership: HashMap<PathBuf, bool>,
+    bound_files: HashMap<PathBuf, bool>,
     topics: topics::Topics,
     /// The first typedef of each record and enum, by libclang's identifier for it.
     typedef_names: HashMap<String, String>,
@@ -58,7 +58,7 @@ impl Parser<'_> {
             input,
             named_headers,
             model: Model { version, source, arguments, ..Model::default() },
-            ownership: HashMap::new(),
+            bound_files: HashMap::new(),
             topics: topics::Topics::default(),
             typedef_names: HashMap::new(),
             typedef_alignments: HashMap::new(),
@@ -90,7 +90,7 @@ impl Parser<'_> {
                 }
             }
         }
-        reader.model.files = reader.ownership.into_keys().collect();
+        reader.model.files = reader.bound_files.into_keys().collect();
         Ok(reader.model)
     }
 }
@@ -109,7 +109,7 @@ impl Reader<'_> {
         else {
             return false;
         };
-        *self.ownership.entry(file).or_insert_with_key(|file| {
+        *self.bound_files.entry(file).or_insert_with_key(|file| {
             let real = real_path(file);
             self.named_headers.contains(&real)
                 || self.input.own_folder.as_ref().is_some_and(|folder| file.starts_with(folder))

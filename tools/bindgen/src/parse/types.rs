@@ -64,7 +64,7 @@ fn is_identifier(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
 }
 
-/// The tag of a record or enum. Newer libclangs would lend one without a tag its typedef's name.
+/// The tag of a record or enum. Newer libclangs would give one without a tag its typedef's name.
 fn tag_of(declaration: &Entity<'_>) -> Option<String> {
     let spelling = declaration.get_type()?.get_display_name();
     Some(spelling.split_once(' ')?.1.to_owned()).filter(|tag| is_identifier(tag))
@@ -101,7 +101,8 @@ impl Reader<'_> {
                 self.preset.keep_tags.matches(tag) && !self.preset.drop_tags.matches(tag)
             });
             self.typedef_names.entry(key_of(&declaration)).or_insert(kept.unwrap_or(name.clone()));
-            // A record without a tag is known only by its typedef, whose attribute may align it more.
+            // A record without a tag is known only by its typedef, whose attribute may align it
+            // more.
             if let (None, Some(Ok(align))) =
                 (tag_of(&declaration), entity.get_type().map(|it| it.get_alignof()))
             {
@@ -401,7 +402,7 @@ impl Reader<'_> {
         }
     }
 
-    /// `None` for a member that only takes room.
+    /// `None` for a member that only takes space.
     fn field<'tu>(
         &mut self,
         member: &Entity<'tu>,
