@@ -33,7 +33,6 @@ fn a_captured_streams_free_block_draws_no_other_stream_in() {
 #[test]
 fn memory_that_a_capture_hides_is_kept_until_the_capture_ends() {
     with_mock(|device| {
-        set_cache_limit(0);
         let (captured, store) = (Stream::new(&device)?, Store::load(&device)?);
         let raw = captured.as_raw();
         store.occupy(&captured)?;
@@ -42,15 +41,17 @@ fn memory_that_a_capture_hides_is_kept_until_the_capture_ends() {
             mock_open_gates()?;
             drop(block);
             empty_cache();
+            assert_eq!(mock::get("device_bytes"), 2 * MIB as i64);
             Ok(())
         })?;
-        eventually(|| mock::get("device_bytes") == 0);
+        empty_cache();
+        assert_eq!(mock::get("device_bytes"), 0);
         Ok(())
     });
 }
 
 #[test]
-fn the_blocking_calls_work_while_a_blocking_stream_is_captured() {
+fn the_synchronous_calls_work_while_a_blocking_stream_is_captured() {
     with_mock(|device| {
         let (_entered, mut blocking) = (device.enter()?, CUstream::null());
         let earlier = Bytes::from_slice(&[1, 2], &device)?;

@@ -56,7 +56,7 @@ fn a_tenant_at_its_limit_does_not_wait_for_a_busy_one() {
 }
 
 #[test]
-fn a_blocking_copy_that_waits_holds_up_no_other() {
+fn a_synchronous_copy_that_waits_holds_up_no_other() {
     with_mock(|device| {
         let (busy, store, other) =
             (Stream::new(&device)?, Store::load(&device)?, Bytes::new(1, &device)?);
@@ -167,6 +167,25 @@ fn no_budget_reads_what_another_left() {
             assert_eq!(in_budget(&next, || contents(allocate(512)?))?, [0; 512], "after a move");
         }
         assert_eq!(mock::get("driver_allocations"), 2);
+        Ok(())
+    });
+}
+
+#[test]
+fn no_budget_reads_what_another_left_in_a_segment() {
+    with_mock(|device| {
+        let stream = Stream::new(&device)?;
+        // No page fits these limits, so each block gets a segment.
+        for kind in [device.memory_kind(), MemoryKind::Pinned] {
+            Budget::root().set_limit_for(kind, Some(3 * MIB as u64 / 2));
+        }
+        let _keeps_the_pool = Bytes::new_on(1, &stream)?;
+        Bytes::new_on(MIB, &stream)?.fill(7)?;
+        device.pinned::<u8>(MIB)?.fill(7)?;
+        let _entered = Budget::root().child("other").enter();
+        assert!(Bytes::new_unzeroed_on(MIB, &stream)?.to_vec()?.iter().all(|&byte| byte == 0));
+        assert!(device.pinned_unzeroed::<u8>(MIB)?.read()?.iter().all(|&byte| byte == 0));
+        assert_eq!(mock::get("driver_allocations"), 3, "both segments were reused");
         Ok(())
     });
 }

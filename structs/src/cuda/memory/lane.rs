@@ -1,4 +1,4 @@
-//! Taking blocks from a pool, and giving them back.
+//! Taking spans from a pool, and giving them back.
 
 #![allow(unsafe_code)]
 
@@ -6,13 +6,12 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use pointer_core::extend::cache::{
-    LastUser, Obtained, Patience, Pending, Served, charge_unless_cached, counts_overhead,
-    force_cached, may_cache, park,
+    LastUser, Obtained, Patience, Served, charge_unless_cached, counts_overhead, force_cached,
+    may_cache, park,
 };
-use pointer_core::extend::defer;
 use pointer_core::{Reservation, Result};
 
-use super::free_list::{FreeList, Lent, Taken, Wanted};
+use super::free_list::{Carving, FreeList, Taken, Wanted};
 use super::pool::Pool;
 use super::span::{PAGE, Span, rounded};
 use super::{pools, trimmer};
@@ -51,8 +50,12 @@ impl Lane {
         Self { queue, home: Home { pool, list, lease } }
     }
 
-    /// A block that the stream can use at once.
-    pub(super) fn take(&self, wanted: Wanted, contents: Contents) -> Result<(Lent, Reservation)> {
+    /// A span that the stream can use at once.
+    pub(super) fn take(
+        &self,
+        wanted: Wanted,
+        contents: Contents,
+    ) -> Result<(Carving, Reservation)> {
         // A fill costs as much as ten allocations. So if the block has to be zeroed, the same fill
         // also zeroes the bytes after it, for the next small blocks.
         let lookahead = if contents == Contents::OwnLeftovers { PAGE } else { 0 };
@@ -94,12 +97,12 @@ impl Home {
         }
     }
 
-    /// A block of pinned memory whose bytes are initialised.
+    /// A span of pinned memory whose bytes are initialised.
     pub(super) fn take_pinned(
         &self,
         wanted: Wanted,
         contents: Contents,
-    ) -> Result<(Lent, Reservation)> {
+    ) -> Result<(Carving, Reservation)> {
         let zero = |start: usize, len: usize| {
             // SAFETY: the bytes are host memory that nothing else uses.
             unsafe { std::ptr::with_exposed_provenance_mut::<u8>(start).write_bytes(0, len) };
@@ -113,7 +116,7 @@ impl Home {
         self.pool.shared.lock().layout.peers.contains(&device)
     }
 
-    /// Takes a block from the list, and zeroes whatever `contents` does not allow in it. `zero`
+    /// Takes a span from the list, and zeroes whatever `contents` does not allow in it. `zero`
     /// takes an address and a length, and runs on `queue` if there is one.
     fn take(
         &self,
@@ -121,27 +124,28 @@ impl Home {
         contents: Contents,
         zero: impl FnOnce(usize, usize) -> Result<()>,
         queue: Option<&Arc<Queue>>,
-    ) -> Result<(Lent, Reservation)> {
-        let Taken { mut block, mut lookahead, charge } =
+    ) -> Result<(Carving, Reservation)> {
+        let Taken { mut carving, mut lookahead, charge } =
             self.list.take(wanted).or_else(|_| self.take_slowly(wanted))?;
-        let clean = if contents == Contents::Zeros { 0 } else { block.span.clean_for(wanted.user) };
-        if clean == block.span.len {
-            return Ok((block, charge));
+        let clean =
+            if contents == Contents::Zeros { 0 } else { carving.span.clean_for(wanted.user) };
+        if clean == carving.span.len {
+            return Ok((carving, charge));
         }
-        let (start, end) = (block.span.start + clean, lookahead.unwrap_or(block).span.end());
+        let (start, end) = (carving.span.start + clean, lookahead.unwrap_or(carving).span.end());
         let zeroed = zero(start, end - start);
-        for Lent { span, .. } in [&mut block].into_iter().chain(&mut lookahead) {
+        for Carving { span, .. } in [&mut carving].into_iter().chain(&mut lookahead) {
             let (clean, epoch) =
                 (if zeroed.is_ok() { span.len } else { 0 }, queue.map_or(0, |it| it.now()));
-            *span = Span { owner: wanted.user, clean, warm: span.len, epoch, ..*span };
+            *span = Span { user: wanted.user, clean, warm: span.len, epoch, ..*span };
         }
         lookahead.inspect(|&lookahead| _ = self.list.lock().take_back(lookahead));
         if let Err(error) = zeroed {
-            let users = queue.map(|queue| Users::starting_with(queue, block.span.epoch));
-            self.recycle(block, &users.unwrap_or_default(), Some(charge));
+            let users = queue.map(|queue| Users::starting_with(queue, carving.span.epoch));
+            self.recycle(carving, &users.unwrap_or_default(), Some(charge));
             return Err(error);
         }
-        Ok((block, charge))
+        Ok((carving, charge))
     }
 
     #[cold]
@@ -164,32 +168,21 @@ impl Home {
         }
     }
 
-    /// Takes back a freed block. If `charge` is `None`, all the block's bytes count as cached
+    /// Takes back a freed block's span. If `charge` is `None`, all its bytes count as cached
     /// already.
     pub(super) fn recycle(
         &self,
-        Lent { span, ticket, .. }: Lent,
+        Carving { span, ticket, .. }: Carving,
         users: &Users,
         charge: Option<Reservation>,
     ) {
         let (pool, span) = (self.pool, Span { warm: span.len, ..span });
-        let shared = pool.is_larger_than_cache_limit().then(|| pool.shared.lock());
-        let has_room =
-            shared.as_ref().is_none_or(|shared| pool.over_cache_limit(shared, span.len) == 0);
         let mut stock = self.list.lock();
         if stock.lease == self.lease {
             stock.free.forget(ticket);
         } else {
             drop(stock);
             stock = pool.common.lock();
-        }
-        // If `shared` is `None`, the free bytes were not counted above. Another thread may have
-        // lowered the cache limit since then, so the limit is checked again.
-        let has_room = has_room && (shared.is_some() || !pool.is_larger_than_cache_limit());
-        if !has_room {
-            drop((stock, shared));
-            let (charge, (_, work)) = (charge.map(Pending::new), users.unfinished(None));
-            return defer(move || pool.release_block(span, work, charge));
         }
         // Under pressure the charge cannot be parked. The bytes are then counted as cached as well
         // as charged, until the charge is dropped below.
@@ -198,7 +191,7 @@ impl Home {
             Err(charge) => (force_cached(pool.kind, charge.bytes()), Some(charge)),
         };
         stock.keep_after(span, users);
-        drop((stock, shared, served));
+        drop((stock, served));
         if let Some(charge) = unparked {
             drop(charge);
             trimmer::hurry();

@@ -1,13 +1,11 @@
-//! The pools of all devices, and their settings.
+//! The pools of all devices.
 
 #![allow(unsafe_code)]
-
-use std::sync::atomic::Ordering::SeqCst;
 
 use pointer_core::extend::cache::Patience;
 use pointer_core::{ErrorKind, MemoryKind, Result, deallocate_references};
 
-use super::pool::{CACHE_LIMIT, Pool};
+use super::pool::Pool;
 use crate::checks::invalid;
 use crate::cuda::context::device::Device;
 use crate::cuda::context::per_device::PerDevice;
@@ -53,23 +51,6 @@ pub(in crate::cuda) fn with_driver_relief<T>(
     outcome
 }
 
-/// The most free bytes that each pool keeps. Each device has one pool for its own memory and one
-/// for pinned memory. The limit starts at `u64::MAX`.
-pub fn cache_limit() -> u64 {
-    CACHE_LIMIT.load(SeqCst)
-}
-
-/// Changes [`cache_limit`], and frees what is over it. 0 turns the caches off.
-///
-/// Most programs need no limit, because idle memory goes back to the driver within seconds. Once a
-/// pool is larger than the limit, each further block is a segment of its own, which is slower.
-/// Set the limit before allocating: free bytes that share a page with an older block stay until
-/// that block is freed.
-pub fn set_cache_limit(bytes: u64) {
-    CACHE_LIMIT.store(bytes, SeqCst);
-    all().for_each(Pool::shrink_to_cache_limit);
-}
-
 /// Finishes the deferred frees, and gives the driver back all pages that no live block lies in. It
 /// waits for the streams that used them.
 pub fn empty_cache() {
@@ -100,22 +81,22 @@ impl Device {
         waited
     }
 
-    /// Lets this device's kernels use the memory of `owner`. Copies work without it.
+    /// Lets this device's kernels use the memory of `peer`. Copies work without it.
     ///
     /// The generated `cuCtxEnablePeerAccess` is not enough for memory from
     /// [`new_on`](crate::cuda::DevicePointer::new_on), because access to mapped pages has to be
     /// granted separately.
     #[doc(alias = "cuCtxEnablePeerAccess", alias = "cudaDeviceEnablePeerAccess")]
-    pub fn enable_peer_access(&self, owner: &Self) -> Result<()> {
-        if self == owner {
+    pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
+        if self == peer {
             return Err(invalid(format!("{self:?} is not its own peer")));
         }
-        owner.check()?;
+        peer.check()?;
         let (_entered, again) = (self.enter()?, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED.0.into());
         // SAFETY: the context is live.
-        match unsafe { cuCtxEnablePeerAccess(&owner.raw_context(), 0) } {
+        match unsafe { cuCtxEnablePeerAccess(&peer.raw_context(), 0) } {
             Err(error) if error.status_code() != Some(again) => Err(error),
-            _ => on_device(*owner).shared.lock().layout.add_peer(*self),
+            _ => on_device(*peer).shared.lock().layout.add_peer(*self),
         }
     }
 }

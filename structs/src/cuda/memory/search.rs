@@ -4,9 +4,9 @@ use super::free_list::{FreeList, Missed, Taken, Wanted};
 use super::pool::Pool;
 use super::span::{PAGE, Span};
 
-/// How many retired blocks one search looks at.
+/// How many retired spans one search looks at.
 const RETIRED_AT_ONCE: usize = 64;
-/// How many bytes of retired blocks a stream may have before it waits for the streams that use
+/// How many bytes of retired spans a stream may have before it waits for the streams that use
 /// them. For a large request, the bound is four times the request instead.
 const LEAD_BYTES: usize = 64 << 20;
 
@@ -36,7 +36,7 @@ impl Pool {
     /// Moves a fitting span from the common list to `list`. The rest of the block's last page comes
     /// along, for the next small blocks.
     fn take_from_common(&self, list: &FreeList, wanted: &Wanted) {
-        let (_shared, mut own, mut common) = (self.shared.lock(), list.lock(), self.common.lock());
+        let (mut own, mut common) = (list.lock(), self.common.lock());
         if let Some(found) = common.fit(wanted) {
             let span = common.free.get(found);
             let to_page_end = (span.start + wanted.len).next_multiple_of(PAGE) - span.start;
@@ -59,7 +59,7 @@ impl Pool {
 
     /// Takes the common spans that touch the list's own, since together they may make a fit.
     fn absorb_neighbours(&self, list: &FreeList) {
-        let (_shared, mut own, mut common) = (self.shared.lock(), list.lock(), self.common.lock());
+        let (mut own, mut common) = (list.lock(), self.common.lock());
         let touching = common.free.take_all(|span| {
             let before = own.free.ending_at(span.start, span.region);
             before.or(own.free.starting_at(span.end(), span.region)).is_some()
@@ -68,7 +68,7 @@ impl Pool {
     }
 }
 
-/// If the list has too many retired blocks, frees the oldest ones by making the list's stream wait,
+/// If the list has too many retired spans, frees the oldest ones by making the list's stream wait,
 /// on the device, for the streams that used them. Otherwise a producer that runs ahead of its
 /// consumer would take memory without end.
 fn wait_for_retired(list: &FreeList, wanted: &Wanted) {

@@ -1,6 +1,6 @@
 //! What is written only where releases differ.
 
-use super::{Emitter, Lines, block, wrapped};
+use super::{Emitter, Lines, braced, wrapped};
 use crate::error::{Error, Result};
 use crate::merge::{Binding, unversioned};
 use crate::model::{Field, Shape, Value, label};
@@ -78,6 +78,7 @@ impl Emitter<'_> {
                     steps.push(format!("({}, Symbol({symbol:?}))", self.version_call(*release)))
                 }
                 (None, Some(other)) => {
+                    let other = self.names.value(other);
                     steps.push(format!("({}, Use({other:?}))", self.version_call(*release)))
                 }
                 (None, None) if steps.is_empty() => {}
@@ -150,12 +151,12 @@ impl Emitter<'_> {
             .iter()
             .filter(is_shared)
             .map(|Field { name, .. }| format!("{name}: old.{name},"));
-        let value = block(
+        let value = braced(
             &format!("{name}_raw"),
             [fields.chain(["..bytemuck::Zeroable::zeroed()".into()]).collect()],
             false,
         );
-        Ok(block(
+        Ok(braced(
             &format!("pub(crate) fn upgrade_{name}(old: &{form}_raw) -> {name}_raw"),
             [value],
             false,
