@@ -28,7 +28,7 @@ pub fn serve() {
         let (work, count) = line.rsplit_once(' ').unwrap();
         let count: u64 = count.parse().unwrap();
         let answer = match work {
-            "64" => timed(count, || drop(block(64))).as_nanos(),
+            "64" => timed(count, || drop(allocation(64))).as_nanos(),
             "handed over" => handed_over(count).as_nanos(),
             "malloc" => timed(count, malloc_and_free).as_nanos(),
             "json" => timed(count, || drop(parse())).as_nanos(),
@@ -41,24 +41,24 @@ pub fn serve() {
 }
 
 #[inline(always)]
-fn block(bytes: usize) -> Vec<u8> {
+fn allocation(bytes: usize) -> Vec<u8> {
     black_box(Vec::with_capacity(black_box(bytes)))
 }
 
 fn malloc_and_free() {
-    // SAFETY: the block is freed once.
+    // SAFETY: the allocation is freed once.
     unsafe { libc::free(black_box(libc::malloc(black_box(64)))) }
 }
 
-/// The time for `count` blocks that another thread frees.
+/// The time for `count` allocations that another thread frees.
 fn handed_over(count: u64) -> Duration {
     let (sender, receiver) = sync_channel::<Vec<Vec<u8>>>(16);
     let start = Instant::now();
     std::thread::scope(|threads| {
         threads.spawn(|| receiver.into_iter().for_each(drop));
         for first in (0..count).step_by(HANDED_AT_ONCE) {
-            let blocks = (first..count).take(HANDED_AT_ONCE).map(|_| block(64));
-            sender.send(blocks.collect()).unwrap();
+            let allocations = (first..count).take(HANDED_AT_ONCE).map(|_| allocation(64));
+            sender.send(allocations.collect()).unwrap();
         }
         drop(sender);
     });

@@ -33,11 +33,11 @@ fn drained(stream: &Stream, time: Duration) -> Duration {
 fn pinned_allocation(device: &Device, results: &mut Results) {
     let ours = || _ = black_box(&device.pinned_unzeroed::<u8>(MIB).unwrap());
     let theirs = || {
-        let mut block = null_mut();
-        // SAFETY: the block is freed once.
+        let mut allocation = null_mut();
+        // SAFETY: the allocation is freed once.
         unsafe {
-            ok(sys::cuMemAllocHost_v2(&mut block, MIB));
-            ok(sys::cuMemFreeHost(block));
+            ok(sys::cuMemAllocHost_v2(&mut allocation, MIB));
+            ok(sys::cuMemFreeHost(allocation));
         }
     };
     let mut race = Race::default();
@@ -98,7 +98,7 @@ fn launches_and_copies(stream: &Stream, results: &mut Results) -> natptr::Result
         timed(count, || stream.copy(&memory, &host).and(stream.synchronize()).unwrap())
     });
     race.add("copy/cuMemcpyHtoDAsync", |count| {
-        // SAFETY: both blocks have `bytes` bytes, and outlive the copy.
+        // SAFETY: both allocations have `bytes` bytes, and outlive the copy.
         timed(count, || unsafe {
             ok(sys::cuMemcpyHtoDAsync_v2(target, source, bytes, raw));
             ok(sys::cuStreamSynchronize(raw));

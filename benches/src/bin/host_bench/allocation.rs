@@ -17,29 +17,30 @@ const LIMIT: u64 = 64 << 20;
 fn pairs<A: Allocator>(allocator: &A, bytes: usize, count: u64) -> Duration {
     let start = Instant::now();
     for _ in 0..count {
-        let block = allocator.allocate(black_box(bytes));
-        black_box(&block);
-        allocator.free(block);
+        let allocation = allocator.allocate(black_box(bytes));
+        black_box(&allocation);
+        allocator.free(allocation);
     }
     start.elapsed()
 }
 
 /// Bursts that are freed in the order of their allocation.
 fn bursts<A: Allocator>(allocator: &A, count: u64) -> Duration {
-    let mut blocks = Vec::with_capacity(BURST);
+    let mut allocations = Vec::with_capacity(BURST);
     timed(count, || {
-        blocks.extend((0..BURST).map(|_| allocator.allocate(black_box(64))));
-        black_box(&mut blocks).drain(..).for_each(|block| allocator.free(block));
+        allocations.extend((0..BURST).map(|_| allocator.allocate(black_box(64))));
+        black_box(&mut allocations).drain(..).for_each(|allocation| allocator.free(allocation));
     })
 }
 
 /// The same, with another thread freeing.
 fn handed_over<A: Allocator>(allocator: &A, count: u64) -> Duration {
-    let (sender, receiver) = mpsc::sync_channel::<Vec<A::Block>>(16);
+    let (sender, receiver) = mpsc::sync_channel::<Vec<A::Allocation>>(16);
     let start = Instant::now();
     thread::scope(|threads| {
-        threads
-            .spawn(move || receiver.into_iter().flatten().for_each(|block| allocator.free(block)));
+        threads.spawn(move || {
+            receiver.into_iter().flatten().for_each(|allocation| allocator.free(allocation))
+        });
         for _ in 0..count {
             sender.send((0..BURST).map(|_| allocator.allocate(black_box(64))).collect()).unwrap();
         }
@@ -165,8 +166,8 @@ pub fn bookkeeping_bytes(payload: usize) -> f64 {
     const LIVE: usize = 100_000;
     // SAFETY: `mallinfo2` has no preconditions.
     let held = || unsafe { libc::mallinfo2().uordblks + libc::mallinfo2().hblkhd };
-    let mut blocks = Vec::with_capacity(LIVE);
+    let mut allocations = Vec::with_capacity(LIVE);
     let before = held();
-    blocks.extend((0..LIVE).map(|_| Natptr.allocate(payload)));
-    (held() - before) as f64 / black_box(&blocks).len() as f64 - payload as f64
+    allocations.extend((0..LIVE).map(|_| Natptr.allocate(payload)));
+    (held() - before) as f64 / black_box(&allocations).len() as f64 - payload as f64
 }

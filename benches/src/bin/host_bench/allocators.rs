@@ -1,4 +1,4 @@
-//! natptr, its floors and its peers, each as a source of zeroed blocks.
+//! natptr, its floors and its peers, each as a source of zeroed allocations.
 
 use std::ffi::c_void;
 use std::hint::black_box;
@@ -8,13 +8,13 @@ use arrow_buffer::{MutableBuffer, TrackingMemoryPool};
 use natptr::{Budget, BytePointer};
 
 pub trait Allocator: Sync {
-    type Block: Send;
+    type Allocation: Send;
 
-    fn allocate(&self, bytes: usize) -> Self::Block;
+    fn allocate(&self, bytes: usize) -> Self::Allocation;
 
     #[inline]
-    fn free(&self, block: Self::Block) {
-        drop(block);
+    fn free(&self, allocation: Self::Allocation) {
+        drop(allocation);
     }
 }
 
@@ -22,7 +22,7 @@ pub trait Allocator: Sync {
 pub struct Natptr;
 
 impl Allocator for Natptr {
-    type Block = BytePointer;
+    type Allocation = BytePointer;
 
     #[inline]
     fn allocate(&self, bytes: usize) -> BytePointer {
@@ -31,7 +31,7 @@ impl Allocator for Natptr {
 }
 
 impl Allocator for Budget {
-    type Block = BytePointer;
+    type Allocation = BytePointer;
 
     #[inline]
     fn allocate(&self, bytes: usize) -> BytePointer {
@@ -43,26 +43,26 @@ impl Allocator for Budget {
 pub struct Libc<const CALLOC: bool>;
 
 impl<const CALLOC: bool> Allocator for Libc<CALLOC> {
-    type Block = usize;
+    type Allocation = usize;
 
     #[inline]
     fn allocate(&self, bytes: usize) -> usize {
-        // SAFETY: the block has `bytes` bytes. Hiding it keeps the compiler from making a `calloc`.
+        // SAFETY: the allocation has `bytes` bytes. Hiding it keeps the compiler from making a `calloc`.
         unsafe {
-            let block =
+            let allocation =
                 if CALLOC { libc::calloc(bytes, 1) } else { black_box(libc::malloc(bytes)) };
-            assert!(!block.is_null());
+            assert!(!allocation.is_null());
             if !CALLOC {
-                libc::memset(block, 0, bytes);
+                libc::memset(allocation, 0, bytes);
             }
-            block.expose_provenance()
+            allocation.expose_provenance()
         }
     }
 
     #[inline]
-    fn free(&self, block: usize) {
-        // SAFETY: each block is freed once.
-        unsafe { libc::free(std::ptr::with_exposed_provenance_mut(block)) }
+    fn free(&self, allocation: usize) {
+        // SAFETY: each allocation is freed once.
+        unsafe { libc::free(std::ptr::with_exposed_provenance_mut(allocation)) }
     }
 }
 
@@ -76,7 +76,7 @@ pub const MIMALLOC: Floor = Floor(libmimalloc_sys::mi_calloc, libmimalloc_sys::m
 pub const JEMALLOC: Floor = Floor(tikv_jemalloc_sys::calloc, tikv_jemalloc_sys::free);
 
 impl Allocator for Floor {
-    type Block = usize;
+    type Allocation = usize;
 
     #[inline]
     fn allocate(&self, bytes: usize) -> usize {
@@ -85,9 +85,9 @@ impl Allocator for Floor {
     }
 
     #[inline]
-    fn free(&self, block: usize) {
-        // SAFETY: each block is freed once.
-        unsafe { self.1(std::ptr::with_exposed_provenance_mut(block)) }
+    fn free(&self, allocation: usize) {
+        // SAFETY: each allocation is freed once.
+        unsafe { self.1(std::ptr::with_exposed_provenance_mut(allocation)) }
     }
 }
 
@@ -95,7 +95,7 @@ impl Allocator for Floor {
 pub struct Owned<F>(pub F);
 
 impl<B: Send, F: Fn(usize) -> B + Sync> Allocator for Owned<F> {
-    type Block = B;
+    type Allocation = B;
 
     #[inline]
     fn allocate(&self, bytes: usize) -> B {
@@ -113,7 +113,7 @@ pub fn arc_slice(bytes: usize) -> Arc<[u8]> {
 pub struct Arrow(TrackingMemoryPool);
 
 impl Allocator for Arrow {
-    type Block = MutableBuffer;
+    type Allocation = MutableBuffer;
 
     #[inline]
     fn allocate(&self, bytes: usize) -> MutableBuffer {
@@ -145,7 +145,7 @@ mod datafusion {
     }
 
     impl super::Allocator for DataFusion {
-        type Block = Vec<u8>;
+        type Allocation = Vec<u8>;
 
         #[inline]
         fn allocate(&self, bytes: usize) -> Vec<u8> {
@@ -154,9 +154,9 @@ mod datafusion {
         }
 
         #[inline]
-        fn free(&self, block: Vec<u8>) {
-            let bytes = block.len();
-            drop(block);
+        fn free(&self, allocation: Vec<u8>) {
+            let bytes = allocation.len();
+            drop(allocation);
             self.0.shrink(bytes);
         }
     }

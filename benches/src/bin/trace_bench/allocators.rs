@@ -1,4 +1,4 @@
-//! The three allocators, each on a stream of its own. None of them zeroes a block.
+//! The three allocators, each on a stream of its own. None of them zeroes an allocation.
 
 use std::ffi::c_void;
 
@@ -7,12 +7,12 @@ use natptr::cuda::{Device, DevicePointer, Stream};
 use natptr::{Result, c_library};
 
 pub trait Allocator: Sized {
-    type Block;
+    type Allocation;
     const NAME: &str;
 
     fn on(stream: &Stream) -> Self;
-    fn allocate(&self, bytes: usize) -> Result<Self::Block>;
-    fn free(&self, slot: &mut Option<Self::Block>);
+    fn allocate(&self, bytes: usize) -> Result<Self::Allocation>;
+    fn free(&self, place: &mut Option<Self::Allocation>);
     /// Gives all free memory back to the driver.
     fn empty(device: &Device);
 }
@@ -20,7 +20,7 @@ pub trait Allocator: Sized {
 pub struct Natptr(Stream);
 
 impl Allocator for Natptr {
-    type Block = DevicePointer<u8>;
+    type Allocation = DevicePointer<u8>;
     const NAME: &str = "natptr";
 
     fn on(stream: &Stream) -> Self {
@@ -30,13 +30,13 @@ impl Allocator for Natptr {
     }
 
     #[inline]
-    fn allocate(&self, bytes: usize) -> Result<Self::Block> {
+    fn allocate(&self, bytes: usize) -> Result<Self::Allocation> {
         DevicePointer::new_unzeroed_on(bytes, &self.0)
     }
 
     #[inline]
-    fn free(&self, slot: &mut Option<Self::Block>) {
-        *slot = None;
+    fn free(&self, place: &mut Option<Self::Allocation>) {
+        *place = None;
     }
 
     fn empty(_: &Device) {
@@ -70,7 +70,7 @@ impl PyTorch {
 }
 
 impl Allocator for PyTorch {
-    type Block = *mut c_void;
+    type Allocation = *mut c_void;
     const NAME: &str = "PyTorch";
 
     #[allow(clippy::missing_transmute_annotations, reason = "the fields give the types")]
@@ -87,15 +87,15 @@ impl Allocator for PyTorch {
         }
     }
 
-    fn allocate(&self, bytes: usize) -> Result<Self::Block> {
+    fn allocate(&self, bytes: usize) -> Result<Self::Allocation> {
         // SAFETY: the stream is live.
         Ok(unsafe { (self.allocate)(bytes, self.stream) })
     }
 
-    fn free(&self, slot: &mut Option<Self::Block>) {
-        let Some(block) = slot.take() else { return };
-        // SAFETY: the block came from `allocate`, and is freed once.
-        unsafe { (self.free)(block) }
+    fn free(&self, place: &mut Option<Self::Allocation>) {
+        let Some(allocation) = place.take() else { return };
+        // SAFETY: the allocation came from `allocate`, and is freed once.
+        unsafe { (self.free)(allocation) }
     }
 
     fn empty(_: &Device) {
@@ -122,7 +122,7 @@ fn default_pool(device: &Device) -> sys::CUmemoryPool {
 }
 
 impl Allocator for DriverPool {
-    type Block = u64;
+    type Allocation = u64;
     const NAME: &str = "cuMemAllocAsync";
 
     fn on(stream: &Stream) -> Self {
@@ -146,10 +146,10 @@ impl Allocator for DriverPool {
         Ok(address)
     }
 
-    fn free(&self, slot: &mut Option<u64>) {
-        let Some(block) = slot.take() else { return };
-        // SAFETY: the block came from `allocate`, and is freed once.
-        ok(unsafe { sys::cuMemFreeAsync(block, self.0) });
+    fn free(&self, place: &mut Option<u64>) {
+        let Some(allocation) = place.take() else { return };
+        // SAFETY: the allocation came from `allocate`, and is freed once.
+        ok(unsafe { sys::cuMemFreeAsync(allocation, self.0) });
     }
 
     fn empty(device: &Device) {

@@ -36,13 +36,13 @@ fn time<A: Allocator>(
         (Barrier::new(threads), if threads > 1 { 1 } else { TIMED_REPLAYS });
     let run = || -> Result<Vec<f64>> {
         let (_context, stream) = (device.enter()?, Stream::new(device)?);
-        let (allocator, mut blocks) = (A::on(&stream), Vec::new());
+        let (allocator, mut allocations) = (A::on(&stream), Vec::new());
         let tenants = ["first", "second"].map(|name| Budget::root().child(name));
         let mut replay = || {
             let mut entered = Some(tenants[0].enter());
             start_line.wait();
             let start = Instant::now();
-            trace.replay(&allocator, &mut blocks, |count| {
+            trace.replay(&allocator, &mut allocations, |count| {
                 if has_tenants && count % TENANT_TURN == 0 {
                     entered = None;
                     entered = Some(tenants[count / TENANT_TURN % 2].enter());
