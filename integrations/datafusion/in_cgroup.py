@@ -8,12 +8,13 @@ import json
 import signal
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
-sys.path.append(str(FOLDER.parents[1] / "tools/service"))
+sys.path.append(str(FOLDER.parents[1] / "tests/service"))
 
-from service import MIB, child_cgroup, joining, print_verdicts
+from service import MIB, cargo_build, child_cgroup, joining, print_verdicts
 
 BUDGET = 128 * MIB
 CONTAINER_LIMIT = 192 * MIB
@@ -21,10 +22,14 @@ CONTAINER_LIMIT = 192 * MIB
 MOST_LEFT = 128 << 10
 
 
+@cache
+def program() -> Path:
+    return cargo_build(FOLDER, "--example", "oversized")
+
+
 def run(kind: str, pool: str, *settings: str) -> subprocess.CompletedProcess[str]:
-    program = FOLDER / "target/debug/examples/oversized"
+    query = [str(program()), kind, str(BUDGET // MIB), pool]
     with child_cgroup(CONTAINER_LIMIT) as cgroup:
-        query = [str(program), kind, str(BUDGET // MIB), pool]
         command = [*joining(cgroup), "env", *settings, *query]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=1800, check=False)
 
@@ -54,8 +59,6 @@ def without_budget(kind: str) -> tuple[bool, str]:
 
 
 def main() -> int:
-    build = ["cargo", "build", "--quiet", "--locked", "--example", "oversized"]
-    subprocess.run([*build, "--target-dir", "target"], cwd=FOLDER, check=True)
     print(f"a budget of {BUDGET // MIB} MiB in a cgroup of {CONTAINER_LIMIT // MIB} MiB")
     results = [print_verdicts([in_budget(kind)]) for kind in ("sort", "merge-join", "grouping")]
     results.append(print_verdicts([in_budget("hash-join", culprit="HashJoinInput")]))

@@ -1,4 +1,4 @@
-//! The report as a web page. `tools/service/page.py` looks at it in a browser.
+//! The report as a web page. `tests/service/page.py` looks at it in a browser.
 
 use natptr::prelude::*;
 use natptr::report::{Report, Snapshot};

@@ -9,15 +9,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 FOLDER = Path(__file__).resolve().parent
-sys.path.append(str(FOLDER.parents[2] / "tools/service"))
+sys.path.append(str(FOLDER.parents[2] / "tests/service"))
 
-from service import MIB, print_verdicts
+from service import MIB, cargo_build, print_verdicts
 
-PROGRAM = str(FOLDER / "target/debug/cluster")
 HOST = "127.0.0.1"
 LIMITS = (128 * MIB, 160 * MIB)
 ROWS, TEXT_BYTES, FILES, GROUPS = 2_000_000, 248, 4, 3
@@ -31,6 +31,11 @@ JOIN = f"""
 # A window over all rows keeps them in memory, and DataFusion declares none of that.
 GREEDY = "SELECT max(share) FROM (SELECT concat(text, count(*) OVER ()) AS share FROM items)"
 COUNT = "SELECT count(DISTINCT key % 1000) FROM items"
+
+
+@cache
+def program() -> str:
+    return str(cargo_build(FOLDER))
 
 
 def free_ports(count: int) -> list[int]:
@@ -63,7 +68,7 @@ def soon(condition: Callable[[], object]) -> bool:
 @contextmanager
 def running(role: str, **options: object) -> Iterator[None]:
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    with subprocess.Popen([PROGRAM, role, *flags]) as process:
+    with subprocess.Popen([program(), role, *flags]) as process:
         try:
             yield
         finally:
@@ -72,7 +77,7 @@ def running(role: str, **options: object) -> Iterator[None]:
 
 def sql(*arguments: str) -> str:
     """The answer as CSV, or the error."""
-    command = [PROGRAM, "sql", *arguments]
+    command = [program(), "sql", *arguments]
     process = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
     return (process.stderr if process.returncode else process.stdout).strip()
 
@@ -148,8 +153,6 @@ def show(scheduler_port: int, executors: list[Executor], items: Path) -> bool:
 
 
 def main() -> int:
-    build = ["cargo", "build", "--quiet", "--locked", "--target-dir", "target"]
-    subprocess.run(build, cwd=FOLDER, check=True)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
         write_items(scratch / "items")

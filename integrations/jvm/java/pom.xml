@@ -12,7 +12,7 @@
     <javacpp.version>1.5.14</javacpp.version>
     <javacpp.platform>linux-x86_64</javacpp.platform>
     <!-- The tests' native half, from `cargo build -p fixture`. -->
-    <fixture>${project.basedir}/../target/debug/libfixture.so</fixture>
+    <fixture>${project.basedir}/../../../target/debug/libfixture.so</fixture>
   </properties>
 
   <dependencies>

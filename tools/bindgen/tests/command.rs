@@ -51,6 +51,7 @@ fn assert_fails(command: &mut Command, words: &str) {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn what_is_missing_is_named_with_its_remedy() {
     let folder = Folder::with(&[
         ("a.h", "int f(void);"),
@@ -77,6 +78,7 @@ fn what_is_missing_is_named_with_its_remedy() {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn an_error_gives_the_failure_behind_it() {
     let folder = Folder::with(&[("later.toml", "version = 2")]);
     let error_of = |preset: &str| {
@@ -89,6 +91,7 @@ fn an_error_gives_the_failure_behind_it() {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn a_slip_in_a_preset_is_an_error() {
     let header = "struct s { int *items; float n; }; int f(int); const char *why(struct s *);";
     let folder = Folder::with(&[("a.h", header)]);
@@ -110,6 +113,7 @@ fn a_slip_in_a_preset_is_an_error() {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn only_the_named_headers_are_bound_with_the_types_that_they_need() {
     let inner = "#ifndef OUTER\n#error include outer.h\n#endif\nstruct used { int a; }; struct unused { int a; }; int hidden(void);";
     let folder = Folder::with(&[
@@ -127,6 +131,7 @@ fn only_the_named_headers_are_bound_with_the_types_that_they_need() {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn a_published_name_keeps_its_meaning_when_a_release_changes_it() {
     let preset = "version = 1\nheaders = ['a.h']\n[[library]]\nname = 'LIB'\nsymbols = '.*'\nchooser = 'API'\n\
         [releases]\nnames = 'a.names'\nsuffix = '_r'\n[releases.folders]\n'1.0' = 'one'\n";
@@ -164,6 +169,7 @@ fn a_published_name_keeps_its_meaning_when_a_release_changes_it() {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn a_preset_extends_another_and_reaches_what_c_does_not_see() {
     const HEADER: &str = r#"#include "other.h"
         struct Secret { int inside; };
@@ -203,6 +209,7 @@ fn a_preset_extends_another_and_reaches_what_c_does_not_see() {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn a_typedefs_alignment_counts_and_a_macro_of_its_own_line_is_no_constant() {
     let header = "typedef struct { long a, b; } wide __attribute__((aligned(16)));
         typedef struct { long a; } odd __attribute__((aligned(16)));

@@ -70,7 +70,7 @@ def without_limits(program: Path, title: str) -> tuple[bool, str]:
 
 @contextmanager
 def bystanders_at_work(service: Service) -> Iterator[dict[str, Counter[int]]]:
-    """Keeps two modest tenants busy. Their statuses are complete once the block has ended."""
+    """Keeps two modest tenants busy. Their statuses are complete once the `with` has ended."""
     stop, statuses = threading.Event(), {name: Counter[int]() for name in BYSTANDERS}
 
     def keep_busy(tenant: str) -> None:

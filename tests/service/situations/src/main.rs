@@ -179,7 +179,7 @@ fn refused_among_holes() {
     const REPEATS: u32 = 2000;
     let mut kept: Vec<_> =
         (0..40_000).map(|at| written(if at % 2 == 0 { 9000 } else { 100 })).collect();
-    kept.retain(|block| block.len() == 100);
+    kept.retain(|piece| piece.len() == 100);
     natptr::trim_memory();
     let _idle: Vec<_> = (0..40).map(|_| Budget::root().add_reclaimer(|_| 0)).collect();
     let (room, blocks) = (cgroup::room(), fill(MIB));

@@ -108,7 +108,8 @@ def govern(program: Path) -> list[tuple[bool, str]]:
 
 
 def main() -> int:
-    programs = {it: build(it, Path(__file__).resolve().parent / "situations") for it in ALLOCATORS}
+    folder = Path(__file__).resolve().parent / "situations"
+    programs = {it: build(it, folder, profile="situations") for it in ALLOCATORS}
     results = [print_verdicts([run(it, programs[it.allocator])]) for it in SITUATIONS]
     for allocator in ALLOCATORS:
         print(f"the governor on {allocator}, with no tenant limit in a cgroup of 256 MiB")

@@ -12,11 +12,11 @@ fail() {
 for tool in cargo curl go promtool; do
     command -v "$tool" >/dev/null || fail "$tool is not on the PATH"
 done
-cargo build --quiet --release --locked --manifest-path examples/service/Cargo.toml --target-dir examples/service/target
+cargo build --quiet --release --locked --manifest-path examples/service/Cargo.toml
 
 scratch=$(mktemp -d)
 tenants=(acme 'say "hi"' $'two\nlines' 'back\slash' 'back\\slash' 'a/b' '租户' '} 1 # x')
-examples/service/target/release/service 0 "${tenants[@]}" >"$scratch/out" &
+"${CARGO_TARGET_DIR:-benches/target}/release/service" 0 "${tenants[@]}" >"$scratch/out" &
 service=$!
 trap 'kill "$service"; rm -r "$scratch"' EXIT
 for _ in {1..100}; do

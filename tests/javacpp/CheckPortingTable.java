@@ -25,7 +25,7 @@ import java.util.stream.Stream;
  * Lists the public and protected members of JavaCPP's pointers, scopes and indexers, each with its
  * row in docs/members.md. Run it from the repository's root, with Java 17 or later:
  *
- * <pre>java tools/CheckPortingTable.java javacpp-1.5.14.jar [docs/members.md]</pre>
+ * <pre>java tests/javacpp/CheckPortingTable.java javacpp-1.5.14.jar [docs/members.md]</pre>
  *
  * It fails if a member has no row, a row has no member, or a row calls a function that natptr's
  * source does not name.
@@ -47,7 +47,7 @@ public class CheckPortingTable {
 
     public static void main(String[] args) throws IOException, ClassNotFoundException {
         if (args.length < 1 || args.length > 2) {
-            System.err.println("usage: java tools/CheckPortingTable.java JAVACPP_JAR [MEMBERS_MD]");
+            System.err.println("usage: java tests/javacpp/CheckPortingTable.java JAVACPP_JAR [MEMBERS_MD]");
             System.exit(2);
         }
         Path page = Path.of(args.length > 1 ? args[1] : "docs/members.md");

@@ -17,13 +17,18 @@ ALLOCATORS = ("glibc", "jemalloc", "mimalloc")
 MIB = 1 << 20
 
 
-def build(allocator: str, folder: Path = FOLDER) -> Path:
-    """Builds the program in `folder`, which is named as the folder is."""
+def cargo_build(folder: Path, *options: str) -> Path:
+    """Builds one program of the package in `folder`, and returns where Cargo put it."""
+    command = ["cargo", "build", "--quiet", "--locked", "--message-format=json-render-diagnostics"]
+    lines = subprocess.check_output([*command, *options], cwd=folder).splitlines()
+    return next(Path(it["executable"]) for it in map(json.loads, lines) if it.get("executable"))
+
+
+def build(allocator: str, folder: Path = FOLDER, profile: str = "release") -> Path:
+    """Returns a copy, which a build for another allocator leaves alone."""
     features = "" if allocator == "glibc" else allocator
-    target, name = FOLDER / "target", folder.name
-    command = ["cargo", "build", "--quiet", "--release", "--locked", "--features", features]
-    subprocess.run([*command, "--target-dir", target], cwd=folder, check=True)
-    return Path(shutil.copy(target / "release" / name, target / f"{name}-{allocator}"))
+    program = cargo_build(folder, "--profile", profile, "--features", features)
+    return Path(shutil.copy(program, f"{program}-{allocator}"))
 
 
 @dataclass
@@ -71,6 +76,15 @@ def child_cgroup(limit: int) -> Iterator[Path]:
         yield child
     finally:
         child.rmdir()
+
+
+def cgroup_refusal() -> str:
+    """Why `child_cgroup` fails on this machine. It is empty if that works."""
+    try:
+        with child_cgroup(MIB):
+            return ""
+    except OSError as error:
+        return str(error)
 
 
 def joining(cgroup: Path | None) -> list[str]:
