@@ -14,14 +14,14 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             }
         };
         assert!(bytes <= i64::MAX as u64 && !text.contains(['-', ',']));
-        let digits: String = text.chars().filter(|c| c.is_ascii_digit() || *c == '.').collect();
         let lower = text.to_ascii_lowercase().replace('_', "").replace("byte", "");
+        let number: String = lower.matches(|c| matches!(c, '0'..='9' | '.' | 'e')).collect();
         let unit = match "kmgtp".find(|prefix| lower.contains(prefix)) {
             Some(rank) => 1024_f64.powi(rank as i32 + 1),
             None if text.contains('%') => whole as f64 / 100.0,
             None => 1.0,
         };
-        let exact = digits.parse::<f64>().unwrap() * unit;
+        let exact = number.parse::<f64>().unwrap() * unit;
         // It rounds down, and reads 15 decimals.
         assert!(
             (bytes as f64 - exact).abs() <= 1.0 + (exact + unit) * 1e-14,
