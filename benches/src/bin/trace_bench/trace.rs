@@ -62,23 +62,23 @@ impl Trace {
         self.operations.len()
     }
 
-    /// Calls `after_allocation` with the count so far. `allocations` is space to reuse.
+    /// Calls `after_allocation` with the count so far. `live` is space to reuse.
     pub fn replay<A: Allocator>(
         &self,
         allocator: &A,
-        allocations: &mut Vec<Option<A::Allocation>>,
+        live: &mut Vec<Option<A::Allocation>>,
         mut after_allocation: impl FnMut(usize),
     ) -> natptr::Result<()> {
-        allocations.resize_with(self.places, || None);
+        live.resize_with(self.places, || None);
         let mut allocations = 0;
         for operation in &self.operations {
             match *operation {
                 Operation::Allocate { place, bytes } => {
-                    allocations[place as usize] = Some(allocator.allocate(bytes)?);
+                    live[place as usize] = Some(allocator.allocate(bytes)?);
                     allocations += 1;
                     after_allocation(allocations);
                 }
-                Operation::Free { place } => allocator.free(&mut allocations[place as usize]),
+                Operation::Free { place } => allocator.free(&mut live[place as usize]),
             }
         }
         Ok(())
