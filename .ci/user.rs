@@ -1,4 +1,4 @@
-//! A user's program, which `.ci/package` builds outside the checkout. It needs natptr alone.
+//! A user's program, which `.ci/run package` builds outside the checkout. It needs natptr alone.
 
 #![deny(warnings)]
 
