@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CRATES = [
     "pointer-core",
     "pointer-core/macros",
+    "service",
     "structs",
     "tools/bindgen",
     "integrations/datafusion",
