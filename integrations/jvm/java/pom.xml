@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>natptr</groupId>
   <artifactId>natptr-jvm</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>natptr's budgets and report for Java</description>
 
   <properties>
@@ -12,7 +12,7 @@
     <javacpp.version>1.5.14</javacpp.version>
     <javacpp.platform>linux-x86_64</javacpp.platform>
     <!-- The tests' native half, from `cargo build -p fixture`. -->
-    <fixture>${project.basedir}/../target/debug/libfixture.so</fixture>
+    <fixture>${project.basedir}/../../../target/debug/libfixture.so</fixture>
   </properties>
 
   <dependencies>

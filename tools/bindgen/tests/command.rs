@@ -51,6 +51,7 @@ fn assert_fails(command: &mut Command, words: &str) {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn what_is_missing_is_named_with_its_remedy() {
     let folder = Folder::with(&[
         ("a.h", "int f(void);"),
@@ -77,6 +78,7 @@ fn what_is_missing_is_named_with_its_remedy() {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn an_error_gives_the_failure_behind_it() {
     let folder = Folder::with(&[("later.toml", "version = 2")]);
     let error_of = |preset: &str| {
@@ -89,6 +91,7 @@ fn an_error_gives_the_failure_behind_it() {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn a_slip_in_a_preset_is_an_error() {
     let header = "struct s { int *items; float n; }; int f(int); const char *why(struct s *);";
     let folder = Folder::with(&[("a.h", header)]);
@@ -110,6 +113,7 @@ fn a_slip_in_a_preset_is_an_error() {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn only_the_named_headers_are_bound_with_the_types_that_they_need() {
     let inner = "#ifndef OUTER\n#error include outer.h\n#endif\nstruct used { int a; }; struct unused { int a; }; int hidden(void);";
     let folder = Folder::with(&[
@@ -142,6 +146,7 @@ fn two_releases(preset: &str) -> Folder {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn the_newest_release_has_the_plain_name() {
     let both = two_releases(TWO_RELEASES).bind("-p a.toml");
     for expected in [
@@ -159,6 +164,7 @@ fn the_newest_release_has_the_plain_name() {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn a_preset_with_a_file_of_names_opens_with_a_warning_and_can_keep_its_names() {
     const NAMES: &str = "version 1\n\n[functions 1.0]\nf g\n\n[types 1.0]\ne s\n";
     let stored = TWO_RELEASES.replace("[releases]\n", "[releases]\nnames = 'a.names'\n");
@@ -189,6 +195,7 @@ fn a_preset_with_a_file_of_names_opens_with_a_warning_and_can_keep_its_names() {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn a_preset_extends_another_and_reaches_what_c_does_not_see() {
     const HEADER: &str = r#"#include "other.h"
         struct Secret { int inside; };
@@ -228,6 +235,7 @@ fn a_preset_extends_another_and_reaches_what_c_does_not_see() {
 }
 
 #[test]
+#[ignore = "needs libclang"]
 fn a_typedefs_alignment_counts_and_a_macro_of_its_own_line_is_no_constant() {
     let header = "typedef struct { long a, b; } wide __attribute__((aligned(16)));
         typedef struct { long a; } odd __attribute__((aligned(16)));
