@@ -144,7 +144,7 @@ const CASES: &[(&str, &str, &str)] = cases! {
         mod strict { natptr::c_library! { static C = ["c"]; unsafe extern C { safe fn abort(); } } }
     }
     wrong_argument: "is no argument for this C parameter" => {
-        c_library! { static C = ["c"]; unsafe extern C { unsafe fn free(block: *mut c_void); } }
+        c_library! { static C = ["c"]; unsafe extern C { unsafe fn free(memory: *mut c_void); } }
         unsafe { free(pointer)? };
     }
     trusted_without_unsafe: "[E0133]" => {
@@ -156,7 +156,7 @@ const CASES: &[(&str, &str, &str)] = cases! {
     }
 
     safe_fn_with_a_pointer: "a `safe fn` takes only numbers" => {
-        c_library! { static C = ["c"]; unsafe extern C { safe fn free(block: *mut c_void); } }
+        c_library! { static C = ["c"]; unsafe extern C { safe fn free(memory: *mut c_void); } }
     }
     safe_fn_with_a_callback: "a `safe fn` takes only numbers" => {
         c_struct! { type Hook = fn(); }
@@ -169,7 +169,7 @@ const CASES: &[(&str, &str, &str)] = cases! {
         c_library! { static C = ["c"]; }
     }
     unsafe_fn_called_without_unsafe: "[E0133]" => {
-        c_library! { static C = ["c"]; unsafe extern C { unsafe fn free(block: *mut c_void); } }
+        c_library! { static C = ["c"]; unsafe extern C { unsafe fn free(memory: *mut c_void); } }
         free(&pointer)?;
     }
 };

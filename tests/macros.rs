@@ -66,7 +66,7 @@ c_library! {
         safe fn describe(code: i32) -> &'static CStr;
         safe fn no_such_function();
         unsafe fn strtol(text: *const c_char, end: *mut *mut c_char, base: i32) -> c_long;
-        unsafe fn posix_memalign(block: *mut *mut c_void, align: usize, size: usize) -> status Errno;
+        unsafe fn posix_memalign(memory: *mut *mut c_void, align: usize, size: usize) -> status Errno;
         unsafe fn memset(target: *mut c_void, byte: i32, size: usize) -> *mut c_void;
         #[link_name = "memset"]
         unsafe fn fill_time(time: *mut struct timespec, byte: i32, size: usize) -> *mut c_void;
@@ -184,12 +184,12 @@ fn out_parameters_take_views_values_and_handles() -> Result<()> {
     assert_eq!(end.get(0)?, b'x');
     assert_eq!(unsafe { strtol("ff", NULL, 16)? + strtol(c"1", NULL, 10)? }, 256);
 
-    let mut block = Pointer::<natptr::Void>::null();
-    let refused = unsafe { posix_memalign(&mut block, 3, 8) }.unwrap_err();
-    assert_eq!((refused.status_code(), block.is_null()), (Some(22), true));
-    unsafe { posix_memalign(&mut block, 64, 8)? };
-    assert!(!block.is_null());
-    unsafe { block.with_destructor(libc::free) }.map(drop)
+    let mut memory = Pointer::<natptr::Void>::null();
+    let refused = unsafe { posix_memalign(&mut memory, 3, 8) }.unwrap_err();
+    assert_eq!((refused.status_code(), memory.is_null()), (Some(22), true));
+    unsafe { posix_memalign(&mut memory, 64, 8)? };
+    assert!(!memory.is_null());
+    unsafe { memory.with_destructor(libc::free) }.map(drop)
 }
 
 #[test]
@@ -197,13 +197,13 @@ fn out_parameters_take_views_values_and_handles() -> Result<()> {
 fn a_table_stays_a_table_behind_a_setter_unless_it_is_null() -> Result<()> {
     let mut table = PointerPointer::new(2)?;
     unsafe { posix_memalign(table.set_position(1), 64, 8)? };
-    let block: Pointer = table.set_position(0).get_as(1)?;
-    assert!(!block.is_null() && table.capacity() == 2);
+    let memory: Pointer = table.set_position(0).get_as(1)?;
+    assert!(!memory.is_null() && table.capacity() == 2);
 
     let mut replaced = PointerPointer::null();
     unsafe { posix_memalign(&mut replaced, 64, 8)? };
     unsafe { replaced.with_destructor(libc::free)? };
-    unsafe { block.with_destructor(libc::free) }.map(drop)
+    unsafe { memory.with_destructor(libc::free) }.map(drop)
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What each backend of the operating system must do.
+//! What the module of each platform must do.
 
 #![allow(missing_docs)]
 

@@ -20,5 +20,5 @@ pub fn prove(device: &Device) -> Proof {
     whole.close();
     let halves = [allocate(24 * MIB)?, allocate(24 * MIB)?];
     let are_reused = halves.iter().all(|half| freed.contains(&half.address()));
-    check(are_reused, "a freed block is split for two smaller ones")
+    check(are_reused, "a freed span is split for two smaller ones")
 }

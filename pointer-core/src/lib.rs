@@ -71,15 +71,15 @@ pub mod __internal {
     #[cfg(loom)]
     pub use crate::block::modelled;
     pub use crate::ffi::argument::{
-        IntoValue, Mutable, Place, by_value, lend_const, lend_function, lend_mut,
-        lend_optional_function, lend_table, load, store,
+        IntoValue, Mutable, Place, by_value, load, prepare_const, prepare_function, prepare_mut,
+        prepare_optional_function, prepare_table, store,
     };
     pub use crate::ffi::layout::{AlignedAs, check_no_padding, layout_of_element};
     pub use crate::ffi::library::Symbol;
-    pub use crate::ffi::loan::Loan;
     pub use crate::ffi::macros::name_of;
+    pub use crate::ffi::prepared::Prepared;
     pub use crate::ffi::value::{Aggregate, returned_struct, returned_text};
-    pub use crate::ffi::variadic::{Promoted, lend_rest};
+    pub use crate::ffi::variadic::{Promoted, prepare_rest};
     #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
     pub use crate::heap::malloc::functions as charged;
     pub use crate::pointer::SealedPointerType;

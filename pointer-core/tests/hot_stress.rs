@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use pointer_core::__internal::{Loan, lend_const};
+use pointer_core::__internal::{Prepared, prepare_const};
 use pointer_core::indexer::{Index, LongIndexer};
 use pointer_core::*;
 
@@ -33,13 +33,13 @@ fn count_up(indexer: &LongIndexer, thread: usize, calls: &AtomicUsize) -> i64 {
 #[allow(unsafe_code)]
 fn call_until_released(pointer: &LongPointer, calls: &AtomicUsize) {
     for count in 1_usize.. {
-        let Ok(mut loan) = lend_const::<i64>(pointer, 8, "call") else { return };
+        let Ok(mut prepared) = prepare_const::<i64>(pointer, 8, "call") else { return };
         if count % 1024 == 0 {
             calls.fetch_add(1024, Relaxed);
             thread::yield_now();
         }
-        // SAFETY: the loan keeps the memory, and nobody writes it.
-        assert_eq!(unsafe { loan.address().cast::<i64>().read_volatile() }, 7);
+        // SAFETY: the prepared argument keeps the memory, and nobody writes it.
+        assert_eq!(unsafe { prepared.address().cast::<i64>().read_volatile() }, 7);
     }
 }
 

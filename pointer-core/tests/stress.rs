@@ -20,7 +20,7 @@ const WORDS: usize = 4;
 static FOREIGN_BLOCKS: AtomicU64 = AtomicU64::new(0);
 
 struct Shared {
-    slots: [Mutex<LongPointer>; 4],
+    places: [Mutex<LongPointer>; 4],
     table: PointerPointer,
     counter: LongPointer,
     scope: ScopeHandle,
@@ -28,10 +28,10 @@ struct Shared {
 }
 
 impl Shared {
-    /// Swaps with a slot. It never blocks, which a sanitizer could not follow into `std`.
+    /// Swaps with a place. It never sleeps, which a sanitizer could not follow into `std`.
     fn exchange(&self, rng: &mut Rng, own: &mut LongPointer) {
-        if let Ok(mut slot) = self.slots[rng.usize(..self.slots.len())].try_lock() {
-            *own = std::mem::replace(&mut slot, own.clone());
+        if let Ok(mut place) = self.places[rng.usize(..self.places.len())].try_lock() {
+            *own = std::mem::replace(&mut place, own.clone());
         }
     }
 }
@@ -123,7 +123,7 @@ fn threads_never_see_torn_or_freed_memory_and_the_totals_return_to_zero() -> Res
     let budget = Budget::root().child("stress");
     budget.set_limit(Some(LIMIT));
     let shared = Arc::new(Shared {
-        slots: Default::default(),
+        places: Default::default(),
         table: PointerPointer::new(2)?,
         counter: LongPointer::new(1)?,
         scope: PointerScope::open().handle(),

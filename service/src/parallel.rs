@@ -64,8 +64,8 @@ impl<I: IndexedParallelIterator> IndexedParallelIterator for InCurrentBudget<I> 
     }
 
     fn with_producer<C: ProducerCallback<I::Item>>(self, callback: C) -> C::Output {
-        // `map_init` enters the budget once for each share of the items, and keeps the guard while
-        // a thread works on that share.
+        // `map_init` enters the budget once for each share of the items, and stays in it while a
+        // thread works on that share.
         self.items.map_init(|| self.budget.enter(), |_, item| item).with_producer(callback)
     }
 }
@@ -84,7 +84,7 @@ impl<'a, T, C: Consumer<T>> Consumer<T> for Entering<'a, C> {
     }
 
     fn into_folder(self) -> Self::Folder {
-        Entered { guard: self.1.enter(), folder: self.0.into_folder() }
+        Entered { entered: self.1.enter(), folder: self.0.into_folder() }
     }
 
     fn full(&self) -> bool {
@@ -112,18 +112,18 @@ impl<T, R: Reducer<T>> Reducer<T> for Entering<'_, R> {
 /// A rayon `Folder` whose thread stays in a budget until the fold is complete.
 struct Entered<F> {
     folder: F,
-    guard: EnteredBudget,
+    entered: EnteredBudget,
 }
 
 impl<T, F: Folder<T>> Folder<T> for Entered<F> {
     type Result = F::Result;
 
     fn consume(self, item: T) -> Self {
-        Self { folder: self.folder.consume(item), guard: self.guard }
+        Self { folder: self.folder.consume(item), entered: self.entered }
     }
 
     fn consume_iter<I: IntoIterator<Item = T>>(self, items: I) -> Self {
-        Self { folder: self.folder.consume_iter(items), guard: self.guard }
+        Self { folder: self.folder.consume_iter(items), entered: self.entered }
     }
 
     fn complete(self) -> F::Result {

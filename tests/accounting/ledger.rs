@@ -19,7 +19,7 @@ fn poll<F: Future>(future: std::pin::Pin<&mut F>) -> Poll<F::Output> {
 }
 
 #[test]
-fn a_waiter_that_its_own_budget_holds_back_does_not_block_the_parent() {
+fn a_waiter_that_its_own_budget_holds_back_does_not_hold_up_the_parent() {
     let parent = limited("parent", 1000);
     let (a, b) = (parent.child("a"), parent.child("b"));
     a.set_limit(Some(500));
@@ -47,7 +47,7 @@ fn a_short_wait_that_begins_after_a_long_one_ends_first() {
         }
     }
 
-    // No other test's alarm may wake the timer's thread.
+    // No other test's deadline may wake the timer's thread.
     alone(|| {
         let budget = limited("full", 10);
         let _held = hold(&budget, 10);

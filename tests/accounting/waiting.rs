@@ -1,4 +1,4 @@
-//! Waiting for room, blocking and async.
+//! Waiting for room, in a thread and in a task.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
@@ -25,7 +25,7 @@ fn queued(budget: &Budget, bytes: u64) -> Reserve {
 }
 
 #[test]
-fn one_waiter_blocks_nobody_and_small_requests_do_not_starve_it() {
+fn one_waiter_holds_up_nobody_and_small_requests_do_not_starve_it() {
     let (budget, elsewhere) = (limited("waited for", 1000), limited("elsewhere", 1000));
     let mut small: Vec<_> = (0..100).map(|_| BytePointer::new_in(10, &budget).unwrap()).collect();
     std::thread::scope(|threads| {
@@ -70,10 +70,10 @@ fn a_deadline_ends_a_wait_with_the_figures() {
     let _held = hold(&budget, 95);
     let timeout = Duration::from_millis(20);
     let start = Instant::now();
-    let blocking = BytePointer::new_in_timeout(10, &budget, timeout);
+    let in_thread = BytePointer::new_in_timeout(10, &budget, timeout);
     let in_task = runtime().block_on(BytePointer::new_in_async(10, &budget, timeout));
     assert!(start.elapsed() >= 2 * timeout);
-    for error in [blocking.unwrap_err(), in_task.unwrap_err()] {
+    for error in [in_thread.unwrap_err(), in_task.unwrap_err()] {
         assert_eq!(
             (error.kind(), error.refusal().unwrap().used_bytes()),
             (ErrorKind::TimedOut, 95)

@@ -58,7 +58,7 @@ fn a_forgotten_scope_stays_open_and_can_be_closed() -> Result<()> {
 }
 
 #[test]
-fn a_forgotten_budget_guard_keeps_its_budget() -> Result<()> {
+fn a_budget_that_is_never_left_stays_alive() -> Result<()> {
     forget(Budget::root().child("entered").enter());
     let _pointer = BytePointer::new(10)?;
     assert_eq!((Budget::current().name(), Budget::current().used_bytes()), ("entered", 10));

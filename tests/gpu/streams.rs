@@ -22,7 +22,7 @@ fn stamp_kernel(device: &Device) -> Result<Kernel> {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn blocks_pass_between_two_busy_streams_uncorrupted() {
+fn spans_pass_between_two_busy_streams_uncorrupted() {
     on_gpu(|device, _| {
         let (stamp, streams) =
             (stamp_kernel(&device)?, [Stream::new(&device)?, Stream::new(&device)?]);

@@ -39,17 +39,19 @@ pub static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     }
 });
 
-/// A block of the loaded library's.
+/// An allocation of the loaded library's.
 struct Taken(*mut c_void);
 
 fn take(bytes: u64) -> Option<Taken> {
     // SAFETY: `take` accepts any size.
-    Some(unsafe { (LIBRARY.take)(bytes as usize) }).filter(|block| !block.is_null()).map(Taken)
+    Some(unsafe { (LIBRARY.take)(bytes as usize) })
+        .filter(|allocation| !allocation.is_null())
+        .map(Taken)
 }
 
 impl Drop for Taken {
     fn drop(&mut self) {
-        // SAFETY: the block is live, and is given back once.
+        // SAFETY: the allocation is live, and is given back once.
         unsafe { (LIBRARY.give_back)(self.0) }
     }
 }
@@ -57,10 +59,10 @@ impl Drop for Taken {
 #[test]
 fn a_library_that_is_loaded_later_is_charged() {
     let (budget, _loaded) = (tenant(), take(1));
-    let blocks = inside(&budget, || [take(100), take(MIB)]);
+    let allocations = inside(&budget, || [take(100), take(MIB)]);
     let [rust, c] = heaps(&budget);
     assert!(rust == 0 && (MIB + 100..MIB + 8192).contains(&c), "{rust} {c}");
-    drop(blocks);
+    drop(allocations);
     assert_eq!(budget.used_bytes(), 0);
 }
 
@@ -84,23 +86,23 @@ fn each_function_charges_and_all_usable_bytes_may_be_written() {
             (4096, |size| valloc(size)),
             (4096, |size| pvalloc(size)),
             (128, |size| {
-                let mut block = null_mut();
-                assert_eq!(libc::posix_memalign(&mut block, 128, size), 0);
-                block
+                let mut allocation = null_mut();
+                assert_eq!(libc::posix_memalign(&mut allocation, 128, size), 0);
+                allocation
             }),
         ]
     };
     let budget = tenant();
     for (align, make) in makers {
         for size in (0..50).chain(490..530).chain(4070..4110).chain([200_000]) {
-            let block = inside(&budget, || make(size));
-            // SAFETY: the block is live, and is freed once.
+            let allocation = inside(&budget, || make(size));
+            // SAFETY: the allocation is live, and is freed once.
             unsafe {
-                let usable = libc::malloc_usable_size(block);
-                assert!(block.addr() % align == 0 && usable >= size);
+                let usable = libc::malloc_usable_size(allocation);
+                assert!(allocation.addr() % align == 0 && usable >= size);
                 assert_eq!(heaps(&budget), [0, usable as u64]);
-                black_box(block).write_bytes(0xff, usable);
-                libc::free(black_box(block));
+                black_box(allocation).write_bytes(0xff, usable);
+                libc::free(black_box(allocation));
             }
             assert_eq!(budget.used_bytes(), 0);
         }
@@ -110,18 +112,18 @@ fn each_function_charges_and_all_usable_bytes_may_be_written() {
 #[test]
 fn impossible_requests_fail_as_they_do_in_glibc() {
     let budget = tenant();
-    // SAFETY: each is called as C says, and the one block is freed once.
+    // SAFETY: each is called as C says, and the one allocation is freed once.
     inside(&budget, || unsafe {
-        let block = black_box(libc::malloc(10));
+        let allocation = black_box(libc::malloc(10));
         for size in [usize::MAX, usize::MAX - 3, 1 << 62].map(black_box) {
             assert!(black_box(libc::malloc(size)).is_null());
             assert!(black_box(libc::calloc(size, 4)).is_null());
-            assert!(black_box(libc::realloc(block, size)).is_null());
-            assert!(black_box(libc::reallocarray(block, size, 4)).is_null());
+            assert!(black_box(libc::realloc(allocation, size)).is_null());
+            assert!(black_box(libc::reallocarray(allocation, size, 4)).is_null());
         }
         assert_eq!(libc::posix_memalign(&mut null_mut(), black_box(3), 8), libc::EINVAL);
         libc::free(black_box(null_mut()));
-        assert!(black_box(libc::realloc(block, black_box(0))).is_null());
+        assert!(black_box(libc::realloc(allocation, black_box(0))).is_null());
     });
     assert_eq!(budget.used_bytes(), 0);
 }
@@ -129,10 +131,10 @@ fn impossible_requests_fail_as_they_do_in_glibc() {
 #[test]
 fn malloc_refuses_only_where_it_is_asked_to() {
     let (budget, _loaded) = (limited(&Budget::root(), MIB), take(1));
-    let mut blocks = Vec::with_capacity(2000);
+    let mut allocations = Vec::with_capacity(2000);
     let _entered = budget.enter();
     with_fallible_malloc(|| {
-        blocks.extend(std::iter::from_fn(|| take(1000)).take(2000));
+        allocations.extend(std::iter::from_fn(|| take(1000)).take(2000));
         assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ENOMEM));
         assert!((MIB - 2000..=MIB + 16).contains(&budget.used_bytes()));
         assert!(take(100).is_some(), "a library must be able to report its failure");
@@ -142,7 +144,7 @@ fn malloc_refuses_only_where_it_is_asked_to() {
 
     let beyond = take(MIB);
     assert!(beyond.is_some() && budget.check().is_err());
-    drop((blocks, beyond));
+    drop((allocations, beyond));
     assert!(with_fallible_malloc(|| take(MIB / 2)).is_some());
 }
 
@@ -158,44 +160,44 @@ fn a_panic_ends_the_refusals() {
 fn a_damaged_tag_loses_its_refund_and_nothing_else() {
     let (budget, bystander) = (tenant(), tenant());
     let kept = inside(&bystander, || bytes(100));
-    // glibc may hand out more than was asked for, and all of a block is charged.
+    // glibc may hand out more than was asked for, and all of an allocation is charged.
     let mut charged = 0;
     for damage in [0, 1, 8, 0x4141_4141, u32::MAX] {
-        // SAFETY: the four bytes after the usable ones belong to the same block of glibc's.
+        // SAFETY: the four bytes after the usable ones belong to the same allocation of glibc's.
         unsafe {
-            let block = inside(&budget, || libc::malloc(20));
-            let usable = libc::malloc_usable_size(block);
+            let allocation = inside(&budget, || libc::malloc(20));
+            let usable = libc::malloc_usable_size(allocation);
             charged += usable as u64;
-            block.byte_add(usable).cast::<u32>().write_volatile(damage);
-            libc::free(black_box(block));
+            allocation.byte_add(usable).cast::<u32>().write_volatile(damage);
+            libc::free(black_box(allocation));
         }
     }
     assert_eq!((budget.used_bytes(), bystander.used_bytes()), (charged, kept.len() as u64));
 }
 
 #[test]
-fn a_block_that_never_had_a_tag_keeps_all_its_bytes_when_it_is_resized() {
+fn an_allocation_that_never_had_a_tag_keeps_all_its_bytes_when_it_is_resized() {
     unsafe extern "C" {
         fn __libc_malloc(size: usize) -> *mut c_void;
     }
-    // SAFETY: the block has 24 bytes, then 100, and is freed once.
+    // SAFETY: the allocation has 24 bytes, then 100, and is freed once.
     unsafe {
-        let block = __libc_malloc(24);
-        block.write_bytes(0x41, 24);
-        assert!(black_box(libc::realloc(block, black_box(1 << 62))).is_null());
-        let grown = black_box(libc::realloc(block, 100));
+        let allocation = __libc_malloc(24);
+        allocation.write_bytes(0x41, 24);
+        assert!(black_box(libc::realloc(allocation, black_box(1 << 62))).is_null());
+        let grown = black_box(libc::realloc(allocation, 100));
         assert_eq!(grown.cast::<[u8; 24]>().read(), [0x41; 24]);
         libc::free(grown);
     }
 }
 
 #[test]
-fn a_library_that_fills_the_limit_with_small_blocks_can_still_report_its_failure() {
+fn a_library_that_fills_the_limit_with_small_allocations_can_still_report_its_failure() {
     let (budget, _loaded) = (limited(&Budget::root(), 10_000), take(1));
-    let mut blocks = Vec::with_capacity(2000);
+    let mut allocations = Vec::with_capacity(2000);
     let _entered = budget.enter();
     with_fallible_malloc(|| {
-        blocks.extend(std::iter::from_fn(|| take(100)).take(2000));
-        assert!(blocks.len() < 300 && take(100).is_some());
+        allocations.extend(std::iter::from_fn(|| take(100)).take(2000));
+        assert!(allocations.len() < 300 && take(100).is_some());
     });
 }

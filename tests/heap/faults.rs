@@ -45,17 +45,17 @@ fn a_thread_may_allocate_and_free_while_it_ends() {
 #[test]
 #[cfg(unix)]
 fn frees_after_the_last_thread_local_destructor_are_refunded() {
-    unsafe extern "C" fn free_box(block: *mut libc::c_void) {
+    unsafe extern "C" fn free_box(allocation: *mut libc::c_void) {
         // SAFETY: the key's value is a box that nobody else has.
-        drop(unsafe { Box::from_raw(block.cast::<[u8; 100]>()) });
+        drop(unsafe { Box::from_raw(allocation.cast::<[u8; 100]>()) });
     }
 
     let (budget, mut key) = (tenant(), 0);
     // SAFETY: `key` is a place for the new key.
     assert_eq!(unsafe { libc::pthread_key_create(&mut key, Some(free_box)) }, 0);
-    let block = inside(&budget, || Box::new([0_u8; 100]));
+    let allocation = inside(&budget, || Box::new([0_u8; 100]));
     // SAFETY: the key exists, and takes over the box.
-    let leave = move || unsafe { libc::pthread_setspecific(key, Box::into_raw(block).cast()) };
+    let leave = move || unsafe { libc::pthread_setspecific(key, Box::into_raw(allocation).cast()) };
     assert_eq!((thread::spawn(leave).join().unwrap(), budget.used_bytes()), (0, 0));
 }
 
@@ -64,9 +64,9 @@ fn frees_after_the_last_thread_local_destructor_are_refunded() {
 fn the_child_of_a_fork_works_whatever_other_threads_were_doing() {
     fn use_everything(parent: &Budget) -> natptr::Result<()> {
         let budget = limited(parent, 10_000);
-        let blocks = inside(&budget, || [100, 5000, 100_000].map(bytes));
+        let allocations = inside(&budget, || [100, 5000, 100_000].map(bytes));
         assert_eq!((heaps(&budget)[0], budget.check().is_err()), (105_100, true));
-        drop(blocks);
+        drop(allocations);
         assert_eq!(Snapshot::of(&budget).usage(MemoryKind::Host).used_bytes(), 0);
         budget.close()
     }
@@ -126,10 +126,10 @@ fn a_subscriber_may_allocate_and_check_in_the_overdrawn_budget() {
         let (budget, text) = (limited(&Budget::root(), MIB), Arc::new(Mutex::new(String::new())));
         let (own, log) = (budget.clone(), Arc::clone(&text));
         tracing_subscriber::fmt().with_writer(move || Log(own.clone(), Arc::clone(&log))).init();
-        let block = inside(&budget, || bytes(2 * MIB));
+        let allocation = inside(&budget, || bytes(2 * MIB));
         inside(&budget, || budget.check()).unwrap_err();
         assert_eq!(text.lock().unwrap().matches("refused").count(), 1);
-        drop(block);
+        drop(allocation);
         budget.check().unwrap();
         assert_eq!(natptr::fault_count(), 0);
     });

@@ -29,15 +29,15 @@ fn through_threads_and_tokio() {
 }
 
 #[test]
-fn tasks_that_share_a_thread_pay_only_for_their_own_blocks() {
+fn tasks_that_share_a_thread_pay_only_for_their_own_allocations() {
     let (runtime, budgets) = (runtime(), [tenant(), tenant(), tenant()]);
     let work = |size| async move {
-        let mut blocks = [const { Vec::new() }; 20];
-        for block in &mut blocks {
-            *block = bytes(size);
+        let mut allocations = [const { Vec::new() }; 20];
+        for allocation in &mut allocations {
+            *allocation = bytes(size);
             tokio::task::yield_now().await;
         }
-        blocks
+        allocations
     };
     let tasks = [0, 1, 2].map(|at| runtime.spawn(work(10_000 << at).in_budget(&budgets[at])));
     let _kept = tasks.map(|task| runtime.block_on(task).unwrap());
@@ -51,12 +51,16 @@ fn through_rayon() {
     use rayon::prelude::*;
 
     let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
-    let (items, block) = (|| (0..256).into_par_iter(), |_| bytes(MIB / 256));
+    let (items, allocation) = (|| (0..256).into_par_iter(), |_| bytes(MIB / 256));
     rayon::join(|| (), || ());
-    assert_is_charged(|| items().in_current_budget().map(block).collect::<Vec<_>>());
-    assert_is_charged(|| items().map(block).in_current_budget().collect::<Vec<_>>());
-    assert_is_charged(|| (0..256).par_bridge().in_current_budget().map(block).collect::<Vec<_>>());
-    assert_is_charged(|| items().map(block).in_current_budget().zip(items()).collect::<Vec<_>>());
+    assert_is_charged(|| items().in_current_budget().map(allocation).collect::<Vec<_>>());
+    assert_is_charged(|| items().map(allocation).in_current_budget().collect::<Vec<_>>());
+    assert_is_charged(|| {
+        (0..256).par_bridge().in_current_budget().map(allocation).collect::<Vec<_>>()
+    });
+    assert_is_charged(|| {
+        items().map(allocation).in_current_budget().zip(items()).collect::<Vec<_>>()
+    });
     assert_is_charged(|| pool.install(in_current_budget(|| bytes(MIB))));
     assert!(rayon::broadcast(|_| Budget::current()).iter().all(|it| *it == Budget::root()));
 }

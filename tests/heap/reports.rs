@@ -63,7 +63,7 @@ fn the_report_counts_each_byte_once() {
 #[test]
 fn metrics_have_a_series_for_each_heap() {
     let tenant = Budget::root().get_or_create("metered");
-    let _block = inside(&tenant.child("request"), || bytes(1234));
+    let _allocation = inside(&tenant.child("request"), || bytes(1234));
     let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&recorder, || natptr::report::MetricsPublisher::new().publish());
     let text = recorder.handle().render();

@@ -1,4 +1,4 @@
-//! Each block of the Rust heap is charged once, and refunded to the budget that paid for it.
+//! Each allocation of the Rust heap is charged once, and refunded to the budget that paid for it.
 
 use std::alloc::{Layout, alloc, alloc_zeroed, dealloc, realloc};
 use std::collections::VecDeque;
@@ -12,25 +12,28 @@ use natptr::report::Snapshot;
 use crate::support::*;
 
 #[test]
-fn blocks_of_any_size_and_alignment_are_charged_exactly_and_stay_whole() {
+fn allocations_of_any_size_and_alignment_are_charged_exactly_and_stay_whole() {
     let budget = tenant();
     let sizes = [1, 3, 8, 24, 64, 508, 511, 512, 4095, 4096, 4097, 65_536, 3 << 20];
     for (align, size) in [1, 16, 64, 4096, 1 << 16].into_iter().flat_map(|a| sizes.map(|s| (a, s)))
     {
         for new_size in sizes {
             let [old, new] = [size, new_size].map(|it| Layout::from_size_align(it, align).unwrap());
-            // SAFETY: each block is used within its layout, and freed once.
+            // SAFETY: each allocation is used within its layout, and freed once.
             unsafe {
-                let block = inside(&budget, || alloc_zeroed(old));
-                assert_eq!((block.addr() % align, *block.add(size - 1)), (0, 0));
+                let allocation = inside(&budget, || alloc_zeroed(old));
+                assert_eq!((allocation.addr() % align, *allocation.add(size - 1)), (0, 0));
                 assert_eq!(heaps(&budget), [size as u64, 0]);
-                block.write_bytes(0xff, size);
+                allocation.write_bytes(0xff, size);
 
-                let block = inside(&budget, || realloc(block, old, new_size));
-                assert_eq!((block.addr() % align, *block.add(size.min(new_size) - 1)), (0, 0xff));
+                let allocation = inside(&budget, || realloc(allocation, old, new_size));
+                assert_eq!(
+                    (allocation.addr() % align, *allocation.add(size.min(new_size) - 1)),
+                    (0, 0xff)
+                );
                 assert_eq!(heaps(&budget), [new_size as u64, 0]);
-                block.write_bytes(0xff, new_size);
-                dealloc(block, new);
+                allocation.write_bytes(0xff, new_size);
+                dealloc(allocation, new);
             }
             assert_eq!(budget.used_bytes(), 0);
         }
@@ -41,13 +44,13 @@ fn blocks_of_any_size_and_alignment_are_charged_exactly_and_stay_whole() {
 fn a_failed_allocation_or_resize_changes_nothing() {
     let budget = tenant();
     let (small, huge) = (Layout::new::<[u8; 100]>(), Layout::array::<u8>(1 << 60).unwrap());
-    // SAFETY: a block that could not be resized is still valid.
+    // SAFETY: an allocation that could not be resized is still valid.
     unsafe {
         assert!(inside(&budget, || alloc(huge)).is_null());
-        let block = inside(&budget, || alloc(small));
-        assert!(black_box(realloc(block, small, huge.size())).is_null());
+        let allocation = inside(&budget, || alloc(small));
+        assert!(black_box(realloc(allocation, small, huge.size())).is_null());
         assert_eq!(budget.used_bytes(), 100);
-        dealloc(block, small);
+        dealloc(allocation, small);
     }
     assert_eq!(budget.used_bytes(), 0);
 }
@@ -55,31 +58,31 @@ fn a_failed_allocation_or_resize_changes_nothing() {
 #[test]
 fn the_payer_is_refunded_whoever_frees() {
     let (payer, other) = (tenant(), tenant());
-    let blocks = inside(&payer, || [10, 5000, MIB].map(bytes));
+    let allocations = inside(&payer, || [10, 5000, MIB].map(bytes));
     let kept = inside(&other, || bytes(777));
     assert_eq!(payer.used_bytes(), 5010 + MIB);
     let freer = other.clone();
-    thread::spawn(move || inside(&freer, || drop(blocks))).join().unwrap();
+    thread::spawn(move || inside(&freer, || drop(allocations))).join().unwrap();
     assert_eq!((payer.used_bytes(), other.used_bytes()), (0, kept.len() as u64));
 }
 
 #[test]
-fn a_resized_block_passes_to_the_current_budget() {
+fn a_resized_allocation_passes_to_the_current_budget() {
     let (first, second) = (tenant(), tenant());
-    let mut block = inside(&first, || bytes(100));
-    inside(&second, || block.reserve_exact(900));
+    let mut allocation = inside(&first, || bytes(100));
+    inside(&second, || allocation.reserve_exact(900));
     assert_eq!((first.used_bytes(), second.used_bytes()), (0, 1000));
 }
 
 #[test]
-fn a_block_that_outlives_its_budget_counts_in_the_nearest_ancestor() {
+fn an_allocation_that_outlives_its_budget_counts_in_the_nearest_ancestor() {
     let tenant = tenant();
-    let block = inside(&tenant.child("session").child("request"), || bytes(1234));
+    let allocation = inside(&tenant.child("session").child("request"), || bytes(1234));
     assert_eq!((tenant.used_bytes(), Snapshot::of(&tenant).budgets().len()), (1234, 1));
-    // New budgets must not inherit the block's refund.
+    // New budgets must not inherit the allocation's refund.
     let later: Vec<_> = (0..100).map(|_| tenant.child("later")).collect();
     let kept = inside(&later[0], || bytes(50));
-    drop(block);
+    drop(allocation);
     assert_eq!((tenant.used_bytes(), later[0].used_bytes()), (50, kept.len() as u64));
 }
 
@@ -109,14 +112,14 @@ fn overhead_is_charged_where_it_is_asked_for_and_refunded_in_full() {
     strict.set_count_overhead(true);
     let below = strict.child("below");
     let allocate = || (bytes(1), BytePointer::new(1).unwrap());
-    let blocks = [inside(&plain, allocate), inside(&below, allocate)];
+    let allocations = [inside(&plain, allocate), inside(&below, allocate)];
     assert_eq!(plain.used_bytes(), 2);
     assert_eq!(heaps(&below), [32, 0]);
     assert!(below.usage(MemoryKind::Host).pointer_bytes() >= 64);
 
     strict.set_count_overhead(false);
     plain.set_count_overhead(true);
-    drop(blocks);
+    drop(allocations);
     assert_eq!((plain.used_bytes(), strict.used_bytes()), (0, 0));
 }
 
@@ -125,12 +128,12 @@ fn the_figures_of_a_running_thread_lag_by_no_more_than_is_stated() {
     let (budget, step) = (tenant(), Barrier::new(2));
     thread::scope(|threads| {
         threads.spawn(|| {
-            let mut blocks = Vec::with_capacity(10_000);
+            let mut allocations = Vec::with_capacity(10_000);
             let _entered = budget.enter();
-            blocks.extend((0..10_000).map(|_| bytes(100)));
+            allocations.extend((0..10_000).map(|_| bytes(100)));
             step.wait();
             step.wait();
-            blocks.truncate(5000);
+            allocations.truncate(5000);
             step.wait();
             step.wait();
         });

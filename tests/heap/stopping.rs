@@ -42,7 +42,7 @@ fn an_overdraft_fails_checks_and_allocations_until_it_is_paid_back() {
 #[test]
 fn heap_bytes_and_pointers_share_one_limit() {
     let budget = limited(&Budget::root(), 1000);
-    let _block = inside(&budget, || bytes(600));
+    let _allocation = inside(&budget, || bytes(600));
     assert!(BytePointer::new_in(401, &budget).is_err());
     assert!(BytePointer::new_in(400, &budget).is_ok());
 }
@@ -50,7 +50,7 @@ fn heap_bytes_and_pointers_share_one_limit() {
 #[test]
 fn lowering_a_limit_below_the_heap_or_closing_fails_the_next_check() {
     let budget = tenant();
-    let _block = inside(&budget, || bytes(600));
+    let _allocation = inside(&budget, || bytes(600));
     budget.check().unwrap();
     budget.set_limit(Some(599));
     assert!(budget.check().is_err());
@@ -66,7 +66,7 @@ fn a_check_runs_the_reclaimers_first() {
     let cache = Arc::new(Mutex::new(Vec::with_capacity(3)));
     let evicting = Arc::clone(&cache);
     let _reclaimer = budget.add_reclaimer(move |_| {
-        evicting.lock().unwrap().pop().map_or(0, |block: Vec<u8>| block.len() as u64)
+        evicting.lock().unwrap().pop().map_or(0, |allocation: Vec<u8>| allocation.len() as u64)
     });
     inside(&budget, || cache.lock().unwrap().extend([MIB / 2; 3].map(bytes)));
     budget.check().unwrap();
@@ -99,9 +99,9 @@ fn checked_readers_and_writers_stop_near_the_limit() {
 fn a_future_that_overdraws_is_dropped_and_its_memory_freed() {
     let (budget, runtime) = (limited(&Budget::root(), MIB), runtime());
     let hoard = async {
-        let mut blocks = Vec::new();
+        let mut allocations = Vec::new();
         loop {
-            blocks.push(bytes(100_000));
+            allocations.push(bytes(100_000));
             tokio::task::yield_now().await;
         }
     };
@@ -116,16 +116,16 @@ fn a_future_that_overdraws_is_dropped_and_its_memory_freed() {
 }
 
 #[test]
-fn a_waiter_gets_the_room_that_a_heap_block_leaves() {
+fn a_waiter_gets_the_room_that_a_heap_allocation_leaves() {
     let budget = limited(&Budget::root(), MIB);
-    let block = inside(&budget, || bytes(MIB));
+    let allocation = inside(&budget, || bytes(MIB));
     std::thread::scope(|threads| {
         let wait = || budget.reserve_timeout(MemoryKind::Host, MIB, Duration::from_secs(120));
         let waiter = threads.spawn(wait);
         while budget.usage(MemoryKind::Host).waiters() == 0 {
             std::thread::yield_now();
         }
-        drop(block);
+        drop(allocation);
         assert_eq!(waiter.join().unwrap().unwrap().bytes(), MIB);
     });
 }

@@ -14,7 +14,7 @@ fn while_capturing(stream: &CUstream, meanwhile: impl FnOnce() -> Result<()> + S
 }
 
 #[test]
-fn a_captured_streams_free_block_draws_no_other_stream_in() {
+fn a_captured_streams_free_span_draws_no_other_stream_in() {
     with_mock(|device| {
         let (captured, other, store) =
             (Stream::new(&device)?, Stream::new(&device)?, Store::load(&device)?);

@@ -79,7 +79,7 @@ fn a_waiter_neither_waits_for_a_busy_stream_nor_is_left_behind_it() {
 }
 
 #[test]
-fn a_plain_blocks_pages_count_against_the_roots_limit() {
+fn a_plain_allocations_pages_count_against_the_roots_limit() {
     with_mock(|device| {
         Budget::root().set_limit_for(device.memory_kind(), Some(20 * MIB as u64));
         let blocks: Vec<_> = std::iter::from_fn(|| Bytes::new(MIB + 1, &device).ok()).collect();
@@ -189,7 +189,7 @@ fn a_waiter_gets_the_bytes_that_would_have_been_cached() {
 }
 
 #[test]
-fn a_tenants_waiter_is_not_left_behind_the_block_that_it_waited_for() {
+fn a_tenants_waiter_is_not_left_behind_the_span_that_it_waited_for() {
     with_mock(|device| {
         let (stream, kind, tenant) =
             (Stream::new(&device)?, device.memory_kind(), Budget::root().child("tenant"));

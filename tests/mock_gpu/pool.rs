@@ -7,7 +7,7 @@ use natptr::{ErrorKind, Result};
 use crate::mock::{self, *};
 
 #[test]
-fn a_block_is_reused_and_shows_as_cached_meanwhile() {
+fn a_span_is_reused_and_shows_as_cached_meanwhile() {
     with_mock(|device| {
         let (stream, kind) = (Stream::new(&device)?, device.memory_kind());
         let first = Bytes::new_on(1000, &stream)?;
@@ -110,7 +110,7 @@ fn idle_memory_goes_back_and_memory_in_use_stays() {
 }
 
 #[test]
-fn allocations_behind_a_kernel_reuse_one_block() {
+fn allocations_behind_a_kernel_reuse_one_span() {
     with_mock(|device| {
         mock::set("is_hollow", 1);
         let (stream, store) = (Stream::new(&device)?, Store::load(&device)?);

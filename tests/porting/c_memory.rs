@@ -16,11 +16,11 @@ c_library! {
     unsafe extern LIBC {
         #[link_name = "calloc"]
         unsafe fn bare_links(count: usize, size: usize) -> *mut struct Link;
-        unsafe fn free(block: *mut c_void);
+        unsafe fn free(memory: *mut c_void);
         unsafe fn strlen(text: *const c_char) -> usize;
         unsafe fn time(now: *mut i64) -> i64;
         #[link_with(Ok(if cfg!(windows) { "_snprintf" } else { "snprintf" }))]
-        unsafe fn snprintf(text: *mut c_char, room: usize, format: *const c_char, ...) -> i32;
+        unsafe fn snprintf(text: *mut c_char, space: usize, format: *const c_char, ...) -> i32;
     }
 
     #[trusted]

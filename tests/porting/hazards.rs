@@ -18,7 +18,7 @@ c_library! {
 
     unsafe extern LIBC {
         unsafe fn memset(target: *mut c_void, byte: i32, size: usize) -> *mut c_void;
-        unsafe fn free(block: *mut c_void);
+        unsafe fn free(memory: *mut c_void);
         #[link_name = "malloc"]
         safe fn new_widget(size: usize) -> *mut struct Widget;
     }

@@ -41,12 +41,12 @@ impl Query {
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let mut work = pin!(work.in_budget(self.account.budget()));
-        let mut alarm = pin!(self.overdrawn.notified());
+        let mut overdraft = pin!(self.overdrawn.notified());
         poll_fn(|context| {
-            // The waker is registered with `alarm` before the checks, so that no overdraft after
-            // them is missed.
-            while alarm.as_mut().poll(context).is_ready() {
-                alarm.set(self.overdrawn.notified());
+            // The waker is registered with `overdraft` before the checks, so that none that comes
+            // after them is missed.
+            while overdraft.as_mut().poll(context).is_ready() {
+                overdraft.set(self.overdrawn.notified());
             }
             self.account.check()?;
             let polled = self.step(|| work.as_mut().poll(context));

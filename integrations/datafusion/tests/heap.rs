@@ -22,13 +22,13 @@ use self::common::{MIB, block_on, consumer, refusal, reserved, shared, tenant_an
 #[global_allocator]
 static HEAP: BudgetAllocator = BudgetAllocator::new(std::alloc::System);
 
-fn block(bytes: usize) -> Vec<u8> {
+fn buffer(bytes: usize) -> Vec<u8> {
     black_box(vec![0; bytes])
 }
 
-fn block_in(pool: &BudgetPool, bytes: usize) -> Vec<u8> {
+fn buffer_in(pool: &BudgetPool, bytes: usize) -> Vec<u8> {
     let _entered = pool.budget().enter();
-    block(bytes)
+    buffer(bytes)
 }
 
 fn used(budget: &Budget) -> usize {
@@ -43,7 +43,7 @@ fn session(pool: &BudgetPool) -> SessionContext {
 #[test]
 fn memory_that_is_allocated_and_then_declared_counts_once() {
     let (tenant, pool) = tenant_and_pool(10 * MIB);
-    let (join, batch) = (consumer(&pool, "join"), block_in(&pool, 8 * MIB));
+    let (join, batch) = (consumer(&pool, "join"), buffer_in(&pool, 8 * MIB));
     join.try_grow(9 * MIB).unwrap();
     assert_eq!((used(&tenant), reserved(&tenant)), (9 * MIB, MIB));
     drop((batch, join));
@@ -55,7 +55,7 @@ fn memory_that_is_declared_and_then_allocated_counts_once() {
     let (tenant, pool) = tenant_and_pool(100 * MIB);
     let join = consumer(&pool, "join");
     join.try_grow(8 * MIB).unwrap();
-    let table = block_on(pool.run(async { Ok(block(6 * MIB)) })).unwrap();
+    let table = block_on(pool.run(async { Ok(buffer(6 * MIB)) })).unwrap();
     assert_eq!((used(&tenant), reserved(&tenant)), (8 * MIB, 2 * MIB));
 
     // The declaration outlives the memory, so its bytes are reserved again.
@@ -68,7 +68,7 @@ fn a_neighbour_is_not_refused_for_bytes_that_are_not_settled_yet() {
     let (tenant, pool) = tenant_and_pool(10 * MIB);
     let join = consumer(&pool, "join");
     join.try_grow(8 * MIB).unwrap();
-    let _table = block_in(&pool, 8 * MIB);
+    let _table = buffer_in(&pool, 8 * MIB);
 
     let _neighbour = tenant.reserve(MemoryKind::Host, 2 * MIB as u64).unwrap();
     assert_eq!(used(&tenant), 10 * MIB);
@@ -79,7 +79,7 @@ fn undeclared_memory_makes_a_spiller_spill_sooner() {
     let (_tenant, pool) = tenant_and_pool(10 * MIB);
     let sorter = MemoryConsumer::new("sorter").with_can_spill(true).register(&shared(&pool));
     sorter.try_grow(MIB).unwrap();
-    let undeclared = block_in(&pool, 8 * MIB);
+    let undeclared = buffer_in(&pool, 8 * MIB);
     refusal(sorter.try_grow(MIB));
     drop(undeclared);
     sorter.try_grow(MIB).unwrap();
@@ -88,7 +88,7 @@ fn undeclared_memory_makes_a_spiller_spill_sooner() {
 #[test]
 fn an_overdrawn_query_cannot_grow() {
     let (_tenant, pool) = tenant_and_pool(MIB);
-    let (join, _undeclared) = (consumer(&pool, "join"), block_in(&pool, 2 * MIB));
+    let (join, _undeclared) = (consumer(&pool, "join"), buffer_in(&pool, 2 * MIB));
     let message = refusal(join.try_grow(1));
     assert!(message.contains("2097152 of them in the Rust heap"), "{message}");
 }
@@ -96,15 +96,15 @@ fn an_overdrawn_query_cannot_grow() {
 #[test]
 fn tasks_and_their_tasks_stay_in_the_query() {
     let (tenant, pool) = tenant_and_pool(10 * MIB);
-    let blocks = block_on(pool.run(async {
+    let buffers = block_on(pool.run(async {
         let task = SpawnedTask::spawn(async {
             yield_now().await;
-            [block(MIB), SpawnedTask::spawn_blocking(|| block(2 * MIB)).await.unwrap()]
+            [buffer(MIB), SpawnedTask::spawn_blocking(|| buffer(2 * MIB)).await.unwrap()]
         });
         Ok(task.await.unwrap())
     }));
     assert_eq!(used(&tenant) / MIB, 3);
-    drop(blocks);
+    drop(buffers);
     assert_eq!(used(&tenant) / MIB, 0);
 }
 
@@ -128,7 +128,7 @@ fn a_task_that_overdraws_stops_a_query_that_waits_for_it() {
         let query = pool.run(async {
             let task = SpawnedTask::spawn(async move {
                 go.notified().await;
-                let _hoard = block(2 * MIB);
+                let _hoard = buffer(2 * MIB);
                 pending::<()>().await;
             });
             Ok(task.await)

@@ -104,7 +104,7 @@ pub unsafe fn to_java_buffer<'local>(
     let start = std::ptr::with_exposed_provenance_mut(window.address);
     // SAFETY: the bytes lie in the allocation, which the share keeps for as long as the buffer.
     let buffer = unsafe { env.new_direct_byte_buffer(start, window.capacity) }?;
-    lend(layout, region, |key| {
+    share_with_java(layout, region, |key| {
         let arguments = [
             jvalue { l: buffer.as_raw() },
             jvalue { i: position },
@@ -155,7 +155,7 @@ fn share(pointer: &impl PointerType) -> Result<Option<(Window, Option<Arc<Region
 
 /// Gives Java a share in `region`, and passes the share's key to `hand_over`. If `hand_over` fails,
 /// the share is ended again.
-fn lend(
+fn share_with_java(
     layout: &Layout,
     region: Option<Arc<Region>>,
     hand_over: impl FnOnce(Option<usize>) -> Result<()>,
@@ -179,7 +179,7 @@ fn fill(
 ) -> Result<()> {
     let Layout { pointers, natives, .. } = layout;
     let [position, limit, capacity] = window.to_java()?;
-    lend(layout, region, |key| {
+    share_with_java(layout, region, |key| {
         // The deallocator is made before the capacity is set. JavaCPP counts the capacity that it
         // sees at this point, so it counts 0 bytes.
         let deallocator = key.map(|key| new_deallocator(natives, object, key)).transpose()?;

@@ -197,7 +197,7 @@ fn keep_owner(
         // to the buffer.
         Source::Buffer(buffer) => keepers.objects.push(env.new_global_ref(buffer.as_object())?),
         Source::Allocation { share: Share::Owner(owner), .. } => keepers.named = owner.into(),
-        Source::Allocation { share: Share::Region(region), .. } => keepers.lender.0 = Some(region),
+        Source::Allocation { share: Share::Region(region), .. } => keepers.parent.0 = Some(region),
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ pub(crate) struct Keepers {
     pub(crate) own: OnceLock<Arc<Owner>>,
     /// The deallocator of the object that the caller named as the owner.
     pub(crate) named: OnceLock<Arc<Owner>>,
-    pub(crate) lender: Lender,
+    pub(crate) parent: Parent,
     /// Global references to the objects that must not be collected: a buffer, or a named owner and
     /// with it whatever its fields refer to.
     pub(crate) objects: Vec<Global<JObject<'static>>>,
@@ -25,7 +25,7 @@ pub(crate) struct Keepers {
 
 /// If the named owner is memory that Java got from Rust, the region of that memory.
 #[derive(Default)]
-pub(crate) struct Lender(pub(crate) Option<Kept>);
+pub(crate) struct Parent(pub(crate) Option<Kept>);
 
 type Kept = Arc<dyn Send + Sync>;
 
@@ -40,17 +40,17 @@ impl Keepers {
     /// The Java objects of `more` are not added. They could refer back to these keepers, and that
     /// cycle would never be freed.
     pub(crate) fn add(&self, more: &Self) {
-        for (slot, owner) in [(&self.own, &more.own), (&self.named, &more.named)] {
+        for (kept, owner) in [(&self.own, &more.own), (&self.named, &more.named)] {
             if let Some(owner) = owner.get() {
-                slot.get_or_init(|| owner.clone());
+                kept.get_or_init(|| owner.clone());
             }
         }
     }
 }
 
-impl Drop for Lender {
+impl Drop for Parent {
     /// Drops the region without recursion. When a program walks a linked list, each node becomes
-    /// the lender of the next, so the regions form a long chain. The outermost drop releases that
+    /// the parent of the next, so the regions form a long chain. The outermost drop releases that
     /// chain in a loop, which needs no deep stack.
     fn drop(&mut self) {
         thread_local! {

@@ -28,8 +28,8 @@
 //! `deallocate`, scopes and collector end only Java's use. Rust's `close`, `deallocate`, scopes
 //! and drop end only Rust's.
 //!
-//! All Rust handles to one allocation share one control block and one charge, however often it
-//! crosses. Java's memory is charged for as long as Rust has it, and Rust's until it is freed.
+//! All Rust handles to one allocation share one block and one charge, however often it crosses.
+//! Java's memory is charged for as long as Rust has it, and Rust's until it is freed.
 //!
 //! # The caller's promises
 //!

@@ -1,4 +1,4 @@
-//! Shared memory, and the table that gives each byte of it one control block.
+//! Shared memory, and the table that gives each byte of it one block.
 //!
 //! A *region* is one allocation that has crossed between Java and Rust. A *share* is a Java
 //! object's part in owning the memory. An `Owner` is a deallocator that was taken over from
@@ -33,8 +33,8 @@ use crate::lock;
 pub(crate) struct Region {
     addresses: Range<usize>,
     /// The range under which the table lists the region. That is normally `addresses`. An opaque
-    /// handle has no bytes, so it is listed at the address of its `Owner` or its control block. A
-    /// region whose place is empty is not listed.
+    /// handle has no bytes, so it is listed at the address of its `Owner` or its block. A region
+    /// whose place is empty is not listed.
     place: Range<usize>,
     origin: Origin,
 }
@@ -81,8 +81,8 @@ impl Region {
         Ok(region)
     }
 
-    /// A pointer to the whole allocation that these bytes lie in. It uses the control block that
-    /// Rust has for the allocation, or a new one if there is none.
+    /// A pointer to the whole allocation that these bytes lie in. It uses the block that Rust has
+    /// for the allocation, or a new one if there is none.
     ///
     /// # Safety
     /// The crate's promises hold for the bytes.
@@ -116,10 +116,10 @@ impl Region {
         }
     }
 
-    /// The control block that the table has for these bytes, if it has one.
+    /// The block that the table has for these bytes, if it has one.
     fn find(&self) -> Result<Option<BytePointer>> {
         loop {
-            // Declared before the table's guard, so that the region is dropped after the lock is
+            // Declared before the table is locked, so that the region is dropped after the lock is
             // released.
             let found;
             let mut table = lock(&TABLE);
@@ -147,7 +147,7 @@ impl Region {
         }
     }
 
-    /// Makes a control block, which keeps this region.
+    /// Makes a block, which keeps this region.
     ///
     /// # Safety
     /// As for [`open`](Self::open).

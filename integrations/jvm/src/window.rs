@@ -62,12 +62,12 @@ impl Window {
     /// get such a window.
     pub(crate) fn check_within(self, allocation: &Range<usize>) -> Result<()> {
         let elements = self.position.max(self.limit).max(self.capacity);
-        let room = allocation.end.saturating_sub(self.address);
-        if elements.saturating_mul(self.size) <= room {
+        let space = allocation.end.saturating_sub(self.address);
+        if elements.saturating_mul(self.size) <= space {
             return Ok(());
         }
         let message = format!(
-            "the pointer claims {elements} x {} bytes, but its allocation has {room} bytes",
+            "the pointer claims {elements} x {} bytes, but its allocation has {space} bytes",
             self.size
         );
         Err(Error::new(ErrorKind::OutOfBounds, message))

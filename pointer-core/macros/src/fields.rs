@@ -25,12 +25,12 @@ impl Layout {
     pub(crate) fn parse(attribute: Attribute) -> syn::Result<Self> {
         let (mut size, mut align) = (None, None);
         attribute.parse_nested_meta(|meta| {
-            let slot = match meta.path.get_ident() {
+            let setting = match meta.path.get_ident() {
                 Some(key) if key == "size" => &mut size,
                 Some(key) if key == "align" => &mut align,
                 _ => return Err(meta.error("expected `size` or `align`")),
             };
-            *slot = Some(meta.value()?.parse()?);
+            *setting = Some(meta.value()?.parse()?);
             Ok(())
         })?;
         let incomplete =

@@ -1,4 +1,4 @@
-//! `c_library!`: its library statics, its `unsafe extern` blocks and their functions.
+//! `c_library!`: its library statics, its `unsafe extern` sections and their functions.
 
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
@@ -12,8 +12,8 @@ use crate::parameters::{Callee, Parameter, bind_or_return, local, parameter, res
 
 syn::custom_keyword!(safe);
 
-/// An `unsafe extern` block.
-struct Block<'a> {
+/// An `unsafe extern` section.
+struct Section<'a> {
     rt: &'a TokenTree,
     library: Path,
     is_trusted: bool,
@@ -21,7 +21,7 @@ struct Block<'a> {
 
 pub(crate) fn expand(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<TokenStream> {
     let mut output = TokenStream::new();
-    // Each turn reads some statics and then one `unsafe extern` block. The block is required,
+    // Each turn reads some statics and then one `unsafe extern` section. The section is required,
     // because a static alone would load a library without any `unsafe` in the caller's source.
     loop {
         let mut attributes = input.call(Attribute::parse_outer)?;
@@ -33,17 +33,18 @@ pub(crate) fn expand(rt: &TokenTree, input: ParseStream<'_>) -> syn::Result<Toke
         if let Some(other) = attributes.first() {
             return Err(syn::Error::new_spanned(
                 other,
-                "the only attribute of a block is `#[trusted]`",
+                "the only attribute of a section is `#[trusted]`",
             ));
         }
-        // The `unsafe_code` lint ignores an `unsafe` that a macro writes. So emit an empty block
+        // The `unsafe_code` lint ignores an `unsafe` that a macro writes. So emit an empty section
         // with the span of the caller's own `unsafe` keyword.
         let promise = quote_spanned!(input.parse::<Token![unsafe]>()?.span=> unsafe extern "C" {});
         output.extend(promise);
         input.parse::<Token![extern]>()?;
-        let (block, items) = (Block { rt, library: input.parse()?, is_trusted }, braced_in(input)?);
+        let (section, items) =
+            (Section { rt, library: input.parse()?, is_trusted }, braced_in(input)?);
         while !items.is_empty() {
-            output.extend(item(&block, &items)?);
+            output.extend(item(&section, &items)?);
         }
         if input.is_empty() {
             return Ok(output);
@@ -83,11 +84,11 @@ fn library_static(
 
 /// Takes the attributes that choose a symbol, and gives the expression for that symbol's address.
 fn address_of(
-    block: &Block<'_>,
+    section: &Section<'_>,
     attributes: &mut Vec<Attribute>,
     name: &str,
 ) -> syn::Result<TokenStream> {
-    let (rt, library) = (block.rt, &block.library);
+    let (rt, library) = (section.rt, &section.library);
     let resolve = match (
         take_attributes(attributes, "link_with").pop(),
         take_attributes(attributes, "link_name").pop(),
@@ -111,14 +112,14 @@ fn address_of(
     }))
 }
 
-fn item(block: &Block<'_>, input: ParseStream<'_>) -> syn::Result<TokenStream> {
+fn item(section: &Section<'_>, input: ParseStream<'_>) -> syn::Result<TokenStream> {
     let (mut attributes, visibility) = (input.call(Attribute::parse_outer)?, input.parse()?);
     if input.parse::<Option<Token![static]>>()?.is_none() {
-        return function(block, attributes, &visibility, input);
+        return function(section, attributes, &visibility, input);
     }
     let global: globals::Global = input.parse()?;
-    let address = address_of(block, &mut attributes, &global.name.unraw().to_string())?;
-    Ok(global.expand(block.rt, &attributes, &visibility, &address))
+    let address = address_of(section, &mut attributes, &global.name.unraw().to_string())?;
+    Ok(global.expand(section.rt, &attributes, &visibility, &address))
 }
 
 /// `into_owner`, for the view that a function with `#[destructor]` frees.
@@ -152,12 +153,12 @@ fn owner_method(
 }
 
 fn function(
-    block: &Block<'_>,
+    section: &Section<'_>,
     mut attributes: Vec<Attribute>,
     visibility: &Visibility,
     input: ParseStream<'_>,
 ) -> syn::Result<TokenStream> {
-    let rt = block.rt;
+    let rt = section.rt;
     let [hook, destructor, frees] =
         ["__hook", "destructor", "frees"].map(|name| take_attributes(&mut attributes, name).pop());
     let is_safe = input.parse::<Option<safe>>()?.is_some();
@@ -168,7 +169,7 @@ fn function(
     let name: Ident = input.parse()?;
     let text = name.unraw().to_string();
 
-    let callee = Callee { rt, name: &text, is_safe, is_trusted: block.is_trusted && !is_safe };
+    let callee = Callee { rt, name: &text, is_safe, is_trusted: section.is_trusted && !is_safe };
     let list;
     parenthesized!(list in input);
     let mut parameters = Vec::new();
@@ -188,13 +189,13 @@ fn function(
     let owner =
         destructor.as_ref().map(|it| owner_method(rt, it, &name, &parameters)).transpose()?;
     if let Some(attribute) = destructor.or(frees) {
-        parameters.first().filter(|first| first.is_lent).ok_or_else(|| {
+        parameters.first().filter(|first| first.is_pointer).ok_or_else(|| {
             syn::Error::new_spanned(attribute, "the first parameter has to be a pointer")
         })?;
         let held = local("held0");
-        result = quote!(#result.inspect(|_| #rt::__internal::Loan::note_freed(&mut #held)));
+        result = quote!(#result.inspect(|_| #rt::__internal::Prepared::note_freed(&mut #held)));
     }
-    let resolve = address_of(block, &mut attributes, &text)?;
+    let resolve = address_of(section, &mut attributes, &text)?;
     let attributes = documented(&attributes, &format!("Calls C's `{text}`."));
     let trust = callee.is_trusted.then(|| quote!(#[doc = "The pointers that it gives are trusted: each later access through them must be valid in C."]));
     let safety = unsafety

@@ -11,7 +11,7 @@ use crate::ctype::CType;
 syn::custom_keyword!(status);
 syn::custom_keyword!(CStr);
 
-/// The number of arguments that the runtime's `lend_rest` returns.
+/// The number of arguments that the runtime's `prepare_rest` returns.
 const VARIADIC_ARGUMENTS: usize = 16;
 
 /// The function that a parameter belongs to.
@@ -36,8 +36,8 @@ pub(crate) struct Parameter {
     pub(crate) passed: TokenStream,
     /// The statements after the call.
     pub(crate) after: TokenStream,
-    /// Whether the parameter is a pointer, which is passed through a `Loan`.
-    pub(crate) is_lent: bool,
+    /// Whether the parameter is a pointer, which is passed as a `Prepared` value.
+    pub(crate) is_pointer: bool,
     /// For `S*` or `S**`, the view `S`, and whether the parameter is `S**`.
     pub(crate) view: Option<(Path, bool)>,
 }
@@ -55,7 +55,7 @@ pub(crate) fn rest(&Callee { rt, name, is_trusted, .. }: &Callee<'_>) -> Paramet
         (0..VARIADIC_ARGUMENTS).map(|index| local(&format!("rest{index}"))).collect();
     Parameter {
         declared: quote!(#rest: impl #rt::ffi::VarArgs),
-        before: quote!(let (#(mut #each),*) = #rt::__internal::lend_rest(#rest, #place)?;),
+        before: quote!(let (#(mut #each),*) = #rt::__internal::prepare_rest(#rest, #place)?;),
         c_type: quote!(...),
         passed: quote!(#(#rt::__internal::Promoted::passed(&mut #each, #is_trusted)),*),
         ..Parameter::default()
@@ -85,12 +85,12 @@ pub(crate) fn parameter(
     let (internal, stored, held) =
         (quote!(#rt::__internal), ctype.stored(rt), local(&format!("held{index}")));
     let plain = ctype.plain(rt);
-    let lent = |taken: TokenStream, lend: TokenStream| Parameter {
+    let pointer = |taken: TokenStream, prepare: TokenStream| Parameter {
         declared: quote!(#name: #taken),
-        before: bind_or_return(quote!(mut #held), quote!(#internal::#lend)),
+        before: bind_or_return(quote!(mut #held), quote!(#internal::#prepare)),
         c_type: quote!(*mut ::core::ffi::c_void),
-        passed: quote!(#internal::Loan::address(&mut #held)),
-        is_lent: true,
+        passed: quote!(#internal::Prepared::address(&mut #held)),
+        is_pointer: true,
         ..Parameter::default()
     };
     let mut parameter = match &ctype {
@@ -124,19 +124,22 @@ pub(crate) fn parameter(
                 ..Parameter::default()
             }
         }
-        CType::Function(alias) if is_trusted => lent(
+        CType::Function(alias) if is_trusted => pointer(
             quote!(impl #rt::ffi::FnPtr<#alias>),
-            quote!(lend_optional_function(#name, #place)),
+            quote!(prepare_optional_function(#name, #place)),
         ),
-        CType::Function(alias) => lent(quote!(&#alias), quote!(lend_function(#name, #place))),
+        CType::Function(alias) => pointer(quote!(&#alias), quote!(prepare_function(#name, #place))),
         CType::Pointer { is_mut, to } => match (to.flattened().0, to.expected(rt)) {
             (CType::Pointer { to: inner, .. }, _) => {
                 let expected = inner.expected(rt);
-                lent(quote!(impl #rt::ffi::PtrPtr<#expected>), quote!(lend_table(#name, #place)))
+                pointer(
+                    quote!(impl #rt::ffi::PtrPtr<#expected>),
+                    quote!(prepare_table(#name, #place)),
+                )
             }
-            (CType::Function(_), _) => lent(
+            (CType::Function(_), _) => pointer(
                 quote!(impl #rt::ffi::PtrPtr<#rt::ffi::Code>),
-                quote!(lend_table(#name, #place)),
+                quote!(prepare_table(#name, #place)),
             ),
             (leaf, expected) => {
                 let whole = to.stored(rt);
@@ -148,13 +151,13 @@ pub(crate) fn parameter(
                     _ => quote!(0),
                 };
                 match is_mut {
-                    true => lent(
+                    true => pointer(
                         quote!(impl #rt::ffi::MutPtr<#expected>),
-                        quote!(lend_mut(#name, #least, #place)),
+                        quote!(prepare_mut(#name, #least, #place)),
                     ),
-                    false => lent(
+                    false => pointer(
                         quote!(impl #rt::ffi::ConstPtr<#expected>),
-                        quote!(lend_const(#name, #least, #place)),
+                        quote!(prepare_const(#name, #least, #place)),
                     ),
                 }
             }
@@ -178,7 +181,7 @@ pub(crate) fn parameter(
         let may_get_pointers =
             matches!(to.flattened().0, CType::Aggregate(_) | CType::Pointer { .. });
         if is_trusted && *is_mut && may_get_pointers && !is_out {
-            parameter.before.extend(quote!(#internal::Loan::trust(&mut #held);));
+            parameter.before.extend(quote!(#internal::Prepared::trust(&mut #held);));
         }
     }
     Ok(Parameter { name: quote!(#name), ..parameter })

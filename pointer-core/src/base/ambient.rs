@@ -61,7 +61,7 @@ impl<T: Enterable> Ambient<T> {
     }
 
     /// Removes the entry of `token`. Returns its value, so that the caller drops the value when the
-    /// stack is no longer borrowed.
+    /// stack is no longer in use.
     pub(crate) fn leave(local: Local<T>, token: Token) -> Option<T> {
         let is_it = |frame: &AmbientFrame<T>| matches!(frame, AmbientFrame::Entered(own, _) if *own == token);
         let remove =
@@ -119,11 +119,11 @@ impl<T: Enterable> TaskFrames<T> {
             }
         }
 
-        let lend = |frames: &mut Vec<_>| {
+        let push_frames = |frames: &mut Vec<_>| {
             frames.push(AmbientFrame::TaskBoundary);
             frames.append(&mut self.0);
         };
-        let _ = local.try_with(|stack| stack.change(lend));
+        let _ = local.try_with(|stack| stack.change(push_frames));
         let _installed = Installed(local, &mut self.0);
         poll()
     }

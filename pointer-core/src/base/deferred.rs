@@ -1,4 +1,4 @@
-//! The deallocator thread, which runs the frees that may block.
+//! The deallocator thread, which runs the frees that may have to wait.
 
 use std::cell::Cell;
 use std::collections::VecDeque;

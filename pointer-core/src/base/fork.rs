@@ -118,15 +118,15 @@ impl<T: Send> Global<T> {
     pub(crate) fn wait(
         &'static self,
         signal: &Condvar,
-        guard: MutexGuard<'static, T>,
+        locked: MutexGuard<'static, T>,
     ) -> MutexGuard<'static, T> {
         if cfg!(tsan) {
             // ThreadSanitizer cannot see the synchronisation inside `Condvar::wait`.
-            drop(guard);
+            drop(locked);
             std::thread::sleep(std::time::Duration::from_micros(50));
             return self.lock();
         }
-        unpoisoned(signal.wait(guard))
+        unpoisoned(signal.wait(locked))
     }
 }
 

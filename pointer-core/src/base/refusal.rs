@@ -232,7 +232,7 @@ impl Refusal {
         self.heaps[heap as usize]
     }
 
-    /// The bytes of free blocks in a cache, which count against the root's limit too.
+    /// The bytes of free memory in a cache, which count against the root's limit too.
     pub fn cached_bytes(&self) -> u64 {
         self.cached
     }
@@ -293,7 +293,7 @@ impl fmt::Display for Refusal {
             write!(f, ", {} of them in the {heap}", self.heap_bytes(heap))?;
         }
         if self.cached > 0 {
-            write!(f, ", with {} more in the block cache", self.cached)?;
+            write!(f, ", with {} more cached for reuse", self.cached)?;
         }
         if self.set_aside > 0 {
             write!(f, ", with {} more set aside for a waiter", self.set_aside)?;

@@ -25,32 +25,32 @@ impl<T> SpinLock<T> {
 
     /// Spins, and then sleeps, until the lock is free.
     #[inline]
-    pub(crate) fn lock(&self) -> SpinGuard<'_, T> {
+    pub(crate) fn lock(&self) -> Locked<'_, T> {
         let when_free = || if self.locked.load(Relaxed) { None } else { self.try_lock() };
         self.try_lock().unwrap_or_else(|| spin_until(when_free))
     }
 
     #[inline(always)]
-    pub(crate) fn try_lock(&self) -> Option<SpinGuard<'_, T>> {
-        // Acquire pairs with the Release in the guard's drop.
+    pub(crate) fn try_lock(&self) -> Option<Locked<'_, T>> {
+        // Acquire pairs with the Release in the drop of `Locked`.
         self.locked.compare_exchange(false, true, Acquire, Relaxed).ok()?;
-        Some(SpinGuard(self))
+        Some(Locked(self))
     }
 }
 
 /// Holds a [`SpinLock`].
-pub(crate) struct SpinGuard<'a, T>(&'a SpinLock<T>);
+pub(crate) struct Locked<'a, T>(&'a SpinLock<T>);
 
-impl<T> SpinGuard<'_, T> {
-    /// Lends the value.
+impl<T> Locked<'_, T> {
+    /// Calls `use_value` with the value.
     #[inline]
     pub(crate) fn with<R>(&mut self, use_value: impl FnOnce(&mut T) -> R) -> R {
-        // SAFETY: this is the lock's only guard, and it is borrowed mutably for the call.
+        // SAFETY: a lock has one `Locked` at a time, and the call has `&mut` access to it.
         self.0.value.with_mut(|value| use_value(unsafe { &mut *value }))
     }
 }
 
-impl<T> Drop for SpinGuard<'_, T> {
+impl<T> Drop for Locked<'_, T> {
     #[inline]
     fn drop(&mut self) {
         self.0.locked.store(false, Release);

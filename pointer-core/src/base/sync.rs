@@ -48,12 +48,12 @@ macro_rules! per_thread {
 }
 pub(crate) use per_thread;
 
-/// Takes a lock's guard whether or not it is poisoned. No user code runs under these locks.
+/// Takes a lock whether or not it is poisoned. No user code runs under these locks.
 pub(crate) fn unpoisoned<G>(result: std::sync::LockResult<G>) -> G {
     result.unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-/// Locks a mutex. Under `--cfg tsan` it polls with `try_lock` instead. A blocking `lock` waits in
+/// Locks a mutex. Under `--cfg tsan` it polls with `try_lock` instead. A plain `lock` waits in
 /// `std`'s precompiled code, where ThreadSanitizer would not see the lock being taken.
 macro_rules! lock {
     ($mutex:expr) => {

@@ -1,5 +1,5 @@
 //! Tables of records that are found by a small id. An id fits where a pointer does not: in a
-//! receipt, or in the tag after a heap block.
+//! receipt, or in the tag after a heap allocation.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 

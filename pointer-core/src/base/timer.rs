@@ -10,68 +10,71 @@ use crate::base::faults::{contain, report};
 use crate::base::fork::Global;
 use crate::base::sync::unpoisoned;
 
-/// The thread ends after this long without an alarm. The next alarm starts a new one.
+/// The thread ends after this long without a wakeup. The next wakeup starts a new one.
 const LINGER: Duration = Duration::from_secs(5);
 
-struct Alarms {
+struct Wakeups {
     wakers: BTreeMap<(Instant, u64), Waker>,
     last_number: u64,
     has_thread: bool,
 }
 
-static ALARMS: Global<Alarms> =
-    Global::new(Alarms { wakers: BTreeMap::new(), last_number: 0, has_thread: false }, |alarms| {
-        std::mem::forget(std::mem::take(&mut alarms.wakers));
-        alarms.has_thread = false;
-    });
-static EARLIER_ALARM: Condvar = Condvar::new();
+static WAKEUPS: Global<Wakeups> = Global::new(
+    Wakeups { wakers: BTreeMap::new(), last_number: 0, has_thread: false },
+    |wakeups| {
+        std::mem::forget(std::mem::take(&mut wakeups.wakers));
+        wakeups.has_thread = false;
+    },
+);
+static EARLIER_WAKEUP: Condvar = Condvar::new();
 
 /// Wakes a task at a deadline, unless dropped first.
-pub(crate) struct Alarm((Instant, u64));
+pub(crate) struct Wakeup((Instant, u64));
 
-impl Alarm {
+impl Wakeup {
     pub(crate) fn set(deadline: Instant, waker: Waker) -> Result<Self> {
-        let mut alarms = ALARMS.lock();
-        if !alarms.has_thread {
-            std::thread::Builder::new().name("natptr-timer".into()).spawn(ring).map_err(
+        let mut wakeups = WAKEUPS.lock();
+        if !wakeups.has_thread {
+            std::thread::Builder::new().name("natptr-timer".into()).spawn(wake_when_due).map_err(
                 |cause| Error::caused(ErrorKind::Os, "cannot start the timer thread", cause),
             )?;
-            alarms.has_thread = true;
+            wakeups.has_thread = true;
         }
-        alarms.last_number += 1;
-        let key = (deadline, alarms.last_number);
-        if alarms.wakers.keys().next().is_none_or(|&first| key < first) {
-            EARLIER_ALARM.notify_one();
+        wakeups.last_number += 1;
+        let key = (deadline, wakeups.last_number);
+        if wakeups.wakers.keys().next().is_none_or(|&first| key < first) {
+            EARLIER_WAKEUP.notify_one();
         }
-        alarms.wakers.insert(key, waker);
+        wakeups.wakers.insert(key, waker);
         Ok(Self(key))
     }
 }
 
-impl Drop for Alarm {
+impl Drop for Wakeup {
     fn drop(&mut self) {
         // Dropping a waker runs user code, so unlock first.
-        let waker = ALARMS.lock().wakers.remove(&self.0);
+        let waker = WAKEUPS.lock().wakers.remove(&self.0);
         drop(waker);
     }
 }
 
-fn ring() {
-    let mut alarms = ALARMS.lock();
+fn wake_when_due() {
+    let mut wakeups = WAKEUPS.lock();
     loop {
         let now = Instant::now();
-        match alarms.wakers.first_entry() {
+        match wakeups.wakers.first_entry() {
             Some(first) if first.key().0 <= now => {
                 let waker = first.remove();
-                drop(alarms);
+                drop(wakeups);
                 report(contain("a waker", || waker.wake()));
-                alarms = ALARMS.lock();
+                wakeups = WAKEUPS.lock();
             }
             first => {
                 let pause = first.map(|first| first.key().0 - now);
-                alarms = unpoisoned(EARLIER_ALARM.wait_timeout(alarms, pause.unwrap_or(LINGER))).0;
-                if pause.is_none() && alarms.wakers.is_empty() {
-                    alarms.has_thread = false;
+                wakeups =
+                    unpoisoned(EARLIER_WAKEUP.wait_timeout(wakeups, pause.unwrap_or(LINGER))).0;
+                if pause.is_none() && wakeups.wakers.is_empty() {
+                    wakeups.has_thread = false;
                     return;
                 }
             }

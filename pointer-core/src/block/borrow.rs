@@ -92,7 +92,7 @@ pub(crate) struct WithDeallocator<B: Borrow<Block>> {
     deallocator: Option<NonNull<dyn Any>>,
 }
 
-// SAFETY: a borrow may end on any thread, and the deallocator is lent only if it is `Sync`.
+// SAFETY: a borrow may end on any thread, and the deallocator is shared only if it is `Sync`.
 unsafe impl<B: Borrow<Block> + Send> Send for WithDeallocator<B> {}
 // SAFETY: the only access to the deallocator is a shared reference, and only if it is `Sync`.
 unsafe impl<B: Borrow<Block> + Sync> Sync for WithDeallocator<B> {}

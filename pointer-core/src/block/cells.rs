@@ -11,7 +11,7 @@
 //! └──────────────┴──────┴──────┴─────┴──────┘
 //! ```
 //!
-//! One lock guards all chunks. To take that lock less often, each thread has some spare cells.
+//! One lock protects all chunks. To take that lock less often, each thread has some spare cells.
 
 #![allow(unsafe_code)]
 

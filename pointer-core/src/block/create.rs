@@ -20,22 +20,22 @@ const MANUAL_FLAGS: u64 = State::HEAP | State::MANUAL | State::KEPT;
 
 impl Block {
     /// # Safety
-    /// `room` is unused memory that fits a header. `flags` says correctly where `room` and the
+    /// `place` is unused memory that fits a header. `flags` says correctly where `place` and the
     /// payload came from, since that decides how they are freed.
     #[inline]
     unsafe fn init(
-        room: NonNull<u8>,
+        place: NonNull<u8>,
         flags: u64,
         base: NonNull<u8>,
         len: usize,
         owned: Owned,
     ) -> Self {
         let (state, marks) = (AtomicU64::new(flags), AtomicU64::new(1));
-        // SAFETY: the caller promises that `room` is unused and fits a header.
+        // SAFETY: the caller promises that `place` is unused and fits a header.
         unsafe {
-            room.cast().write(Header { state, marks, base, len, owned: UnsafeCell::new(owned) })
+            place.cast().write(Header { state, marks, base, len, owned: UnsafeCell::new(owned) })
         };
-        Self(room.cast())
+        Self(place.cast())
     }
 
     /// A block of `len` zeroed bytes, which are charged already under `receipt`. On failure the
@@ -55,10 +55,10 @@ impl Block {
         if len > spare::MAX_INLINE_BYTES || align > heap::ALIGN {
             return Self::on_heap(len, align, State::HEAP, Some(charge));
         }
-        let room = spare::take_room(len)?;
+        let place = spare::take_inline(len)?;
         let owned = Owned { receipt: Some(charge.into_parts().0), extra: None };
-        // SAFETY: the room holds a header and then `len` zeros.
-        Ok(unsafe { Self::init(room, State::INLINE, room.add(size_of::<Header>()), len, owned) })
+        // SAFETY: the inline block holds a header and then `len` zeros.
+        Ok(unsafe { Self::init(place, State::INLINE, place.add(size_of::<Header>()), len, owned) })
     }
 
     /// A block of zeroed bytes that are not charged, and that only an explicit release frees.
@@ -68,19 +68,19 @@ impl Block {
 
     #[inline(never)]
     fn on_heap(len: usize, align: usize, flags: u64, charge: Option<Reservation>) -> Result<Self> {
-        let room = cells::take()?;
+        let place = cells::take()?;
         let payload = match flags & State::MANUAL {
             0 => spare::take_payload(len, align),
             _ => heap::allocate_for_c(len),
         };
         let Ok(base) = payload else {
             // SAFETY: the cell was just taken and is still unused.
-            unsafe { cells::put(room) };
+            unsafe { cells::put(place) };
             return Err(Error::allocator(len));
         };
         let owned = Owned { receipt: charge.map(|charge| charge.into_parts().0), extra: None };
-        // SAFETY: `room` is a cell and `base` is from the heap, as the flags say.
-        Ok(unsafe { Self::init(room, flags, base, len, owned) })
+        // SAFETY: `place` is a cell and `base` is from the heap, as the flags say.
+        Ok(unsafe { Self::init(place, flags, base, len, owned) })
     }
 
     /// Wraps memory that someone else allocated. On failure `disposer` has run.
@@ -95,8 +95,8 @@ impl Block {
         charge: Option<Reservation>,
         disposer: Option<Box<dyn Disposer>>,
     ) -> Result<Self> {
-        let room = match cells::take() {
-            Ok(room) => room,
+        let place = match cells::take() {
+            Ok(place) => place,
             Err(error) => {
                 match disposer.map(|disposer| (disposer.route(), disposer)) {
                     Some((Route::Recycle, cache)) => cache.recycle(charge, false),
@@ -110,15 +110,15 @@ impl Block {
         let is_plain = disposer.is_none() && charged.is_none();
         let extra = (!is_plain).then(|| Extra::new(disposer, charged));
         let flags = if on_host { 0 } else { State::OFF_HOST };
-        // SAFETY: `room` is a cell. Without `INLINE` or `HEAP`, only the disposer frees the
+        // SAFETY: `place` is a cell. Without `INLINE` or `HEAP`, only the disposer frees the
         // payload.
-        Ok(unsafe { Self::init(room, flags, base, len, Owned { receipt, extra }) })
+        Ok(unsafe { Self::init(place, flags, base, len, Owned { receipt, extra }) })
     }
 
     /// Releases this manual block, and returns a new one of `len` bytes with the same contents. On
     /// failure, this block stays as it was.
     pub(crate) fn reallocate(&self, len: usize) -> Result<Self> {
-        let room = cells::take()?;
+        let place = cells::take()?;
         let mut latched = self.latch();
         latched.cool_for_release();
         let resized = match latched.state {
@@ -136,15 +136,15 @@ impl Block {
             _ => unsafe { heap::resize_for_c(self.header().base, self.len(), len) },
         };
         // SAFETY: the cell is still unused.
-        let base = resized.inspect_err(|_| unsafe { cells::put(room) })?;
+        let base = resized.inspect_err(|_| unsafe { cells::put(place) })?;
         latched.state.0 |= State::RELEASED;
         let mut owned = latched.with_owned(std::mem::take);
         drop(latched);
         if let Some(extra) = &mut owned.extra {
             drop(extra.links.remove(len..usize::MAX));
         }
-        // SAFETY: `room` is a cell and `base` is from the heap, as the flags say.
-        Ok(unsafe { Self::init(room, MANUAL_FLAGS, base, len, owned) })
+        // SAFETY: `place` is a cell and `base` is from the heap, as the flags say.
+        Ok(unsafe { Self::init(place, MANUAL_FLAGS, base, len, owned) })
     }
 
     /// Adds a reference and returns a second handle, both for the scope that a new block joins. The
@@ -156,8 +156,8 @@ impl Block {
             self.retain();
             return self.clone();
         }
-        // This is the only handle, and it is borrowed mutably. So no thread races with these
-        // stores.
+        // This is the only handle, and the call has `&mut` access to it. So no thread races with
+        // these stores.
         let mut state = self.state();
         state.add_reference();
         header.state.store(state.0, Relaxed);

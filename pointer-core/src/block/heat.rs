@@ -1,7 +1,7 @@
 //! When a block turns hot, and how it is cooled.
 //!
 //! A block is *hot* after many calls for single elements. Those calls then [skip the
-//! latch](super::element). Counting every call in the block would be slow, so each thread *samples*
+//! latch](super::element). Counting every call in the block would be slow, so each thread samples
 //! one call in several hundred. A sample adds one to the block's *warmth*. Once the warmth has
 //! reached [`SAMPLES_TO_HEAT`], the next sample sets the hot marks.
 //!

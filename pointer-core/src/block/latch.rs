@@ -15,7 +15,7 @@ use super::{Block, Header, Owned};
 /// A call on this many bytes takes longer than waking a thread does.
 const LONG_CALL_BYTES: usize = 64 << 10;
 
-/// The guard of a block's latch. Dropping the guard stores `state`, which unlocks the latch.
+/// Holds a block's latch. Dropping this value stores `state`, which unlocks the latch.
 pub(super) struct Latched<'a> {
     block: &'a Block,
     /// The header of `block`, found before the latch was taken. A load through `block` afterwards
@@ -61,7 +61,7 @@ impl<'a> Latched<'a> {
 
     #[inline]
     pub(super) fn with_owned<R>(&mut self, edit: impl FnOnce(&mut Owned) -> R) -> R {
-        // SAFETY: the latch is held, and its guard is borrowed mutably.
+        // SAFETY: the latch is held, and the call has `&mut` access to the value that holds it.
         self.header.owned.with_mut(|owned| edit(unsafe { &mut *owned }))
     }
 

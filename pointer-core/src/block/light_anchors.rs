@@ -1,6 +1,6 @@
 //! Anchors that skip the latch, for blocks that are passed to C again and again.
 //!
-//! An ordinary anchor is *counted* in the state word, so it takes the latch at its start and at its
+//! An ordinary anchor is counted in the state word, so it takes the latch at its start and at its
 //! end. A *light anchor* is only the block's key in the thread's [hazard slot](super::hazard). A
 //! block accepts light anchors while it has the mark [`LIGHT_ANCHORS`].
 //!

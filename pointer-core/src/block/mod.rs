@@ -1,4 +1,4 @@
-//! The control block that all handles to one allocation share.
+//! Blocks: the allocations behind pointers.
 //!
 //! A *block* is one allocation. Its *payload* is the bytes that the user asked for, and its
 //! *header* is the record that tracks them. In this folder, a *handle* is a [`Block`]: a counted
@@ -147,7 +147,7 @@ pub(crate) struct Block(NonNull<Header>);
 // SAFETY: the header's atomics and its latch order every access to the header and to the payload.
 // Everything that the header owns is `Send`.
 unsafe impl Send for Block {}
-// SAFETY: the same atomics and latch order the accesses through a shared handle. A block lends out
+// SAFETY: the same atomics and latch order the accesses through a shared handle. A block hands out
 // its deallocator only if the deallocator is `Sync`.
 unsafe impl Sync for Block {}
 

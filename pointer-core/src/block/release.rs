@@ -249,18 +249,18 @@ fn drop_links(links: Links) {
 /// The common states are handled here, and all others by [`destroy_with`].
 ///
 /// # Safety
-/// No handle or weak reference to the header in `room` is left, and the header is not used again.
+/// No handle or weak reference to the header at `place` is left, and the header is not used again.
 #[inline(never)]
-pub(super) unsafe fn destroy(room: NonNull<Header>) {
+pub(super) unsafe fn destroy(place: NonNull<Header>) {
     #[inline(never)]
-    unsafe fn in_any_state(room: NonNull<Header>) {
+    unsafe fn in_any_state(place: NonNull<Header>) {
         // SAFETY: the caller of `destroy` promises that nothing refers to the header any more.
-        unsafe { destroy_with(room, drop_links) }
+        unsafe { destroy_with(place, drop_links) }
     }
     // SAFETY: no handle is left, so nothing else can reach the header. The flags say where header
     // and payload came from, and each is freed once.
     unsafe {
-        let Header { base, len, ref state, ref owned, .. } = *room.as_ptr();
+        let Header { base, len, ref state, ref owned, .. } = *place.as_ptr();
         let flags = State(state.load(Relaxed)).without_references();
         // A release that frees the payload also takes the receipt. So a block that still has its
         // receipt still has its payload.
@@ -269,12 +269,12 @@ pub(super) unsafe fn destroy(room: NonNull<Header>) {
         let receipt = owned.with_mut(|owned| (*owned).receipt.filter(|it| is_plain(&*owned, it)));
         match receipt {
             Some(receipt) if flags == State::INLINE => {
-                spare::put_room(room.cast(), len);
+                spare::put_inline(place.cast(), len);
                 refund(receipt, len as u64);
             }
-            Some(receipt) if flags == State::HEAP => destroy_on_heap(room, base, len, receipt),
-            _ if flags == State::INLINE | State::RELEASED => spare::put_room(room.cast(), len),
-            _ => in_any_state(room),
+            Some(receipt) if flags == State::HEAP => destroy_on_heap(place, base, len, receipt),
+            _ if flags == State::INLINE | State::RELEASED => spare::put_inline(place.cast(), len),
+            _ => in_any_state(place),
         }
     }
 }
@@ -282,12 +282,12 @@ pub(super) unsafe fn destroy(room: NonNull<Header>) {
 /// # Safety
 /// As for [`destroy`], for a block whose payload is these `len` bytes of the heap.
 #[inline(never)]
-unsafe fn destroy_on_heap(room: NonNull<Header>, base: NonNull<u8>, len: usize, receipt: Receipt) {
+unsafe fn destroy_on_heap(place: NonNull<Header>, base: NonNull<u8>, len: usize, receipt: Receipt) {
     // SAFETY: the caller promises that nothing uses the payload or the header any more. A header
     // whose payload is on the heap lies in a cell.
     unsafe {
         spare::put_payload(base, len);
-        cells::put(room.cast());
+        cells::put(place.cast());
     }
     refund(receipt, len as u64);
 }
@@ -297,9 +297,9 @@ unsafe fn destroy_on_heap(room: NonNull<Header>, base: NonNull<u8>, len: usize, 
 /// # Safety
 /// As for [`destroy`].
 #[inline]
-unsafe fn destroy_with(room: NonNull<Header>, drop_targets: impl FnOnce(Links)) {
+unsafe fn destroy_with(place: NonNull<Header>, drop_targets: impl FnOnce(Links)) {
     // SAFETY: no handle is left, so nothing else can reach the header.
-    let header = unsafe { room.read() };
+    let header = unsafe { place.read() };
     let state = State(header.state.load(Relaxed));
     // SAFETY: `header` is a local value, so nothing else can reach its fields.
     let owned = header.owned.with_mut(|owned| std::mem::take(unsafe { &mut *owned }));
@@ -308,10 +308,11 @@ unsafe fn destroy_with(room: NonNull<Header>, drop_targets: impl FnOnce(Links)) 
     let keeps_payload = state.keeps_payload();
     if !state.has(State::INLINE) {
         // SAFETY: a header without an inline payload lies in a cell.
-        unsafe { cells::put(room.cast()) };
+        unsafe { cells::put(place.cast()) };
     } else if !keeps_payload {
-        // SAFETY: a header with an inline payload starts a room, and the payload is not to be kept.
-        unsafe { spare::put_room(room.cast(), header.len) };
+        // SAFETY: a header with an inline payload starts an inline block, and the payload is not to
+        // be kept.
+        unsafe { spare::put_inline(place.cast(), header.len) };
     }
     if keeps_payload {
         // The payload's new owner may still follow its pointer fields, so leak their targets too.

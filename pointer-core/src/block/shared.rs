@@ -14,7 +14,7 @@ use super::borrow::Slice;
 ///
 /// Rust requires that atomic accesses which race have the same size. The borrow keeps out every
 /// other access, and this type always uses one size: `T`'s alignment, or 8 bytes at most. An
-/// element that is larger is read and written in *pieces* of that size.
+/// element that is larger is read and written in pieces of that size.
 pub(crate) struct SharedSlice<'a, T> {
     start: *mut T,
     len: usize,

@@ -138,7 +138,7 @@ impl State {
     pub(super) fn add_borrow(&mut self, access: Access, needs: Access) -> Result<(), Denied> {
         self.allows(access).and(self.allows(needs))?;
         let (one, field) = Self::borrow_field(access);
-        // Leave room for one more anchor, so that `add_stand_in_anchor` cannot overflow.
+        // Leave space for one more anchor, so that `add_stand_in_anchor` cannot overflow.
         if self.0 & field >= field - if access == Access::Anchor { ANCHOR } else { 0 } {
             return Err(Denied::TooManyBorrows);
         }

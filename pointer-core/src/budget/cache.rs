@@ -1,23 +1,23 @@
-//! Accounting for a backend's cache of free blocks, such as device memory that is kept for reuse.
+//! Accounting for a cache of free spans, such as device memory that is kept for reuse.
 //!
-//! To *park* a block is to put it into the cache, and to *unpark* it is to take it out for a new
-//! allocation. The bytes of a parked block are *cached* bytes, which count against the root's limit
+//! To *park* a span is to put it into the cache, and to *unpark* it is to take it out for a new
+//! allocation. The bytes of a parked span are *cached* bytes, which count against the root's limit
 //! and no other. Parking and unparking leave the root's total unchanged. So the root's limit stays
 //! exact, and both steps can usually be done in the thread's own credit, without the ledger.
 
 use std::panic::Location;
 
-use super::admission::charge::charge_from_slot;
+use super::admission::charge::charge_from_wallet;
 use super::admission::current::{current_serial, with_current};
 pub use super::admission::free_memory::{Drain, Patience, set_drain};
-pub use super::admission::guard::Served;
-use super::admission::guard::ledger;
+pub use super::admission::open_ledger::Served;
+use super::admission::open_ledger::ledger;
 pub use super::admission::physical::gauge::PinnedBytes;
 use super::admission::refusal::refuse;
 use super::admission::relief::with_relief;
 use super::admission::request::{Payer, Request};
 use super::admission::{bookings, physical, stacks};
-use super::credit::slots::{Lookup, Pool, give_back};
+use super::credit::wallets::{Fund, Lookup, give_back};
 use super::handle::Budget;
 use super::ledger::holders::HolderRef;
 use super::ledger::receipt::Receipt;
@@ -27,11 +27,11 @@ use crate::base::error::Result;
 use crate::base::refusal::MemoryKind;
 
 /// Turns a charge into cached bytes. If the root needs the memory (see [`may_cache`]), the charge
-/// is returned as the error, and the caller must free its block.
+/// is returned as the error, and the caller must free its span.
 #[inline(always)]
 pub fn park(charge: Reservation) -> Result<Served, Reservation> {
     let (receipt, bytes) = charge.into_parts();
-    if give_back(Lookup::Holder(receipt.holder()), Pool::Parked, bytes, receipt.tally()).is_some() {
+    if give_back(Lookup::Holder(receipt.holder()), Fund::Parked, bytes, receipt.tally()).is_some() {
         return Ok(Served::default());
     }
     park_through_ledger(receipt, bytes).ok_or_else(|| Reservation::from_parts(receipt, bytes))
@@ -46,7 +46,7 @@ fn park_through_ledger(receipt: Receipt, bytes: u64) -> Option<Served> {
     Some(ledger.end())
 }
 
-/// Turns the cached bytes of a block into a charge of the current budget. Returns `None` if the
+/// Turns the cached bytes of a span into a charge of the current budget. Returns `None` if the
 /// budget has no room without freeing something.
 ///
 /// This function runs no user code, so the caller may keep the cache locked. Any waiters that it
@@ -63,28 +63,28 @@ pub fn unpark(
     fn through_ledger(request: Request<'_>, served: &mut Served) -> Option<Receipt> {
         let (claim, mut ledger) = (request.into_claim(stacks::take_due(&request)), ledger());
         let charged =
-            may_cache(claim.kind).then(|| bookings::charge(&mut ledger, &claim, Pool::Parked));
+            may_cache(claim.kind).then(|| bookings::charge(&mut ledger, &claim, Fund::Parked));
         *served = ledger.end();
         charged?.ok()
     }
     let request = Request::new(Payer::Current, kind, bytes, caller);
     let receipt =
-        charge_from_slot(Pool::Parked, &request).or_else(|| through_ledger(request, served))?;
+        charge_from_wallet(Fund::Parked, &request).or_else(|| through_ledger(request, served))?;
     Some(Reservation::from_parts(receipt, bytes))
 }
 
 /// The result of [`charge_unless_cached`].
 #[derive(Debug)]
 pub enum Obtained<T> {
-    /// A block of the cache.
+    /// A span of the cache.
     Cached(T),
-    /// A charge for a block that has yet to be made.
+    /// A charge for a span that has yet to be made.
     Charged(Reservation),
 }
 
-/// Charges the current budget, unless `from_cache` finds a block and [unparks](unpark) it.
+/// Charges the current budget, unless `from_cache` finds a span and [unparks](unpark) it.
 ///
-/// `from_cache` is called again after each attempt to free memory, because the blocks that a
+/// `from_cache` is called again after each attempt to free memory, because the spans that a
 /// reclaimer frees go into the cache.
 pub fn charge_unless_cached<T>(
     kind: MemoryKind,
@@ -94,28 +94,28 @@ pub fn charge_unless_cached<T>(
 ) -> Result<Obtained<T>> {
     let (request, mut claim) = (Request::new(Payer::Current, kind, bytes, caller), None);
     let outcome = with_relief(|| {
-        if let Some(block) = from_cache() {
-            return Ok(Obtained::Cached(block));
+        if let Some(span) = from_cache() {
+            return Ok(Obtained::Cached(span));
         }
         let claim = claim.get_or_insert_with(|| request.into_claim(stacks::take_due(&request)));
-        let receipt = bookings::charge(&mut ledger(), claim, Pool::Credit)?;
+        let receipt = bookings::charge(&mut ledger(), claim, Fund::Credit)?;
         Ok(Obtained::Charged(Reservation::from_parts(receipt, bytes)))
     });
     outcome.map_err(|denial| refuse(&request.payer.node(), denial))
 }
 
-/// Whether the current budget pays for the rounding of its blocks.
+/// Whether the current budget pays for the rounding of its spans.
 #[inline]
 pub fn counts_overhead() -> bool {
     Payer::Current.counts_overhead()
 }
 
-/// Whether `budget` pays for the rounding of its blocks.
+/// Whether `budget` pays for the rounding of its spans.
 pub fn counts_overhead_in(budget: &Budget) -> bool {
     budget.payer().counts_overhead()
 }
 
-/// Whether free blocks may be cached. They must really be freed while the root is over its limit or
+/// Whether free spans may be cached. They must really be freed while the root is over its limit or
 /// has waiters.
 pub fn may_cache(kind: MemoryKind) -> bool {
     bookings::may_cache(kind)
@@ -155,7 +155,7 @@ pub fn admit_pinned(bytes: u64) -> Result<PinnedBytes> {
     Ok(PinnedBytes::new(bytes))
 }
 
-/// Remembers which budget last used a block, without keeping that budget alive.
+/// Remembers which budget last used a span, without keeping that budget alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LastUser(Serial);
 

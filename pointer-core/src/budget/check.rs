@@ -1,6 +1,6 @@
 //! `Budget::check`, by which running work learns that its budget is overdrawn.
 
-use super::admission::guard::ledger;
+use super::admission::open_ledger::ledger;
 use super::admission::physical;
 use super::admission::refusal::refuse;
 use super::admission::relief::with_relief;

@@ -1,8 +1,8 @@
 //! Closing a budget, and checking it for leaks.
 
-use super::admission::guard::ledger;
+use super::admission::open_ledger::ledger;
 use super::admission::ranking::largest_charges;
-use super::admission::shortage::Reading;
+use super::admission::shortage::Balance;
 use super::admission::{bookings, waiters};
 use super::handle::Budget;
 use crate::base::deferred::deallocate_references;
@@ -11,7 +11,7 @@ use crate::base::refusal::TopHolder;
 
 impl Budget {
     /// Checks that no allocation or reservation is charged to this budget or below it, once
-    /// deferred frees have run. Heap blocks do not count, since libraries keep some for good.
+    /// deferred frees have run. Heap allocations do not count, since libraries keep some for good.
     ///
     /// # Errors
     /// [`ErrorKind::Leaked`](crate::ErrorKind::Leaked), naming the bytes and their largest holders.
@@ -43,10 +43,10 @@ impl Budget {
     fn find_leaks(&self) -> Result<()> {
         let (node, mut ledger) = (self.node(), ledger());
         let leaks = node.levels().filter_map(|level| {
-            let reading =
-                Some(Reading::exact(&mut ledger, level)).filter(|it| it.totals.count > 0)?;
+            let balance =
+                Some(Balance::exact(&mut ledger, level)).filter(|it| it.totals.count > 0)?;
             let (kind, bytes, count) =
-                (level.account.kind, reading.charged(), reading.totals.count);
+                (level.account.kind, balance.charged(), balance.totals.count);
             let holders = largest_charges(node, kind).into_iter();
             let holders: String =
                 holders.map(|TopHolder { name, bytes }| format!(", {bytes} at {name:?}")).collect();

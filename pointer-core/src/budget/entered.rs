@@ -22,7 +22,7 @@ impl Budget {
         Self(with_current(Clone::clone))
     }
 
-    /// Charges this thread's allocations to this budget, until the guard is dropped.
+    /// Charges this thread's allocations to this budget, until the result is dropped.
     ///
     /// In async code use `in_budget`, which follows the task.
     pub fn enter(&self) -> EnteredBudget {

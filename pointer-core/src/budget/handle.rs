@@ -5,8 +5,8 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::admission::bookings;
-use super::admission::guard::ledger;
 use super::admission::handle::BudgetRef;
+use super::admission::open_ledger::ledger;
 use super::admission::physical::container;
 use super::admission::request::Payer;
 use super::ledger::switches::{OVERHEAD_IS_COUNTED, set_switch};
@@ -120,17 +120,17 @@ impl Budget {
         events::limit_changed(|| self.path(), kind, limit, Location::caller());
     }
 
-    /// Whether to charge what a block really takes, here and in the budgets below. It starts off,
-    /// and then only the bytes that were asked for count.
+    /// Whether to charge what an allocation really takes, here and in the budgets below. It starts
+    /// off, and then only the bytes that were asked for count.
     ///
-    /// With it on, heap blocks and host pointers also pay for their headers and their rounding, at
-    /// the sizes that glibc's allocator uses. That can double the charge of data that is made of
-    /// tiny blocks, such as parsed JSON. Device and pinned blocks pay for their rounding, so at
-    /// least 512 bytes. The setting applies to new blocks, and each block is refunded what it was
-    /// charged.
+    /// With it on, heap allocations and host pointers also pay for their headers and their
+    /// rounding, at the sizes that glibc's allocator uses. That can double the charge of data that
+    /// is made of tiny allocations, such as parsed JSON. Device and pinned pointers pay for their
+    /// rounding, so at least 512 bytes. The setting applies to new allocations, and each is
+    /// refunded what it was charged.
     pub fn set_count_overhead(&self, on: bool) {
         // Entering the ledger ends this thread's open heap batches. The meter then reads the new
-        // setting for the next block.
+        // setting for the next allocation.
         let _ledger = ledger();
         if on {
             set_switch(OVERHEAD_IS_COUNTED, true);

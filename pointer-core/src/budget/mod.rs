@@ -4,9 +4,9 @@
 //! ancestors. A *refund* takes the bytes off again. Memory is charged in one of two ways:
 //!
 //! - A pointer or a reservation is charged before its memory exists. If the bytes do not fit, the
-//!   request is *refused*.
-//! - A heap block, such as a `Vec`'s buffer, is only counted, because Rust's allocator cannot
-//!   refuse. Heap blocks can therefore take a budget past its limit. The budget is then
+//!   request is refused.
+//! - A heap allocation, such as a `Vec`'s buffer, is only counted, because Rust's allocator cannot
+//!   refuse. Heap allocations can therefore take a budget past its limit. The budget is then
 //!   *overdrawn*, and its charges and checks fail.
 //!
 //! A budget's *room* is its limit less the bytes that count against that limit. A *tenant* is a
@@ -18,7 +18,7 @@
 //! |---|---|
 //! | the files here | the public types |
 //! | `admission` | decides whether a charge fits; relief, refusals and waiting |
-//! | `meter` | counts heap blocks in per-thread batches |
+//! | `meter` | counts heap allocations in per-thread batches |
 //! | `credit` | lets a thread charge and refund without touching shared figures |
 //! | `ledger` | the records and their figures |
 

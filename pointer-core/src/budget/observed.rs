@@ -4,8 +4,8 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::admission::guard::ledger;
-use super::admission::shortage::Reading;
+use super::admission::open_ledger::ledger;
+use super::admission::shortage::Balance;
 use super::credit::loans::LendingStop;
 use super::handle::Budget;
 use super::ledger::receipt::Sample;
@@ -91,7 +91,7 @@ impl Observed {
 
     /// The id that the samples of this budget's heap allocations name.
     pub fn heap_account(&self) -> u32 {
-        self.0.owner_id()
+        self.0.heap_account_id()
     }
 
     /// The refusals here and below, for each of [`Reason::ALL`].
@@ -116,7 +116,7 @@ impl Observed {
     pub fn without_loans<R>(&self, read: impl FnOnce() -> R) -> R {
         let mut ledger = ledger();
         let _stops: Vec<_> = self.0.levels().map(LendingStop::new).collect();
-        self.0.levels().for_each(|level| _ = Reading::exact(&mut ledger, level));
+        self.0.levels().for_each(|level| _ = Balance::exact(&mut ledger, level));
         read()
     }
 

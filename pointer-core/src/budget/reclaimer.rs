@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::admission::guard::ledger;
+use super::admission::open_ledger::ledger;
 use super::handle::Budget;
 use super::ledger::tree::Registration;
 use crate::base::refusal::Pressure;

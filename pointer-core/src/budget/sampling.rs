@@ -1,7 +1,7 @@
 //! Decides which allocations have their stacks recorded.
 //!
 //! Each thread counts down a random number of bytes, and the allocation that reaches zero is
-//! *sampled*. The gaps are random so that a repeating pattern of allocations cannot always fall
+//! sampled. The gaps are random so that a repeating pattern of allocations cannot always fall
 //! between two samples. The global allocator calls this module too, so nothing here allocates.
 
 use std::cell::Cell;

@@ -1,7 +1,7 @@
 //! A budget's figures.
 
-use super::admission::guard::ledger;
-use super::admission::shortage::Reading;
+use super::admission::open_ledger::ledger;
+use super::admission::shortage::Balance;
 use super::handle::Budget;
 use super::ledger::tree::Level;
 use super::ledger::visit::Visit;
@@ -105,8 +105,8 @@ impl Usage {
 
 impl Usage {
     pub(crate) fn read(visit: &mut Visit, level: Level<'_>) -> Self {
-        let reading = Reading::exact(visit, level);
-        Self::from_sums(level, reading.charged(), reading.totals.count, reading.heaps)
+        let balance = Balance::exact(visit, level);
+        Self::from_sums(level, balance.charged(), balance.totals.count, balance.heaps)
     }
 
     /// The figures of `level`, for a caller that has already summed up its bytes and charges.

@@ -1,4 +1,4 @@
-//! Waiting for room, blocking or async.
+//! Waiting for room, in a thread or in a task.
 
 use std::fmt;
 use std::future::Future;
@@ -10,24 +10,24 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::admission::bookings::{self, Claim};
-use super::admission::guard::ledger;
+use super::admission::open_ledger::ledger;
 use super::admission::refusal::refuse_quietly;
 use super::admission::relief::{BRIEF, with_steps};
 use super::admission::request::Request;
-use super::admission::shortage::{Denial, Reading, Shortage, check_room};
+use super::admission::shortage::{Balance, Denial, Shortage, check_room};
 use super::admission::waiters::{self, Outcome, Ticket};
 use super::admission::{heap_watch, physical, stacks};
-use super::credit::slots::Pool;
+use super::credit::wallets::Fund;
 use super::handle::Budget;
 use super::ledger::receipt::Receipt;
 use super::ledger::tree::Node;
 use super::reservation::Reservation;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::refusal::{MemoryKind, Reason};
-use crate::base::timer::Alarm;
+use crate::base::timer::Wakeup;
 
 impl Budget {
-    /// Like [`reserve`](Self::reserve), but blocks for up to `timeout` until there is room.
+    /// Like [`reserve`](Self::reserve), but waits for up to `timeout` until there is room.
     ///
     /// Waiters are served in order of arrival. Bytes that are freed meanwhile are set aside for the
     /// first waiter, so small requests cannot starve a large one. A request that is larger than a
@@ -76,7 +76,7 @@ impl Budget {
             claim: request.into_claim(sample),
             deadline: Instant::now().checked_add(timeout),
             stage: Stage::New,
-            alarm: None,
+            wakeup: None,
         }
     }
 }
@@ -88,7 +88,7 @@ pub struct Reserve {
     claim: Claim,
     deadline: Option<Instant>,
     stage: Stage,
-    alarm: Option<Alarm>,
+    wakeup: Option<Wakeup>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -106,7 +106,7 @@ impl Reserve {
             Stage::Done => Poll::Ready(Err(Error::invalid("this wait has already ended"))),
         };
         if outcome.is_ready() {
-            (self.stage, self.alarm) = (Stage::Done, None);
+            (self.stage, self.wakeup) = (Stage::Done, None);
         }
         if let Poll::Ready(Err(error)) = &outcome {
             crate::base::events::refused(error);
@@ -122,7 +122,7 @@ impl Reserve {
         if need_not_wait && let Err(denial) = physical::stop_offender(node, *kind, *bytes) {
             return Poll::Ready(Err(denial.into_error(node)));
         }
-        match with_steps(BRIEF, || bookings::charge(&mut ledger(), &self.claim, Pool::Credit)) {
+        match with_steps(BRIEF, || bookings::charge(&mut ledger(), &self.claim, Fund::Credit)) {
             Ok(receipt) => Poll::Ready(Ok(receipt)),
             Err(Denial::Final(error)) => Poll::Ready(Err(error)),
             Err(Denial::Short(_)) => {
@@ -148,7 +148,7 @@ impl Reserve {
         let mut waker = Some(waker.clone());
         let outcome = waiters::poll(&mut ledger(), ticket, &mut waker);
         if outcome.is_pending() {
-            // Cached blocks may be in the way, so have the cache free them. If that makes room, the
+            // Cached spans may be in the way, so have the cache free them. If that makes room, the
             // waker that `waiters::poll` has just stored is woken.
             let _ = with_steps(BRIEF, || self.check_not_behind_cache(ticket));
         }
@@ -165,8 +165,8 @@ impl Reserve {
         }
     }
 
-    /// Fails while the account that blocks this wait has cached bytes. The failure makes
-    /// relief drain the cache.
+    /// Fails while the account that holds up this wait has cached bytes. The failure makes relief
+    /// drain the cache.
     fn check_not_behind_cache(&self, ticket: Ticket) -> Result<(), Denial> {
         let has_cache = |node: &Arc<Node>| node.level(self.claim.kind).account.cached.get() > 0;
         let Some(mut shortage) = self.shortage_in_the_way(ticket, has_cache) else { return Ok(()) };
@@ -176,20 +176,20 @@ impl Reserve {
         Err(Denial::Short(shortage))
     }
 
-    /// The shortage at the budget that blocks this wait. `None` if the wait has an outcome, or if
+    /// The shortage at the budget that holds up this wait. `None` if the wait has an outcome, or if
     /// `matters` rejects that budget.
     fn shortage_in_the_way(
         &self,
         ticket: Ticket,
         matters: impl Fn(&Arc<Node>) -> bool,
     ) -> Option<Shortage> {
-        let blocker = waiters::blocker_of(&mut ledger(), ticket);
-        blocker.filter(matters).map(|node| self.shortage_at(&node))
+        let obstacle = waiters::obstacle_of(&mut ledger(), ticket);
+        obstacle.filter(matters).map(|node| self.shortage_at(&node))
     }
 
     fn shortage_at(&self, node: &Arc<Node>) -> Shortage {
         let level = node.level(self.claim.kind);
-        Reading::exact(&mut ledger(), level).into_shortage(level, self.claim.bytes)
+        Balance::exact(&mut ledger(), level).into_shortage(level, self.claim.bytes)
     }
 
     fn time_out(&self, shortage: Shortage) -> Error {
@@ -205,7 +205,7 @@ impl Future for Reserve {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let outcome = self.advance(context.waker());
         if let (Poll::Pending, Some(deadline)) = (&outcome, self.deadline) {
-            self.alarm = Some(Alarm::set(deadline, context.waker().clone())?);
+            self.wakeup = Some(Wakeup::set(deadline, context.waker().clone())?);
         }
         outcome
     }

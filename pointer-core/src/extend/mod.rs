@@ -5,11 +5,11 @@
 //! | To | Use |
 //! |---|---|
 //! | make a pointer of memory that a driver gave | [`bytes_of`], [`adopt_charged`] and a [`Disposer`] |
-//! | keep freed blocks for reuse, still under the root's limit | [`cache`] |
+//! | keep freed spans for reuse, still under the root's limit | [`cache`] |
 //! | keep a block alive while a device uses it | [`BlockBorrow`] |
 //! | share a block with another runtime | [`Lease`] and [`Watch`] |
 //! | define a pointer type | [`SealedPointerType`] and [`describe`] |
-//! | let C functions take a type | [`LendPointer`] or [`LendTable`], which give a [`Loan`] |
+//! | let C functions take a type | [`PreparePointer`] or [`PrepareTable`], whose result is [`Prepared`] |
 //! | read and write an out-parameter | [`load`] and [`store`] |
 //! | free off the calling thread | [`defer`] |
 //! | record a failure that has no caller | [`report`] |
@@ -22,9 +22,9 @@ pub use crate::base::faults::report;
 pub use crate::block::deallocator::{Disposer, Route};
 pub use crate::block::state::Access;
 pub use crate::budget::cache;
-pub use crate::ffi::argument::sealed::{MutPtr as LendPointer, PtrPtr as LendTable};
+pub use crate::ffi::argument::sealed::{MutPtr as PreparePointer, PtrPtr as PrepareTable};
 pub use crate::ffi::argument::{Mutable, Place, load, store};
-pub use crate::ffi::loan::Loan;
+pub use crate::ffi::prepared::Prepared;
 pub use crate::pointer::SealedPointerType;
 pub use crate::pointer::allocate::bytes_of;
 pub use crate::pointer::block_borrow::BlockBorrow;

@@ -1,13 +1,13 @@
 //! What can be passed for a pointer parameter of a C function.
 //!
-//! `ConstPtr`, `MutPtr`, `PtrPtr` and `FnPtr` each have a sealed twin, whose `lend` turns the
-//! argument into a [`Loan`]. `least` is the number of bytes that C is known to access through the
-//! parameter, or 0.
+//! `ConstPtr`, `MutPtr`, `PtrPtr` and `FnPtr` each have a sealed twin, whose `prepare` turns the
+//! argument into a [`Prepared`] one. `least` is the number of bytes that C is known to access
+//! through the parameter, or 0.
 
 use std::any::TypeId;
 use std::ffi::{CStr, CString, c_void};
 
-use super::loan::{Anchored, Either, Loan, Replaced};
+use super::prepared::{Anchored, Either, Prepared, Replaced};
 use crate::base::element::{Address, Bool, Boolean, CLong, Element};
 use crate::base::error::{Error, Result};
 use crate::block::state::Access;
@@ -190,26 +190,26 @@ impl<T: Element> Mutable for Pointer<T> {
 }
 
 pub(crate) mod sealed {
-    use super::{Loan, Result};
+    use super::{Prepared, Result};
 
     pub trait ConstPtr<T> {
-        fn lend(self, least: usize) -> Result<impl Loan>;
+        fn prepare(self, least: usize) -> Result<impl Prepared>;
     }
 
     /// How an argument for `T*` gets to C.
     pub trait MutPtr<T> {
         /// `least` is the number of bytes that the parameter is known to reach.
-        fn lend(self, least: usize) -> Result<impl Loan>;
+        fn prepare(self, least: usize) -> Result<impl Prepared>;
     }
 
     /// How an argument for `T**` gets to C.
     pub trait PtrPtr<T> {
         /// `least` is the number of bytes that the parameter is known to reach.
-        fn lend(self, least: usize) -> Result<impl Loan>;
+        fn prepare(self, least: usize) -> Result<impl Prepared>;
     }
 
     pub trait FnPtr<T> {
-        fn lend(self, least: usize) -> Result<impl Loan>;
+        fn prepare(self, least: usize) -> Result<impl Prepared>;
     }
 
     pub trait Out<T> {
@@ -221,38 +221,45 @@ pub(crate) mod sealed {
 /// A parameter's name in error messages: `function(parameter)`.
 pub type Parameter = &'static str;
 
-/// Lends an argument for `const T*`.
+/// Prepares an argument for `const T*`.
 #[inline(always)]
-pub fn lend_const<T>(
+pub fn prepare_const<T>(
     argument: impl ConstPtr<T>,
     least: usize,
     place: Parameter,
-) -> Result<impl Loan> {
-    sealed::ConstPtr::lend(argument, least).map_err(|error| error.context(place))
+) -> Result<impl Prepared> {
+    sealed::ConstPtr::prepare(argument, least).map_err(|error| error.context(place))
 }
 
-/// Lends an argument for `T*`.
+/// Prepares an argument for `T*`.
 #[inline(always)]
-pub fn lend_mut<T>(argument: impl MutPtr<T>, least: usize, place: Parameter) -> Result<impl Loan> {
-    sealed::MutPtr::lend(argument, least).map_err(|error| error.context(place))
+pub fn prepare_mut<T>(
+    argument: impl MutPtr<T>,
+    least: usize,
+    place: Parameter,
+) -> Result<impl Prepared> {
+    sealed::MutPtr::prepare(argument, least).map_err(|error| error.context(place))
 }
 
-/// Lends an argument for `T**`.
+/// Prepares an argument for `T**`.
 #[inline]
-pub fn lend_table<T>(argument: impl PtrPtr<T>, place: Parameter) -> Result<impl Loan> {
-    sealed::PtrPtr::lend(argument, 0).map_err(|error| error.context(place))
+pub fn prepare_table<T>(argument: impl PtrPtr<T>, place: Parameter) -> Result<impl Prepared> {
+    sealed::PtrPtr::prepare(argument, 0).map_err(|error| error.context(place))
 }
 
-/// Lends a function pointer.
+/// Prepares a function pointer.
 #[inline]
-pub fn lend_function(function: &impl PointerType, place: Parameter) -> Result<impl Loan> {
+pub fn prepare_function(function: &impl PointerType, place: Parameter) -> Result<impl Prepared> {
     Anchored::new(function.as_pointer(), 0, Access::Anchor).map_err(|error| error.context(place))
 }
 
-/// Lends a function pointer, or null.
+/// Prepares a function pointer, or null.
 #[inline]
-pub fn lend_optional_function<F>(argument: impl FnPtr<F>, place: Parameter) -> Result<impl Loan> {
-    sealed::FnPtr::lend(argument, 0).map_err(|error| error.context(place))
+pub fn prepare_optional_function<F>(
+    argument: impl FnPtr<F>,
+    place: Parameter,
+) -> Result<impl Prepared> {
+    sealed::FnPtr::prepare(argument, 0).map_err(|error| error.context(place))
 }
 
 /// The struct to pass by value.
@@ -284,23 +291,23 @@ fn in_slice<E>(values: *const [E], least: usize) -> Result<*mut c_void> {
 }
 
 /// Implements the sealed traits. Each row reads:
-/// `[generics] Traits for Argument, |argument, least| loan;`.
-macro_rules! lenders {
+/// `[generics] Traits for Argument, |argument, least| prepared;`.
+macro_rules! preparations {
     ($(
-        $generics:tt $($kind:ident)|+ for $argument:ty, |$this:ident, $least:pat_param| $loan:expr;
-    )*) => {$($(lenders!(@one $kind $generics $argument, $this, $least, $loan);)+)*};
-    (@one $kind:ident [$($generics:tt)*] $argument:ty, $this:ident, $least:pat_param, $loan:expr) => {
+        $generics:tt $($kind:ident)|+ for $argument:ty, |$this:ident, $least:pat_param| $prepared:expr;
+    )*) => {$($(preparations!(@one $kind $generics $argument, $this, $least, $prepared);)+)*};
+    (@one $kind:ident [$($generics:tt)*] $argument:ty, $this:ident, $least:pat_param, $prepared:expr) => {
         impl<T, $($generics)*> sealed::$kind<T> for $argument {
             #[inline(always)]
-            fn lend(self, $least: usize) -> Result<impl Loan> {
+            fn prepare(self, $least: usize) -> Result<impl Prepared> {
                 let $this = self;
-                $loan
+                $prepared
             }
         }
     };
 }
 
-lenders! {
+preparations! {
     [] ConstPtr | MutPtr | PtrPtr | FnPtr for Null, |_null, _| Ok(std::ptr::null_mut::<c_void>());
     [U] ConstPtr | MutPtr for *mut U, |raw, _| Ok(raw.cast::<c_void>());
     [U] ConstPtr for *const U, |raw, _| Ok(raw.cast_mut().cast::<c_void>());
@@ -336,7 +343,7 @@ lenders! {
 
 impl<T: 'static, P: PointerType<Element: PassesAs<T>>> sealed::PtrPtr<T> for &mut P {
     #[inline]
-    fn lend(self, _: usize) -> Result<impl Loan> {
+    fn prepare(self, _: usize) -> Result<impl Prepared> {
         // A setter such as `set_position` returns `&mut PointerPointer`. For `void**`, that still
         // means the array itself, and not a handle for C to replace.
         let is_table = TypeId::of::<(P::Element, T)>() == TypeId::of::<(Address, Untyped)>();
@@ -349,7 +356,7 @@ impl<T: 'static, P: PointerType<Element: PassesAs<T>>> sealed::PtrPtr<T> for &mu
 
 impl<F: PointerType> sealed::FnPtr<F> for &F {
     #[inline]
-    fn lend(self, _: usize) -> Result<impl Loan> {
+    fn prepare(self, _: usize) -> Result<impl Prepared> {
         Anchored::new(self.as_pointer(), 0, Access::Anchor)
     }
 }
@@ -358,9 +365,9 @@ macro_rules! none_is_null {
     ($($kind:ident)*) => {$(
         impl<T, A: sealed::$kind<T>> sealed::$kind<T> for Option<A> {
             #[inline]
-            fn lend(self, least: usize) -> Result<impl Loan> {
+            fn prepare(self, least: usize) -> Result<impl Prepared> {
                 let null = Ok(Either::Second(std::ptr::null_mut::<c_void>()));
-                self.map_or(null, |argument| argument.lend(least).map(Either::First))
+                self.map_or(null, |argument| argument.prepare(least).map(Either::First))
             }
         }
     )*};
@@ -372,7 +379,7 @@ impl<T> sealed::ConstPtr<T> for &String
 where
     u8: PassesAs<T>,
 {
-    fn lend(self, least: usize) -> Result<impl Loan> {
+    fn prepare(self, least: usize) -> Result<impl Prepared> {
         terminated(self).and_then(|text| in_slice(text.as_bytes_with_nul(), least).map(|_| text))
     }
 }
@@ -381,7 +388,7 @@ impl<T> sealed::ConstPtr<T> for &CString
 where
     u8: PassesAs<T>,
 {
-    fn lend(self, least: usize) -> Result<impl Loan> {
+    fn prepare(self, least: usize) -> Result<impl Prepared> {
         in_slice(self.as_bytes_with_nul(), least)
     }
 }
@@ -390,7 +397,7 @@ impl<T> sealed::ConstPtr<T> for &CStr
 where
     u8: PassesAs<T>,
 {
-    fn lend(self, least: usize) -> Result<impl Loan> {
+    fn prepare(self, least: usize) -> Result<impl Prepared> {
         in_slice(self.to_bytes_with_nul(), least)
     }
 }
@@ -399,7 +406,7 @@ impl<T> sealed::ConstPtr<T> for &str
 where
     u8: PassesAs<T>,
 {
-    fn lend(self, least: usize) -> Result<impl Loan> {
+    fn prepare(self, least: usize) -> Result<impl Prepared> {
         terminated(self).and_then(|text| in_slice(text.as_bytes_with_nul(), least).map(|_| text))
     }
 }

@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 use bytemuck::{Pod, Zeroable};
 
 use super::callback::{RegisteredClosure, dispatch, new_tokens, number_of};
-use super::loan::{Anchored, Loan};
+use super::prepared::{Anchored, Prepared};
 use super::thunks::{self, Entry, TRAMPOLINES};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::block::state::Access;

@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::base::element::Element;
 
-/// Takes no room, and gives its struct the alignment of `T`.
+/// Takes no space, and gives its struct the alignment of `T`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct AlignedAs<T>([T; 0]);

@@ -39,8 +39,8 @@
 /// | Field type | The getter returns | The setter takes |
 /// |---|---|---|
 /// | a number, an enum, any [`Element`](crate::Element) | the value | the value |
-/// | `*mut T`, `*const T`, `*mut c_void`, `*const c_char` | a borrowed `Pointer<T>` | a pointer, which the struct then keeps alive |
-/// | `*mut struct S`, `*mut *mut T`, `fn F` | a borrowed `S`, [`PointerPointer`](crate::PointerPointer) or `F` | the same |
+/// | `*mut T`, `*const T`, `*mut c_void`, `*const c_char` | a non-owning `Pointer<T>` | a pointer, which the struct then keeps alive |
+/// | `*mut struct S`, `*mut *mut T`, `fn F` | a non-owning `S`, [`PointerPointer`](crate::PointerPointer) or `F` | the same |
 /// | `struct S` (for unions too) | a view into the struct | a view to copy |
 /// | `[T; N]`, of any rank | a view into the struct | a slice; there is no setter for arrays of structs or pointers |
 /// | `bool` | a `bool` | a `bool` |
@@ -108,22 +108,22 @@ macro_rules! c_struct {
 /// | `*mut *mut T` | [`PtrPtr`](crate::ffi::PtrPtr) |
 /// | `&mut T`, `&mut struct S`: exactly one, not kept by C | [`Out`](crate::ffi::Out) |
 /// | `struct S`, by value | [`ByValue`](crate::ffi::ByValue) |
-/// | `fn F` | `&F`; in a trusted block [`FnPtr`](crate::ffi::FnPtr) |
+/// | `fn F` | `&F`; in a trusted section [`FnPtr`](crate::ffi::FnPtr) |
 /// | `...` | [`VarArgs`](crate::ffi::VarArgs), a tuple |
 ///
 /// | Return type | Gives |
 /// |---|---|
 /// | none, a number or an enum | the value |
 /// | `status T` | what [`Status::check`](crate::ffi::Status::check) makes of it |
-/// | a pointer, or `fn F` | a [bare address](crate::Pointer::from_address); in a trusted block, a pointer is a [trusted view](crate::PointerType::from_c) |
+/// | a pointer, or `fn F` | a [bare address](crate::Pointer::from_address); in a trusted section, a pointer is a [trusted view](crate::PointerType::from_c) |
 /// | `struct S` | a new allocation |
 /// | `&'static CStr` | the string; null is an error |
 ///
 /// - A `safe fn` may take only numbers, enums and `&mut` parameters.
 /// - With `#[trusted]` before `unsafe extern`, the pointers that an `unsafe fn` returns or stores
 ///   can be read, as in Java. Leave it out for a library that hands out device addresses.
-/// - `static NAME: T;` in a block declares a variable, as the function `NAME()`. `static mut` adds
-///   `set_NAME(value)`.
+/// - `static NAME: T;` in a section declares a variable, as the function `NAME()`. `static mut`
+///   adds `set_NAME(value)`.
 /// - `#[destructor]` marks the function that frees a struct, and gives its view `into_owner`. See
 ///   [`freed_by`](crate::PointerType::freed_by). `#[frees]` marks other functions that free their
 ///   first argument.

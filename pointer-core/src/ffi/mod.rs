@@ -3,7 +3,7 @@
 //! [`c_struct!`](crate::c_struct) and [`c_library!`](crate::c_library) are built on the items here.
 //!
 //! - A *view* is the pointer type that `c_struct!` declares for a struct.
-//! - An argument is *lent* to C: it is checked, and its memory is kept alive until the call
+//! - An argument is *prepared* for C: it is checked, and its memory is kept alive until the call
 //!   returns.
 //! - A *trusted* pointer from C can be read without known bounds. See
 //!   [`from_c`](crate::PointerType::from_c).
@@ -15,8 +15,8 @@ mod callback;
 pub(crate) mod function;
 pub(crate) mod layout;
 pub(crate) mod library;
-pub(crate) mod loan;
 pub(crate) mod macros;
+pub(crate) mod prepared;
 mod thunks;
 pub(crate) mod value;
 pub(crate) mod variadic;

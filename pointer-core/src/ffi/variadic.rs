@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_void};
 
 use super::argument::{Mutable, Null, Parameter, Place, terminated};
-use super::loan::{Anchored, Either, Loan, Replaced};
+use super::prepared::{Anchored, Either, Prepared, Replaced};
 use crate::base::element::Element;
 use crate::base::error::Result;
 use crate::block::state::Access;
@@ -51,9 +51,9 @@ impl<T: Copy> Promoted for Number<T> {
 }
 
 /// A pointer argument. `MAY_STORE` says whether C is expected to store a pointer through it.
-struct Lent<L, const MAY_STORE: bool>(L);
+struct ByAddress<A, const MAY_STORE: bool>(A);
 
-impl<L: Loan, const MAY_STORE: bool> Promoted for Lent<L, MAY_STORE> {
+impl<A: Prepared, const MAY_STORE: bool> Promoted for ByAddress<A, MAY_STORE> {
     type Passed = *mut c_void;
 
     #[inline]
@@ -89,10 +89,10 @@ mod sealed {
     }
 }
 
-/// Lends the arguments for `...`.
+/// Prepares the arguments for `...`.
 #[inline]
 #[allow(clippy::type_complexity)]
-pub fn lend_rest(arguments: impl VarArgs, place: Parameter) -> Result<sixteen!(impl Promoted)> {
+pub fn prepare_rest(arguments: impl VarArgs, place: Parameter) -> Result<sixteen!(impl Promoted)> {
     sealed::VarArgs::promote(arguments).map_err(|error| error.context(place))
 }
 
@@ -124,22 +124,22 @@ numbers! {
     f32, f64 => f64;
 }
 
-fn lent<L: Loan>(loan: L) -> Lent<L, false> {
-    Lent(loan)
+fn by_address<A: Prepared>(prepared: A) -> ByAddress<A, false> {
+    ByAddress(prepared)
 }
 
 arguments! {
     [] Null, |_null| Number(0usize);
     [U] *mut U, |raw| Number(raw.cast::<c_void>());
     [U] *const U, |raw| Number(raw.cast::<c_void>());
-    [] &str, |text| lent(terminated(text)?);
-    [] &String, |text| lent(terminated(text)?);
+    [] &str, |text| by_address(terminated(text)?);
+    [] &String, |text| by_address(terminated(text)?);
     [] &CStr, |text| Number(text.as_ptr());
     [] &CString, |text| Number(text.as_ptr());
-    [P: PointerType] &P, |pointer| lent(Anchored::new(pointer.as_pointer(), 0, Access::Read)?);
-    [P: PointerType] [&mut P; 1], |handle| Lent::<_, true>({ let [handle] = handle; Replaced::new(handle)? });
+    [P: PointerType] &P, |pointer| by_address(Anchored::new(pointer.as_pointer(), 0, Access::Read)?);
+    [P: PointerType] [&mut P; 1], |handle| ByAddress::<_, true>({ let [handle] = handle; Replaced::new(handle)? });
     [E: Element] &mut [E], |values| Number(values.as_mut_ptr());
-    [M: Mutable] &mut M, |mutable| lent(match mutable.place() {
+    [M: Mutable] &mut M, |mutable| by_address(match mutable.place() {
         Place::Value(value) => Either::First(std::ptr::from_mut(value).cast::<c_void>()),
         Place::Pointer(pointer) => Either::Second(Anchored::new(pointer, 0, Access::Write)?),
     });

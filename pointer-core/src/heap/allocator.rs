@@ -5,22 +5,24 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::mem::ManuallyDrop;
 
-use super::blocks::{TagPlace, with_room_for_tag};
 use super::tag_map::LARGE;
+use super::tags::{TagPlace, size_with_tag};
 use crate::base::refusal::Heap;
 use crate::budget::admission::physical::quota::last_room;
 use crate::budget::meter;
 use crate::os::own_call::own_call;
 use crate::os::written;
 
-/// When a block of at least this size grows on mimalloc, natptr gives the old copy's pages back at
-/// once. The size is glibc's largest `mmap` threshold, so glibc gives such blocks back as well.
+/// When an allocation of at least this size grows on mimalloc, natptr gives the old copy's pages
+/// back at once. The size is glibc's largest `mmap` threshold, so glibc gives such allocations back
+/// as well.
 const LARGE_COPY_BYTES: usize = 32 << 20;
 
-/// Wraps a global allocator, and charges each block to the current budget. See [the module](super).
+/// Wraps a global allocator, and charges each allocation to the current budget. See [the
+/// module](super).
 ///
-/// It never refuses, takes no lock, and runs no reclaimer. A block of less than 512 bytes is made 4
-/// bytes longer, for a tag that names its budget.
+/// It never refuses, takes no lock, and runs no reclaimer. An allocation of less than 512 bytes is
+/// made 4 bytes longer, for a tag that names its budget.
 ///
 /// ```
 /// # use pointer_core::heap::BudgetAllocator;
@@ -51,15 +53,16 @@ impl<A> BudgetAllocator<A> {
         std::any::type_name::<A>() == "mimalloc::MiMalloc"
     }
 
-    /// Whether natptr should copy a growing block itself, and give the old pages back as it goes.
-    /// glibc needs no such help, because it resizes a large block by remapping its pages.
+    /// Whether natptr should copy a growing allocation itself, and give the old pages back as it
+    /// goes. glibc needs no such help, because it resizes a large allocation by remapping its
+    /// pages.
     #[inline(always)]
     fn should_move_in_steps(old_size: usize, size: usize) -> bool {
         if !Self::maps_its_own_pages() || old_size <= written::MOVED_AT_ONCE || size < old_size {
             return false;
         }
         // mimalloc keeps each outgrown copy for a while, so a vector would take twice what its
-        // budget counts. A small step is left to mimalloc, which may have the room in place.
+        // budget counts. A small step is left to mimalloc, which may have the space in place.
         let leaves_large_copy =
             Self::is_mimalloc() && old_size >= LARGE_COPY_BYTES && size - old_size >= old_size / 4;
         // The allocator's own copy needs twice the memory for a moment, which no check could stop.
@@ -67,7 +70,7 @@ impl<A> BudgetAllocator<A> {
     }
 
     /// Calls the inner allocator. That allocator may call a charged `malloc`, so the call is marked
-    /// as natptr's own, and the block is not charged twice.
+    /// as natptr's own, and the allocation is not charged twice.
     #[inline(always)]
     fn call_inner<R>(call: impl FnOnce() -> R) -> R {
         // mimalloc and jemalloc need no mark, and are so fast that it would add a fifth to their
@@ -80,19 +83,19 @@ impl<A: GlobalAlloc> BudgetAllocator<A> {
     /// # Safety
     /// As for [`GlobalAlloc::realloc`] on the inner allocator.
     #[inline(always)]
-    unsafe fn resize_inner(&self, block: *mut u8, old: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller meets the contract of `realloc`: `block` is a live block of the inner
-        // allocator with layout `old`, and `size` is valid at that alignment. In the copy, the new
-        // block is separate and at least as large, and the old one is freed without being read
-        // again.
+    unsafe fn resize_inner(&self, memory: *mut u8, old: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller meets the contract of `realloc`: `memory` is live memory from the
+        // inner allocator with layout `old`, and `size` is valid at that alignment. In the copy,
+        // the new allocation is separate and at least as large, and the old one is freed without
+        // being read again.
         unsafe {
             if !Self::should_move_in_steps(old.size(), size) {
-                return Self::call_inner(|| self.0.realloc(block, old, size));
+                return Self::call_inner(|| self.0.realloc(memory, old, size));
             }
             let moved = self.0.alloc(Layout::from_size_align_unchecked(size, old.align()));
             if !moved.is_null() {
-                written::move_and_discard(block, moved, old.size());
-                self.0.dealloc(block, old);
+                written::move_and_discard(memory, moved, old.size());
+                self.0.dealloc(memory, old);
             }
             moved
         }
@@ -104,31 +107,31 @@ fn padded(layout: Layout) -> Layout {
     // SAFETY: only a size below 512 grows, and it is not 0. If the alignment is a kilobyte or more,
     // the padded size rounds up to the same value as the valid original. Otherwise it rounds up to
     // at most a kilobyte. Neither overflows `isize`.
-    unsafe { Layout::from_size_align_unchecked(with_room_for_tag(layout.size()), layout.align()) }
+    unsafe { Layout::from_size_align_unchecked(size_with_tag(layout.size()), layout.align()) }
 }
 
 /// # Safety
-/// `block` is live, was allocated with `with_room_for_tag(size)` bytes, and no other thread resizes
-/// or frees it.
+/// `memory` is live, was allocated with `size_with_tag(size)` bytes, and no other thread resizes or
+/// frees it.
 #[inline(always)]
-unsafe fn place(block: *mut u8, size: usize) -> TagPlace {
-    // SAFETY: the caller guarantees that the block is live, has room for its tag and is not resized
-    // or freed by another thread. `size` is not 0, since a global allocator is never asked for 0
-    // bytes.
-    unsafe { TagPlace::new(Heap::Rust, block, size, size < LARGE) }
+unsafe fn place(memory: *mut u8, size: usize) -> TagPlace {
+    // SAFETY: the caller guarantees that the allocation is live, has space for its tag and is not
+    // resized or freed by another thread. `size` is not 0, since a global allocator is never asked
+    // for 0 bytes.
+    unsafe { TagPlace::new(Heap::Rust, memory, size, size < LARGE) }
 }
 
 /// # Safety
-/// `block` is null, or as for [`place`].
+/// `memory` is null, or as for [`place`].
 #[inline(always)]
-unsafe fn charged(block: *mut u8, size: usize) -> *mut u8 {
-    // SAFETY: for a block that is not null, the caller guarantees what `place` requires.
-    if block.is_null() { block } else { unsafe { place(block, size) }.charge() }
+unsafe fn charged(memory: *mut u8, size: usize) -> *mut u8 {
+    // SAFETY: for an allocation that is not null, the caller guarantees what `place` requires.
+    if memory.is_null() { memory } else { unsafe { place(memory, size) }.charge() }
 }
 
-/// Runs `work`, which is compiled twice: inline for small blocks, and out of line for large ones.
-/// The copy for small blocks then has no further test of the size, and is short enough to be
-/// inlined.
+/// Runs `work`, which is compiled twice: inline for small allocations, and out of line for large
+/// ones. The copy for small allocations then has no further test of the size, and is short enough
+/// to be inlined.
 #[inline(always)]
 fn by_size<R>(layout: Layout, work: impl FnOnce(Layout) -> R) -> R {
     #[inline(never)]
@@ -149,7 +152,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
             layout,
             #[inline(always)]
             // SAFETY: the caller guarantees a size that is not 0. The result is null, or a new
-            // block with room for its tag.
+            // allocation with space for its tag.
             |layout| unsafe {
                 charged(Self::call_inner(|| self.0.alloc(padded(layout))), layout.size())
             },
@@ -158,34 +161,34 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as in `alloc`: the size is not 0, and the new block has room for its tag.
+        // SAFETY: as in `alloc`: the size is not 0, and the new allocation has space for its tag.
         unsafe { charged(Self::call_inner(|| self.0.alloc_zeroed(padded(layout))), layout.size()) }
     }
 
     #[inline]
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let resize = || match size == layout.size() {
-            true => block,
-            // SAFETY: the inner allocator made `block` with the padded layout. The caller
+            true => memory,
+            // SAFETY: the inner allocator made `memory` with the padded layout. The caller
             // guarantees that `size` is valid, and padding keeps it so (see `padded`).
-            false => unsafe { self.resize_inner(block, padded(layout), with_room_for_tag(size)) },
+            false => unsafe { self.resize_inner(memory, padded(layout), size_with_tag(size)) },
         };
-        // SAFETY: the caller owns `block`, which this allocator made with room for its tag. The
-        // result of `resize` is null, or has room for the tag of its new size.
-        unsafe { charged(place(block, layout.size()).refund_if_resized(resize), size) }
+        // SAFETY: the caller owns `memory`, which this allocator made with space for its tag. The
+        // result of `resize` is null, or has space for the tag of its new size.
+        unsafe { charged(place(memory, layout.size()).refund_if_resized(resize), size) }
     }
 
     #[inline]
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
         by_size(
             layout,
             #[inline(always)]
             move |layout| {
-                // SAFETY: the caller owns `block`, which was made with room for its tag.
-                let block = unsafe { place(block, layout.size()) }.refund();
-                // SAFETY: the inner allocator made `block` with the padded layout, and the caller
-                // gives the block up.
-                Self::call_inner(|| unsafe { self.0.dealloc(block, padded(layout)) });
+                // SAFETY: the caller owns `memory`, which was made with space for its tag.
+                let memory = unsafe { place(memory, layout.size()) }.refund();
+                // SAFETY: the inner allocator made `memory` with the padded layout, and the caller
+                // gives the allocation up.
+                Self::call_inner(|| unsafe { self.0.dealloc(memory, padded(layout)) });
             },
         );
     }
@@ -199,7 +202,7 @@ pub(crate) fn stop_charging<T>(values: Vec<T>) -> Vec<T> {
     // Only the global allocator knows whether the buffer has a tag. A `realloc` to the same size
     // makes `BudgetAllocator` refund the buffer and charge it again. Inside `uncharged`, that new
     // charge goes to nobody.
-    // SAFETY: the buffer is a live block of the global allocator with this layout. The result has
+    // SAFETY: the buffer is live memory from the global allocator with this layout. The result has
     // the same layout and contents, and if it is null, the old buffer is as it was.
     unsafe {
         let old = values.as_mut_ptr().cast::<u8>();

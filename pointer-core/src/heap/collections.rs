@@ -14,12 +14,12 @@ use crate::budget::admission::request::Request;
 use crate::budget::{Budget, Reservation};
 use crate::os::{heap, written};
 
-/// The size of a block's *trailer*: the reservation that pays for the block, stored right after its
-/// bytes. An empty block has no memory and no trailer, since collections make and drop empty blocks
-/// without asking their allocator.
+/// The size of the reservation that pays for an allocation, which is stored as a trailer right
+/// after its bytes. An empty allocation has no memory and no trailer, since collections make and
+/// drop empty ones without asking their allocator.
 const TRAILER: usize = size_of::<Reservation>();
 
-/// Each block is charged exactly, as a reservation is, and is refused at the limit.
+/// Each allocation is charged exactly, as a reservation is, and is refused at the limit.
 ///
 /// Use the collection's `try_` methods, since the others abort the process on a refusal.
 ///
@@ -31,7 +31,7 @@ const TRAILER: usize = size_of::<Reservation>();
 /// assert!(rows.try_reserve_exact(1000).is_ok());
 /// assert!(rows.try_reserve_exact(1001).is_err());
 /// ```
-// SAFETY: the blocks come from the C allocator and carry their own charge, so each stays valid
+// SAFETY: the allocations come from the C allocator and carry their own charge, so each stays valid
 // until it is given back, through whichever handle of the budget.
 unsafe impl Allocator for Budget {
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
@@ -39,41 +39,41 @@ unsafe impl Allocator for Budget {
             let aligned = NonNull::new(std::ptr::without_provenance_mut(layout.align()));
             return Ok(NonNull::slice_from_raw_parts(aligned.ok_or(AllocError)?, 0));
         }
-        let (block, charge) = self.paid_block(layout).map_err(|_| AllocError)?;
-        // SAFETY: the block is new, and has room for the trailer.
-        Ok(unsafe { with_trailer(block, layout, charge) })
+        let (memory, charge) = self.paid_allocation(layout).map_err(|_| AllocError)?;
+        // SAFETY: the allocation is new, and has space for the trailer.
+        Ok(unsafe { with_trailer(memory, layout, charge) })
     }
 
-    unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
+    unsafe fn deallocate(&self, memory: NonNull<u8>, layout: Layout) {
         if layout.size() == 0 {
             return;
         }
-        // SAFETY: the caller gives up a block that was made here with this size.
+        // SAFETY: the caller gives up an allocation that was made here with this size.
         unsafe {
-            let _refunded_after_the_free = read_trailer(block, layout);
-            unwritten::forget(block, layout.size());
-            heap::free_aligned(block, layout.align());
+            let _refunded_after_the_free = read_trailer(memory, layout);
+            unwritten::forget(memory, layout.size());
+            heap::free_aligned(memory, layout.align());
         }
     }
 
     unsafe fn grow(
         &self,
-        block: NonNull<u8>,
+        memory: NonNull<u8>,
         old: Layout,
         new: Layout,
     ) -> Result<NonNull<[u8]>, AllocError> {
-        // SAFETY: the contract of `grow` is that of `resize`: `block` was made here with `old`.
-        unsafe { self.resize(block, old, new) }
+        // SAFETY: the contract of `grow` is that of `resize`: `memory` was made here with `old`.
+        unsafe { self.resize(memory, old, new) }
     }
 
     unsafe fn shrink(
         &self,
-        block: NonNull<u8>,
+        memory: NonNull<u8>,
         old: Layout,
         new: Layout,
     ) -> Result<NonNull<[u8]>, AllocError> {
-        // SAFETY: the contract of `shrink` is that of `resize`: `block` was made here with `old`.
-        unsafe { self.resize(block, old, new) }
+        // SAFETY: the contract of `shrink` is that of `resize`: `memory` was made here with `old`.
+        unsafe { self.resize(memory, old, new) }
     }
 }
 
@@ -83,47 +83,47 @@ impl Budget {
         if self.payer().counts_overhead() { with_overhead() } else { layout.size() as u64 }
     }
 
-    fn paid_block(&self, layout: Layout) -> Result<(NonNull<u8>, Reservation)> {
+    fn paid_allocation(&self, layout: Layout) -> Result<(NonNull<u8>, Reservation)> {
         let bytes = self.cost_of(layout);
         let request = Request::new(self.payer(), MemoryKind::Host, bytes, Location::caller());
         physical::charge_admitted(request, bytes, |receipt| {
             let charge = Reservation::from_parts(receipt, bytes);
-            let block = heap::allocate(layout.size() + TRAILER, layout.align())?;
-            // SAFETY: the block is new.
-            unsafe { count_as_physical(block, 0, layout.size()) };
-            Ok((block, charge))
+            let memory = heap::allocate(layout.size() + TRAILER, layout.align())?;
+            // SAFETY: the allocation is new.
+            unsafe { count_as_physical(memory, 0, layout.size()) };
+            Ok((memory, charge))
         })
     }
 
     /// Charges only the difference, so a collection can grow to the whole limit.
     ///
     /// # Safety
-    /// `block` was made here with the size of `old`, and is not used again if this succeeds.
+    /// `memory` was made here with the size of `old`, and is not used again if this succeeds.
     unsafe fn resize(
         &self,
-        block: NonNull<u8>,
+        memory: NonNull<u8>,
         old: Layout,
         new: Layout,
     ) -> Result<NonNull<[u8]>, AllocError> {
         if old.size() == 0 || new.size() == 0 {
-            // SAFETY: the caller guarantees that `block` was made here with the size of `old`, and
+            // SAFETY: the caller guarantees that `memory` was made here with the size of `old`, and
             // gives it up. One of the sizes is 0, so there are no bytes to copy.
-            return self.allocate(new).inspect(|_| unsafe { self.deallocate(block, old) });
+            return self.allocate(new).inspect(|_| unsafe { self.deallocate(memory, old) });
         }
-        // SAFETY: `block` was made here with the size of `old`, so a trailer follows those bytes.
-        // The charge is read out once and written back once, to the resized block or to the old
-        // one. Nothing unwinds in between.
+        // SAFETY: `memory` was made here with the size of `old`, so a trailer follows those bytes.
+        // The charge is read out once and written back once, to the resized allocation or to the
+        // old one. Nothing unwinds in between.
         unsafe {
-            let mut charge = read_trailer(block, old);
+            let mut charge = read_trailer(memory, old);
             let (old_cost, new_cost) = (charge.bytes(), self.cost_of(new));
             let mut pay_and_resize = || {
                 charge.resize(new_cost.max(old_cost))?;
                 let admit = || physical::admit(self.node(), MemoryKind::Host, new_cost - old_cost);
                 let _admitted = (new_cost > old_cost).then(admit).transpose()?;
-                unwritten::forget(block, old.size());
-                heap::resize(block, old, new.size() + TRAILER, new.align())
+                unwritten::forget(memory, old.size());
+                heap::resize(memory, old, new.size() + TRAILER, new.align())
                     .inspect(|&resized| count_as_physical(resized, old.size(), new.size()))
-                    .inspect_err(|_| unwritten::add(block, old.size()))
+                    .inspect_err(|_| unwritten::add(memory, old.size()))
             };
             let resized = pay_and_resize();
             // This can only lower the charge, which never fails.
@@ -131,7 +131,7 @@ impl Budget {
             match resized {
                 Ok(resized) => Ok(with_trailer(resized, new, charge)),
                 Err(_) => {
-                    with_trailer(block, old, charge);
+                    with_trailer(memory, old, charge);
                     Err(AllocError)
                 }
             }
@@ -139,32 +139,32 @@ impl Budget {
     }
 }
 
-/// Makes a block count against the physical limit before its collection writes it. A small block
-/// has its new pages written now, and a large one is listed as unwritten.
+/// Makes an allocation count against the physical limit before its collection writes it. A small
+/// allocation has its new pages written now, and a large one is listed as unwritten.
 ///
 /// # Safety
-/// `block` has `len` bytes, and those from `kept` on hold nothing yet.
-unsafe fn count_as_physical(block: NonNull<u8>, kept: usize, len: usize) {
+/// `memory` has `len` bytes, and those from `kept` on hold nothing yet.
+unsafe fn count_as_physical(memory: NonNull<u8>, kept: usize, len: usize) {
     if (kept..unwritten::SMALLEST).contains(&len) {
-        // SAFETY: the caller guarantees that the bytes from `kept` to `len` are in the block and
-        // hold nothing yet.
-        unsafe { written::touch_zeros(block.add(kept), len - kept) };
+        // SAFETY: the caller guarantees that the bytes from `kept` to `len` are in the allocation
+        // and hold nothing yet.
+        unsafe { written::touch_zeros(memory.add(kept), len - kept) };
     }
-    unwritten::add(block, len);
+    unwritten::add(memory, len);
 }
 
 /// # Safety
-/// `block` has room for `layout` and a trailer. Any earlier trailer there has been read out.
-unsafe fn with_trailer(block: NonNull<u8>, layout: Layout, charge: Reservation) -> NonNull<[u8]> {
-    // SAFETY: the caller guarantees that the block has room for a trailer after `layout`.
-    unsafe { block.add(layout.size()).cast().write_unaligned(charge) };
-    NonNull::slice_from_raw_parts(block, layout.size())
+/// `memory` has space for `layout` and a trailer. Any earlier trailer there has been read out.
+unsafe fn with_trailer(memory: NonNull<u8>, layout: Layout, charge: Reservation) -> NonNull<[u8]> {
+    // SAFETY: the caller guarantees that the allocation has space for a trailer after `layout`.
+    unsafe { memory.add(layout.size()).cast().write_unaligned(charge) };
+    NonNull::slice_from_raw_parts(memory, layout.size())
 }
 
 /// # Safety
-/// `block` has a trailer after `layout`. This function moves the trailer out, so it must not be
+/// `memory` has a trailer after `layout`. This function moves the trailer out, so it must not be
 /// read again unless it is written anew.
-unsafe fn read_trailer(block: NonNull<u8>, layout: Layout) -> Reservation {
+unsafe fn read_trailer(memory: NonNull<u8>, layout: Layout) -> Reservation {
     // SAFETY: the caller guarantees that a live trailer is there, and does not read it again.
-    unsafe { block.add(layout.size()).cast().read_unaligned() }
+    unsafe { memory.add(layout.size()).cast().read_unaligned() }
 }

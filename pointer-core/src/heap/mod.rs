@@ -3,8 +3,8 @@
 //!
 //! There are two heaps. The *Rust heap* is what the global allocator hands out, and
 //! [`BudgetAllocator`] charges it. The *C heap* is what libraries get from `malloc`, and
-//! [`charge_malloc!`](crate::charge_malloc) charges it. Each allocation, or *block*, gets a 4-byte
-//! *tag* that names its budget.
+//! [`charge_malloc!`](crate::charge_malloc) charges it. Each allocation gets a 4-byte *tag* that
+//! names its budget.
 //!
 //! ```
 //! use pointer_core::{Budget, charge_malloc, heap::BudgetAllocator};
@@ -22,9 +22,9 @@
 //! # }
 //! ```
 //!
-//! A block is charged to the current budget, and refunded to the same one, whichever thread frees
-//! it. A block that is resized passes to the budget that is current then. If a block outlives its
-//! budget, its bytes count in the nearest ancestor that still lives.
+//! An allocation is charged to the current budget, and refunded to the same one, whichever thread
+//! frees it. An allocation that is resized passes to the budget that is current then. If an
+//! allocation outlives its budget, its bytes count in the nearest ancestor that still lives.
 //!
 //! # What stops at a limit
 //!
@@ -48,12 +48,12 @@
 //! adds its batches to the budgets when it enters or leaves a budget, reads a figure, or ends.
 
 mod allocator;
-mod blocks;
 #[cfg(feature = "allocator-api2")]
 mod collections;
 pub(crate) mod malloc;
 pub(crate) mod samples;
 mod tag_map;
+mod tags;
 
 pub use self::allocator::BudgetAllocator;
 pub(crate) use self::allocator::stop_charging;

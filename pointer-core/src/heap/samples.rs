@@ -1,4 +1,4 @@
-//! The stacks of the live heap blocks that were sampled.
+//! The stacks of the live heap allocations that were sampled.
 //!
 //! The allocator adds and removes samples, so it must not wait or allocate here. The table has a
 //! fixed size, and a sample that finds no place in it is left out.
@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, fence};
 use crate::base::refusal::Heap;
 use crate::base::sync::process_wide;
 use crate::base::table::Ids;
-use crate::budget::ledger::owners::OwnerId;
+use crate::budget::ledger::heap_accounts::HeapAccountId;
 use crate::budget::meter::{self, tag::Tag};
 use crate::budget::sampling::weight;
 use crate::os::pages::{Mapped, StartsAsZeros};
@@ -40,26 +40,26 @@ unsafe impl StartsAsZeros for SampleRecord {}
 /// The samples by id. The id that was freed last is used again first, so only as many records take
 /// memory as were ever live at once.
 static RECORDS: Mapped<[SampleRecord; MOST_SAMPLES + 1]> = Mapped::new();
-/// The ids of the records, by a hash of the block's address. 0 is none.
+/// The ids of the records, by a hash of the allocation's address. 0 is none.
 static BY_ADDRESS: Mapped<[[AtomicU32; BUCKET_LEN]; BUCKETS]> = Mapped::new();
 
 process_wide! {
     static IDS: Ids = Ids::new();
 }
 
-/// A live block that was sampled.
+/// A live allocation that was sampled.
 #[derive(Debug)]
 #[allow(missing_docs)]
 pub struct HeapSample {
-    pub owner: OwnerId,
+    pub heap_account: HeapAccountId,
     pub heap: Heap,
-    /// The bytes and the number of the blocks that this one stands for.
+    /// The bytes and the number of the allocations that this one stands for.
     pub estimate: [f64; 2],
     /// Return addresses, innermost first.
     pub addresses: Vec<usize>,
 }
 
-/// Records this thread's stack for a new block, and says whether there was room for it.
+/// Records this thread's stack for a new allocation, and says whether there was space for it.
 #[cold]
 pub(super) fn record(address: usize, tag: Tag, size: usize, interval: u64) -> bool {
     let (Some(records), Some(buckets)) = (RECORDS.get_or_map(), BY_ADDRESS.get_or_map()) else {
@@ -74,8 +74,8 @@ pub(super) fn record(address: usize, tag: Tag, size: usize, interval: u64) -> bo
         return false;
     }
     let mut frames = [0; MAX_FRAMES];
-    // The unwinder may call `malloc`. Its blocks are not charged, so they cannot be sampled, which
-    // would call this function again.
+    // The unwinder may call `malloc`. Its allocations are not charged, so they cannot be sampled,
+    // which would call this function again.
     meter::uncharged(|| _ = return_addresses(&mut frames));
     fence(Release);
     record.tag.store(tag.0, Relaxed);
@@ -87,7 +87,7 @@ pub(super) fn record(address: usize, tag: Tag, size: usize, interval: u64) -> bo
     true
 }
 
-/// Removes the sample of a block that is about to be freed, if it has one.
+/// Removes the sample of an allocation that is about to be freed, if it has one.
 #[cold]
 pub(super) fn forget(address: usize) {
     let (Some(records), Some(buckets)) = (RECORDS.get(), BY_ADDRESS.get()) else { return };
@@ -116,12 +116,12 @@ fn read(record: &SampleRecord) -> Option<HeapSample> {
     let frames = record.frames.iter().map(|frame| frame.load(Relaxed));
     let addresses = frames.take_while(|&address| address != 0).collect();
     fence(Acquire);
-    let owner = tag.owner().filter(|_| record.version.load(Relaxed) == version)?;
-    let blocks = weight(bytes, interval as u64);
+    let heap_account = tag.heap_account().filter(|_| record.version.load(Relaxed) == version)?;
+    let count = weight(bytes, interval as u64);
     Some(HeapSample {
-        owner,
+        heap_account,
         heap: tag.heap(),
-        estimate: [blocks * bytes as f64, blocks],
+        estimate: [count * bytes as f64, count],
         addresses,
     })
 }

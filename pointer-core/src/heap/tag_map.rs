@@ -1,19 +1,19 @@
-//! The tags of large blocks, in a table that is indexed by the block's address.
+//! The tags of large allocations, in a table that is indexed by the allocation's address.
 //!
-//! A tag after the block would push a power-of-two buffer into the allocator's next size class. So
-//! large blocks keep their tags here. The address space is divided into *stretches* of 512 bytes,
-//! with one entry each. No two blocks of at least 512 bytes start in the same stretch, so each
-//! block has an entry to itself.
+//! A tag after the allocation would push a power-of-two buffer into the allocator's next size
+//! class. So large allocations keep their tags here. The address space is divided into stretches of
+//! 512 bytes, with one entry each. No two allocations of at least 512 bytes start in the same
+//! stretch, so each allocation has an entry to itself.
 //!
-//! Blocks of a page or more use a second map, whose stretches are pages. That map takes only a
-//! thousandth of the blocks' size.
+//! Allocations of a page or more use a second map, whose stretches are pages. That map takes only a
+//! thousandth of the allocations' size.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::budget::meter::tag::Tag;
 use crate::os::pages::Mapped;
 
-/// The size from which a block is large.
+/// The size from which an allocation is large.
 pub(super) const LARGE: usize = 512;
 const PAGE: usize = 4096;
 
@@ -30,15 +30,15 @@ static FINE: [Leaf; ADDRESSES / LARGE / LEAF_LEN] =
 static COARSE: [Leaf; ADDRESSES / PAGE / LEAF_LEN] =
     [const { Mapped::new() }; ADDRESSES / PAGE / LEAF_LEN];
 
-/// The entry of one block.
+/// The entry of one allocation.
 ///
-/// Relaxed accesses suffice. Only the thread that allocates or frees the block uses the entry. If
-/// another block later gets the same address, the inner allocator orders the free before that
+/// Relaxed accesses suffice. Only the thread that makes or frees the allocation uses the entry. If
+/// another allocation later gets the same address, the inner allocator orders the free before that
 /// allocation.
 pub(super) struct TagEntry(&'static AtomicU32);
 
 impl TagEntry {
-    /// The entry of a block at `address`. `None` if its leaf was never mapped.
+    /// The entry of an allocation at `address`. `None` if its leaf was never mapped.
     #[inline]
     pub(super) fn find(address: usize, size: usize) -> Option<Self> {
         locate(address, size, Mapped::get)

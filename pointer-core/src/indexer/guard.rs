@@ -219,7 +219,7 @@ impl OffAxis for Infallible {
     }
 }
 
-macro_rules! reading {
+macro_rules! read_methods {
     ($($guard:ident),*) => {$(
         impl<K: Kind, const N: usize, const BLOCKS: bool> $guard<'_, K, N, BLOCKS> {
             /// The length of each axis.
@@ -279,7 +279,7 @@ macro_rules! reading {
     )*};
 }
 
-reading!(IndexerReadGuard, IndexerWriteGuard);
+read_methods!(IndexerReadGuard, IndexerWriteGuard);
 
 impl<K: Kind, const N: usize, const BLOCKS: bool> IndexerWriteGuard<'_, K, N, BLOCKS> {
     /// Sets the value at `coordinates`, as [`Indexer::put`] converts it.

@@ -227,8 +227,8 @@ impl<K: Kind> Indexer<K> {
         if !values.is_empty() {
             let offset = self.byte_offset(self.index.locate(&coordinates)?, values.len())?;
             let len = values.len() * Self::VALUE_BYTES;
-            let (block, span) = self.elements.handle.span(Self::VALUE_BYTES, offset, len)?;
-            block.read_range(span, |bytes| {
+            let (block, range) = self.elements.handle.byte_range(Self::VALUE_BYTES, offset, len)?;
+            block.read_range(range, |bytes| {
                 for (value, stored) in values.iter_mut().zip(bytes.chunks_exact(Self::VALUE_BYTES))
                 {
                     *value = K::load(bytemuck::pod_read_unaligned(stored));
@@ -248,8 +248,8 @@ impl<K: Kind> Indexer<K> {
             let at = self.index.locate(&coordinates)?;
             let offset = self.byte_offset(at, 1)?;
             let len = values.len().min(self.len() - at as usize) * Self::VALUE_BYTES;
-            let (block, span) = self.elements.handle.span(Self::VALUE_BYTES, offset, len)?;
-            block.write_range(span, |bytes| {
+            let (block, range) = self.elements.handle.byte_range(Self::VALUE_BYTES, offset, len)?;
+            block.write_range(range, |bytes| {
                 for (stored, &value) in bytes.chunks_exact_mut(Self::VALUE_BYTES).zip(values) {
                     stored.copy_from_slice(bytemuck::bytes_of(&K::store(value)));
                 }

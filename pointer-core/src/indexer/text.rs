@@ -36,14 +36,14 @@ impl<K: Kind> Indexer<K> {
         let separator = |at: usize, text| if at > 0 { text } else { "" };
         let mut text = String::from(if rows > 1 { "\n[ " } else { "[ " });
         for row in 0..rows {
-            make_room(&mut text)?;
+            make_space(&mut text)?;
             text += separator(row, "\n  ");
             for column in 0..columns {
-                make_room(&mut text)?;
+                make_space(&mut text)?;
                 text.extend([separator(column, ", "), open]);
                 for channel in 0..channels {
                     let value = self.get_double(&[row, column, channel][..self.rank().min(3)])?;
-                    make_room(&mut text)?;
+                    make_space(&mut text)?;
                     let _ = write!(text, "{}{}", separator(channel, ", "), JavaFloat(value as f32));
                 }
                 text += close;
@@ -53,8 +53,8 @@ impl<K: Kind> Indexer<K> {
     }
 }
 
-/// Makes room for the next value and its separators, so that adding them cannot abort.
-fn make_room(text: &mut String) -> Result<()> {
+/// Makes space for the next value and its separators, so that adding them cannot abort.
+fn make_space(text: &mut String) -> Result<()> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(Error::invalid(format!("the text is longer than {MAX_TEXT_BYTES} bytes")));
     }

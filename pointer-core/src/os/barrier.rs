@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, compiler_fence, fence};
 use std::time::Duration;
 
-use super::backend::fences;
+use super::platform::fences;
 
 const UNASKED: u8 = 0;
 const ALLOWED: u8 = 1;

@@ -1,4 +1,4 @@
-//! What a backend reports about the process's memory.
+//! What a platform reports about the process's memory.
 
 /// The memory that no file backs, so that the kernel cannot simply drop it.
 #[derive(Clone, Copy, Default)]

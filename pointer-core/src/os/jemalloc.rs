@@ -5,7 +5,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
 
-use super::backend::symbol::optional_function;
+use super::platform::symbol::optional_function;
 
 /// The signature of `mallctl`.
 type Control =

@@ -1,8 +1,8 @@
 //! What the runtime asks of the operating system.
 //!
-//! The files in this folder are the same on every platform. They build on one *backend*: `linux`,
-//! `macos` or `windows`. Each backend's `mod.rs` offers the same names, and `posix` has the parts
-//! that Linux and macOS share. docs/platforms.md says what differs for a user.
+//! The files in this folder are the same on every platform. They build on the module `platform`,
+//! which is `linux`, `macos` or `windows`. The `mod.rs` of each offers the same names, and `posix`
+//! has the parts that Linux and macOS share. docs/platforms.md says what differs for a user.
 
 pub(crate) mod barrier;
 pub(crate) mod figures;
@@ -28,12 +28,12 @@ mod posix;
 mod windows;
 
 #[cfg(target_os = "linux")]
-use self::linux as backend;
+use self::linux as platform;
 #[cfg(target_os = "macos")]
-use self::macos as backend;
+use self::macos as platform;
 #[cfg(windows)]
-use self::windows as backend;
+use self::windows as platform;
 
-pub(crate) use self::backend::{c_runtime, clock, futex, group, loader};
+pub(crate) use self::platform::{c_runtime, clock, futex, group, loader};
 #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 pub(crate) use self::posix::mapping::page_size;

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
-use super::backend::mapping;
+use super::platform::mapping;
 
 /// A type that can start as zeros and be shared between threads.
 ///
@@ -35,7 +35,7 @@ impl<T: StartsAsZeros> Mapped<T> {
         unsafe { self.0.load(Acquire).as_ref() }
     }
 
-    /// `None` if the kernel has no room for the table.
+    /// `None` if the kernel has no space for the table.
     #[inline]
     pub(crate) fn get_or_map(&self) -> Option<&'static T> {
         self.get().or_else(|| self.map())

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::backend::group::MemoryGroup;
-use super::backend::{allocators, memory};
 use super::jemalloc::Jemalloc;
+use super::platform::group::MemoryGroup;
+use super::platform::{allocators, memory};
 use crate::base::error::Result;
 
-pub(crate) use super::backend::memory::resident;
+pub(crate) use super::platform::memory::resident;
 
 /// The memory that this process has to itself, read now.
 ///

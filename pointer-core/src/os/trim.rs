@@ -2,9 +2,9 @@
 
 #![allow(unsafe_code)]
 
-pub(crate) use super::backend::allocators::trim as trim_c_heap;
-use super::backend::symbol::optional_function;
 use super::jemalloc::Jemalloc;
+pub(crate) use super::platform::allocators::trim as trim_c_heap;
+use super::platform::symbol::optional_function;
 
 /// Asks the allocators to give their free pages back to the system, and says whether one may have.
 ///

@@ -4,22 +4,22 @@
 
 use std::ptr::NonNull;
 
-use super::backend::residence::discard;
-pub(crate) use super::backend::residence::unwritten_bytes;
+use super::platform::residence::discard;
+pub(crate) use super::platform::residence::unwritten_bytes;
 
 const SMALLEST_PAGE: usize = 4096;
 /// The most that [`move_and_discard`] holds twice.
 pub(crate) const MOVED_AT_ONCE: usize = 2 << 20;
 
-/// Makes the kernel give memory to all pages of a block, by writing a zero to each.
+/// Makes the kernel give memory to all pages of an allocation, by writing a zero to each.
 ///
 /// # Safety
-/// `block` has `len` bytes that are zeros or hold nothing yet, and no other thread uses them.
+/// `memory` has `len` bytes that are zeros or hold nothing yet, and no other thread uses them.
 #[inline]
-pub(crate) unsafe fn touch_zeros(block: NonNull<u8>, len: usize) {
+pub(crate) unsafe fn touch_zeros(memory: NonNull<u8>, len: usize) {
     for offset in (0..len).step_by(SMALLEST_PAGE).chain(len.checked_sub(1)) {
-        // SAFETY: the offset is within the block, where a zero changes nothing.
-        unsafe { block.add(offset).write_volatile(0) };
+        // SAFETY: the offset is within the allocation, where a zero changes nothing.
+        unsafe { memory.add(offset).write_volatile(0) };
     }
 }
 

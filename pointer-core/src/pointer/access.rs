@@ -50,7 +50,7 @@ impl<T: Element> Pointer<T> {
     /// A copy of the elements from the position to the limit.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let (block, window) = self.handle.window(Self::SIZE)?;
-        let mut values = room_for(window.len())?;
+        let mut values = vec_for(window.len())?;
         block.read_range(window, |bytes| append(&mut values, bytes))?;
         Ok(values)
     }
@@ -73,7 +73,7 @@ impl<T: Element> Pointer<T> {
     pub fn copy_from<P: PointerType>(&self, source: &P) -> Result<&Self> {
         let source = source.as_pointer();
         let (source, from) = source.handle.window_or_one(source.sizeof())?;
-        let (block, to) = self.span(0, from.len())?;
+        let (block, to) = self.byte_range(0, from.len())?;
         block.copy(to.start, source, from)?;
         Ok(self)
     }
@@ -82,10 +82,10 @@ impl<T: Element> Pointer<T> {
     /// position.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn span(&self, offset: i128, len: usize) -> Result<(&Block, Range<usize>)> {
+    pub(crate) fn byte_range(&self, offset: i128, len: usize) -> Result<(&Block, Range<usize>)> {
         let caller = Location::caller();
         self.handle
-            .span(Self::SIZE, offset, len)
+            .byte_range(Self::SIZE, offset, len)
             .map_err(|error| name_the_access(error, type_name::<T>(), caller))
     }
 
@@ -93,30 +93,30 @@ impl<T: Element> Pointer<T> {
     #[inline]
     #[track_caller]
     pub(crate) fn read_at<V: Pod>(&self, offset: i128) -> Result<V> {
-        let (block, span) = self.span(offset, size_of::<V>())?;
-        Ok(block.load(span.start)?)
+        let (block, range) = self.byte_range(offset, size_of::<V>())?;
+        Ok(block.load(range.start)?)
     }
 
     #[inline]
     #[track_caller]
     pub(crate) fn write_at<V: Pod>(&self, offset: i128, value: V) -> Result<()> {
-        let (block, span) = self.span(offset, size_of::<V>())?;
-        Ok(block.store(span.start, value)?)
+        let (block, range) = self.byte_range(offset, size_of::<V>())?;
+        Ok(block.store(range.start, value)?)
     }
 
     #[inline]
     #[track_caller]
     pub(crate) fn read_slice_at<V: Pod>(&self, offset: i128, values: &mut [V]) -> Result<()> {
-        let (block, span) = self.span(offset, size_of_val(values))?;
+        let (block, range) = self.byte_range(offset, size_of_val(values))?;
         Ok(block
-            .read_range(span, |bytes| bytemuck::cast_slice_mut(values).copy_from_slice(bytes))?)
+            .read_range(range, |bytes| bytemuck::cast_slice_mut(values).copy_from_slice(bytes))?)
     }
 
     #[inline]
     #[track_caller]
     pub(crate) fn write_slice_at<V: Pod>(&self, offset: i128, values: &[V]) -> Result<()> {
-        let (block, span) = self.span(offset, size_of_val(values))?;
-        Ok(block.write_range(span, |bytes| bytes.copy_from_slice(bytemuck::cast_slice(values)))?)
+        let (block, range) = self.byte_range(offset, size_of_val(values))?;
+        Ok(block.write_range(range, |bytes| bytes.copy_from_slice(bytemuck::cast_slice(values)))?)
     }
 }
 
@@ -133,9 +133,9 @@ fn name_the_access(error: Error, element: &str, caller: &Location<'_>) -> Error 
     }
 }
 
-/// An empty vector with room for `bytes` bytes.
+/// An empty vector with space for `bytes` bytes.
 #[inline]
-pub(super) fn room_for<T>(bytes: usize) -> Result<Vec<T>> {
+pub(super) fn vec_for<T>(bytes: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();
     values.try_reserve_exact(bytes / size_of::<T>()).map_err(|_| Error::allocator(bytes))?;
     Ok(values)

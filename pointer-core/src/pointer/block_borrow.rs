@@ -29,8 +29,8 @@ impl<'a> BlockBorrow<'a> {
         access: Access,
     ) -> Result<(Self, usize)> {
         let pointer = pointer.as_pointer();
-        let (block, span) = pointer.handle.span(pointer.sizeof(), 0, bytes)?;
-        Ok((Self(WithDeallocator::new(Cow::Borrowed(block), access)?), block.base() + span.start))
+        let (block, range) = pointer.handle.byte_range(pointer.sizeof(), 0, bytes)?;
+        Ok((Self(WithDeallocator::new(Cow::Borrowed(block), access)?), block.base() + range.start))
     }
 
     #[inline]

@@ -57,7 +57,7 @@ pub fn set_value<T: Element, V: Element>(
 #[inline]
 #[track_caller]
 pub fn get_target<T: Element, P: PointerType>(parent: &Pointer<T>, offset: i128) -> Result<P> {
-    let (block, field) = parent.span(offset, size_of::<usize>())?;
+    let (block, field) = parent.byte_range(offset, size_of::<usize>())?;
     let target = match block.follow(field.start)? {
         (address, Followed::Into(target)) => Handle::bare(Some(target), address),
         (address, Followed::Trusted) => Handle::trusted(address)?,
@@ -77,7 +77,7 @@ pub fn set_target<T: Element>(
     parent.handle.link(parent.sizeof(), offset, &target.handle, target.sizeof())
 }
 
-/// A borrowed view of a nested struct or an array of `len` elements.
+/// A non-owning view of a nested struct or an array of `len` elements.
 #[inline]
 #[track_caller]
 pub fn get_member<T: Element, P: PointerType>(
@@ -86,9 +86,9 @@ pub fn get_member<T: Element, P: PointerType>(
     len: usize,
     limit: usize,
 ) -> Result<P> {
-    let (block, span) = parent.span(offset as i128, len * size_of::<P::Element>())?;
+    let (block, range) = parent.byte_range(offset as i128, len * size_of::<P::Element>())?;
     parent.current_address()?;
-    let member = Handle::bare(Some(block.clone()), block.base() + span.start);
+    let member = Handle::bare(Some(block.clone()), block.base() + range.start);
     Ok(P::from_pointer(Pointer::from_handle(Handle { limit, capacity: len, ..member })))
 }
 
@@ -133,9 +133,9 @@ impl<T: Element> Pointer<T> {
         values: &[V],
         len: usize,
     ) -> Result<()> {
-        let (block, span) =
-            self.handle.span(Self::SIZE, offset, len.saturating_mul(size_of::<V>()))?;
-        Ok(block.write_range(span, |bytes| {
+        let (block, range) =
+            self.handle.byte_range(Self::SIZE, offset, len.saturating_mul(size_of::<V>()))?;
+        Ok(block.write_range(range, |bytes| {
             let (start, rest) = bytes.split_at_mut(size_of_val(values));
             start.copy_from_slice(bytemuck::cast_slice(values));
             rest.fill(0);
@@ -147,7 +147,7 @@ impl Handle {
     /// Sets the pointer field at `offset` to `target`. `size` and `target_size` are the sizes of
     /// the two handles' elements.
     fn link(&self, size: usize, offset: i128, target: &Self, target_size: usize) -> Result<()> {
-        let (block, field) = self.span(size, offset, size_of::<usize>())?;
+        let (block, field) = self.byte_range(size, offset, size_of::<usize>())?;
         let address =
             target.current_address(target_size).map_err(|error| error.context("the target"))?;
         Ok(block.link(field.start, address, target.block.as_ref().filter(|_| address != 0))?)

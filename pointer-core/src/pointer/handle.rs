@@ -86,7 +86,7 @@ impl Handle {
     /// The block, and the range in it of the `len` bytes that start `offset` bytes after the
     /// position.
     #[inline]
-    pub(crate) fn span(
+    pub(crate) fn byte_range(
         &self,
         size: usize,
         offset: i128,
@@ -98,7 +98,7 @@ impl Handle {
         }
     }
 
-    /// Like [`span`](Self::span), with the start alone and without the error.
+    /// Like [`byte_range`](Self::byte_range), with the start alone and without the error.
     #[inline(always)]
     pub(crate) fn locate(&self, size: usize, offset: i128, len: usize) -> Option<(&Block, usize)> {
         let block = self.block.as_ref().filter(|_| self.address != 0)?;
@@ -108,11 +108,11 @@ impl Handle {
         (start.checked_add(len)? <= block.len()).then_some((block, start))
     }
 
-    /// The span from the position to the limit.
+    /// The range from the position to the limit.
     #[inline]
     pub(crate) fn window(&self, size: usize) -> Result<(&Block, Range<usize>)> {
         match self.limit.checked_sub(self.position) {
-            Some(len) => self.span(size, 0, len.saturating_mul(size)),
+            Some(len) => self.byte_range(size, 0, len.saturating_mul(size)),
             None => Err(self.position_past_limit()),
         }
     }
@@ -122,7 +122,7 @@ impl Handle {
         if self.limit != 0 {
             return self.window(size);
         }
-        let (block, start) = self.span(size, 0, 0)?;
+        let (block, start) = self.byte_range(size, 0, 0)?;
         let len = if size <= block.len() - start.start { size } else { 0 };
         Ok((block, start.start..start.start + len))
     }

@@ -30,8 +30,8 @@ impl Lease {
         block.base()..block.base() + block.len()
     }
 
-    /// The address of the allocation's control block. Unlike the address of the bytes, it is unique
-    /// even for an empty allocation.
+    /// The address of the block's header. Unlike the address of the bytes, it is unique even for an
+    /// empty allocation.
     pub fn key(&self) -> usize {
         self.0.block().key()
     }
@@ -76,8 +76,8 @@ impl Watch {
 }
 
 fn block_of(pointer: &impl PointerType) -> Result<&Block> {
-    // With an element size of 0, `span` ignores the position.
-    let (block, _) = pointer.as_pointer().handle.span(0, 0, 0)?;
+    // With an element size of 0, `byte_range` ignores the position.
+    let (block, _) = pointer.as_pointer().handle.byte_range(0, 0, 0)?;
     let no_bounds = || Error::new(ErrorKind::Inaccessible, "a trusted view has no bounds to share");
     Some(block).filter(|block| !block.is_unbounded()).ok_or_else(no_bounds)
 }

@@ -12,7 +12,7 @@ use crate::scope::{Member, ScopeHandle};
 
 impl<T: Element> Pointer<T> {
     /// The reference count that all views of the allocation share: 0 when new, 1 in a scope. It is
-    /// -1 for null and released pointers, and for borrowed ones, which take no part in the count:
+    /// -1 for null and released pointers, and for non-owning ones, which take no part in the count:
     /// buffers, and pointers from a field, from `malloc` or from C.
     #[doc(alias = "referenceCount")]
     pub fn reference_count(&self) -> i32 {
@@ -88,7 +88,7 @@ impl<T: Element> Pointer<T> {
     /// the old and the new budget count the bytes already, and need no room. On a refusal the
     /// charge stays where it was.
     pub fn move_to(&self, budget: &Budget) -> Result<()> {
-        self.handle.span(0, 0, 0)?.0.move_to(budget.node())
+        self.handle.byte_range(0, 0, 0)?.0.move_to(budget.node())
     }
 }
 

@@ -61,17 +61,17 @@ fn manual_block(pointer: &impl PointerType) -> Result<Option<&Block>> {
     }
 }
 
-fn span(pointer: &impl PointerType, size: usize) -> Result<(&Block, Range<usize>)> {
+fn byte_range(pointer: &impl PointerType, size: usize) -> Result<(&Block, Range<usize>)> {
     let pointer = pointer.as_pointer();
-    pointer.handle.span(pointer.sizeof(), 0, size)
+    pointer.handle.byte_range(pointer.sizeof(), 0, size)
 }
 
-/// A borrowed pointer to the first `byte` among `size` bytes.
+/// A non-owning pointer to the first `byte` among `size` bytes.
 pub fn memchr(pointer: &impl PointerType, byte: u8, size: usize) -> Result<Option<Pointer>> {
-    let (block, span) = span(pointer, size)?;
-    let found = block.read(Extent::Range(span.clone()), |bytes| memchr::memchr(byte, bytes))?;
+    let (block, range) = byte_range(pointer, size)?;
+    let found = block.read(Extent::Range(range.clone()), |bytes| memchr::memchr(byte, bytes))?;
     Ok(found.map(|at| {
-        Pointer::from_handle(Handle::bare(Some(block.clone()), block.base() + span.start + at))
+        Pointer::from_handle(Handle::bare(Some(block.clone()), block.base() + range.start + at))
     }))
 }
 
@@ -81,7 +81,7 @@ pub fn memcmp(
     second: &impl PointerType,
     size: usize,
 ) -> Result<Ordering> {
-    let ((first, left), (second, right)) = (span(first, size)?, span(second, size)?);
+    let ((first, left), (second, right)) = (byte_range(first, size)?, byte_range(second, size)?);
     Ok(first.read_with(Extent::Range(left), (second, Extent::Range(right)), Ord::cmp)?)
 }
 
@@ -100,14 +100,14 @@ pub fn memmove<'a, P: PointerType>(
     source: &impl PointerType,
     size: usize,
 ) -> Result<&'a P> {
-    let ((block, to), (source, from)) = (span(target, size)?, span(source, size)?);
+    let ((block, to), (source, from)) = (byte_range(target, size)?, byte_range(source, size)?);
     block.copy(to.start, source, from)?;
     Ok(target)
 }
 
 /// Sets `size` bytes to `byte`, and returns `target`.
 pub fn memset<P: PointerType>(target: &P, byte: u8, size: usize) -> Result<&P> {
-    let (block, span) = span(target, size)?;
-    block.fill(span, byte)?;
+    let (block, range) = byte_range(target, size)?;
+    block.fill(range, byte)?;
     Ok(target)
 }

@@ -31,8 +31,8 @@ fn number_in(bytes: &[u8]) -> u128 {
 /// The value of a bit-field of at most 64 bits.
 #[track_caller]
 pub fn get_bits<T: Element, V: Element>(parent: &Pointer<T>, field: BitField) -> Result<V> {
-    let (block, span) = parent.span(field.bytes().0 as i128, field.bytes().1)?;
-    let value = (block.read(Extent::Range(span), number_in)? & field.mask()) >> (field.start % 8);
+    let (block, range) = parent.byte_range(field.bytes().0 as i128, field.bytes().1)?;
+    let value = (block.read(Extent::Range(range), number_in)? & field.mask()) >> (field.start % 8);
     let unused = u128::BITS as usize - (field.end - field.start);
     let value = if field.is_signed { ((value << unused) as i128 >> unused) as u128 } else { value };
     Ok(bytemuck::pod_read_unaligned(&value.to_le_bytes()[..size_of::<V>()]))
@@ -45,9 +45,9 @@ pub fn set_bits<T: Element, V: Element>(
     field: BitField,
     value: V,
 ) -> Result<()> {
-    let (block, span) = parent.span(field.bytes().0 as i128, field.bytes().1)?;
+    let (block, range) = parent.byte_range(field.bytes().0 as i128, field.bytes().1)?;
     let value = number_in(bytemuck::bytes_of(&value)) << (field.start % 8);
-    Ok(block.write_range(span, |bytes| {
+    Ok(block.write_range(range, |bytes| {
         let changed = number_in(bytes) & !field.mask() | value & field.mask();
         bytes.copy_from_slice(&changed.to_le_bytes()[..bytes.len()]);
     })?)

@@ -4,14 +4,12 @@
 //! the record that all its pointers share. The files use these terms:
 //!
 //! - A *handle* is one pointer value, whatever its element type: a [`Handle`].
-//! - The *window* is the elements from a handle's position to its limit. A *span* is any range of
-//!   bytes that was checked to lie in the block.
+//! - The *window* is the elements from a handle's position to its limit.
 //! - The *owner* is the handle that an allocation returns. A *view* is made from another handle,
 //!   and refers to the same memory. A newtype over a pointer, such as a struct's, is called a view
 //!   too.
-//! - A *borrowed* pointer takes no part in the reference count, so closing it frees nothing.
-//!   Pointers that were read from a field are of this kind. It has nothing to do with a guard's
-//!   borrow.
+//! - A non-owning pointer takes no part in the reference count, so closing it frees nothing.
+//!   Pointers that were read from a field are of this kind.
 //! - A *bare address* has no block. Its bounds are unknown, so it can be passed on but not read.
 //! - A *trusted* view has no known bounds either, but may be read and written, because its maker
 //!   promised in `unsafe` code that each access is valid. See [`PointerType::from_c`].

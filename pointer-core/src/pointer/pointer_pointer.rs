@@ -31,7 +31,7 @@ impl PointerPointer {
         self.get_as(index)
     }
 
-    /// Entry `index` as a borrowed pointer with limit and capacity 0, or a null pointer.
+    /// Entry `index` as a non-owning pointer with limit and capacity 0, or a null pointer.
     ///
     /// The result can be read as long as the entry points into the memory that it was set to, and
     /// that memory is not released. An address that C wrote needs

@@ -50,7 +50,7 @@ impl<T: Element> Pointer<T> {
     /// If another guard is open, or the position is misaligned or outside the allocation.
     #[inline]
     pub fn shared(&self) -> Result<SharedGuard<'_, T>> {
-        let (block, at) = self.handle.span(Self::SIZE, 0, 0)?;
+        let (block, at) = self.handle.byte_range(Self::SIZE, 0, 0)?;
         // A trusted view has no known bounds, so the guard covers only its window.
         let whole = if block.is_unbounded() {
             self.handle.window(Self::SIZE)?.1

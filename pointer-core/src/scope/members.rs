@@ -29,11 +29,11 @@ impl Member {
 }
 
 /// A scope's list could not grow by this many bytes. Unlike an `Error`, it fits in registers.
-pub(crate) struct NoRoom(usize);
+pub(crate) struct NoSpace(usize);
 
-impl From<NoRoom> for Error {
+impl From<NoSpace> for Error {
     #[cold]
-    fn from(NoRoom(bytes): NoRoom) -> Self {
+    fn from(NoSpace(bytes): NoSpace) -> Self {
         Self::allocator(bytes)
     }
 }
@@ -60,16 +60,16 @@ impl Members {
         self.places.is_empty()
     }
 
-    /// Makes room, and only then calls `member` and adds the result. Making room may move released
-    /// members to `stale`, which the caller drops after it has unlocked the scope.
+    /// Makes space, and only then calls `member` and adds the result. Making space may move
+    /// released members to `stale`, which the caller drops after it has unlocked the scope.
     #[inline]
     pub(super) fn add(
         &mut self,
         stale: &mut Vec<Member>,
         member: impl FnOnce() -> Member,
-    ) -> Result<(), NoRoom> {
+    ) -> Result<(), NoSpace> {
         if self.places.len() == self.places.capacity() {
-            self.make_room(stale)?;
+            self.make_space(stale)?;
         }
         self.places.push(Some(member()));
         Ok(())
@@ -114,7 +114,7 @@ impl Members {
     /// Removes the gaps and the released members before the list grows. So the list of a long-lived
     /// scope grows only with the number of its live pointers.
     #[cold]
-    fn make_room(&mut self, stale: &mut Vec<Member>) -> Result<(), NoRoom> {
+    fn make_space(&mut self, stale: &mut Vec<Member>) -> Result<(), NoSpace> {
         let places = &mut self.places;
         let is_stale = |member: &Member| member.block.state().is_released();
         let count = places.iter().flatten().filter(|member| is_stale(member)).count();
@@ -130,7 +130,7 @@ impl Members {
         }
         let more = places.len().max(SHORT);
         match places.try_reserve(more) {
-            Err(_) if places.len() == places.capacity() => Err(NoRoom(more * size_of::<Member>())),
+            Err(_) if places.len() == places.capacity() => Err(NoSpace(more * size_of::<Member>())),
             _ => Ok(()),
         }
     }

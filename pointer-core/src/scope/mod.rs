@@ -1,6 +1,6 @@
 //! Scopes: release everything that was allocated inside a block of code.
 //!
-//! Each thread has a stack of open scopes. A new allocation *joins* the innermost scope that takes
+//! Each thread has a stack of open scopes. A new allocation joins the innermost scope that takes
 //! its *class*, which is its pointer type. That scope adds one to the allocation's reference count,
 //! and records the reference as a [*member*](Member). Closing the scope releases its members.
 //!
@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use self::members::Members;
-pub(crate) use self::members::{Member, NoRoom};
+pub(crate) use self::members::{Member, NoSpace};
 use crate::base::ambient::{Ambient, Enterable, Local, Token};
 use crate::base::element::Void;
 use crate::base::error::Result;
@@ -114,7 +114,7 @@ impl Enterable for ScopeHandle {
 /// Adds a new block to the innermost open scope that takes its class, if there is one. On failure
 /// the block is freed.
 #[inline(always)]
-pub(crate) fn join(block: Block, class: impl FnOnce() -> PointerClass) -> Result<Block, NoRoom> {
+pub(crate) fn join(block: Block, class: impl FnOnce() -> PointerClass) -> Result<Block, NoSpace> {
     let address = block.base();
     join_at(block, address, class)
 }
@@ -125,15 +125,15 @@ pub(crate) fn join_at(
     block: Block,
     address: usize,
     class: impl FnOnce() -> PointerClass,
-) -> Result<Block, NoRoom> {
+) -> Result<Block, NoSpace> {
     #[inline(never)]
     fn join_innermost(
         mut block: Block,
         address: usize,
         class: &PointerClass,
-    ) -> Result<Block, NoRoom> {
+    ) -> Result<Block, NoSpace> {
         // Dropping a member can run user code, which may open a scope. So the released members that
-        // `add_member` removes are dropped here, when the stack of scopes is no longer borrowed.
+        // `add_member` removes are dropped here, when the stack of scopes is no longer in use.
         let mut stale = Vec::new();
         let joined = Ambient::find_map(&OPEN, |scope| {
             (scope.is_open() && scope.takes(class)).then(|| {
@@ -241,7 +241,8 @@ impl ScopeHandle {
         self.empty(|block| block.release().into_iter().for_each(report));
     }
 
-    /// Closes the scope because its guard or future has ended, unless the last close was extended.
+    /// Closes the scope because its `PointerScope` or future has ended, unless the last close was
+    /// extended.
     pub(crate) fn close_at_end(&self) {
         if !self.0.contents.lock().with(|contents| contents.spared) {
             self.close();
@@ -262,7 +263,7 @@ impl ScopeHandle {
         &self,
         stale: &mut Vec<Member>,
         member: impl FnOnce() -> Member,
-    ) -> Result<(), NoRoom> {
+    ) -> Result<(), NoSpace> {
         self.0.contents.lock().with(|contents| contents.members.add(stale, member))
     }
 

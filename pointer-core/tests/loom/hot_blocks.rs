@@ -2,7 +2,7 @@
 
 use pointer_core::__internal::modelled::{HEATS_AT_ONCE, OMITS_BARRIER};
 
-use pointer_core::__internal::{Loan, lend_const};
+use pointer_core::__internal::{Prepared, prepare_const};
 
 use super::*;
 
@@ -75,11 +75,11 @@ fn no_store_changes_what_a_read_guard_shows() {
 
 /// Stands for a C function that is given the pointer, and reads through it.
 fn call(pointer: &LongPointer) {
-    if let Ok(mut loan) = lend_const::<i64>(pointer, 8, "call") {
+    if let Ok(mut prepared) = prepare_const::<i64>(pointer, 8, "call") {
         thread::yield_now();
-        // SAFETY: the loan keeps the word.
+        // SAFETY: the prepared argument keeps the word.
         assert_ne!(
-            unsafe { loan.address().cast::<i64>().read_volatile() },
+            unsafe { prepared.address().cast::<i64>().read_volatile() },
             FREED,
             "a call lost its memory"
         );
@@ -92,7 +92,7 @@ fn a_release_frees_once_the_last_call_has_ended() {
     model(2, || {
         race_on_hot(call, |pointer| {
             call(&pointer);
-            let _loan = lend_const::<i64>(&pointer, 8, "call");
+            let _prepared = prepare_const::<i64>(&pointer, 8, "call");
             deallocate(pointer.clone());
         });
     });

@@ -26,7 +26,7 @@ fn model(preemptions: usize, body: fn()) {
     builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 100_000;
     builder.check(move || {
-        // This also makes the ledger and the slots, whose making would order the threads.
+        // This also makes the ledger and the wallets, whose making would order the threads.
         drop(Budget::root().reserve(HOST, 1));
         body();
         let usage = Budget::root().usage(HOST);
@@ -381,17 +381,17 @@ mod heap {
     /// Not the global allocator, which loom itself needs.
     static HEAP: BudgetAllocator = BudgetAllocator::new(System);
 
-    struct Block(*mut u8, Layout);
+    struct Allocation(*mut u8, Layout);
 
-    fn allocate(budget: &Budget, bytes: usize) -> Block {
+    fn allocate(budget: &Budget, bytes: usize) -> Allocation {
         let (layout, _entered) = (Layout::array::<u8>(bytes).unwrap(), budget.enter());
         // SAFETY: no size here is 0.
-        Block(unsafe { HEAP.alloc(layout) }, layout)
+        Allocation(unsafe { HEAP.alloc(layout) }, layout)
     }
 
-    impl Drop for Block {
+    impl Drop for Allocation {
         fn drop(&mut self) {
-            // SAFETY: the block came from this allocator, with this layout.
+            // SAFETY: the memory came from this allocator, with this layout.
             unsafe { HEAP.dealloc(self.0, self.1) };
             // A modelled thread has no exit hook. Reading a figure hands its refunds in.
             Budget::root().usage(MemoryKind::Pinned);
@@ -403,13 +403,13 @@ mod heap {
         model(3, || {
             let tenant = Budget::root().child("tenant");
             let request = tenant.child("request");
-            let block = allocate(&request, 10);
+            let allocation = allocate(&request, 10);
             let replace = || {
                 drop(request);
                 let next = tenant.child("next");
                 (allocate(&next, 7), next)
             };
-            let (_, (_block, next)) = race(move || drop(block), replace);
+            let (_, (_allocation, next)) = race(move || drop(allocation), replace);
             assert_eq!((tenant.used_bytes(), next.used_bytes()), (7, 7));
         });
     }
@@ -419,18 +419,19 @@ mod heap {
         model(3, || {
             let budget = limited(&Budget::root(), 100);
             let other = budget.clone();
-            let _block = race(move || allocate(&other, 101), || budget.check().is_ok());
+            let _allocation = race(move || allocate(&other, 101), || budget.check().is_ok());
             assert!(budget.check().is_err());
         });
     }
 
     #[test]
-    fn a_block_and_a_reservation_that_do_not_both_fit_are_noticed() {
+    fn an_allocation_and_a_reservation_that_do_not_both_fit_are_noticed() {
         model(2, || {
             let budget = limited(&Budget::root(), 100);
             budget.check().unwrap();
             let other = budget.clone();
-            let (_block, paid) = race(move || allocate(&other, 60), || budget.reserve(HOST, 60));
+            let (_allocation, paid) =
+                race(move || allocate(&other, 60), || budget.reserve(HOST, 60));
             assert_eq!(budget.check().is_ok(), paid.is_err());
         });
     }

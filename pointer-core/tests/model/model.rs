@@ -31,7 +31,7 @@ pub struct Allocation {
 pub enum Role {
     Owner,
     View,
-    Borrowed,
+    NonOwning,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,8 +44,8 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub fn borrowed(allocation: Option<usize>, address: usize) -> Self {
-        Self { allocation, address, position: 0, limit: 0, role: Role::Borrowed }
+    pub fn non_owning(allocation: Option<usize>, address: usize) -> Self {
+        Self { allocation, address, position: 0, limit: 0, role: Role::NonOwning }
     }
 }
 
@@ -78,7 +78,7 @@ impl Model {
 
     /// The allocation, if the handle shares its count and it is not released.
     pub fn counted(&self, handle: Handle) -> Option<usize> {
-        handle.allocation.filter(|_| handle.role != Role::Borrowed && !self.is_released(handle))
+        handle.allocation.filter(|_| handle.role != Role::NonOwning && !self.is_released(handle))
     }
 
     pub fn release_reference(&mut self, id: usize) -> bool {

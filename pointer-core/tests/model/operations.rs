@@ -110,7 +110,7 @@ impl World {
             ..allocation
         });
         self.kept.push(real.cast());
-        self.add_handle(real.cast(), Handle::borrowed(Some(id), base))
+        self.add_handle(real.cast(), Handle::non_owning(Some(id), base))
     }
 
     /// What C would be given for a handle.
@@ -162,7 +162,7 @@ fn allocate(world: &mut World) -> Option<()> {
         references,
         ..Default::default()
     });
-    let handle = Handle { limit: len, role: Role::Owner, ..Handle::borrowed(Some(id), base) };
+    let handle = Handle { limit: len, role: Role::Owner, ..Handle::non_owning(Some(id), base) };
     world.add_handle(real, handle)
 }
 
@@ -310,7 +310,7 @@ fn follow(world: &mut World) -> Option<()> {
         let Allocation { base, bytes, .. } = &world.model.allocations[target];
         (*base..=base + bytes.len()).contains(&address)
     });
-    world.add_handle(real, Handle::borrowed(target, address));
+    world.add_handle(real, Handle::non_owning(target, address));
     target.map(drop)
 }
 

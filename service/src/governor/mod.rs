@@ -1,9 +1,9 @@
 //! The governor: a thread that watches the process's memory, whether or not anything allocates
 //! through natptr.
 //!
-//! Each round of the thread is a *look*, which measures the *room*: the bytes that are left under
-//! the physical limit. `watch` decides what a look does about the room, and `archive` saves the
-//! reports. The *offender* is the tenant that is blamed for a shortage.
+//! The thread looks again and again at the room under the physical limit. `watch` decides what a
+//! look does about the room, and `archive` saves the reports. The *offender* is the tenant that is
+//! blamed for a shortage.
 
 mod archive;
 mod watch;

@@ -133,16 +133,16 @@ fn heaps(
     symbols: &mut Symbols,
 ) -> Vec<CallSite> {
     let mut rows = BTreeMap::<(&Arc<str>, usize), (u64, Weights)>::new();
-    let mut path_by_owner = HashMap::new();
+    let mut path_by_account = HashMap::new();
     for budget in budgets {
-        path_by_owner.entry(budget.budget.heap_account()).or_insert(&budget.path);
+        path_by_account.entry(budget.budget.heap_account()).or_insert(&budget.path);
         for (heap, bytes) in budget.own_heaps.into_iter().enumerate().filter(|it| it.1 > 0) {
             rows.entry((&budget.path, heap)).or_default().0 += bytes;
         }
     }
-    for HeapSample { owner, heap, estimate, addresses } in samples {
-        // A block that has outlived its budget counts in the nearest one that still lives.
-        let path = heap_account_lineage(owner).find_map(|owner| path_by_owner.get(&owner));
+    for HeapSample { heap_account, heap, estimate, addresses } in samples {
+        // An allocation that has outlived its budget counts in the nearest one that still lives.
+        let path = heap_account_lineage(heap_account).find_map(|id| path_by_account.get(&id));
         if let Some((_, weights)) = path.and_then(|&path| rows.get_mut(&(path, heap as usize))) {
             weights.add(&addresses, estimate);
         }

@@ -102,8 +102,8 @@ impl Snapshot {
     /// The call sites as a gzipped heap profile, for `go tool pprof` and its like.
     ///
     /// The profile has `inuse_objects` and `inuse_space`, tagged with `budget` and `kind`, and for
-    /// heap blocks with `heap`. The bytes are those of the snapshot. Sampling only decides how a
-    /// call site's bytes are divided among its callers. A site that was never sampled is named by
+    /// heap allocations with `heap`. The bytes are those of the snapshot. Sampling only decides how
+    /// a call site's bytes are divided among its callers. A site that was never sampled is named by
     /// its location.
     pub fn to_pprof(&self) -> Vec<u8> {
         encode(&self.shares(), self.taken_at.duration_since(UNIX_EPOCH).unwrap_or_default())

@@ -51,7 +51,7 @@ impl Symbols {
         frames
     }
 
-    /// Names a heap block's stack, from the function that wanted the memory outwards.
+    /// Names a heap allocation's stack, from the function that wanted the memory outwards.
     pub(super) fn frames_above_allocator(&mut self, addresses: &[usize]) -> Vec<Frame> {
         let mut frames = self.frames(addresses);
         frames.drain(..first_caller(&frames).unwrap_or(0));

@@ -10,8 +10,8 @@ use pointer_core::{Budget, Error, ErrorKind, Result};
 /// How many tenants are considered for eviction when a new one needs a place. The bound keeps the
 /// time of that search from growing with the number of tenants.
 const CANDIDATES: usize = 16;
-/// A tenant with no more than this in the heaps counts as empty. Libraries keep a few blocks for
-/// good, which belong to whichever tenant first needed them.
+/// A tenant with no more than this in the heaps counts as empty. Libraries keep a few allocations
+/// for good, which belong to whichever tenant first needed them.
 const STRAY_BYTES: u64 = 64 << 10;
 
 /// The bytes, and the place that asked for them.

@@ -1,7 +1,7 @@
 //! Lets the C functions of every library take natptr's types, such as `&Stream`, in place of CUDA's
 //! own.
 
-use pointer_core::extend::{LendPointer, LendTable, Loan};
+use pointer_core::extend::{PreparePointer, PrepareTable, Prepared};
 use pointer_core::ffi::{PassesAs, Untyped};
 use pointer_core::indexer::{bf16, f16};
 use pointer_core::{Address, Result};
@@ -11,17 +11,17 @@ use super::stream::event::Event;
 use super::stream::handle::Stream;
 use super::sys::*;
 
-impl LendPointer<CUstream_st_raw> for &Stream {
+impl PreparePointer<CUstream_st_raw> for &Stream {
     #[inline]
-    fn lend(self, _: usize) -> Result<impl Loan> {
+    fn prepare(self, _: usize) -> Result<impl Prepared> {
         self.queue().expose();
         Ok(self.raw())
     }
 }
 
-impl LendPointer<CUevent_st_raw> for &Event {
+impl PreparePointer<CUevent_st_raw> for &Event {
     #[inline]
-    fn lend(self, _: usize) -> Result<impl Loan> {
+    fn prepare(self, _: usize) -> Result<impl Prepared> {
         Ok(self.as_raw().as_ptr()?.cast::<std::ffi::c_void>())
     }
 }
@@ -29,10 +29,10 @@ impl LendPointer<CUevent_st_raw> for &Event {
 /// A batched call takes a table of addresses that is in device memory.
 macro_rules! device_tables {
     ($($address:ty),*) => {$(
-        impl<T> LendTable<T> for &DevicePointer<$address> {
+        impl<T> PrepareTable<T> for &DevicePointer<$address> {
             #[inline]
-            fn lend(self, least: usize) -> Result<impl Loan> {
-                LendPointer::<Untyped>::lend(self, least)
+            fn prepare(self, least: usize) -> Result<impl Prepared> {
+                PreparePointer::<Untyped>::prepare(self, least)
             }
         }
     )*};

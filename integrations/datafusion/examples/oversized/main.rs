@@ -22,7 +22,7 @@ use self::workload::{Kind, Workload};
 static HEAP: BudgetAllocator = BudgetAllocator::new(std::alloc::System);
 
 /// A budget bounds the live bytes, but glibc keeps freed pages. A grouping frees so many large
-/// blocks that those pages can add half as much again.
+/// buffers that those pages can add half as much again.
 fn keep_trimming() {
     loop {
         thread::sleep(Duration::from_millis(20));

@@ -14,11 +14,11 @@ use std::ffi::c_void;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-pub(crate) use self::backend::on_fork;
+pub(crate) use self::platform::on_fork;
 #[cfg(unix)]
-use self::posix as backend;
+use self::posix as platform;
 #[cfg(windows)]
-use self::windows as backend;
+use self::windows as platform;
 
 /// A function to call at the end of threads. The allocator needs this, because it may not use a
 /// thread-local with a destructor: registering one allocates, and takes the dynamic loader's lock.
@@ -37,16 +37,16 @@ impl ExitHook {
     /// The C library may call `calloc` for it.
     pub(crate) fn register(&self) -> bool {
         // SAFETY: a key that was stored is never deleted.
-        self.key().is_some_and(|key| unsafe { backend::set_key(key) })
+        self.key().is_some_and(|key| unsafe { platform::set_key(key) })
     }
 
     fn key(&self) -> Option<u64> {
         if self.key.load(Acquire) == 0
-            && let Some(key) = backend::create_key(self.run)
+            && let Some(key) = platform::create_key(self.run)
             && self.key.compare_exchange(0, key + 1, Release, Relaxed).is_err()
         {
             // SAFETY: another thread stored its key first, so no thread has used this one.
-            unsafe { backend::delete_key(key) };
+            unsafe { platform::delete_key(key) };
         }
         self.key.load(Acquire).checked_sub(1)
     }

@@ -6,7 +6,7 @@ use super::shortage::{Denial, admit};
 use crate::base::refusal::{Limit, MemoryKind};
 use crate::base::sync::spin_until;
 use crate::budget::credit::loans::{LendingStop, lend, recall, settle_own};
-use crate::budget::credit::slots::{Key, Lookup, MAX_CREDIT, Pool, has_open_entry};
+use crate::budget::credit::wallets::{Fund, Key, Lookup, MAX_CREDIT, has_open_entry};
 use crate::budget::ledger::account::Amount;
 use crate::budget::ledger::holders::HolderRef;
 use crate::budget::ledger::receipt::{Origin, Receipt, Tally};
@@ -34,16 +34,16 @@ impl Claim {
 
 /// Makes a charge in the ledger, and lends this thread some credit for its next charges.
 ///
-/// With [`Pool::Parked`], the charge takes over cached bytes. The root has admitted those already,
+/// With [`Fund::Parked`], the charge takes over cached bytes. The root has admitted those already,
 /// so only the budgets below the root need room.
-pub(crate) fn charge(visit: &mut Visit, claim: &Claim, pool: Pool) -> Result<Receipt, Denial> {
+pub(crate) fn charge(visit: &mut Visit, claim: &Claim, fund: Fund) -> Result<Receipt, Denial> {
     let &Claim { ref node, kind, ref origin, bytes, tally } = claim;
     let key = Key::new(node.serial, kind, origin.site);
     let settled = settle_own(visit, Lookup::Key(key)).filter(|_| origin.sample.is_none());
-    let levels = node.chain(kind).take(node.depth + usize::from(pool == Pool::Credit));
+    let levels = node.chain(kind).take(node.depth + usize::from(fund == Fund::Credit));
     let holder = settled.map_or_else(|| HolderRef::find(node, kind, origin), Ok)?;
     admit(visit, node, levels, Amount::of(bytes, tally.count))?;
-    if pool == Pool::Parked {
+    if fund == Fund::Parked {
         let root = Node::root().level(kind);
         take_cached(visit, root, bytes);
         root.account.subtract(Amount { count: tally.count.wrapping_neg(), ..Amount::ONE_LOAN });
@@ -107,7 +107,7 @@ pub(super) fn transfer(
     Ok(Receipt::new(new.id, tally).with_overhead(receipt.has_overhead()))
 }
 
-/// Whether free blocks may be cached. They must really be freed while the root is over its limit or
+/// Whether free spans may be cached. They must really be freed while the root is over its limit or
 /// has waiters.
 pub(crate) fn may_cache(kind: MemoryKind) -> bool {
     Node::root().find_level(kind).is_none_or(Level::is_calm)

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::bookings::{self, Claim};
-use super::guard::ledger;
+use super::open_ledger::ledger;
 use super::refusal::refuse;
 use super::relief::with_relief;
 use super::request::Request;
 use super::shortage::Denial;
 use super::stacks;
 use crate::base::error::Result;
-use crate::budget::credit::slots::{Lookup, Pool, give_back, spend};
+use crate::budget::credit::wallets::{Fund, Lookup, give_back, spend};
 use crate::budget::ledger::holders::HolderRef;
 use crate::budget::ledger::receipt::{Receipt, Tally};
 use crate::budget::ledger::tree::Node;
@@ -28,30 +28,30 @@ pub(crate) fn charge(request: Request<'_>, screen: impl Screen) -> Result<Receip
     fn through_ledger(request: Request<'_>, screen: impl Screen) -> Result<Receipt> {
         charge_claim(&request.into_claim(stacks::take_due(&request)), screen)
     }
-    match charge_from_slot(Pool::Credit, &request) {
+    match charge_from_wallet(Fund::Credit, &request) {
         Some(receipt) => Ok(receipt),
         None => through_ledger(request, screen),
     }
 }
 
 #[inline(always)]
-pub(crate) fn charge_from_slot(pool: Pool, request: &Request<'_>) -> Option<Receipt> {
+pub(crate) fn charge_from_wallet(fund: Fund, request: &Request<'_>) -> Option<Receipt> {
     if stacks::is_due(request) {
         return None;
     }
-    let holder = spend(Lookup::Key(request.key()), pool, request.bytes, request.tally)?;
+    let holder = spend(Lookup::Key(request.key()), fund, request.bytes, request.tally)?;
     Some(Receipt::new(holder, request.tally))
 }
 
 pub(super) fn charge_claim(claim: &Claim, screen: impl Screen) -> Result<Receipt> {
     screen(claim)
-        .and_then(|()| with_relief(|| bookings::charge(&mut ledger(), claim, Pool::Credit)))
+        .and_then(|()| with_relief(|| bookings::charge(&mut ledger(), claim, Fund::Credit)))
         .map_err(|denial| refuse(&claim.node, denial))
 }
 
 /// Adds bytes to a live charge, under the same holder.
 pub(crate) fn extend(receipt: Receipt, bytes: u64, screen: impl Screen) -> Result<()> {
-    match spend(Lookup::Holder(receipt.holder()), Pool::Credit, bytes, Tally::NONE) {
+    match spend(Lookup::Holder(receipt.holder()), Fund::Credit, bytes, Tally::NONE) {
         Some(_) => Ok(()),
         None => charge_claim(&Claim::extending(receipt, bytes), screen).map(drop),
     }
@@ -70,7 +70,7 @@ pub(crate) fn refund_part(receipt: Receipt, bytes: u64, tally: Tally) {
     fn through_ledger(receipt: Receipt, bytes: u64, tally: Tally) {
         bookings::refund(&mut ledger(), receipt, bytes, tally);
     }
-    if give_back(Lookup::Holder(receipt.holder()), Pool::Credit, bytes, tally).is_none() {
+    if give_back(Lookup::Holder(receipt.holder()), Fund::Credit, bytes, tally).is_none() {
         through_ledger(receipt, bytes, tally);
     }
 }
@@ -95,7 +95,7 @@ pub(crate) fn set_pending(receipt: Receipt, bytes: u64, is_pending: bool) {
 /// Moves a charge to `node`.
 ///
 /// `swap` is called once for each attempt, with a function that takes the old receipt and the
-/// bytes, and returns the receipt to keep. So `swap` can hold the lock that guards the receipt (a
+/// bytes, and returns the receipt to keep. So `swap` can hold the lock that protects the receipt (a
 /// block's latch) for that call alone, and not while reclaimers run between attempts.
 pub(crate) fn transfer(
     node: &Arc<Node>,

@@ -1,4 +1,4 @@
-//! The stack of budgets that a thread has entered. The innermost one is the *current* budget.
+//! The stack of budgets that a thread has entered. The innermost one is the current budget.
 
 #![allow(unsafe_code)]
 

@@ -1,12 +1,12 @@
-//! Asks a backend's cache of free blocks to free some of them. In a shortage, the cache is
-//! *drained* in this way before any reclaimer runs.
+//! Asks a cache of free spans to free some of them. In a shortage, the cache is drained in this way
+//! before any reclaimer runs.
 
 use std::sync::OnceLock;
 
 use super::shortage::Shortage;
 use crate::base::refusal::MemoryKind;
 
-/// How long a cache may wait for a device to finish with its free blocks.
+/// How long a cache may wait for a device to finish with its free spans.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Patience {
     /// Reclaimers may still help, so a long kernel is not waited for.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::guard::ledger;
+use super::open_ledger::ledger;
 use crate::budget::credit::loans::recall;
 use crate::budget::ledger::tree::{Flag, Node, ROOT_SERIAL, Serial};
 

@@ -1,19 +1,19 @@
-//! Passes the room that freed heap blocks leave on to the waiters.
+//! Passes the room that freed heap allocations leave on to the waiters.
 //!
-//! The allocator cannot serve a waiter when it frees a block, because serving takes a lock and runs
-//! a waker. So while a heap is charged and any caller waits for host memory, a timer makes the
-//! first waiter of each wait line try again.
+//! The allocator cannot serve a waiter when it frees an allocation, because serving takes a lock
+//! and runs a waker. So while a heap is charged and any caller waits for host memory, a timer makes
+//! the first waiter of each wait line try again.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
-use super::guard::ledger;
+use super::open_ledger::ledger;
 use super::waiters::stir_host_lines;
 use crate::base::faults::report;
 use crate::base::refusal::MemoryKind;
-use crate::base::timer::Alarm;
+use crate::base::timer::Wakeup;
 use crate::budget::meter::any_heap_is_metered;
 
 const INTERVAL: Duration = Duration::from_millis(10);
@@ -29,10 +29,10 @@ pub(crate) fn start(kind: MemoryKind) {
     }
     let process = std::process::id();
     if SET_IN_PROCESS.swap(process, SeqCst) != process {
-        let alarm = Alarm::set(Instant::now() + INTERVAL, Waker::from(Arc::new(Stir)));
-        // Dropping the `Alarm` would cancel it. Forgetting it leaks nothing, because the timer
-        // removes an alarm when it rings.
-        report(alarm.map(std::mem::forget).inspect_err(|_| SET_IN_PROCESS.store(0, SeqCst)));
+        let wakeup = Wakeup::set(Instant::now() + INTERVAL, Waker::from(Arc::new(Stir)));
+        // Dropping the `Wakeup` would cancel it. Forgetting it leaks nothing, because the timer
+        // removes a wakeup when it is due.
+        report(wakeup.map(std::mem::forget).inspect_err(|_| SET_IN_PROCESS.store(0, SeqCst)));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::guard::ledger;
+use super::open_ledger::ledger;
 use super::ranking::largest_users;
 use super::recent;
 use super::shortage::{Denial, Shortage};

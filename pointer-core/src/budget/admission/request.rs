@@ -8,7 +8,7 @@ use super::bookings::Claim;
 use super::current::{current_serial, with_current};
 use super::handle::BudgetRef;
 use crate::base::refusal::MemoryKind;
-use crate::budget::credit::slots::Key;
+use crate::budget::credit::wallets::Key;
 use crate::budget::ledger::receipt::{Origin, Receipt, Sample, Tally};
 use crate::budget::ledger::switches::{any_counts_overhead, tracks_call_sites};
 use crate::budget::ledger::tree::Node;

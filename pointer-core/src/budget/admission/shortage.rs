@@ -11,7 +11,7 @@ use crate::base::error::Error;
 use crate::base::refusal::{Limit, MemoryKind, Refusal};
 use crate::base::sync::spin_until;
 use crate::budget::credit::loans::{LendingStop, recall};
-use crate::budget::credit::slots::MAX_CREDIT;
+use crate::budget::credit::wallets::MAX_CREDIT;
 use crate::budget::ledger::account::{Amount, Totals};
 use crate::budget::ledger::settings::check_settings;
 use crate::budget::ledger::tree::{Level, Node};
@@ -52,7 +52,7 @@ impl Shortage {
 }
 
 /// A copy of the figures of an account that are compared with its limit.
-pub(crate) struct Reading {
+pub(crate) struct Balance {
     pub(crate) totals: Totals,
     pub(crate) cached: u64,
     pub(crate) pending: u64,
@@ -63,11 +63,11 @@ pub(crate) struct Reading {
     limit: Limit,
 }
 
-impl Reading {
-    /// Recalls loans until a reading has none open. That reading includes no credit, only bytes
+impl Balance {
+    /// Recalls loans until a balance has none open. That balance includes no credit, only bytes
     /// that are really used or cached.
     pub(crate) fn exact(visit: &mut Visit, level: Level<'_>) -> Self {
-        let if_exact = || Self::now(level).filter(|reading| reading.totals.loans == 0);
+        let if_exact = || Self::now(level).filter(|balance| balance.totals.loans == 0);
         if_exact().unwrap_or_else(|| {
             let _stop = LendingStop::new(level);
             spin_until(|| {
@@ -77,8 +77,8 @@ impl Reading {
         })
     }
 
-    /// The figures as they are, credit included. `None` if the cached bytes changed during the
-    /// reading.
+    /// The figures as they are, credit included. `None` if the cached bytes changed while they were
+    /// read.
     fn now(level: Level<'_>) -> Option<Self> {
         let account = level.account;
         // Read `pending` before the totals. A deferred free lowers the totals first and `pending`
@@ -169,7 +169,7 @@ pub(crate) fn check_room(
     check_settings()?;
     node.check_open()?;
     for level in node.chain(kind) {
-        if Reading::now(level).is_none_or(|reading| reading.shortfall(bytes) > 0) {
+        if Balance::now(level).is_none_or(|balance| balance.shortfall(bytes) > 0) {
             let _stop = LendingStop::new(level);
             confirm_room(visit, level, bytes)?;
         }
@@ -184,10 +184,10 @@ fn confirm_room(visit: &mut Visit, level: Level<'_>, bytes: u64) -> Result<(), D
     spin_until(|| {
         looks += 1;
         recall(visit, level);
-        let (reading, doubt) = level.account.in_doubt(|| Reading::now(level));
-        let reading = reading?;
-        let unsettled = match reading.totals.loans {
-            _ if reading.shortfall(bytes) <= 0 => return Some(Ok(())),
+        let (balance, doubt) = level.account.in_doubt(|| Balance::now(level));
+        let balance = balance?;
+        let unsettled = match balance.totals.loans {
+            _ if balance.shortfall(bytes) <= 0 => return Some(Ok(())),
             0 => 0,
             // A loan of host memory holds at most `MAX_CREDIT`. A loan of another kind can also
             // hold any number of parked bytes, so there is no bound to use instead of waiting.
@@ -196,7 +196,7 @@ fn confirm_room(visit: &mut Visit, level: Level<'_>, bytes: u64) -> Result<(), D
             }
             _ => return None,
         };
-        let is_certain = reading.shortfall(bytes) > i128::from(doubt) + i128::from(unsettled);
-        is_certain.then(|| Err(Denial::Short(reading.into_shortage(level, bytes))))
+        let is_certain = balance.shortfall(bytes) > i128::from(doubt) + i128::from(unsettled);
+        is_certain.then(|| Err(Denial::Short(balance.into_shortage(level, bytes))))
     })
 }

@@ -6,10 +6,10 @@
 //! tries again.
 //!
 //! Each wait has a *ticket*, and all lines are sorted by ticket. So the oldest waiter is first in
-//! every line that it is in, and two waiters cannot block each other. A waiter that is blocked by
-//! one budget leaves the lines of that budget's ancestors, where it would only block others.
+//! every line that it is in, and two waiters cannot hold each other up. A waiter that is held up by
+//! one budget leaves the lines of that budget's ancestors, where it would only hold up others.
 //!
-//! One mutex guards all lines. Only budgets that have waiters ever take the mutex, and a thread
+//! One mutex protects all lines. Only budgets that have waiters ever take the mutex, and a thread
 //! that has locked it waits for no other thread.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,7 +42,7 @@ struct Waiter {
     bytes: u64,
     tally: Tally,
     /// The budget that was last found full, and the bytes that were cached there at that time.
-    blocked_at: (Arc<Node>, u64),
+    held_up_at: (Arc<Node>, u64),
     waker: Option<Waker>,
     outcome: Option<Outcome>,
 }
@@ -68,7 +68,7 @@ process_wide! {
 /// Starts a wait, which lasts until [`poll`] returns its outcome or until [`end`].
 pub(crate) fn start(visit: &mut Visit, claim: &Claim) -> Result<Ticket> {
     let &Claim { ref node, kind, ref origin, bytes, tally } = claim;
-    let (holder, blocked_at) = (HolderRef::find(node, kind, origin)?, (Arc::clone(node), 0));
+    let (holder, held_up_at) = (HolderRef::find(node, kind, origin)?, (Arc::clone(node), 0));
     let mut waiters = lock!(WAITERS);
     waiters.last_ticket += 1;
     let ticket = waiters.last_ticket;
@@ -78,7 +78,7 @@ pub(crate) fn start(visit: &mut Visit, claim: &Claim) -> Result<Ticket> {
     }
     waiters
         .by_ticket
-        .insert(ticket, Waiter { holder, bytes, tally, blocked_at, waker: None, outcome: None });
+        .insert(ticket, Waiter { holder, bytes, tally, held_up_at, waker: None, outcome: None });
     waiters.try_serve(visit, ticket);
     Ok(ticket)
 }
@@ -101,10 +101,10 @@ pub(crate) fn poll(visit: &mut Visit, ticket: Ticket, waker: &mut Option<Waker>)
 }
 
 /// The budget whose limit keeps a waiter waiting.
-pub(crate) fn blocker_of(_: &mut Visit, ticket: Ticket) -> Option<Arc<Node>> {
+pub(crate) fn obstacle_of(_: &mut Visit, ticket: Ticket) -> Option<Arc<Node>> {
     let waiters = lock!(WAITERS);
     let waiter = waiters.by_ticket.get(&ticket).filter(|waiter| waiter.outcome.is_none())?;
-    Some(Arc::clone(&waiter.blocked_at.0))
+    Some(Arc::clone(&waiter.held_up_at.0))
 }
 
 /// Forgets the wait, and returns its outcome if it had one.
@@ -218,8 +218,8 @@ impl Waiters {
         if let Some(waiter) = self.by_ticket.get_mut(&ticket) {
             let cached = account.cached.get();
             let (_, cached_before) =
-                std::mem::replace(&mut waiter.blocked_at, (Arc::clone(node), cached));
-            // The cache frees blocks only when asked. Wake the waiter, whose next poll does the
+                std::mem::replace(&mut waiter.held_up_at, (Arc::clone(node), cached));
+            // The cache frees spans only when asked. Wake the waiter, whose next poll does the
             // asking.
             if cached > cached_before {
                 visit.to_wake.extend(waiter.waker.take());

@@ -4,31 +4,32 @@
 //! until they are settled. So the totals of an account without loans are exact, and a caller that
 //! needs exact totals recalls the loans first.
 
-use super::slots::{Entry, Key, Lookup, MAX_CREDIT, Slot, entries_below, own_entry};
+use super::wallets::{Entry, Key, Lookup, MAX_CREDIT, Wallet, entries_below, own_entry};
 use crate::budget::ledger::account::{Account, Amount};
 use crate::budget::ledger::holders::HolderRef;
 use crate::budget::ledger::tree::{Flag, Holder, Level, Node};
 use crate::budget::ledger::visit::{Visit, leaving_set_aside};
 
 /// Gives this thread a loan for `holder`, with up to `wanted` bytes of credit, if [`may_lend`]
-/// allows it. If the thread's slot is full, one of its other loans is settled first.
+/// allows it. If the thread's wallet is full, one of its other loans is settled first.
 pub(crate) fn lend(visit: &mut Visit, holder: &HolderRef, key: Key, wanted: u64) {
-    let Some(slot) = Slot::own().filter(|_| may_lend(holder)) else { return };
-    let make_way = || settle(visit, slot.victim()).and_then(|_| slot.vacant_entry());
-    let Some(entry) = slot.vacant_entry().or_else(make_way) else { return };
+    let Some(wallet) = Wallet::own().filter(|_| may_lend(holder)) else { return };
+    let make_way = || settle(visit, wallet.victim()).and_then(|_| wallet.vacant_entry());
+    let Some(entry) = wallet.vacant_entry().or_else(make_way) else { return };
 
     let levels = holder.node.chain(holder.kind);
     // Lend at most an eighth of any level's room. Otherwise threads near a limit would keep
     // recalling each other's credit.
     let shares = levels.clone().map(|level| level.room(level.account.totals()).max(0) as u64 / 8);
     let credit = shares.fold(wanted.min(MAX_CREDIT / 2), u64::min);
-    levels.clone().for_each(|level| level.account.borrower_groups.set_bits(slot.group()));
+    levels.clone().for_each(|level| level.account.wallet_groups.set_bits(wallet.group()));
     if visit.raise(levels, Amount { bytes: credit, ..Amount::ONE_LOAN }, leaving_set_aside).is_ok()
     {
         holder.clone().into_id();
         entry.fill(holder, key, credit);
         // Another thread may have forbidden lending since the first test. Its recall may have
-        // searched this slot before the entry was filled. So test again, and settle the loan here.
+        // searched this wallet before the entry was filled. So test again, and settle the loan
+        // here.
         if !may_lend(holder) {
             settle(visit, entry);
         }

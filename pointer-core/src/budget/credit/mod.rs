@@ -6,7 +6,7 @@
 //! asking the ledger.
 //!
 //! - A *loan* is one thread's credit for one holder (one call site's share of one budget).
-//! - An *entry* stores one loan, and a *slot* is the few entries of one thread.
+//! - A thread keeps its loans in its *wallet*, one in each entry.
 //! - To *settle* a loan is to end it. What the thread spent is booked under the holder, and the
 //!   unspent credit goes back to the accounts.
 //! - To *recall* is to settle all threads' loans in one budget and below it. Any thread may do so.
@@ -19,4 +19,4 @@
 //! ```
 
 pub(crate) mod loans;
-pub(super) mod slots;
+pub(super) mod wallets;

@@ -82,7 +82,7 @@ pub(crate) struct Account {
     /// [`Self::in_doubt`].
     doubt_begun: Counter,
     doubt_ended: Counter,
-    /// The admitted bytes that are in a cache of free blocks. Only a root account has any.
+    /// The admitted bytes that are in a cache of free spans. Only a root account has any.
     pub(crate) cached: Counter,
     /// The admitted bytes of blocks that were released but are not freed yet.
     pub(crate) pending: Counter,
@@ -90,9 +90,9 @@ pub(crate) struct Account {
     refusals: [Counter; Reason::ALL.len()],
     /// The number of live `LendingStop`s. No credit is lent here or below while there is one.
     pub(crate) lending_stops: Counter,
-    /// The threads' slots fall into 64 groups. A group's bit is set once one of its slots has had a
-    /// loan here or below, so a recall need search only those groups.
-    pub(crate) borrower_groups: Counter,
+    /// The threads' wallets fall into 64 groups. A group's bit is set once one of its wallets has
+    /// had a loan here or below, so a recall need search only those groups.
+    pub(crate) wallet_groups: Counter,
     /// 1 from just before the first waiter joins the wait line until the last one has left it.
     is_awaited: Counter,
     /// The number of waiters in this account's wait line, and the bytes that they ask for together.
@@ -115,7 +115,7 @@ impl Account {
             peak: Counter::default(),
             refusals: <_>::default(),
             lending_stops: Counter::default(),
-            borrower_groups: Counter::default(),
+            wallet_groups: Counter::default(),
             is_awaited: Counter::default(),
             waiters: Counter::default(),
             wanted: Counter::default(),

@@ -1,7 +1,6 @@
 //! Counts the threads that are at work in the ledger, since a `fork` has to wait for them.
 //!
-//! The count is spread over several words (*shards*), so that two threads seldom write the same
-//! word.
+//! The count is spread over several shards, so that two threads seldom write the same word.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

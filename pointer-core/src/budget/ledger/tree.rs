@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use once_cell::race::OnceBox;
 
 use super::account::{Account, Totals};
-use super::owners::{Owner, OwnerId, ROOT_OWNER};
+use super::heap_accounts::{HeapAccount, HeapAccountId, ROOT_HEAP_ACCOUNT};
 use super::path::label;
 use super::receipt::{HolderId, Origin};
 use super::settings::settings;
@@ -41,7 +41,7 @@ pub(crate) struct Node {
     flags: Counter,
     host: Account,
     other_accounts: OnceLock<Box<AccountLink>>,
-    owner: Option<Owner>,
+    heap_account: Option<HeapAccount>,
     /// The value of [`Node::alarms`] when a check last passed here.
     pub(crate) checked_at: Counter,
     /// The budget's bytes in RAM at the last survey, which looks for a tenant to blame for a
@@ -135,7 +135,7 @@ process_wide! {
 impl Node {
     pub(crate) fn root() -> &'static Arc<Self> {
         ROOT.get_or_init(|| {
-            let root = Self::new(ROOT_SERIAL, ROOT_NAME.into(), None, Some(Owner::root()));
+            let root = Self::new(ROOT_SERIAL, ROOT_NAME.into(), None, Some(HeapAccount::root()));
             root.host.set_limit(settings().max_bytes.limit(settings().usable));
             root.flags.set(Flag::Tenant as u64 | Flag::UsesHost as u64);
             root.handles.set(1);
@@ -153,7 +153,7 @@ impl Node {
         serial: Serial,
         name: Arc<str>,
         parent: Option<Arc<Self>>,
-        owner: Option<Owner>,
+        heap_account: Option<HeapAccount>,
     ) -> Self {
         Self {
             serial,
@@ -165,7 +165,7 @@ impl Node {
             flags: Counter::default(),
             host: Account::new(MemoryKind::Host),
             other_accounts: OnceLock::new(),
-            owner,
+            heap_account,
             checked_at: Counter::default(),
             bytes_at_survey: Counter::default(),
             waits_below: Counter::default(),
@@ -184,9 +184,9 @@ impl Node {
         // A node that is too deep gets a sibling instead of a child. No node is then deeper than
         // `MAX_DEPTH + 1`, which bounds every walk to the root.
         let parent = self.parent.as_ref().filter(|_| self.depth > MAX_DEPTH).unwrap_or(self);
-        let (serial, owner) =
-            (LAST_SERIAL.fetch_add(1, Relaxed) + 1, Owner::below(parent.owner_id()));
-        let child = Arc::new(Self::new(serial, name, Some(Arc::clone(parent)), owner));
+        let (serial, heap_account) =
+            (LAST_SERIAL.fetch_add(1, Relaxed) + 1, HeapAccount::below(parent.heap_account_id()));
+        let child = Arc::new(Self::new(serial, name, Some(Arc::clone(parent)), heap_account));
         parent.children.add(&child);
         child
     }
@@ -285,10 +285,12 @@ impl Node {
         kinds.filter_map(|kind| self.find_level(kind)).map(Level::held).fold(0, u64::saturating_add)
     }
 
-    /// The owner that heap blocks are charged to while this budget is entered. A node without an
-    /// owner uses its nearest ancestor's.
-    pub(crate) fn owner_id(self: &Arc<Self>) -> OwnerId {
-        self.lineage().find_map(|node| node.owner.as_ref()).map_or(ROOT_OWNER, Owner::id)
+    /// The heap account that is charged while this budget is entered. A node without one uses its
+    /// nearest ancestor's.
+    pub(crate) fn heap_account_id(self: &Arc<Self>) -> HeapAccountId {
+        self.lineage()
+            .find_map(|node| node.heap_account.as_ref())
+            .map_or(ROOT_HEAP_ACCOUNT, HeapAccount::id)
     }
 
     /// The accounts of the kinds of memory that were ever charged or limited here or below.
@@ -376,14 +378,14 @@ pub(crate) struct Level<'a> {
 }
 
 impl Level<'_> {
-    fn owner(&self) -> Option<&Owner> {
-        self.node.owner.as_ref().filter(|_| self.account.kind == MemoryKind::Host)
+    fn heap_account(&self) -> Option<&HeapAccount> {
+        self.node.heap_account.as_ref().filter(|_| self.account.kind == MemoryKind::Host)
     }
 
     /// The bytes of both heaps, here and below.
     #[inline]
     pub(crate) fn heap_bytes(self) -> u64 {
-        self.owner().map_or(0, Owner::total)
+        self.heap_account().map_or(0, HeapAccount::total)
     }
 
     /// The admitted bytes and the heap bytes. Unspent credit is included.
@@ -392,7 +394,7 @@ impl Level<'_> {
     }
 
     pub(crate) fn heaps(self) -> [u64; 2] {
-        self.owner().map_or([0; 2], Owner::heaps)
+        self.heap_account().map_or([0; 2], HeapAccount::heaps)
     }
 
     /// The bytes left under the limit if the account has `totals`. Bytes that are set aside for

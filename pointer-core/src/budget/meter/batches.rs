@@ -1,14 +1,14 @@
-//! The heap bytes that a thread has counted, and not yet posted to their owners.
+//! The heap bytes that a thread has counted, and not yet posted to their heap accounts.
 
 use std::cell::Cell;
 
 use super::tag::Tag;
-use crate::budget::ledger::owners;
+use crate::budget::ledger::heap_accounts;
 use crate::budget::sampling::Countdown;
 
 /// The most that a thread charges in one heap before it posts the bytes.
 pub(super) const CHARGE_BATCH: u64 = 64 << 10;
-/// The most that a thread refunds to one owner before it posts the bytes.
+/// The most that a thread refunds to one heap account before it posts the bytes.
 const REFUND_BATCH: u64 = 16 << 10;
 const REFUND_BATCHES: usize = 8;
 
@@ -33,7 +33,7 @@ impl Charges {
         }
     }
 
-    /// Counts a block of `size` bytes, which is not 0, if the batch has room for it.
+    /// Counts an allocation of `size` bytes, which is not 0, if the batch has space for it.
     #[inline(always)]
     pub(super) fn add(&self, size: usize) -> Option<Tag> {
         let tag = self.tag.get();
@@ -45,7 +45,7 @@ impl Charges {
         self.left.get()
     }
 
-    /// Starts a batch with `charged` bytes in it, and with room for up to `wanted` more.
+    /// Starts a batch with `charged` bytes in it, and with space for up to `wanted` more.
     pub(super) fn open(&self, tag: Tag, charged: u64, wanted: u64) {
         self.tag.set(tag);
         self.left.set(self.to_sample.count_ahead(wanted));
@@ -68,11 +68,11 @@ impl Charges {
     }
 }
 
-/// The refunds of blocks with one tag.
+/// The refunds of allocations with one tag.
 struct Refunds {
     tag: Cell<Tag>,
     /// The bytes that the batch can still take. 0 while the batch is not open.
-    room: Cell<u32>,
+    space: Cell<u32>,
 }
 
 /// The batches of refunds in one heap. A tag's hash picks its place in the table. Tags with the
@@ -82,26 +82,27 @@ pub(super) struct RefundTable([Refunds; REFUND_BATCHES]);
 impl RefundTable {
     pub(super) const fn new() -> Self {
         Self(
-            [const { Refunds { tag: Cell::new(Tag::NOBODY), room: Cell::new(0) } }; REFUND_BATCHES],
+            [const { Refunds { tag: Cell::new(Tag::NOBODY), space: Cell::new(0) } };
+                REFUND_BATCHES],
         )
     }
 
-    /// Counts a block of `size` bytes, if a batch is open for `tag` and has room for it.
+    /// Counts an allocation of `size` bytes, if a batch is open for `tag` and has space for it.
     #[inline(always)]
     pub(super) fn add(&self, tag: Tag, size: usize) -> bool {
         let place = &self.0[tag.hash()];
         if place.tag.get() != tag {
             return false;
         }
-        let room = u64::from(place.room.get()).checked_sub(tag.cost(size));
-        room.inspect(|&room| place.room.set(room as u32)).is_some()
+        let space = u64::from(place.space.get()).checked_sub(tag.cost(size));
+        space.inspect(|&space| place.space.set(space as u32)).is_some()
     }
 
-    /// Counts a block for which [`add`](Self::add) had no room, and opens a batch for `tag`. A
-    /// batch of another tag in the same place is posted first.
+    /// Counts an allocation for which [`add`](Self::add) had no space, and opens a batch for `tag`.
+    /// A batch of another tag in the same place is posted first.
     ///
-    /// If `charges` has the same tag, the refunds are subtracted from it. Blocks that were
-    /// allocated and freed within the batches thus touch no shared figure.
+    /// If `charges` has the same tag, the refunds are subtracted from it. Allocations that were
+    /// made and freed within the batches thus touch no shared figure.
     pub(super) fn force(&self, tag: Tag, size: usize, charges: &Charges) {
         let place = &self.0[tag.hash()];
         if place.tag.get() != tag {
@@ -115,7 +116,7 @@ impl RefundTable {
             post(tag, -(std::mem::take(&mut bytes) as i64));
         }
         place.tag.set(tag);
-        place.room.set((REFUND_BATCH - bytes) as u32);
+        place.space.set((REFUND_BATCH - bytes) as u32);
     }
 
     /// Closes the batch of `tag`, if there is one, and returns its bytes without posting them.
@@ -132,8 +133,8 @@ impl RefundTable {
 impl Refunds {
     /// Closes the batch, and returns its bytes.
     fn take(&self) -> u64 {
-        let (tag, room) = (self.tag.replace(Tag::NOBODY), self.room.take());
-        if tag == Tag::NOBODY { 0 } else { REFUND_BATCH - u64::from(room) }
+        let (tag, space) = (self.tag.replace(Tag::NOBODY), self.space.take());
+        if tag == Tag::NOBODY { 0 } else { REFUND_BATCH - u64::from(space) }
     }
 
     #[inline]
@@ -145,12 +146,12 @@ impl Refunds {
     }
 }
 
-/// Adds `bytes`, which may be negative, to the owner that `tag` names.
+/// Adds `bytes`, which may be negative, to the heap account that `tag` names.
 #[inline]
 pub(super) fn post(tag: Tag, bytes: i64) {
     if bytes != 0
-        && let Some(owner) = tag.owner()
+        && let Some(account) = tag.heap_account()
     {
-        owners::add(owner, tag.heap(), bytes);
+        heap_accounts::add(account, tag.heap(), bytes);
     }
 }

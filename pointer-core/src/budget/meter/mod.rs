@@ -1,15 +1,14 @@
-//! Each thread's meter, which counts the heap blocks that the thread allocates and frees.
+//! Each thread's meter, which counts the heap allocations that the thread makes and frees.
 //!
 //! The allocator calls the meter, so nothing here takes a lock, runs user code or unwinds. Most
 //! calls only change a thread-local sum, called a *batch*. To *post* a batch is to add it to the
-//! shared figures of its *owner*, the ledger's record of one budget's heap bytes. Each block
-//! carries a *tag* that names its owner.
+//! budget's heap account in the ledger. Each allocation carries a tag that names that account.
 //!
 //! The meter posts when a batch is full, when the thread changes its budget or visits the ledger,
 //! and when the thread ends.
 //!
 //! A batch of charges is never larger than the room that the budget had when the batch began. So
-//! the block that overdraws a budget does not fit in the batch, and is posted at once, unless
+//! the allocation that overdraws a budget does not fit in the batch, and is posted at once, unless
 //! another thread used the room meanwhile.
 
 #![allow(unsafe_code)]
@@ -25,20 +24,20 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use self::batches::{CHARGE_BATCH, Charges, RefundTable, post};
 use self::tag::Tag;
 use super::credit::loans::suspend;
-use super::ledger::owners::ROOT_OWNER;
+use super::ledger::heap_accounts::ROOT_HEAP_ACCOUNT;
 use super::ledger::tree::{Flag, Level, Node};
 use crate::base::refusal::{Heap, MemoryKind, Reason};
 use crate::base::sync::per_thread;
 use crate::base::threads::ExitHook;
 
-/// Requests of up to this size may use the [`GRACE`].
+/// Requests of up to this size may use the [`LEEWAY`].
 const SMALL_REQUEST: u64 = 512;
 /// The bytes that small requests may take beyond the limit while a [`Fallible`] lives. They get
 /// this much before `malloc` first returns null, and this much again afterwards.
 ///
 /// glibc aborts if it cannot allocate the record of a thread-local's destructor, and libraries need
 /// a little memory to report a failure.
-const GRACE: u64 = 16 << 10;
+const LEEWAY: u64 = 16 << 10;
 
 /// One thread's batches and settings. The arrays are indexed by [`Heap`].
 ///
@@ -52,7 +51,7 @@ struct Meter {
     stage: Cell<Stage>,
     is_paused: Cell<bool>,
     may_refuse: Cell<bool>,
-    grace_left: Cell<u64>,
+    leeway_left: Cell<u64>,
     has_refused: Cell<bool>,
 }
 
@@ -61,7 +60,7 @@ enum Stage {
     New,
     /// An exit hook is registered, which will post the batches when the thread ends.
     Batching,
-    /// The exit hook has run already or is not registered, so each block is posted at once.
+    /// The exit hook has run already or is not registered, so each allocation is posted at once.
     Unbatched,
 }
 
@@ -74,7 +73,7 @@ per_thread! {
         stage: Cell::new(Stage::New),
         is_paused: Cell::new(false),
         may_refuse: Cell::new(false),
-        grace_left: Cell::new(0),
+        leeway_left: Cell::new(0),
         has_refused: Cell::new(false),
     };
 }
@@ -90,25 +89,25 @@ pub(crate) fn any_heap_is_metered() -> bool {
     Heap::BOTH.into_iter().any(is_metered)
 }
 
-/// Charges a block of `size` bytes, which is not 0, if the open batch has room for it.
+/// Charges an allocation of `size` bytes, which is not 0, if the open batch has space for it.
 #[inline(always)]
 pub(crate) fn charge_in_batch(heap: Heap, size: usize) -> Option<Tag> {
     METER.with(|meter| meter.charges[heap as usize].add(size))
 }
 
-/// Charges any block. If its stack is to be sampled, this also returns the sampling interval.
+/// Charges any allocation. If its stack is to be sampled, this also returns the sampling interval.
 pub(crate) fn charge(heap: Heap, size: usize) -> (Tag, Option<u64>) {
     METER.with(|meter| meter.charge(heap, size))
 }
 
-/// Refunds a block if an open batch has room for it. A sampled block always gets `false`, because
-/// no batch has a tag with the sampled bit.
+/// Refunds an allocation if an open batch has space for it. A sampled allocation always gets
+/// `false`, because no batch has a tag with the sampled bit.
 #[inline(always)]
 pub(crate) fn refund_in_batch(heap: Heap, tag: Tag, size: usize) -> bool {
     METER.with(|meter| meter.refunds[heap as usize].add(tag, size))
 }
 
-/// Refunds any block.
+/// Refunds any allocation.
 pub(crate) fn refund(tag: Tag, size: usize) {
     METER.with(|meter| {
         let may_batch = meter.start_batching();
@@ -131,7 +130,7 @@ pub(crate) fn refuses(size: usize) -> bool {
     METER.with(|meter| meter.may_refuse.get() && meter.refuses(size as u64))
 }
 
-/// Makes `node`, or with `None` the root, pay for this thread's next blocks.
+/// Makes `node`, or with `None` the root, pay for this thread's next allocations.
 ///
 /// # Safety
 /// `node` stays valid until this thread calls this function again.
@@ -146,8 +145,8 @@ pub(crate) unsafe fn switch_to(node: Option<&Arc<Node>>) {
     });
 }
 
-/// While this lives, the root pays for the thread's blocks, because the ledger's own records belong
-/// to no tenant. The thread must not enter or leave a budget meanwhile.
+/// While this lives, the root pays for the thread's allocations, because the ledger's own records
+/// belong to no tenant. The thread must not enter or leave a budget meanwhile.
 pub(crate) struct Bookkeeping(Option<NonNull<Arc<Node>>>);
 
 impl Bookkeeping {
@@ -172,7 +171,7 @@ impl Drop for Bookkeeping {
     }
 }
 
-/// Runs `allocate`, and charges its new blocks to nobody. `allocate` must not unwind.
+/// Runs `allocate`, and charges its new allocations to nobody. `allocate` must not unwind.
 pub(crate) fn uncharged<R>(allocate: impl FnOnce() -> R) -> R {
     METER.with(|meter| {
         meter.post();
@@ -187,7 +186,7 @@ pub(crate) fn uncharged<R>(allocate: impl FnOnce() -> R) -> R {
 /// the meter's earlier settings, which the drop restores.
 pub(crate) struct Fallible {
     may_refuse: bool,
-    grace_left: u64,
+    leeway_left: u64,
     has_refused: bool,
 }
 
@@ -197,7 +196,7 @@ impl Fallible {
             meter.post();
             Self {
                 may_refuse: meter.may_refuse.replace(true),
-                grace_left: meter.grace_left.replace(GRACE),
+                leeway_left: meter.leeway_left.replace(LEEWAY),
                 has_refused: meter.has_refused.replace(false),
             }
         })
@@ -208,7 +207,7 @@ impl Drop for Fallible {
     fn drop(&mut self) {
         METER.with(|meter| {
             meter.may_refuse.set(self.may_refuse);
-            meter.grace_left.set(self.grace_left);
+            meter.leeway_left.set(self.leeway_left);
             meter.has_refused.set(self.has_refused);
         });
     }
@@ -222,7 +221,7 @@ impl Meter {
         self.payer.get().map(|node| unsafe { node.as_ref() }).or_else(|| Node::root_if_made())
     }
 
-    /// The least room under any limit that the current budget's blocks count against.
+    /// The least room under any limit that the current budget's allocations count against.
     fn room(&self) -> i128 {
         let levels = self.node().into_iter().flat_map(|node| node.chain(MemoryKind::Host));
         let room = |level: Level<'_>| match level.node.has(Flag::Stopped) {
@@ -262,8 +261,8 @@ impl Meter {
         }
         let most = if self.start_batching() { CHARGE_BATCH } else { 0 };
         let (charges, node) = (&self.charges[heap as usize], self.node());
-        let owner = node.map_or(ROOT_OWNER, Node::owner_id);
-        let tag = Tag::new(owner, heap, node.is_some_and(Node::counts_overhead));
+        let account = node.map_or(ROOT_HEAP_ACCOUNT, Node::heap_account_id);
+        let tag = Tag::new(account, heap, node.is_some_and(Node::counts_overhead));
 
         let mut charged = charges.close() + tag.cost(size);
         let sample = charges.to_sample.count(tag.cost(size)).then(|| charges.to_sample.take_due());
@@ -273,9 +272,10 @@ impl Meter {
             self.post();
             (charged, room) = (0, self.room());
         }
-        // Within the limit, the next batch is cut to the room, so that the block that overdraws is
-        // noticed. Once overdrawn, the budget has raised its alarm and can use full batches again.
-        // The exception is a `malloc` that may refuse, which has to test every request.
+        // Within the limit, the next batch is cut to the room, so that the allocation that
+        // overdraws is noticed. Once overdrawn, the budget has raised its alarm and can use full
+        // batches again. The exception is a `malloc` that may refuse, which has to test every
+        // request.
         let is_urgent = room >= 0 || (heap == Heap::C && self.may_refuse.get());
         let most = if is_urgent { room.clamp(0, most.into()) as u64 } else { most };
         charges.open(tag, charged, most - charged);
@@ -292,12 +292,12 @@ impl Meter {
         if i128::from(size) <= self.room() {
             return false;
         }
-        if size <= SMALL_REQUEST.min(self.grace_left.get()) {
-            self.grace_left.set(self.grace_left.get() - size);
+        if size <= SMALL_REQUEST.min(self.leeway_left.get()) {
+            self.leeway_left.set(self.leeway_left.get() - size);
             return false;
         }
         if !self.has_refused.replace(true) {
-            self.grace_left.set(GRACE);
+            self.leeway_left.set(LEEWAY);
         }
         self.node()
             .into_iter()
@@ -314,7 +314,7 @@ impl Meter {
 
     #[inline(never)]
     fn post_open_batches(&self) {
-        // Subtract the refunds from the charges of the same tag first. Blocks that were allocated
+        // Subtract the refunds from the charges of the same tag first. Allocations that were made
         // and freed within these batches then cancel out, and touch no shared figure.
         let changes = self.charges.each_ref().map(|charges| {
             let tag = charges.tag.get();

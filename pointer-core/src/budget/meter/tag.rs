@@ -1,18 +1,19 @@
-//! What a heap block carries, so that it is refunded to the budget that it was charged to.
+//! What a heap allocation carries, so that it is refunded to the budget that it was charged to.
 
 use crate::base::refusal::Heap;
-use crate::budget::ledger::owners::{self, OwnerId};
+use crate::budget::ledger::heap_accounts::{self, HeapAccountId};
 use crate::os::heap::footprint;
 
 /// ```text
 ///  31                    3     2        1         0
 /// ┌───────────────────────┬─────────┬────────┬──────────┐
-/// │ owner, scrambled      │ sampled │ C heap │ overhead │
+/// │ account id, scrambled │ sampled │ C heap │ overhead │
 /// └───────────────────────┴─────────┴────────┴──────────┘
 /// ```
 ///
-/// Owner ids are small numbers, and so are many of the values that a buffer overrun writes. The id
-/// is therefore scrambled, which makes it unlikely that a damaged tag names a real owner.
+/// The ids of heap accounts are small numbers, and so are many of the values that a buffer overrun
+/// writes. The id is therefore scrambled, which makes it unlikely that a damaged tag names a real
+/// heap account.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Tag(pub(crate) u32);
 
@@ -27,19 +28,19 @@ const UNSCRAMBLE: u32 = 0x0e8b_2f51;
 const _: () = assert!(SCRAMBLE.wrapping_mul(UNSCRAMBLE) == 1);
 
 impl Tag {
-    /// The tag of a block that is not charged.
+    /// The tag of an allocation that is not charged.
     pub(crate) const NOBODY: Self = Self(0);
 
-    pub(super) fn new(owner: OwnerId, heap: Heap, counts_overhead: bool) -> Self {
+    pub(super) fn new(account: HeapAccountId, heap: Heap, counts_overhead: bool) -> Self {
         let flags =
             if heap == Heap::C { C_HEAP } else { 0 } | if counts_overhead { OVERHEAD } else { 0 };
-        Self(owner.wrapping_mul(SCRAMBLE) << FLAG_BITS | flags)
+        Self(account.wrapping_mul(SCRAMBLE) << FLAG_BITS | flags)
     }
 
-    /// `None` for a block that is not charged, or whose tag was damaged.
-    pub(crate) fn owner(self) -> Option<OwnerId> {
-        let owner = (self.0 >> FLAG_BITS).wrapping_mul(UNSCRAMBLE) & u32::MAX >> FLAG_BITS;
-        owners::exists(owner).then_some(owner)
+    /// `None` for an allocation that is not charged, or whose tag was damaged.
+    pub(crate) fn heap_account(self) -> Option<HeapAccountId> {
+        let account = (self.0 >> FLAG_BITS).wrapping_mul(UNSCRAMBLE) & u32::MAX >> FLAG_BITS;
+        heap_accounts::exists(account).then_some(account)
     }
 
     pub(crate) fn heap(self) -> Heap {
@@ -56,7 +57,8 @@ impl Tag {
         Self(self.0 & !SAMPLED | if is_sampled { SAMPLED } else { 0 })
     }
 
-    /// The bytes to charge for a block with this tag, of which the program can use `size` bytes.
+    /// The bytes to charge for an allocation with this tag, of which the program can use `size`
+    /// bytes.
     #[inline(always)]
     pub(crate) fn cost(self, size: usize) -> u64 {
         #[cold]
@@ -67,7 +69,7 @@ impl Tag {
         if self.0 & OVERHEAD == 0 { size as u64 } else { with_overhead(size) }
     }
 
-    /// A number below 8 that differs among owners that were made one after another.
+    /// A number below 8 that differs among heap accounts that were made one after another.
     #[inline(always)]
     pub(super) fn hash(self) -> usize {
         (self.0 >> FLAG_BITS) as usize % 8

@@ -1,7 +1,7 @@
 //! C's allocation functions, charged. [`charge_malloc!`](crate::charge_malloc) exports them.
 //!
-//! `free` is not told a block's size, so a block is measured by the allocator's usable size. In a
-//! small block, the last four usable bytes are the tag.
+//! `free` is not told an allocation's size, so natptr asks the allocator for the usable size. In a
+//! small allocation, the last four usable bytes are the tag.
 //!
 //! # Safety
 //! Each function has the contract of C's function of the same name.
@@ -14,8 +14,8 @@ use std::ptr::null_mut;
 use super::next;
 use crate::base::refusal::Heap;
 use crate::budget::meter;
-use crate::heap::blocks::{TAG_BYTES, TagPlace, with_room_for_tag};
 use crate::heap::tag_map::LARGE;
+use crate::heap::tags::{TAG_BYTES, TagPlace, size_with_tag};
 use crate::os::own_call::is_own_call;
 use crate::os::page_size;
 
@@ -51,13 +51,13 @@ pub unsafe fn posix_memalign(result: *mut *mut u8, align: usize, size: usize) ->
     let mut status = libc::ENOMEM;
     // SAFETY: the allocator judges the alignment, and the caller gave a place for the result.
     unsafe {
-        let block = allocate(size, |size| {
-            let mut block = null_mut();
-            status = next::posix_memalign(&mut block, align, size);
-            block
+        let memory = allocate(size, |size| {
+            let mut memory = null_mut();
+            status = next::posix_memalign(&mut memory, align, size);
+            memory
         });
         if status == 0 {
-            result.write(block);
+            result.write(memory);
         }
     }
     status
@@ -74,70 +74,70 @@ pub unsafe fn pvalloc(size: usize) -> *mut u8 {
 }
 
 #[inline]
-pub unsafe fn realloc(block: *mut u8, size: usize) -> *mut u8 {
-    // SAFETY: the caller gives up a block of this allocator, or null.
+pub unsafe fn realloc(memory: *mut u8, size: usize) -> *mut u8 {
+    // SAFETY: the caller gives up memory from this allocator, or null.
     unsafe {
         if is_own_call() {
-            return next::realloc(block, size);
+            return next::realloc(memory, size);
         }
-        let Some(old) = place(block) else { return malloc(size) };
+        let Some(old) = place(memory) else { return malloc(size) };
         if size == 0 {
-            free(block);
+            free(memory);
             return null_mut();
         }
         if meter::refuses(size.saturating_sub(old.size)) {
             return refusal();
         }
-        charged(old.refund_if_resized(|| next::realloc(block, with_room_for_tag(size))))
+        charged(old.refund_if_resized(|| next::realloc(memory, size_with_tag(size))))
     }
 }
 
-pub unsafe fn reallocarray(block: *mut u8, count: usize, size: usize) -> *mut u8 {
-    // SAFETY: the caller gives up a block of this allocator, or null. If the product saturates,
+pub unsafe fn reallocarray(memory: *mut u8, count: usize, size: usize) -> *mut u8 {
+    // SAFETY: the caller gives up memory from this allocator, or null. If the product saturates,
     // `realloc` refuses that size.
-    unsafe { realloc(block, count.saturating_mul(size)) }
+    unsafe { realloc(memory, count.saturating_mul(size)) }
 }
 
 #[inline]
-pub unsafe fn free(block: *mut u8) {
+pub unsafe fn free(memory: *mut u8) {
     #[inline(never)]
-    unsafe fn refund_and_free(block: *mut u8) {
-        // SAFETY: the caller of `free` gives up a block of this allocator, or null.
+    unsafe fn refund_and_free(memory: *mut u8) {
+        // SAFETY: the caller of `free` gives up memory from this allocator, or null.
         unsafe {
-            next::free(place(block).map_or(block, TagPlace::refund));
+            next::free(place(memory).map_or(memory, TagPlace::refund));
         }
     }
-    // SAFETY: the caller gives up a block of this allocator, or null.
-    unsafe { if is_own_call() { next::free(block) } else { refund_and_free(block) } }
+    // SAFETY: the caller gives up memory from this allocator, or null.
+    unsafe { if is_own_call() { next::free(memory) } else { refund_and_free(memory) } }
 }
 
 #[inline]
-pub unsafe fn free_sized(block: *mut u8, _size: usize) {
-    // SAFETY: the caller gives up a block of this allocator, or null.
-    unsafe { free(block) }
+pub unsafe fn free_sized(memory: *mut u8, _size: usize) {
+    // SAFETY: the caller gives up memory from this allocator, or null.
+    unsafe { free(memory) }
 }
 
 #[inline]
-pub unsafe fn free_aligned_sized(block: *mut u8, _align: usize, _size: usize) {
-    // SAFETY: the caller gives up a block of this allocator, or null.
-    unsafe { free(block) }
+pub unsafe fn free_aligned_sized(memory: *mut u8, _align: usize, _size: usize) {
+    // SAFETY: the caller gives up memory from this allocator, or null.
+    unsafe { free(memory) }
 }
 
 #[inline]
-pub unsafe fn malloc_usable_size(block: *mut u8) -> usize {
-    // SAFETY: the caller has a block of this allocator, or null.
+pub unsafe fn malloc_usable_size(memory: *mut u8) -> usize {
+    // SAFETY: the caller has memory from this allocator, or null.
     unsafe {
-        let usable = next::malloc_usable_size(block);
-        match place(block) {
-            // A block of an own call has no tag, and all its bytes are its user's.
-            Some(place) if usable < LARGE && place.read().owner().is_some() => place.size,
+        let usable = next::malloc_usable_size(memory);
+        match place(memory) {
+            // The memory of an own call has no tag, and all its bytes are its user's.
+            Some(place) if usable < LARGE && place.read().heap_account().is_some() => place.size,
             _ => usable,
         }
     }
 }
 
 /// # Safety
-/// `get` returns null, or a new block of the next allocator with at least the size it is given.
+/// `get` returns null, or new memory from the next allocator with at least the size it is given.
 #[inline(always)]
 unsafe fn allocate(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
     // Kept out of line, so that an own call costs only a test and a jump.
@@ -146,34 +146,34 @@ unsafe fn allocate(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
         if meter::refuses(size) {
             return refusal();
         }
-        // SAFETY: the caller of `allocate` guarantees that `get` returns null or a new block of the
-        // size that it is given, and that size includes the tag.
-        unsafe { charged(get(with_room_for_tag(size))) }
+        // SAFETY: the caller of `allocate` guarantees that `get` returns null or a new allocation
+        // of the size that it is given, and that size includes the tag.
+        unsafe { charged(get(size_with_tag(size))) }
     }
     // SAFETY: `get_and_charge` requires of `get` what the caller of this function guarantees.
     if is_own_call() { get(size) } else { unsafe { get_and_charge(size, get) } }
 }
 
 /// # Safety
-/// `block` is null, or a new block of the next allocator with room for a tag.
+/// `memory` is null, or new memory from the next allocator with space for a tag.
 #[inline(always)]
-unsafe fn charged(block: *mut u8) -> *mut u8 {
-    // SAFETY: the caller guarantees null or a new block, which no other thread knows of yet.
-    unsafe { place(block) }.map_or(block, TagPlace::charge)
+unsafe fn charged(memory: *mut u8) -> *mut u8 {
+    // SAFETY: the caller guarantees null or a new allocation, which no other thread knows of yet.
+    unsafe { place(memory) }.map_or(memory, TagPlace::charge)
 }
 
 /// `None` for null.
 ///
 /// # Safety
-/// `block` is null, or a live block of the next allocator that this thread may resize or free.
+/// `memory` is null, or live memory from the next allocator that this thread may resize or free.
 #[inline(always)]
-unsafe fn place(block: *mut u8) -> Option<TagPlace> {
-    // SAFETY: the caller guarantees a live block of the next allocator, which may therefore be
-    // measured. All its usable bytes belong to it, and a small block's last four are the tag's.
+unsafe fn place(memory: *mut u8) -> Option<TagPlace> {
+    // SAFETY: the caller guarantees a live allocation, which the next allocator made and can
+    // measure. All its usable bytes belong to it, and a small allocation's last four are the tag's.
     unsafe {
-        let usable = if block.is_null() { 0 } else { next::malloc_usable_size(block) };
+        let usable = if memory.is_null() { 0 } else { next::malloc_usable_size(memory) };
         let size = if usable < LARGE { usable.saturating_sub(TAG_BYTES) } else { usable };
-        (size > 0).then(|| TagPlace::new(Heap::C, block, size, usable < LARGE))
+        (size > 0).then(|| TagPlace::new(Heap::C, memory, size, usable < LARGE))
     }
 }
 

@@ -1,11 +1,12 @@
 //! The charged `malloc`.
 //!
 //! `charge_malloc!` defines `malloc` and its relatives in the program itself, so the dynamic linker
-//! gives them to every library. They call `functions`, which charges each block, and gets the
+//! gives them to every library. They call `functions`, which charges each allocation, and gets the
 //! memory from the *next* allocator: the one that the process would otherwise have used.
 //!
 //! An *own call* is a call of `malloc` for Rust's heap or for a natptr pointer. Those bytes are
-//! charged elsewhere, so an own call goes straight to the next allocator, and its block has no tag.
+//! charged elsewhere, so an own call goes straight to the next allocator, and its allocation has no
+//! tag.
 
 #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 pub mod functions;
@@ -58,17 +59,17 @@ macro_rules! charge_malloc {
         $crate::__define_malloc! {
             malloc(size: usize) -> *mut u8;
             calloc(count: usize, size: usize) -> *mut u8;
-            realloc(block: *mut u8, size: usize) -> *mut u8;
-            reallocarray(block: *mut u8, count: usize, size: usize) -> *mut u8;
-            free(block: *mut u8) -> ();
-            free_sized(block: *mut u8, size: usize) -> ();
-            free_aligned_sized(block: *mut u8, align: usize, size: usize) -> ();
+            realloc(memory: *mut u8, size: usize) -> *mut u8;
+            reallocarray(memory: *mut u8, count: usize, size: usize) -> *mut u8;
+            free(memory: *mut u8) -> ();
+            free_sized(memory: *mut u8, size: usize) -> ();
+            free_aligned_sized(memory: *mut u8, align: usize, size: usize) -> ();
             aligned_alloc(align: usize, size: usize) -> *mut u8;
             memalign(align: usize, size: usize) -> *mut u8;
             posix_memalign(result: *mut *mut u8, align: usize, size: usize) -> ::core::ffi::c_int;
             valloc(size: usize) -> *mut u8;
             pvalloc(size: usize) -> *mut u8;
-            malloc_usable_size(block: *mut u8) -> usize;
+            malloc_usable_size(memory: *mut u8) -> usize;
         }
     };
 }

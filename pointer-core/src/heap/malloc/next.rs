@@ -57,12 +57,12 @@ macro_rules! next_functions {
 next_functions! {
     malloc = c"malloc"(size: usize) -> *mut u8, else null_mut();
     calloc = c"calloc"(count: usize, size: usize) -> *mut u8, else null_mut();
-    realloc = c"realloc"(block: *mut u8, size: usize) -> *mut u8, else null_mut();
+    realloc = c"realloc"(memory: *mut u8, size: usize) -> *mut u8, else null_mut();
     memalign = c"memalign"(align: usize, size: usize) -> *mut u8, else null_mut();
     aligned_alloc = c"aligned_alloc"(align: usize, size: usize) -> *mut u8, else null_mut();
     posix_memalign = c"posix_memalign"(result: *mut *mut u8, align: usize, size: usize) -> c_int, else libc::ENOMEM;
-    free = c"free"(block: *mut u8);
-    malloc_usable_size = c"malloc_usable_size"(block: *mut u8) -> usize, else 0;
+    free = c"free"(memory: *mut u8);
+    malloc_usable_size = c"malloc_usable_size"(memory: *mut u8) -> usize, else 0;
 }
 
 /// The address of `symbol` in the next allocator. `None` if there is none, or if this thread is

@@ -47,7 +47,7 @@ pub(crate) fn trim() -> bool {
 }
 
 /// `malloc_trim` leaves the free end of each thread's arena resident, and that end can be 64 MiB.
-/// So this thread allocates the end of its own arena as blocks, discards their pages, and frees
+/// So this thread allocates the end of its own arena in pieces, discards their pages, and frees
 /// them again. No call reaches the arenas of other threads.
 #[cfg(target_env = "gnu")]
 fn trim_end_of_own_arena() -> bool {
@@ -55,20 +55,21 @@ fn trim_end_of_own_arena() -> bool {
 
     const MIB: usize = 1 << 20;
     let free = heap_figures().map_or(0, |figures| figures.free);
-    // SAFETY: each block is this function's own, has `size` bytes, and is freed once.
+    // SAFETY: each piece is this function's own, has `size` bytes, and is freed once.
     own_call(|| unsafe {
-        let blocks = [32 * MIB, 16 * MIB, 8 * MIB, 4 * MIB, 2 * MIB, MIB].map(|size| {
-            let block = if size as u64 <= free { libc::malloc(size) } else { std::ptr::null_mut() };
-            if !block.is_null() {
-                super::residence::discard(block.cast(), size);
+        let pieces = [32 * MIB, 16 * MIB, 8 * MIB, 4 * MIB, 2 * MIB, MIB].map(|size| {
+            let piece = if size as u64 <= free { libc::malloc(size) } else { std::ptr::null_mut() };
+            if !piece.is_null() {
+                super::residence::discard(piece.cast(), size);
             }
-            block
+            piece
         });
-        for block in blocks.into_iter().filter(|block| !block.is_null()) {
-            // Freeing a large block would raise glibc's thresholds, and it would keep more from then on.
-            let shrunk = std::hint::black_box(libc::realloc(block, 1));
-            libc::free(if shrunk.is_null() { block } else { shrunk });
+        for piece in pieces.into_iter().filter(|piece| !piece.is_null()) {
+            // Freeing a large allocation would raise glibc's thresholds, and it would keep more
+            // from then on.
+            let shrunk = std::hint::black_box(libc::realloc(piece, 1));
+            libc::free(if shrunk.is_null() { piece } else { shrunk });
         }
-        blocks.iter().any(|block| !block.is_null())
+        pieces.iter().any(|piece| !piece.is_null())
     })
 }

@@ -1,4 +1,4 @@
-//! The backend for Linux, with glibc or musl.
+//! The platform module for Linux, with glibc or musl.
 
 pub(crate) mod allocators;
 mod cgroup;

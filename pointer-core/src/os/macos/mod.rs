@@ -1,4 +1,4 @@
-//! The backend for macOS.
+//! The platform module for macOS.
 
 pub(crate) mod allocators;
 pub(crate) mod group;

@@ -12,7 +12,7 @@ pub(crate) fn unwritten_bytes(address: usize, len: usize) -> u64 {
     sum_pages(address, len, |start, pages| absent_pages(start, pages, COUNTED))
 }
 
-/// Does nothing: only the allocator may take pages out of one of its blocks here.
+/// Does nothing: only the allocator may take pages out of a heap allocation here.
 ///
 /// # Safety
 /// None. The function is `unsafe` because Linux's is.

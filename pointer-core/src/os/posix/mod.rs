@@ -1,4 +1,4 @@
-//! The parts of the backend that Linux and macOS share.
+//! The parts of the platform modules that Linux and macOS share.
 
 pub(crate) mod aligned;
 pub(crate) mod c_runtime;

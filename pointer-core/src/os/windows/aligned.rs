@@ -1,10 +1,10 @@
-//! Blocks that are aligned more than `malloc` aligns them.
+//! Memory that is aligned more than `malloc` aligns it.
 
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
 
-/// `free` cannot take these blocks.
+/// `free` cannot take these allocations.
 pub(crate) const SPECIAL_FREE: Option<unsafe extern "C" fn(*mut c_void)> = Some(libc::aligned_free);
 
 /// Null if there is no memory. `align` is a power of two.

@@ -21,7 +21,7 @@ pub(crate) struct Bound {
 }
 
 impl MemoryGroup {
-    /// `None` for a process outside any job. Only Linux's backend needs a file system's root.
+    /// `None` for a process outside any job. Only Linux needs a file system's root.
     pub(crate) fn find(_root: &Path) -> Option<Self> {
         read_limits().ok().map(|_| Self(()))
     }

@@ -1,4 +1,4 @@
-//! The backend for Windows.
+//! The platform module for Windows.
 
 pub(crate) mod aligned;
 pub(crate) mod allocators;

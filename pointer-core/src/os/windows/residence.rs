@@ -7,7 +7,7 @@ pub(crate) fn unwritten_bytes(_address: usize, _len: usize) -> u64 {
     0
 }
 
-/// Does nothing: only the allocator may take pages out of one of its blocks here.
+/// Does nothing: only the allocator may take pages out of a heap allocation here.
 ///
 /// # Safety
 /// None. The function is `unsafe` because Linux's is.

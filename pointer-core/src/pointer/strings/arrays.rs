@@ -124,7 +124,7 @@ impl PointerPointer {
     ) -> Result<&Self> {
         let targets: Vec<_> = targets.into_iter().map(P::as_pointer).collect();
         // Check the array and every target first, so that a bad one changes no entry.
-        self.handle.span(self.sizeof(), 0, targets.len() * size_of::<Address>())?;
+        self.handle.byte_range(self.sizeof(), 0, targets.len() * size_of::<Address>())?;
         for target in targets.iter().filter(|target| !target.is_null()) {
             target.current_address()?;
         }

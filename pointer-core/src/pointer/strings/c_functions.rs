@@ -17,8 +17,8 @@ fn text(start: usize, most: usize) -> Extent {
 /// `BytePointer::strlen(&p)`.
 ///
 /// Each starts at the position and ignores the limit. A string that runs off its allocation, or a
-/// result that does not fit, is an error and changes nothing. Source and target may overlap. What
-/// a search returns is a borrowed pointer with limit 0.
+/// result that does not fit, is an error and changes nothing. Source and target may overlap. What a
+/// search returns is a non-owning pointer with limit 0.
 impl BytePointer {
     /// The number of bytes before the terminator.
     pub fn strlen(&self) -> Result<usize> {
@@ -108,7 +108,7 @@ impl BytePointer {
     pub fn strtok(&mut self, delimiters: &Self) -> Result<Option<Self>> {
         // The scan stops at the token's end, so that a whole loop reads the string once.
         let set = delimiters.look(ByteSet::new)?;
-        let (block, from) = self.handle.span(1, 0, 0)?;
+        let (block, from) = self.handle.byte_range(1, 0, 0)?;
         let cut_token = |rest: &mut [u8]| {
             let start = set.run_length(rest, true);
             let is_end = |byte: &u8| *byte == 0 || set.0[usize::from(*byte)];
@@ -134,7 +134,7 @@ impl BytePointer {
 
     /// Calls `look` with the string at the position, without its terminator.
     fn look<R>(&self, look: impl FnOnce(&[u8]) -> R) -> Result<R> {
-        let (block, from) = self.handle.span(1, 0, 0)?;
+        let (block, from) = self.handle.byte_range(1, 0, 0)?;
         block.read(text(from.start, usize::MAX), |bytes| {
             before_zero::<u8>(bytes, usize::MAX).map(look)
         })?
@@ -147,8 +147,8 @@ impl BytePointer {
         most: usize,
         look: impl FnOnce(&[u8], &[u8]) -> R,
     ) -> Result<R> {
-        let (block, from) = self.handle.span(1, 0, 0)?;
-        let (other_block, other_from) = other.handle.span(1, 0, 0)?;
+        let (block, from) = self.handle.byte_range(1, 0, 0)?;
+        let (other_block, other_from) = other.handle.byte_range(1, 0, 0)?;
         block.read_with(
             text(from.start, most),
             (other_block, text(other_from.start, most)),
@@ -159,11 +159,11 @@ impl BytePointer {
         )?
     }
 
-    /// A search's result: a borrowed pointer to the byte `offset` bytes after the position.
+    /// A search's result: a non-owning pointer to the byte `offset` bytes after the position.
     fn found(&self, offset: Option<usize>) -> Result<Option<Self>> {
         let Some(offset) = offset else { return Ok(None) };
-        let (block, span) = self.handle.span(1, offset as i128, 0)?;
-        Ok(Some(Self::from_handle(Handle::bare(Some(block.clone()), block.base() + span.start))))
+        let (block, range) = self.handle.byte_range(1, offset as i128, 0)?;
+        Ok(Some(Self::from_handle(Handle::bare(Some(block.clone()), block.base() + range.start))))
     }
 }
 

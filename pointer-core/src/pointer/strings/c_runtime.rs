@@ -28,7 +28,7 @@ impl<T: CodeUnit> Pointer<T> {
     /// position.
     pub unsafe fn assume_string(&mut self) -> Result<&mut Self> {
         let len = if self.handle.block.is_some() {
-            let (block, from) = self.handle.span(Self::SIZE, 0, 0)?;
+            let (block, from) = self.handle.byte_range(Self::SIZE, 0, 0)?;
             let bytes = |all: &[u8]| before_zero::<T>(all, usize::MAX).map(<[u8]>::len);
             block.read(
                 Extent::Text { start: from.start, unit: Self::SIZE, most: usize::MAX },
@@ -60,12 +60,13 @@ impl BytePointer {
     }
 
     /// Returns the length of a key for `source` that [`strcmp`](Self::strcmp) orders as
-    /// [`strcoll`](Self::strcoll) orders the strings. If that is below `room`, writes the key here.
-    pub fn strxfrm(&self, source: &Self, room: usize) -> Result<usize> {
+    /// [`strcoll`](Self::strcoll) orders the strings. If that is below `space`, writes the key
+    /// here.
+    pub fn strxfrm(&self, source: &Self, space: usize) -> Result<usize> {
         let source = source.to_c_string()?;
-        // SAFETY: the source is terminated, and C writes nothing where there is no room.
+        // SAFETY: the source is terminated, and C writes nothing where there is no space.
         let len = unsafe { libc::strxfrm(std::ptr::null_mut(), source.as_ptr(), 0) };
-        if len < room {
+        if len < space {
             let mut key = vec![0u8; len + 1];
             // SAFETY: the source is terminated, and C writes at most `key.len()` bytes.
             unsafe { libc::strxfrm(key.as_mut_ptr().cast(), source.as_ptr(), key.len()) };

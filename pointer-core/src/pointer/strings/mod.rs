@@ -17,7 +17,7 @@ pub use self::charset::{Charset, CodeUnit};
 pub use self::stream::ByteCursor;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::block::Extent;
-use crate::pointer::access::{append, room_for};
+use crate::pointer::access::{append, vec_for};
 use crate::pointer::{BytePointer, CharPointer, IntPointer, Pointer};
 
 /// Strings: UTF-8 in a [`BytePointer`], UTF-16 in a [`CharPointer`], UTF-32 in an [`IntPointer`].
@@ -76,10 +76,10 @@ impl<T: CodeUnit> Pointer<T> {
     /// A copy of the elements before the first 0, or of the first `most`.
     #[track_caller]
     fn terminated(&self, most: usize) -> Result<Vec<T>> {
-        let (block, start) = self.span(0, 0)?;
+        let (block, start) = self.byte_range(0, 0)?;
         block.read(Extent::Text { start: start.start, unit: Self::SIZE, most }, |bytes| {
             let text = before_zero::<T>(bytes, most)?;
-            let mut units = room_for(text.len())?;
+            let mut units = vec_for(text.len())?;
             append(&mut units, text);
             Ok(units)
         })?

@@ -32,7 +32,7 @@ pub(super) fn of_report(report: &Report) -> Markup {
         parts.iter().map(|part| part.2).fold(0, u64::saturating_add).max(limit.unwrap_or(0));
     html! {
         @for offender in report.offenders() {
-            p.alarm { "Memory is short. " b { (name(offender)) } " holds the most, and is stopped first." }
+            p.danger { "Memory is short. " b { (name(offender)) } " holds the most, and is stopped first." }
         }
         .tiles {
             .tile.short[is_short] {

@@ -12,7 +12,7 @@ use super::{blame, limit, unwritten};
 use crate::base::error::Result;
 use crate::base::refusal::{MemoryKind, Refusal};
 use crate::budget::admission::charge::{charge, charge_claim};
-use crate::budget::admission::guard::ledger;
+use crate::budget::admission::open_ledger::ledger;
 use crate::budget::admission::reclaimers::is_reclaiming;
 use crate::budget::admission::refusal::refuse;
 use crate::budget::admission::relief::with_relief;
@@ -47,8 +47,9 @@ pub(crate) fn admit_reserved(node: &Arc<Node>, bytes: u64) -> Result<Admitted> {
         .map_or_else(|| admit(node, MemoryKind::Host, bytes), Ok)
 }
 
-/// How many physical bytes an existing block may still add, as its unwritten pages are written.
-pub(crate) fn still_to_write(block: NonNull<u8>, len: usize) -> u64 {
+/// How many physical bytes an existing allocation may still add, as its unwritten pages are
+/// written.
+pub(crate) fn still_to_write(memory: NonNull<u8>, len: usize) -> u64 {
     if len < unwritten::SMALLEST {
         return 0;
     }
@@ -60,7 +61,7 @@ pub(crate) fn still_to_write(block: NonNull<u8>, len: usize) -> u64 {
     // The last reading may not include the pages that were written already, and the result leaves
     // them out too. Take a new reading, so that they count.
     gauge_now();
-    unwritten_bytes(block.addr().get(), len)
+    unwritten_bytes(memory.addr().get(), len)
 }
 
 /// Charges a request that adds `resident` physical bytes, and calls `allocate` to make its memory.

@@ -1,6 +1,6 @@
 //! Who pays when the process is short of physical memory: the tenant that holds the most.
 //!
-//! A *survey* weighs all tenants to find that one, which is then *blamed* and is called an
+//! A survey weighs all tenants to find that one, which is then *blamed* and is called an
 //! *offender*. The physical limit normally refuses only allocations. While the shortage lasts, an
 //! offender's checks and reservations fail too. The other tenants are *bystanders*. They share a
 //! *grace*, a bounded number of bytes beyond the limit, so that their work goes on.
@@ -13,7 +13,7 @@ use super::suspects::heaviest;
 use crate::base::events;
 use crate::base::fork::Global;
 use crate::base::refusal::MemoryKind;
-use crate::budget::admission::guard::ledger;
+use crate::budget::admission::open_ledger::ledger;
 use crate::budget::credit::loans::recall;
 use crate::budget::ledger::tree::{Flag, Node};
 use crate::budget::meter::uncharged;

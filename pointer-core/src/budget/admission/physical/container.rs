@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::base::fork::Global;
 use crate::base::refusal::{Limit, LimitSource};
 use crate::budget::admission::bookings::follow_settings;
-use crate::budget::admission::guard::ledger;
+use crate::budget::admission::open_ledger::ledger;
 use crate::budget::ledger::settings::{settings, usable_memory};
 use crate::budget::meter::uncharged;
 use crate::os::clock::coarse_millis;

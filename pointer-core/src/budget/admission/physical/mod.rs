@@ -4,14 +4,13 @@
 //! allocations are admitted on the strength of an earlier answer:
 //!
 //! - A *reading* is one measurement of the process. A *gauge* is one limit with the bytes that
-//!   count against it, and its *room* is what may still be admitted.
+//!   count against it, and its room is what may still be admitted.
 //! - The *margin* is the part of the container's limit that is kept free.
 //! - The *quota* is the bytes that all threads together may admit before the next reading.
 //! - An *allowance* is a part of the quota that one thread spends without writing to shared state.
-//! - *Unwritten* pages are allocated but were never written, so no reading shows them yet.
+//! - No reading shows the pages that are allocated but still unwritten.
 //! - To *trim* is to have the allocators give their free pages back to the kernel.
-//! - In a shortage, the tenant that holds the most is *blamed*, and is then an *offender*. The
-//!   other tenants are *bystanders*.
+//! - In a shortage, [`blame`] picks the tenant that is stopped first.
 //!
 //! The arrows show which module calls which:
 //!

@@ -31,7 +31,8 @@ const LEAST_HEAP_STEP: u64 = 256 << 10;
 static ADMITTED: AtomicU64 = AtomicU64::new(0);
 static VISIBLE: AtomicU64 = AtomicU64::new(0);
 /// In the child of a fork, the other threads are gone, and their admitted bytes would never become
-/// visible. This lock guards nothing: it exists for its hook, which makes the two sums equal there.
+/// visible. This lock protects nothing: it exists for its hook, which makes the two sums equal
+/// there.
 static RESET_IN_CHILD: Global<()> = Global::new((), |()| {
     VISIBLE.store(ADMITTED.load(SeqCst), SeqCst);
     LAST.expires_at.store(0, SeqCst);
@@ -121,7 +122,7 @@ impl FreshReading {
         let recount = || if unwritten::recount() < unwritten { Ok(()) } else { Err(used) };
         if unwritten == 0 || !is_tight {
             // No recount is needed now. End any pause, because the next shortage may involve other
-            // blocks than those that the last recount saw.
+            // allocations than those that the last recount saw.
             RECOUNTS.resume();
         } else if RECOUNTS.run(used, recount).is_some() {
             reading = PhysicalReading::take(limit)?;

@@ -1,10 +1,9 @@
-//! Large blocks that were admitted, but whose pages may not have been written yet.
+//! Large allocations that were admitted, but whose pages may not have been written yet.
 //!
 //! The kernel gives a page memory only at its first write, so no reading shows an unwritten page.
 //! The program may write the page at any moment, so it counts against the physical limit from the
-//! start. Finding out which pages were written (a *recount*) takes a walk of the page tables, and
-//! is put off until the answer matters. Until then a written page counts twice: here, and in the
-//! reading.
+//! start. Finding out which pages were written takes a walk of the page tables, and is put off
+//! until the answer matters. Until then a written page counts twice: here, and in the reading.
 
 use std::collections::BTreeMap;
 use std::ptr::NonNull;
@@ -14,18 +13,19 @@ use crate::base::fork::Global;
 use crate::budget::meter::uncharged;
 use crate::os::written::unwritten_bytes;
 
-/// The smallest block that is listed here. A smaller pointer has its pages written as it is made.
+/// The smallest allocation that is listed here. A smaller pointer has its pages written as it is
+/// made.
 pub(crate) const SMALLEST: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
-struct ListedBlock {
+struct Listed {
     len: usize,
     unwritten: u64,
-    /// Tells this block from a later one at the same address.
+    /// Tells this allocation from a later one at the same address.
     number: u64,
 }
 
-static BY_ADDRESS: Global<BTreeMap<usize, ListedBlock>> = Global::new(BTreeMap::new(), |_| {});
+static BY_ADDRESS: Global<BTreeMap<usize, Listed>> = Global::new(BTreeMap::new(), |_| {});
 static TOTAL: AtomicU64 = AtomicU64::new(0);
 
 /// An upper bound on the bytes that are still unwritten.
@@ -34,33 +34,33 @@ pub fn at_most() -> u64 {
 }
 
 #[inline]
-pub(crate) fn add(block: NonNull<u8>, len: usize) {
+pub(crate) fn add(memory: NonNull<u8>, len: usize) {
     #[cold]
     fn add_large(address: usize, len: usize) {
         static ADDED: AtomicU64 = AtomicU64::new(0);
-        let entry = ListedBlock { len, unwritten: len as u64, number: ADDED.fetch_add(1, SeqCst) };
+        let entry = Listed { len, unwritten: len as u64, number: ADDED.fetch_add(1, SeqCst) };
         let mut entries = BY_ADDRESS.lock();
         TOTAL.fetch_add(entry.unwritten, SeqCst);
         subtract(uncharged(|| entries.insert(address, entry)));
     }
     if len >= SMALLEST {
-        add_large(block.addr().get(), len);
+        add_large(memory.addr().get(), len);
     }
 }
 
-/// Takes a block off the list, before its memory is freed.
+/// Takes an allocation off the list, before its memory is freed.
 #[inline]
-pub(crate) fn forget(block: NonNull<u8>, len: usize) {
+pub(crate) fn forget(memory: NonNull<u8>, len: usize) {
     #[cold]
     fn forget_large(address: usize) {
         subtract(BY_ADDRESS.lock().remove(&address));
     }
     if len >= SMALLEST {
-        forget_large(block.addr().get());
+        forget_large(memory.addr().get());
     }
 }
 
-fn subtract(removed: Option<ListedBlock>) {
+fn subtract(removed: Option<Listed>) {
     TOTAL.fetch_sub(removed.map_or(0, |entry| entry.unwritten), SeqCst);
 }
 
@@ -74,8 +74,8 @@ pub fn recount() -> u64 {
         start = address + 1;
         let unwritten = unwritten_bytes(address, counted.len);
         let mut entries = BY_ADDRESS.lock();
-        let same_block = entries.get_mut(&address).filter(|entry| entry.number == counted.number);
-        if let Some(entry) = same_block.filter(|entry| unwritten < entry.unwritten) {
+        let same = entries.get_mut(&address).filter(|entry| entry.number == counted.number);
+        if let Some(entry) = same.filter(|entry| unwritten < entry.unwritten) {
             TOTAL.fetch_sub(std::mem::replace(&mut entry.unwritten, unwritten) - unwritten, SeqCst);
             if unwritten == 0 {
                 entries.remove(&address);

@@ -13,9 +13,9 @@ use crate::pointer::handle::Handle;
 use crate::pointer::{Pointer, PointerType};
 
 /// Keeps an argument valid until it is dropped.
-pub trait Loan {
-    /// The address that C is given. It may point into the loan, so the loan must not move until the
-    /// call returns.
+pub trait Prepared {
+    /// The address that C is given. It may point into this value, which therefore must not move
+    /// until the call returns.
     fn address(&mut self) -> *mut c_void;
 
     /// Makes the pointers that C stores in the argument trusted.
@@ -27,21 +27,21 @@ pub trait Loan {
     fn note_freed(&mut self) {}
 }
 
-impl Loan for *mut c_void {
+impl Prepared for *mut c_void {
     #[inline]
     fn address(&mut self) -> *mut c_void {
         *self
     }
 }
 
-impl Loan for CString {
+impl Prepared for CString {
     fn address(&mut self) -> *mut c_void {
         self.as_ptr().cast_mut().cast()
     }
 }
 
-/// The loan of a pointer. It anchors the memory, and does not exclude other accesses as a guard
-/// would: one buffer may be passed twice in a call, and a callback may use the buffer meanwhile.
+/// A prepared pointer. It anchors the memory, and does not exclude other accesses as a guard would:
+/// one buffer may be passed twice in a call, and a callback may use the buffer meanwhile.
 pub(super) struct Anchored<'a> {
     handle: &'a Handle,
     address: usize,
@@ -87,12 +87,12 @@ impl<'a> Anchored<'a> {
 fn unanchored_address(handle: &Handle, size: usize, least: usize) -> Result<usize> {
     let address = handle.current_address(size)?;
     if address != 0 && handle.block.is_some() {
-        handle.span(size, 0, least)?;
+        handle.byte_range(size, 0, least)?;
     }
     Ok(address)
 }
 
-impl Loan for Anchored<'_> {
+impl Prepared for Anchored<'_> {
     #[inline]
     fn address(&mut self) -> *mut c_void {
         std::ptr::with_exposed_provenance_mut(self.address)
@@ -108,9 +108,8 @@ impl Loan for Anchored<'_> {
     }
 }
 
-/// The loan of `&mut handle` for a `T**`. C is given the address of `cell`, which starts out with
-/// the handle's address. If C changes `cell`, dropping the loan points the handle to the new
-/// address.
+/// `&mut handle`, prepared for a `T**`. C is given the address of `cell`, which starts out with the
+/// handle's address. If C changes `cell`, dropping this value points the handle to the new address.
 pub(super) struct Replaced<'a, P: PointerType> {
     handle: &'a mut P,
     before: usize,
@@ -134,7 +133,7 @@ impl<'a, P: PointerType> Replaced<'a, P> {
     }
 }
 
-impl<P: PointerType> Loan for Replaced<'_, P> {
+impl<P: PointerType> Prepared for Replaced<'_, P> {
     fn address(&mut self) -> *mut c_void {
         (&raw mut self.cell).cast()
     }
@@ -170,7 +169,7 @@ impl<P: PointerType> Drop for Replaced<'_, P> {
     }
 }
 
-/// One of two kinds of loan.
+/// One of two kinds of prepared argument.
 pub(super) enum Either<A, B> {
     First(A),
     Second(B),
@@ -181,13 +180,13 @@ macro_rules! to_either {
         #[inline(always)]
         fn $method(&mut self) $(-> $returned)? {
             match self {
-                Self::First(loan) => loan.$method(),
-                Self::Second(loan) => loan.$method(),
+                Self::First(prepared) => prepared.$method(),
+                Self::Second(prepared) => prepared.$method(),
             }
         }
     )*};
 }
 
-impl<A: Loan, B: Loan> Loan for Either<A, B> {
+impl<A: Prepared, B: Prepared> Prepared for Either<A, B> {
     to_either! { address -> *mut c_void; trust; note_freed; }
 }

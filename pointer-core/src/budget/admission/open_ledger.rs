@@ -11,21 +11,21 @@ use crate::budget::ledger::gate;
 use crate::budget::ledger::visit::Visit;
 use crate::budget::meter::Bookkeeping;
 
-/// A [`Visit`] with the steps that end it. Dropping the guard first serves the waiters of the
+/// A [`Visit`] with the steps that end it. Dropping this value first serves the waiters of the
 /// accounts that the visit stirred, then leaves the ledger, and then wakes those waiters.
 ///
-/// A thread has one guard at a time. While the guard lives, the thread must run no user code and
-/// take no `Global` lock. A `fork` takes those locks and waits for all visits to end, so it would
-/// deadlock with a visit that waits for one of the locks.
-pub(crate) struct LedgerGuard(Option<(Visit, Bookkeeping)>);
+/// A thread has one such value at a time. While the value lives, the thread must run no user code
+/// and take no `Global` lock. A `fork` takes those locks and waits for all visits to end, so it
+/// would deadlock with a visit that waits for one of the locks.
+pub(crate) struct OpenLedger(Option<(Visit, Bookkeeping)>);
 
-pub(crate) fn ledger() -> LedgerGuard {
+pub(crate) fn ledger() -> OpenLedger {
     protect_from_fork();
     let bookkeeping = Bookkeeping::begin();
-    LedgerGuard(Some((Visit::begin(), bookkeeping)))
+    OpenLedger(Some((Visit::begin(), bookkeeping)))
 }
 
-impl LedgerGuard {
+impl OpenLedger {
     /// Ends the visit, but does not wake the served waiters yet. A caller that holds a lock of its
     /// own drops the result after unlocking.
     pub(crate) fn end(mut self) -> Served {
@@ -41,21 +41,21 @@ impl LedgerGuard {
     }
 }
 
-impl Deref for LedgerGuard {
+impl Deref for OpenLedger {
     type Target = Visit;
 
     fn deref(&self) -> &Visit {
-        &self.0.as_ref().expect("the visit lasts as long as its guard").0
+        &self.0.as_ref().expect("the visit lasts until the ledger is left").0
     }
 }
 
-impl DerefMut for LedgerGuard {
+impl DerefMut for OpenLedger {
     fn deref_mut(&mut self) -> &mut Visit {
-        &mut self.0.as_mut().expect("the visit lasts as long as its guard").0
+        &mut self.0.as_mut().expect("the visit lasts until the ledger is left").0
     }
 }
 
-impl Drop for LedgerGuard {
+impl Drop for OpenLedger {
     fn drop(&mut self) {
         self.serve();
     }

@@ -1,4 +1,4 @@
-//! Where threads keep their credit. Each thread has a slot with a few entries, one for each loan.
+//! Where threads keep their credit. Each thread has a wallet with a few entries, one for each loan.
 //!
 //! A thread charges or refunds with one compare-and-swap of its entry's state. Any other thread can
 //! take the loan away with one compare-and-swap of the same word. So a recall never waits for the
@@ -57,12 +57,12 @@ pub(crate) enum Lookup {
     Holder(HolderId),
 }
 
-/// Which pool of an entry pays for a charge, or takes a refund.
+/// Which fund of an entry pays for a charge, or takes a refund.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pool {
+pub(crate) enum Fund {
     /// Admitted bytes that no allocation uses.
     Credit,
-    /// Admitted bytes of blocks that went into a block cache.
+    /// Admitted bytes of spans that went into a cache.
     Parked,
 }
 
@@ -99,8 +99,8 @@ const COUNT_SHIFT: u32 = u64::BITS - Totals::COUNT_BITS;
 
 /// The storage of one loan.
 ///
-/// Any thread may change `state`. Only the slot's own thread writes the other fields, and its next
-/// change of `state` makes those writes visible to other threads.
+/// Any thread may change `state`. Only the wallet's own thread writes the other fields, and its
+/// next change of `state` makes those writes visible to other threads.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Entry {
@@ -130,21 +130,21 @@ impl Entry {
         }
     }
 
-    /// Adds `bytes` to `pool` and `tally` to the entry's tally, and returns the holder's id. To
+    /// Adds `bytes` to `fund` and `tally` to the entry's tally, and returns the holder's id. To
     /// subtract, pass values that were negated with wrapping.
     ///
-    /// Returns `None` and changes nothing if the pool would go below zero, if the credit would
+    /// Returns `None` and changes nothing if the fund would go below zero, if the credit would
     /// exceed `MAX_CREDIT`, or if the entry's state is no longer `state`.
     #[inline(always)]
-    fn change(&self, state: u64, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
+    fn change(&self, state: u64, fund: Fund, bytes: u64, tally: Tally) -> Option<HolderId> {
         let mut new = state.wrapping_add(tally.count << COUNT_SHIFT);
-        if pool == Pool::Credit {
+        if fund == Fund::Credit {
             ((state & CREDIT).wrapping_add(bytes) <= MAX_CREDIT).then_some(())?;
             new = new.wrapping_add(bytes);
         }
-        if pool == Pool::Parked || tally.births != 0 {
+        if fund == Fund::Parked || tally.births != 0 {
             let [births, parked] = self.births_and_parked(state);
-            let parked = if pool == Pool::Parked { parked.wrapping_add(bytes) } else { parked };
+            let parked = if fund == Fund::Parked { parked.wrapping_add(bytes) } else { parked };
             (parked as i64 >= 0).then_some(())?;
             new ^= SECOND_COPY;
             let copy = &self.births_and_parked[usize::from(new & SECOND_COPY != 0)];
@@ -182,7 +182,7 @@ impl Entry {
         self.state.update(|state| (state & OPEN != 0).then_some(state & !OPEN));
     }
 
-    /// Puts a loan into a vacant entry of this thread's slot.
+    /// Puts a loan into a vacant entry of this thread's wallet.
     pub(super) fn fill(&'static self, holder: &Holder, key: Key, credit: u64) {
         self.account.store(key.account, Relaxed);
         self.site.store(key.site, Relaxed);
@@ -211,46 +211,47 @@ struct Entries {
     next_victim: AtomicUsize,
 }
 
-/// One thread's entries. When the thread ends, a later thread takes over the slot, with the loans
+/// One thread's entries. When the thread ends, a later thread takes over the wallet, with the loans
 /// that are still in it.
 #[derive(Clone, Copy)]
-pub(super) struct Slot {
+pub(super) struct Wallet {
     id: u32,
     entries: &'static Entries,
 }
 
 process_wide! {
-    /// A thread that finds no free slot gets no credit. All its charges go through the ledger,
+    /// A thread that finds no free wallet gets no credit. All its charges go through the ledger,
     /// which is slower but just as exact.
-    static SLOTS: Table<CachePadded<Entries>, 4, { if cfg!(loom) { 1 } else { 8192 } }> = Table::new();
+    static WALLETS: Table<CachePadded<Entries>, 4, { if cfg!(loom) { 1 } else { 8192 } }> = Table::new();
 }
 
 per_thread! {
-    static OWN_SLOT: Cell<Option<Slot>> = Cell::new(None);
+    static OWN_WALLET: Cell<Option<Wallet>> = Cell::new(None);
     static LAST_USED: Cell<Option<&'static Entry>> = Cell::new(None);
 }
 
-struct GiveSlotBack;
+struct GiveWalletBack;
 
-impl Drop for GiveSlotBack {
+impl Drop for GiveWalletBack {
     fn drop(&mut self) {
         LAST_USED.with(Cell::take);
-        OWN_SLOT.with(Cell::take).into_iter().for_each(|slot| SLOTS.give_back(slot.id));
+        OWN_WALLET.with(Cell::take).into_iter().for_each(|wallet| WALLETS.give_back(wallet.id));
     }
 }
 
-impl Slot {
-    /// This thread's slot. A thread that is ending has none.
+impl Wallet {
+    /// This thread's wallet. A thread that is ending has none.
     pub(super) fn own() -> Option<Self> {
-        thread_local!(static AT_EXIT: GiveSlotBack = const { GiveSlotBack });
-        if OWN_SLOT.with(Cell::get).is_none() && (cfg!(loom) || AT_EXIT.try_with(|_| ()).is_ok()) {
-            let slot = SLOTS.take().map(|(id, entries)| Self { id, entries });
-            OWN_SLOT.with(|own| own.set(slot));
+        thread_local!(static AT_EXIT: GiveWalletBack = const { GiveWalletBack });
+        if OWN_WALLET.with(Cell::get).is_none() && (cfg!(loom) || AT_EXIT.try_with(|_| ()).is_ok())
+        {
+            let wallet = WALLETS.take().map(|(id, entries)| Self { id, entries });
+            OWN_WALLET.with(|own| own.set(wallet));
         }
-        OWN_SLOT.with(Cell::get)
+        OWN_WALLET.with(Cell::get)
     }
 
-    /// This slot's bit in an account's `borrower_groups`.
+    /// This wallet's bit in an account's `wallet_groups`.
     pub(super) fn group(self) -> u64 {
         1 << (self.id % u64::BITS)
     }
@@ -269,16 +270,16 @@ impl Slot {
 
 /// This thread's entry whose loan matches `wanted`, even if the loan is suspended.
 pub(super) fn own_entry(wanted: Lookup) -> Option<&'static Entry> {
-    let entries = &OWN_SLOT.with(Cell::get)?.entries.all;
+    let entries = &OWN_WALLET.with(Cell::get)?.entries.all;
     entries.iter().find(|entry| entry.is(wanted) && entry.state.get() & LENT != 0)
 }
 
 /// The entries of all threads that hold a loan at `level` or below it.
 pub(super) fn entries_below(level: Level<'_>) -> impl Iterator<Item = &'static Entry> {
-    let (groups, highest) = (level.account.borrower_groups.get(), SLOTS.highest_id());
+    let (groups, highest) = (level.account.wallet_groups.get(), WALLETS.highest_id());
     let groups = (0..u64::BITS.min(highest + 1)).filter(move |group| groups >> group & 1 != 0);
     let ids = groups.flat_map(move |group| (group..=highest).step_by(u64::BITS as usize));
-    let entries = ids.filter_map(|id| SLOTS.get(id)).flat_map(|entries| &entries.all);
+    let entries = ids.filter_map(|id| WALLETS.get(id)).flat_map(|entries| &entries.all);
     entries.filter(move |entry| entry.is_lent_below(level))
 }
 
@@ -303,18 +304,18 @@ pub(crate) fn has_open_entry(wanted: Lookup) -> bool {
     open_entry(wanted).is_some()
 }
 
-/// Pays for a charge out of `pool` of this thread's entry. `None` if there is no such entry, or the
-/// pool has too few bytes.
+/// Pays for a charge out of `fund` of this thread's entry. `None` if there is no such entry, or the
+/// fund has too few bytes.
 #[inline(always)]
-pub(crate) fn spend(wanted: Lookup, pool: Pool, bytes: u64, tally: Tally) -> Option<HolderId> {
+pub(crate) fn spend(wanted: Lookup, fund: Fund, bytes: u64, tally: Tally) -> Option<HolderId> {
     let (entry, state) = open_entry(wanted).filter(|_| bytes as i64 >= 0)?;
-    entry.change(state, pool, bytes.wrapping_neg(), tally)
+    entry.change(state, fund, bytes.wrapping_neg(), tally)
 }
 
-/// Adds a refund to `pool` of this thread's entry. `None` if there is no such entry, or the pool is
+/// Adds a refund to `fund` of this thread's entry. `None` if there is no such entry, or the fund is
 /// full.
 #[inline(always)]
-pub(crate) fn give_back(wanted: Lookup, pool: Pool, bytes: u64, tally: Tally) -> Option<()> {
+pub(crate) fn give_back(wanted: Lookup, fund: Fund, bytes: u64, tally: Tally) -> Option<()> {
     let (entry, state) = open_entry(wanted)?;
-    entry.change(state, pool, bytes, tally.negated()).map(drop)
+    entry.change(state, fund, bytes, tally.negated()).map(drop)
 }
