@@ -73,6 +73,7 @@ public class CheckPortingTable {
         }
         unused.forEach(entry -> problems.add(page + ":" + entry.line() + ": no member is " + entry.text()));
         Set<String> rustWords = readWords(Path.of("pointer-core/src"));
+        rustWords.addAll(readWords(Path.of("service/src")));
         for (Entry entry : entries) {
             problem(entry, rustWords).ifPresent(why -> problems.add(page + ":" + entry.line() + ": " + why));
         }
