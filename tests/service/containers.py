@@ -89,6 +89,8 @@ def govern(program: Path) -> list[tuple[bool, str]]:
         child_cgroup(CONTAINER_LIMIT) as cgroup,
         running(program, [], {"TENANT_LIMIT": "none", "REPORT_FOLDER": folder}, cgroup) as service,
     ):
+        # A thread names itself, which on a busy machine can be after the service is ready.
+        time.sleep(1)
         before = governor_seconds(service.process.pid)
         time.sleep(IDLE_SECONDS)
         cost = (governor_seconds(service.process.pid) - before) / IDLE_SECONDS
