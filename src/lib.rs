@@ -21,6 +21,7 @@
 //! | To | Start at |
 //! |---|---|
 //! | port JavaCPP code | [`Pointer`], [`PointerScope`], [`indexer`]; or search for the Java name |
+//! | call OpenCV, PyTorch or another of JavaCPP's presets | natptr-bindgen, and the module `jars` |
 //! | bind a C library | natptr-bindgen, which writes calls of these: [`c_struct!`], [`c_library!`], [`FunctionPointer`] |
 //! | limit memory | [`Budget`], [`set_max_bytes`], [`set_max_physical_bytes`], [`FutureExt`] |
 //! | charge every `Vec` and `malloc` too | [`heap`], [`io::Checked`], [`in_current_budget`] |
@@ -34,6 +35,7 @@
 //! | `cuda`, `nvml`, `nvrtc`, `npp` (default) | those modules. Nothing is linked: each library loads at its first call |
 //! | `nppial`, `nppicc`, `nppidei`, `nppif`, `nppig`, `nppim`, `nppist`, `nppisu`, `nppitc`, `npps` | the primitives of that NPP library |
 //! | `cublas`, `cudnn`, `cufft`, `cufile`, `cupti`, `curand`, `cusolver`, `cusparse`, `nccl`, `nvjitlink`, `nvjpeg`, `nvtx` | the C functions of that library |
+//! | `jars` | the runtime for bindings of JavaCPP's jars |
 //! | `html`, `json`, `metrics`, `pprof`, `tracing` | those outputs of the accounting |
 //! | `axum` | a router with the operator's endpoints |
 //! | `governor` | a thread that keeps the process inside its container |
@@ -53,6 +55,9 @@
 #![forbid(unsafe_code)]
 
 pub use pointer_core::*;
+#[cfg(feature = "jars")]
+#[doc(inline)]
+pub use pointer_jars as jars;
 pub use pointer_service::*;
 #[cfg(any(feature = "cuda", feature = "nvml"))]
 pub use pointer_structs::*;
@@ -69,6 +74,8 @@ pub mod prelude {
         FloatPointer, FunctionPointer, IntPointer, LongPointer, MemoryKind, Pointer,
         PointerPointer, PointerScope, PointerType, ShortPointer, SizeTPointer,
     };
+    #[cfg(feature = "jars")]
+    pub use pointer_jars::Class as _;
     pub use pointer_service::FutureExt as _;
     #[cfg(feature = "rayon")]
     pub use pointer_service::ParallelIteratorExt as _;

@@ -9,7 +9,8 @@ use syn::ext::IdentExt;
 use crate::attributes::documented;
 use crate::ctype::CType;
 use crate::fields::{Field, Placement};
-use crate::names::{accessor_names, snake_case};
+use crate::names::accessor_names;
+use pointer_names::snake_case;
 
 /// A field that has accessors.
 pub(crate) struct Leaf<'a> {

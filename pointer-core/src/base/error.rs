@@ -54,6 +54,9 @@ pub enum ErrorKind {
     SymbolNotFound,
     /// A C function returned a failure. [`Error::status_code`] has its code.
     Status,
+    /// A C++ function threw an exception. The message has its text.
+    #[doc(alias = "RuntimeException")]
+    Exception,
     /// A deallocator, reclaimer or callback panicked.
     Panicked,
     /// Memory that should have been freed is still charged.

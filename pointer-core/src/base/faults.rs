@@ -65,7 +65,8 @@ pub fn report(result: Result<()>) {
 }
 
 /// Runs user code, and turns its panic into an error. `what` names the code in the message.
-pub(crate) fn contain<R>(what: &str, user_code: impl FnOnce() -> R) -> Result<R> {
+#[inline]
+pub fn contain<R>(what: &str, user_code: impl FnOnce() -> R) -> Result<R> {
     catch_unwind(AssertUnwindSafe(user_code)).map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");

@@ -88,6 +88,7 @@ impl Block {
     /// # Safety
     /// If `on_host`, the `len` bytes at `base` are initialised and valid for reads and writes until
     /// the block is finished. Until then, they are used only through the block.
+    #[inline(always)]
     pub(crate) unsafe fn foreign(
         base: NonNull<u8>,
         len: usize,

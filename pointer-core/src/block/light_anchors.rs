@@ -35,7 +35,8 @@ thread_local! {
 }
 
 /// Keeps a block's payload for the length of a C call.
-pub(crate) struct CallAnchor<'a> {
+#[allow(missing_debug_implementations)]
+pub struct CallAnchor<'a> {
     block: &'a Block,
     /// `None` for an anchor that is counted in the state word.
     place: Option<AnchorPlace>,

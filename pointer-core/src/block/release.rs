@@ -153,7 +153,7 @@ impl Remains {
     /// Frees the payload, and only then refunds it. Passes the block's links to `drop_targets`
     /// last, unless the freeing is left to the deallocator thread, which then drops the links
     /// itself.
-    #[inline]
+    #[inline(always)]
     fn dispose(mut self, drop_targets: impl FnOnce(Links)) -> Result<()> {
         if let Some((payload, len)) = self.heap_payload {
             // SAFETY: the block is finished, so nothing uses the payload, and this runs once.
@@ -186,7 +186,7 @@ impl Remains {
         freed
     }
 
-    #[inline]
+    #[inline(always)]
     fn refund(self) {
         match self.charge {
             Some((receipt, bytes)) if self.is_pending => refund_pending(receipt, bytes),
@@ -204,7 +204,7 @@ impl Remains {
         Some(Reservation::from_parts(receipt, bytes))
     }
 
-    #[inline(never)]
+    #[inline]
     fn free(self, disposer: Box<dyn Disposer>) -> Result<()> {
         let freed = free_contained(disposer).map_err(|error| match self.charge {
             Some((receipt, bytes)) => {

@@ -84,6 +84,10 @@ impl State {
         self.has(Self::WRITER | READERS | ANCHORS)
     }
 
+    pub(crate) fn has_anchors_to_spare(self) -> bool {
+        self.0 & ANCHORS < ANCHORS / 2
+    }
+
     /// Whether the payload is gone. Exactly one change of state makes this true.
     #[inline]
     pub(super) fn is_finished(self) -> bool {

@@ -38,6 +38,7 @@ pub(crate) enum Extent {
 impl Block {
     /// A new unbounded block. The caller must have its own caller's `unsafe` promise that every
     /// access through the block is valid.
+    #[inline(always)]
     pub(crate) fn unbounded(
         charge: Option<Reservation>,
         disposer: Option<Box<dyn Disposer>>,

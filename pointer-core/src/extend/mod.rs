@@ -11,14 +11,22 @@
 //! | define a pointer type | [`SealedPointerType`] and [`describe`] |
 //! | let C functions take a type | [`PreparePointer`] or [`PrepareTable`], whose result is [`Prepared`] |
 //! | read and write an out-parameter | [`load`] and [`store`] |
+//! | own and pass C++ objects | [`objects`] |
 //! | free off the calling thread | [`defer`] |
 //! | record a failure that has no caller | [`report`] |
 //! | report on budgets, and govern them | [`service`] |
 
 pub mod service;
 
+/// For objects whose size only the library knows.
+pub mod objects {
+    pub use crate::block::light_anchors::CallAnchor;
+    pub use crate::budget::meter::Fallible;
+    pub use crate::pointer::objects::*;
+}
+
 pub use crate::base::deferred::defer;
-pub use crate::base::faults::report;
+pub use crate::base::faults::{contain, report};
 pub use crate::block::deallocator::{Disposer, Route};
 pub use crate::block::state::Access;
 pub use crate::budget::cache;

@@ -24,7 +24,10 @@ pub use crate::budget::meter::is_metered;
 pub use crate::budget::observed::{HolderFigures, Observed};
 pub use crate::budget::usage::UsageFigures;
 pub use crate::heap::samples::{HeapSample, live_samples};
-pub use crate::os::process::SystemFigures;
+#[cfg(target_os = "linux")]
+pub use crate::os::glibc_figures;
+pub use crate::os::jemalloc::retained_by_jemalloc;
+pub use crate::os::process::cgroup_figures;
 pub use crate::scope::task::TaskScope;
 
 /// Whether `budget` is the current one. Unlike a comparison, this clones no handle.

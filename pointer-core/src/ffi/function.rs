@@ -83,7 +83,7 @@ impl<F: Signature> FunctionPointer<F> {
     #[track_caller]
     fn registered(code: NonNull<u8>, registration: RegisteredClosure) -> Result<Self> {
         // SAFETY: the length is 0, so no memory has to be valid.
-        unsafe { adopt(code, 0, 0, Box::new(registration)) }
+        unsafe { adopt(code, 0, 0, 0, Box::new(registration)) }
     }
 
     /// Runs `call` on the function, which is not released meanwhile.

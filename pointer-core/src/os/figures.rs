@@ -10,13 +10,3 @@ pub(crate) struct Resident {
     /// An estimate of what the kernel holds for the process's threads and page tables.
     pub(crate) in_kernel: u64,
 }
-
-/// What the C allocator has taken from the system, in all its arenas.
-#[derive(Clone, Copy)]
-pub(crate) struct HeapFigures {
-    pub(crate) used: u64,
-    pub(crate) free: u64,
-    /// The part of `used` that lies outside the arenas.
-    #[cfg(target_os = "linux")]
-    pub(crate) mapped_alone: u64,
-}

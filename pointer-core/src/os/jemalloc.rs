@@ -15,6 +15,11 @@ type Control =
 #[derive(Clone, Copy)]
 pub(super) struct Jemalloc(Control);
 
+/// The bytes of the free pages that jemalloc keeps resident, for each copy of it.
+pub fn retained_by_jemalloc() -> impl Iterator<Item = u64> {
+    Jemalloc::all().filter_map(Jemalloc::retained_bytes)
+}
+
 impl Jemalloc {
     pub(super) fn all() -> impl Iterator<Item = Self> {
         // Rust's jemalloc crate puts a prefix before each name.
@@ -31,8 +36,7 @@ impl Jemalloc {
         unsafe { self.0(c"arena.4096.purge".as_ptr(), null_mut(), null_mut(), null_mut(), 0) == 0 }
     }
 
-    /// The bytes of the free pages that are still resident.
-    pub(super) fn retained_bytes(self) -> Option<u64> {
+    fn retained_bytes(self) -> Option<u64> {
         let mut epoch = 1_u64;
         // SAFETY: this control takes a 64-bit number, and renews the statistics.
         unsafe { self.0(c"epoch".as_ptr(), null_mut(), null_mut(), (&raw mut epoch).cast(), 8) };

@@ -7,7 +7,7 @@
 pub(crate) mod barrier;
 pub(crate) mod figures;
 pub(crate) mod heap;
-mod jemalloc;
+pub(crate) mod jemalloc;
 pub(crate) mod own_call;
 pub(crate) mod pages;
 pub(crate) mod process;
@@ -34,6 +34,8 @@ use self::macos as platform;
 #[cfg(windows)]
 use self::windows as platform;
 
+#[cfg(target_os = "linux")]
+pub use self::linux::allocators::glibc_figures;
 pub(crate) use self::platform::{c_runtime, clock, futex, group, loader};
 #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 pub(crate) use self::posix::mapping::page_size;

@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use super::jemalloc::Jemalloc;
 use super::platform::group::MemoryGroup;
-use super::platform::{allocators, memory};
+use super::platform::memory;
 use crate::base::error::Result;
 
 pub(crate) use super::platform::memory::resident;
@@ -36,32 +35,8 @@ pub fn available_physical_bytes() -> Result<u64> {
     memory::free_in_machine()
 }
 
-/// What the allocators and the cgroup say of their memory. A figure that cannot be had is `None`.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub struct SystemFigures {
-    pub allocator_used: Option<u64>,
-    pub allocator_free: Option<u64>,
-    /// The free memory that glibc's allocator and jemalloc keep resident.
-    pub allocator_retained: Option<u64>,
-    pub cgroup_used: Option<u64>,
-    pub cgroup_page_cache: Option<u64>,
-    pub cgroup_limit: Option<u64>,
-}
-
-impl SystemFigures {
-    /// `unwritten` is the part of the C allocator's used bytes that is known not to be resident.
-    pub fn take(unwritten: u64) -> Self {
-        let (c_heap, cgroup) = (allocators::heap_figures(), MemoryGroup::find(Path::new("/")));
-        let in_c_heap = c_heap.and_then(|figures| allocators::retained_bytes(figures, unwritten));
-        let retained = Jemalloc::all().filter_map(Jemalloc::retained_bytes).chain(in_c_heap);
-        Self {
-            allocator_used: c_heap.map(|figures| figures.used),
-            allocator_free: c_heap.map(|figures| figures.free),
-            allocator_retained: retained.reduce(|a, b| a + b),
-            cgroup_used: cgroup.as_ref().and_then(MemoryGroup::used),
-            cgroup_page_cache: cgroup.as_ref().and_then(MemoryGroup::page_cache),
-            cgroup_limit: cgroup.as_ref().and_then(MemoryGroup::limit),
-        }
-    }
+/// What the process's cgroup has in use, its page cache, and its limit.
+pub fn cgroup_figures() -> [Option<u64>; 3] {
+    MemoryGroup::find(Path::new("/"))
+        .map_or([None; 3], |it| [it.used(), it.page_cache(), it.limit()])
 }

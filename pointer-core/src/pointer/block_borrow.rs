@@ -61,6 +61,11 @@ impl<'a> BlockBorrow<'a> {
         self.block().state().is_off_host()
     }
 
+    /// Whether many more anchors could be taken before a call would fail for lack of one.
+    pub fn has_anchors_to_spare(&self) -> bool {
+        self.block().state().has_anchors_to_spare()
+    }
+
     /// Turns a read borrow into a write borrow, if no other reader is left.
     pub fn upgrade(&mut self) -> Result<()> {
         Ok(self.0.upgrade()?)

@@ -2,23 +2,19 @@
 
 #![allow(unsafe_code)]
 
-use std::panic::Location;
 use std::ptr::NonNull;
 
 use super::allocate::bytes_of;
 use super::handle::{Handle, Role};
+use super::objects::{adopt_object, pay_for};
 use super::{Pointer, PointerType};
 use crate::base::element::Element;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::faults::report;
-use crate::base::refusal::MemoryKind;
 use crate::block::Block;
-use crate::block::deallocator::{
-    CustomDeallocator, Deallocator, Disposer, NativeDeallocator, free_contained,
-};
+use crate::block::deallocator::{CustomDeallocator, Deallocator, Disposer, NativeDeallocator};
+use crate::budget::Reservation;
 use crate::budget::admission::physical::{self, unwritten};
-use crate::budget::admission::request::{Payer, Request};
-use crate::budget::{Budget, Reservation};
+use crate::budget::admission::request::Payer;
 use crate::heap::stop_charging;
 use crate::scope;
 
@@ -92,30 +88,18 @@ impl<T: Element> Pointer<T> {
         }
         let is_trusted = self.handle.block.as_ref().is_some_and(Block::is_unbounded);
         if is_trusted && bytes == 0 {
-            return self.into_trusted_owner(Box::new(deallocator));
+            let deallocator = Box::new(deallocator);
+            // SAFETY: the view's maker promised that each access is valid.
+            let owner = unsafe { adopt_object(base, None, 0, deallocator, Self::class) }?;
+            let (block, role) = (owner.handle.block, Role::Owner);
+            return Ok(Self::from_handle(Handle { block, role, ..self.handle }));
         }
         // SAFETY: `adopt` requires what this function does, for `capacity` elements at the address.
         let mut owner: Self =
-            unsafe { adopt(base, self.capacity(), bytes, Box::new(deallocator)) }?;
+            unsafe { adopt(base, self.capacity(), bytes, 0, Box::new(deallocator)) }?;
         owner.handle.block.iter().filter(|_| is_trusted).for_each(Block::trust_fields);
         (owner.handle.position, owner.handle.limit) = (self.position(), self.limit());
         Ok(owner)
-    }
-
-    /// Makes the owner of a struct of unknown size. The views that are read from the owner share
-    /// its block, so they fail once it is released.
-    #[track_caller]
-    fn into_trusted_owner(self, deallocator: Box<dyn Disposer>) -> Result<Self> {
-        let charge = match Budget::current().reserve(MemoryKind::Host, 0) {
-            Ok(charge) => charge,
-            Err(refused) => {
-                report(free_contained(deallocator));
-                return Err(refused);
-            }
-        };
-        let block = Block::unbounded(Some(charge), Some(deallocator))?;
-        let block = Some(scope::join_at(block, self.handle.address, Self::class)?);
-        Ok(Self::from_handle(Handle { block, role: Role::Owner, ..self.handle }))
     }
 
     /// [`with_deallocator`](Self::with_deallocator) for a C destructor that takes the address.
@@ -152,7 +136,7 @@ impl<T: Element> Pointer<T> {
             drop(values);
         });
         // SAFETY: moving a `Vec` leaves its buffer in place, and only the deallocator has it now.
-        unsafe { adopt_unwritten(base, len, charged, unwritten, Box::new(free)) }
+        unsafe { adopt(base, len, charged, unwritten, Box::new(free)) }
     }
 
     fn base(&self) -> Result<NonNull<u8>> {
@@ -164,6 +148,9 @@ impl<T: Element> Pointer<T> {
 /// Makes the owner of host memory that exists already, and charges `charged` bytes for it. On
 /// failure `deallocator` has run.
 ///
+/// Up to `unwritten` bytes were never written, and so are not resident yet. If that is not 0, the
+/// memory goes on the list of unwritten blocks, and `deallocator` must call [`unwritten::forget`].
+///
 /// # Safety
 /// As for [`Pointer::with_deallocator`], for `len` elements at `base`.
 #[track_caller]
@@ -171,43 +158,18 @@ pub(crate) unsafe fn adopt<P: PointerType>(
     base: NonNull<u8>,
     len: usize,
     charged: u64,
-    deallocator: Box<dyn Disposer>,
-) -> Result<P> {
-    // The process's physical bytes may include these pages already, so none count as unwritten.
-    // SAFETY: `adopt_unwritten` requires the same as this function.
-    unsafe { adopt_unwritten(base, len, charged, 0, deallocator) }
-}
-
-/// Like [`adopt`], for memory of which up to `unwritten` bytes were never written, and so are not
-/// resident yet. If `unwritten` is not 0, the memory goes on the list of unwritten blocks, and
-/// `deallocator` must call [`unwritten::forget`].
-///
-/// # Safety
-/// As for [`adopt`].
-#[track_caller]
-unsafe fn adopt_unwritten<P: PointerType>(
-    base: NonNull<u8>,
-    len: usize,
-    charged: u64,
     unwritten: u64,
     deallocator: Box<dyn Disposer>,
 ) -> Result<P> {
     let charged = Block::cost(charged, Payer::Current.counts_overhead());
-    let request = Request::new(Payer::Current, MemoryKind::Host, charged, Location::caller());
-    match physical::charge_admitted(request, unwritten, |receipt| {
+    let (paid, deallocator) = pay_for(deallocator, charged, unwritten, || {
         if unwritten > 0 {
             unwritten::add(base, len * size_of::<P::Element>());
         }
-        Ok(Reservation::from_parts(receipt, charged))
-    }) {
-        // SAFETY: the caller promises what `with_deallocator` requires of the `len` elements, which
-        // exist, so their size cannot overflow.
-        Ok(paid) => unsafe { adopt_charged(base, len, paid, deallocator) },
-        Err(refused) => {
-            report(free_contained(deallocator));
-            Err(refused)
-        }
-    }
+    })?;
+    // SAFETY: the caller promises what `with_deallocator` requires of the `len` elements, which
+    // exist, so their size cannot overflow.
+    unsafe { adopt_charged(base, len, paid, deallocator) }
 }
 
 /// Makes the owner of `len` elements that `charge` pays for. On failure `disposer` has run.

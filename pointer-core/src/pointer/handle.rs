@@ -8,8 +8,10 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::block::Block;
 use crate::block::state::Denied;
 
-/// How a handle takes part in its block's lifetime.
+/// How a handle takes part in its block's lifetime. It fills a word, because a handle with padding
+/// is copied in uneven pieces, which stalls the processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
 pub(crate) enum Role {
     /// The handle that the allocation returned, or a clone of that handle.
     Owner,

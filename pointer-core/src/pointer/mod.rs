@@ -28,6 +28,7 @@ pub(crate) mod lease;
 mod lifetime;
 pub(crate) mod mem;
 pub(crate) mod members;
+pub(crate) mod objects;
 mod pointer_pointer;
 pub(crate) mod shared;
 pub(crate) mod strings;
@@ -73,6 +74,7 @@ use crate::base::offset::Offset;
 /// # Result::<()>::Ok(())
 /// ```
 #[doc(alias = "toString")]
+#[repr(transparent)]
 pub struct Pointer<T = Void> {
     pub(crate) handle: Handle,
     element: PhantomData<fn(T) -> T>,

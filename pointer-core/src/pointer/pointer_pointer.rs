@@ -18,6 +18,7 @@ use crate::base::offset::Offset;
 /// assert!(rows.get(0)?.is_null());
 /// # Result::<()>::Ok(())
 /// ```
+#[repr(transparent)]
 pub struct PointerPointer(Pointer<Address>);
 
 impl SealedPointerType for PointerPointer {}

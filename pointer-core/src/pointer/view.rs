@@ -56,6 +56,7 @@ pub trait PointerType: SealedPointerType + Clone + Send + Sync + 'static {
             element: TypeId::of::<Self::Element>(),
             on_device: Self::ON_DEVICE,
             element_name,
+            lineage: &[],
         }
     }
 

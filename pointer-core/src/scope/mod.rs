@@ -34,21 +34,31 @@ pub struct PointerClass {
     pub(crate) element: TypeId,
     pub(crate) on_device: bool,
     pub(crate) element_name: &'static str,
+    /// For a class of a jar: its name, and then those of its superclasses.
+    pub(crate) lineage: &'static [&'static str],
 }
 
 impl PointerClass {
+    /// A subclass of this pointer type.
+    #[doc(hidden)]
+    pub fn with_lineage(self, lineage: &'static [&'static str]) -> Self {
+        Self { lineage, ..self }
+    }
+
     /// Whether a filter for this class takes a pointer of class `other`. The class of the untyped
     /// `Pointer` takes every pointer, as it is the superclass of all in Java.
     pub(crate) fn includes(&self, other: &Self) -> bool {
-        (self.element == TypeId::of::<Void>() && !self.on_device)
-            || (self.element, self.on_device) == (other.element, other.on_device)
+        let includes_element = (self.element == TypeId::of::<Void>() && !self.on_device)
+            || (self.element, self.on_device) == (other.element, other.on_device);
+        includes_element && other.lineage.ends_with(self.lineage)
     }
 }
 
 impl fmt::Debug for PointerClass {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let prefix = if self.on_device { "Device" } else { "" };
-        match crate::base::element::java_name(self.element).filter(|_| !self.on_device) {
+        let java_name = crate::base::element::java_name(self.element).filter(|_| !self.on_device);
+        match self.lineage.first().copied().or(java_name) {
             Some(name) => f.write_str(name),
             None => write!(f, "{prefix}Pointer<{}>", self.element_name),
         }

@@ -17,6 +17,7 @@
 //! `router` serves them.
 
 mod affordable;
+mod allocators;
 mod call_sites;
 mod census;
 mod difference;

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use pointer_core::extend::service::{SystemFigures, blame, gauge_now, is_metered, unwritten};
+use pointer_core::extend::service::{blame, cgroup_figures, gauge_now, is_metered, unwritten};
 use pointer_core::heap::Heap;
 use pointer_core::{Budget, MemoryKind, Usage, max_physical_bytes, physical_bytes};
 
 use super::Snapshot;
+use super::allocators::AllocatorFigures;
 use super::difference::saturate;
 use super::history::{self, Moment};
 use super::refusals::RecentRefusal;
@@ -68,19 +69,20 @@ impl Measured {
     /// `root` is the root's host usage.
     pub(super) fn take(root: &Usage) -> Self {
         let (unwritten, physical_bytes) = (unwritten::recount(), physical_bytes().ok());
-        let system = SystemFigures::take(unwritten);
+        let allocators = AllocatorFigures::take(unwritten);
+        let [cgroup_used, cgroup_page_cache, cgroup_limit] = cgroup_figures();
         let gauge = gauge_now().filter(|_| physical_bytes.is_some());
         Self {
             physical_bytes,
             max_physical_bytes: max_physical_bytes(),
             rust_heap_bytes: is_metered(Heap::Rust).then(|| root.heap_bytes(Heap::Rust)),
             c_heap_charged: Some(is_metered(Heap::C)),
-            allocator_used_bytes: system.allocator_used,
-            allocator_free_bytes: system.allocator_free,
-            cgroup_used_bytes: system.cgroup_used,
-            cgroup_page_cache_bytes: system.cgroup_page_cache,
-            cgroup_limit_bytes: system.cgroup_limit,
-            allocator_retained_bytes: system.allocator_retained,
+            allocator_used_bytes: allocators.used,
+            allocator_free_bytes: allocators.free,
+            cgroup_used_bytes: cgroup_used,
+            cgroup_page_cache_bytes: cgroup_page_cache,
+            cgroup_limit_bytes: cgroup_limit,
+            allocator_retained_bytes: allocators.retained,
             unwritten_bytes: Some(unwritten),
             counted_bytes: gauge.map(|gauge| gauge.used),
             room_bytes: gauge.map(|gauge| saturate(gauge.room())),

@@ -11,7 +11,8 @@ use crate::naming::Names;
 use crate::output::Files;
 use crate::parse::{Input, Parser};
 use crate::preset::{Library, Preset};
-use crate::{Builder, Report, compiler};
+use crate::report::Report;
+use crate::{Builder, compiler};
 
 fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path).map_err(Error::at(path))
@@ -57,7 +58,7 @@ impl Builder {
             }
         }
         match (preset.headers.is_empty(), libraries.is_empty()) {
-            (true, _) => Err(Error::new("name at least one header")),
+            (true, _) => Err(Error::new("name at least one header, or a preset with --maven")),
             (_, true) => Err(Error::new(
                 "name the library that has the functions, as in `--library libfoo.so.1`",
             )),
@@ -105,7 +106,7 @@ impl Builder {
         Ok(inputs)
     }
 
-    pub(crate) fn run(&self, output: &Path, is_check: bool) -> Result<Report> {
+    pub(crate) fn run_on_headers(&self, output: &Path, is_check: bool) -> Result<Report> {
         let (preset, mut report) = (self.full_preset()?, Report::default());
         let base = preset.extends.as_ref().map(|base| preset.folder.join(base));
         report.presets = self.preset.iter().cloned().chain(base).collect();
@@ -157,11 +158,7 @@ impl Builder {
             files.folder = Some(output.into());
         }
         files.texts.extend(emitter.inline_source().map(|text| (inline_source.clone(), text)));
-        if is_check {
-            report.stale = files.stale();
-        } else {
-            files.write()?;
-        }
+        report.stale = files.write_or_check(is_check)?;
         if let Some(path) = &self.layout_test {
             let folder = path.parent().unwrap_or(path);
             std::fs::create_dir_all(folder).map_err(Error::at(folder))?;

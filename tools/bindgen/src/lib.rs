@@ -1,6 +1,6 @@
-//! Writes natptr bindings for a C library from its headers.
+//! Writes natptr bindings from a C library's headers, or from JavaCPP's jars.
 //!
-//! The output consists of calls of `c_struct!` and `c_library!`, and builds without libclang. In a
+//! For headers, the output consists of calls of `c_struct!` and `c_library!`, and builds without libclang. In a
 //! `build.rs`:
 //!
 //! ```no_run
@@ -16,28 +16,55 @@
 //! ```
 //!
 //! The crate then has `mod sqlite { include!(concat!(env!("OUT_DIR"), "/sqlite.rs")); }`.
+//!
+//! For jars, call [`maven`](Builder::maven) or [`jar`](Builder::jar) in place of `header` and
+//! `library`. That needs no libclang, and the output needs natptr's feature `jars`.
+//!
+//! The features `headers` and `jars` are the two front ends. A `build.rs` is built faster with only
+//! the one that it uses.
 
+#![cfg_attr(not(all(feature = "headers", feature = "jars")), allow(dead_code, unused_variables))]
+
+#[cfg(feature = "headers")]
 mod compiler;
+#[cfg(feature = "headers")]
 mod emit;
 mod error;
+#[cfg(feature = "headers")]
 mod exports;
+#[cfg(feature = "headers")]
 mod generate;
+#[cfg(feature = "jars")]
+mod jars;
+mod keywords;
+#[cfg(feature = "headers")]
 mod layout;
+#[cfg(feature = "headers")]
 mod merge;
+#[cfg(feature = "headers")]
 mod model;
+#[cfg(feature = "headers")]
 mod naming;
 mod output;
+#[cfg(feature = "headers")]
 mod parse;
+#[cfg(feature = "headers")]
 mod pattern;
+#[cfg(feature = "headers")]
 mod preset;
+#[cfg(feature = "headers")]
 mod probe;
+mod report;
+mod symbols;
+#[cfg(feature = "headers")]
 mod validate;
+#[cfg(feature = "headers")]
 mod wrapping;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub use self::error::Error;
+pub use self::report::Report;
 
 /// The options of a run. The command has the same ones.
 #[derive(Clone, Debug)]
@@ -51,6 +78,20 @@ pub struct Builder {
     releases: Option<PathBuf>,
     layout_test: Option<PathBuf>,
     compiles_inline: bool,
+    jars: JarOptions,
+}
+
+#[derive(Clone, Debug, Default)]
+struct JarOptions {
+    artifacts: Vec<String>,
+    files: Vec<PathBuf>,
+    packages: Vec<String>,
+}
+
+impl JarOptions {
+    fn is_empty(&self) -> bool {
+        self.artifacts.is_empty() && self.files.is_empty()
+    }
 }
 
 impl Default for Builder {
@@ -73,6 +114,7 @@ impl Builder {
             releases,
             layout_test,
             compiles_inline: true,
+            jars: JarOptions::default(),
         }
     }
 
@@ -124,10 +166,41 @@ impl Builder {
         Self { compiles_inline, ..self }
     }
 
+    /// Binds a preset, such as `org.bytedeco:opencv:4.13.0-1.5.13`, and what it needs of the presets
+    /// that it depends on. Jars that are not in the caches of Maven or Gradle are fetched by `mvn`.
+    pub fn maven(mut self, coordinates: impl Into<String>) -> Self {
+        self.jars.artifacts.push(coordinates.into());
+        self
+    }
+
+    /// Binds a jar that JavaCPP built. Add the jar with its native libraries too.
+    pub fn jar(mut self, file: impl Into<PathBuf>) -> Self {
+        self.jars.files.push(file.into());
+        self
+    }
+
+    /// Limits the bindings of jars to these Java packages, and those whose classes they use. A
+    /// package is named in full, or by its last part, as in `opencv_imgproc`.
+    pub fn package(mut self, name: impl Into<String>) -> Self {
+        self.jars.packages.push(name.into());
+        self
+    }
+
+    /// Copies the jars' native files into `folder`, where a program in that folder finds them.
+    /// `platform` is JavaCPP's name, such as `linux-arm64`; the default is this machine's.
+    ///
+    /// # Errors
+    /// If a jar is missing or damaged, or the folder cannot be written.
+    #[cfg(feature = "jars")]
+    pub fn gather(&self, folder: impl AsRef<Path>, platform: Option<&str>) -> Result<(), Error> {
+        self.jars.gather(folder.as_ref(), platform)
+    }
+
     /// Writes the bindings: one file if `output` ends in `.rs`, and else a folder of modules.
     ///
     /// # Errors
-    /// If libclang or a header is missing, the headers do not compile, or the preset is wrong.
+    /// If libclang or a header is missing, the headers do not compile, or the preset is wrong. If
+    /// a jar is missing, damaged or not JavaCPP's.
     pub fn write(&self, output: impl AsRef<Path>) -> Result<Report, Error> {
         self.run(output.as_ref(), false)
     }
@@ -145,54 +218,25 @@ impl Builder {
             .collect();
         if stale.is_empty() { Ok(report) } else { Err(Error::new(stale.join("\n"))) }
     }
-}
 
-/// What a run bound, and what it could not. It displays as a summary.
-#[derive(Clone, Debug, Default)]
-pub struct Report {
-    functions: usize,
-    types: usize,
-    constants: usize,
-    omitted: Vec<(String, String)>,
-    warnings: Vec<String>,
-    headers: Vec<PathBuf>,
-    presets: Vec<PathBuf>,
-    stale: Vec<PathBuf>,
-}
-
-impl Report {
-    /// Each name that is not bound, with the reason. The output lists them at its end too.
-    pub fn omitted(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.omitted.iter().map(|(name, reason)| (name.as_str(), reason.as_str()))
-    }
-
-    /// What the caller should know or do.
-    pub fn warnings(&self) -> impl Iterator<Item = &str> {
-        self.warnings.iter().map(String::as_str)
-    }
-
-    /// For a `build.rs`: prints the warnings, and has Cargo run it again when a header or a
-    /// preset changes.
-    pub fn tell_cargo(&self) {
-        self.warnings().for_each(|warning| println!("cargo::warning={warning}"));
-        self.headers
-            .iter()
-            .chain(&self.presets)
-            .for_each(|file| println!("cargo::rerun-if-changed={}", file.display()));
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "bound {} functions, {} types and {} constants",
-            self.functions, self.types, self.constants
-        )?;
-        match self.omitted.len() {
-            0 => Ok(()),
-            count => {
-                write!(f, "; the output's end lists {count} names that are not bound, and why")
+    fn run(&self, output: &Path, is_check: bool) -> Result<Report, Error> {
+        let has_headers =
+            !self.headers.is_empty() || !self.libraries.is_empty() || self.preset.is_some();
+        match (!self.jars.is_empty(), has_headers) {
+            (true, true) => {
+                Err(Error::new("one run takes either headers or jars; give each its own output"))
+            }
+            #[cfg(feature = "headers")]
+            (false, _) => self.run_on_headers(output, is_check),
+            #[cfg(feature = "jars")]
+            (true, _) => {
+                let (files, report) = self.jars.generate(output)?;
+                Ok(Report { stale: files.write_or_check(is_check)?, ..report })
+            }
+            #[cfg(not(all(feature = "headers", feature = "jars")))]
+            (has_jars, _) => {
+                let feature = if has_jars { "jars" } else { "headers" };
+                Err(Error::new(format!("this needs natptr-bindgen's feature `{feature}`")))
             }
         }
     }

@@ -8,9 +8,10 @@ use lexopt::prelude::*;
 use natptr_bindgen::Builder;
 
 const USAGE: &str = "\
-Writes natptr bindings for a C library from its headers.
+Writes natptr bindings from a C library's headers, or from JavaCPP's jars.
 
 usage: natptr-bindgen HEADER... --library libfoo.so.1 --output foo.rs [OPTION]... [-- CLANG_ARGS]
+       natptr-bindgen --maven GROUP:ARTIFACT:VERSION --output src/jars [OPTION]...
 
 A header is a path, or a name as in #include <name>.
 
@@ -22,6 +23,11 @@ A header is a path, or a name as in #include <name>.
       --layout-test FILE  also write a test that compares the bindings with the C compiler
       --check             leave the bindings alone, and fail if they are not up to date
       --releases FOLDER   where the releases are that the preset names
+      --maven COORDINATES a preset to bind; it can be given several times
+      --jar FILE          a jar of your own, with classes or native libraries; likewise
+      --package NAME      bind only this Java package and what it uses; likewise
+      --gather FOLDER     copy the jars' native files to the folder of a program that is shipped
+      --platform NAME     the platform to gather for, such as linux-arm64
   -h, --help
   -V, --version";
 
@@ -32,6 +38,7 @@ fn run() -> Result<(), Box<dyn Error>> {
     let for_clang = halves.flatten().map(|argument| argument.to_string_lossy());
     let mut builder = for_clang.fold(Builder::new().compile_inline(false), Builder::clang_arg);
     let (mut output, mut is_check) = (None::<PathBuf>, false);
+    let (mut gathering, mut platform) = (None::<PathBuf>, None);
     while let Some(argument) = parser.next()? {
         match argument {
             Value(header) => builder = builder.header(header),
@@ -43,6 +50,11 @@ fn run() -> Result<(), Box<dyn Error>> {
             Long("layout-test") => builder = builder.layout_test(parser.value()?),
             Long("check") => is_check = true,
             Long("releases") => builder = builder.releases(parser.value()?),
+            Long("maven") => builder = builder.maven(parser.value()?.string()?),
+            Long("jar") => builder = builder.jar(parser.value()?),
+            Long("package") => builder = builder.package(parser.value()?.string()?),
+            Long("gather") => gathering = Some(parser.value()?.into()),
+            Long("platform") => platform = Some(parser.value()?.string()?),
             Short('h') | Long("help") => {
                 println!("{USAGE}");
                 return Ok(());
@@ -54,6 +66,12 @@ fn run() -> Result<(), Box<dyn Error>> {
             Short('I' | 'D') => return Err("arguments for clang come last, after `--`".into()),
             other => return Err(format!("{}; see --help", other.unexpected()).into()),
         }
+    }
+    match gathering {
+        Some(folder) if output.is_none() => return Ok(builder.gather(folder, platform.as_deref())?),
+        Some(folder) => builder.gather(folder, platform.as_deref())?,
+        None if platform.is_some() => return Err("--platform goes with --gather".into()),
+        None => {}
     }
     let output = output.ok_or_else(|| format!("--output is missing\n\n{USAGE}"))?;
     let report = if is_check { builder.check(&output) } else { builder.write(&output) }?;

@@ -5,12 +5,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::keywords::{KEYWORDS, has};
 use crate::merge::Surface;
 use crate::model::Shape;
-
-const KEYWORDS: &str = "_ Self abstract as async await become box break const continue crate do dyn else enum \
-    extern false final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self \
-    static struct super trait true try type typeof unsafe unsized use virtual where while yield";
 
 /// The names that the bindings and natptr's macros use without a path, and that a C name must not
 /// shadow.
@@ -21,10 +18,6 @@ const IN_USE: &str = "CStr Err None Ok Some SYMBOL bool c_char c_void core f32 f
 /// variable's binding as a pattern.
 const VARIABLES: &str =
     "address budget capacity count f index len limit member name other pointer position value";
-
-fn has(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|word| word == name)
-}
 
 #[derive(Default)]
 pub(crate) struct Names {

@@ -25,7 +25,7 @@ fn generated_in(folder: &Path) -> Vec<PathBuf> {
 
 impl Files {
     /// The files that `write` would add, change or remove.
-    pub(crate) fn stale(&self) -> Vec<PathBuf> {
+    fn stale(&self) -> Vec<PathBuf> {
         let differs = |(path, text): &(&PathBuf, &String)| {
             !std::fs::read(path).is_ok_and(|old| old == text.as_bytes())
         };
@@ -35,6 +35,11 @@ impl Files {
             .flat_map(|folder| generated_in(folder))
             .filter(|it| !self.texts.contains_key(it));
         self.texts.iter().filter(differs).map(|(path, _)| path.clone()).chain(unwanted).collect()
+    }
+
+    /// Writes, or if `is_check` returns the files that writing would change.
+    pub(crate) fn write_or_check(&self, is_check: bool) -> Result<Vec<PathBuf>> {
+        if is_check { Ok(self.stale()) } else { self.write().map(|()| Vec::new()) }
     }
 
     /// Writes and removes the stale files. A file that is up to date keeps its modification time,

@@ -50,9 +50,30 @@ struct Meter {
     has_open_batches: Cell<bool>,
     stage: Cell<Stage>,
     is_paused: Cell<bool>,
-    may_refuse: Cell<bool>,
-    leeway_left: Cell<u64>,
-    has_refused: Cell<bool>,
+    refusing: Cell<Refusing>,
+}
+
+/// When `malloc` refuses, and what has happened since that was set.
+#[derive(Clone, Copy)]
+struct Refusing {
+    /// The complement of the largest request that is never refused, so that 0 refuses none.
+    inverse_size: u64,
+    leeway_left: u64,
+    /// How far the last refused request would have passed the limit.
+    shortfall: u64,
+    has_overdrawn: bool,
+}
+
+impl Refusing {
+    const fn above(size: u64) -> Self {
+        let leeway_left = if size == 0 { LEEWAY } else { 0 };
+        Self { inverse_size: !size, leeway_left, shortfall: 0, has_overdrawn: false }
+    }
+
+    #[inline(always)]
+    fn covers(self, size: u64) -> bool {
+        size > !self.inverse_size
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,15 +93,14 @@ per_thread! {
         has_open_batches: Cell::new(false),
         stage: Cell::new(Stage::New),
         is_paused: Cell::new(false),
-        may_refuse: Cell::new(false),
-        leeway_left: Cell::new(0),
-        has_refused: Cell::new(false),
+        refusing: Cell::new(Refusing::above(u64::MAX)),
     };
 }
 
 static IS_METERED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 
 /// Whether the program has set this heap up to be charged.
+#[inline]
 pub fn is_metered(heap: Heap) -> bool {
     IS_METERED[heap as usize].load(Relaxed)
 }
@@ -127,7 +147,7 @@ pub(crate) fn refund(tag: Tag, size: usize) {
     allow(dead_code, reason = "only glibc's malloc is charged")
 )]
 pub(crate) fn refuses(size: usize) -> bool {
-    METER.with(|meter| meter.may_refuse.get() && meter.refuses(size as u64))
+    METER.with(|meter| meter.refusing.get().covers(size as u64) && meter.refuses(size as u64))
 }
 
 /// Makes `node`, or with `None` the root, pay for this thread's next allocations.
@@ -182,34 +202,45 @@ pub(crate) fn uncharged<R>(allocate: impl FnOnce() -> R) -> R {
     })
 }
 
-/// While this lives, [`refuses`] returns true for a request that would pass a limit. The fields are
-/// the meter's earlier settings, which the drop restores.
-pub(crate) struct Fallible {
-    may_refuse: bool,
-    leeway_left: u64,
-    has_refused: bool,
-}
+/// While this lives, the charged `malloc` refuses a request that would pass a limit. It holds the
+/// thread's earlier setting, which the drop restores.
+#[allow(missing_debug_implementations)]
+pub struct Fallible(Refusing);
 
 impl Fallible {
-    pub(crate) fn begin() -> Self {
+    /// Refuses only requests for more than `size` bytes. The meter counts a refusal if `size` is 0,
+    /// and otherwise leaves that to the caller.
+    #[inline]
+    pub fn above(size: u64) -> Self {
         METER.with(|meter| {
-            meter.post();
-            Self {
-                may_refuse: meter.may_refuse.replace(true),
-                leeway_left: meter.leeway_left.replace(LEEWAY),
-                has_refused: meter.has_refused.replace(false),
+            if size == 0 {
+                meter.post();
             }
+            Self(meter.refusing.replace(Refusing::above(size)))
         })
+    }
+
+    /// If a request was refused: the room that would have been enough, counted from now.
+    #[inline]
+    pub fn room_needed(&self) -> Option<u64> {
+        METER.with(|meter| {
+            let shortfall = Some(meter.refusing.get().shortfall).filter(|&bytes| bytes > 0)?;
+            meter.post();
+            Some(shortfall.saturating_add(meter.room().try_into().unwrap_or(0)))
+        })
+    }
+
+    /// Whether this thread has added to a budget that is over its limit.
+    #[inline]
+    pub fn has_overdrawn(&self) -> bool {
+        METER.with(|meter| meter.refusing.get().has_overdrawn)
     }
 }
 
 impl Drop for Fallible {
+    #[inline]
     fn drop(&mut self) {
-        METER.with(|meter| {
-            meter.may_refuse.set(self.may_refuse);
-            meter.leeway_left.set(self.leeway_left);
-            meter.has_refused.set(self.has_refused);
-        });
+        METER.with(|meter| meter.refusing.set(self.0));
     }
 }
 
@@ -276,7 +307,7 @@ impl Meter {
         // overdraws is noticed. Once overdrawn, the budget has raised its alarm and can use full
         // batches again. The exception is a `malloc` that may refuse, which has to test every
         // request.
-        let is_urgent = room >= 0 || (heap == Heap::C && self.may_refuse.get());
+        let is_urgent = room >= 0 || (heap == Heap::C && self.refusing.get().covers(1));
         let most = if is_urgent { room.clamp(0, most.into()) as u64 } else { most };
         charges.open(tag, charged, most - charged);
         self.has_open_batches.set(true);
@@ -289,19 +320,20 @@ impl Meter {
             return false;
         }
         self.post();
-        if i128::from(size) <= self.room() {
+        let shortfall = (i128::from(size) - self.room()).clamp(0, u64::MAX.into()) as u64;
+        if shortfall == 0 {
             return false;
         }
-        if size <= SMALL_REQUEST.min(self.leeway_left.get()) {
-            self.leeway_left.set(self.leeway_left.get() - size);
+        let now = self.refusing.get();
+        if size <= SMALL_REQUEST.min(now.leeway_left) {
+            self.refusing.set(Refusing { leeway_left: now.leeway_left - size, ..now });
             return false;
         }
-        if !self.has_refused.replace(true) {
-            self.leeway_left.set(LEEWAY);
+        let leeway_left = if now.shortfall == 0 { LEEWAY } else { now.leeway_left };
+        self.refusing.set(Refusing { leeway_left, shortfall, ..now });
+        if let Some(node) = self.node().filter(|_| now.covers(1)) {
+            node.count_refusal(MemoryKind::Host, Reason::Malloc);
         }
-        self.node()
-            .into_iter()
-            .for_each(|node| node.count_refusal(MemoryKind::Host, Reason::Malloc));
         true
     }
 
@@ -322,22 +354,24 @@ impl Meter {
         });
         self.refunds.iter().for_each(RefundTable::post_all);
         changes.iter().for_each(|&(tag, bytes)| post(tag, bytes));
-        if changes.iter().any(|&(_, bytes)| bytes > 0) {
-            self.node().into_iter().for_each(note_growth);
+        if changes.iter().any(|&(_, bytes)| bytes > 0) && self.node().is_some_and(note_growth) {
+            self.refusing.set(Refusing { has_overdrawn: true, ..self.refusing.get() });
         }
     }
 }
 
 /// Called after the heap bytes of `node` have grown. Raises the peaks of `node` and its ancestors.
 /// At each budget that is now overdrawn, raises an alarm and suspends the loans, so that the next
-/// check or charge there fails.
-fn note_growth(node: &Arc<Node>) {
+/// check or charge there fails. Says whether there was such a budget.
+fn note_growth(node: &Arc<Node>) -> bool {
+    let mut is_overdrawn = false;
     for level in node.chain(MemoryKind::Host) {
         let totals = level.account.totals();
         level.account.peak.raise_to(totals.admitted + level.heap_bytes());
         if level.room(totals) < 0 {
             Node::alarms().add(1);
             suspend(level);
+            is_overdrawn = true;
         }
         if level.node.depth == 0 && level.heap_bytes() > Node::heap_threshold().get() {
             // The alarm makes the next check measure the physical memory, which sets a new
@@ -346,4 +380,5 @@ fn note_growth(node: &Arc<Node>) {
             Node::alarms().add(1);
         }
     }
+    is_overdrawn
 }

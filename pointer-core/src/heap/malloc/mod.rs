@@ -40,7 +40,7 @@ use crate::budget::meter::{Fallible, is_metered};
 /// # }
 /// ```
 pub fn with_fallible_malloc<R>(call: impl FnOnce() -> R) -> R {
-    let _fallible = is_metered(Heap::Rust).then(Fallible::begin);
+    let _fallible = is_metered(Heap::Rust).then(|| Fallible::above(0));
     call()
 }
 

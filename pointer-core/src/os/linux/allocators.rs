@@ -2,14 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-
-use super::smaps::resident_in_arenas;
-use crate::os::figures::HeapFigures;
-
-/// `None` unless the allocator is that of glibc 2.33 or later.
-pub(crate) fn heap_figures() -> Option<HeapFigures> {
+/// The used bytes of all arenas, the free ones, and the used ones that lie outside the arenas. `None`
+/// unless the allocator is that of glibc 2.33 or later.
+pub fn glibc_figures() -> Option<[u64; 3]> {
     #[cfg(all(target_env = "gnu", not(miri)))]
     {
         type Mallinfo2 = unsafe extern "C" fn() -> libc::mallinfo2;
@@ -21,19 +16,10 @@ pub(crate) fn heap_figures() -> Option<HeapFigures> {
         };
         let (used, free) = ((info.uordblks + info.hblkhd) as u64, info.fordblks as u64);
         // Where another allocator replaces `malloc`, glibc's own has never been used.
-        (used > 0).then_some(HeapFigures { used, free, mapped_alone: info.hblkhd as u64 })
+        (used > 0).then_some([used, free, info.hblkhd as u64])
     }
     #[cfg(not(all(target_env = "gnu", not(miri))))]
     None
-}
-
-/// The free bytes of the heap that are resident. `unwritten` is the part of its used bytes that is not.
-pub(crate) fn retained_bytes(figures: HeapFigures, unwritten: u64) -> Option<u64> {
-    // glibc counts a hole as free whether or not it was trimmed, so only the kernel can tell.
-    let smaps = BufReader::new(File::open("/proc/self/smaps").ok()?);
-    let used_in_arenas = figures.used.saturating_sub(figures.mapped_alone.max(unwritten));
-    let lines = smaps.split(b'\n').map_while(Result::ok);
-    Some(resident_in_arenas(lines).saturating_sub(used_in_arenas).min(figures.free))
 }
 
 /// Trims glibc's allocator. That takes a system call for each hole in its heap, even one that an
@@ -54,7 +40,7 @@ fn trim_end_of_own_arena() -> bool {
     use crate::os::own_call::own_call;
 
     const MIB: usize = 1 << 20;
-    let free = heap_figures().map_or(0, |figures| figures.free);
+    let free = glibc_figures().map_or(0, |[_, free, _]| free);
     // SAFETY: each piece is this function's own, has `size` bytes, and is freed once.
     own_call(|| unsafe {
         let pieces = [32 * MIB, 16 * MIB, 8 * MIB, 4 * MIB, 2 * MIB, MIB].map(|size| {

@@ -7,7 +7,6 @@ pub(crate) mod futex;
 pub(crate) mod memory;
 mod own_file;
 pub(crate) mod residence;
-mod smaps;
 mod statm;
 pub(crate) mod symbol;
 

@@ -4,8 +4,6 @@
 
 use windows_sys::Win32::System::Memory::{HeapOptimizeResources, HeapSetInformation};
 
-use crate::os::figures::HeapFigures;
-
 /// Has all heaps of the process decommit their free pages, and says whether Windows took the request.
 pub(crate) fn trim() -> bool {
     // `HEAP_OPTIMIZE_RESOURCES_INFORMATION`: version 1, and no flags.
@@ -19,13 +17,4 @@ pub(crate) fn trim() -> bool {
             size_of_val(&request),
         ) != 0
     }
-}
-
-/// The system's allocator gives no figures that compare with glibc's.
-pub(crate) fn heap_figures() -> Option<HeapFigures> {
-    None
-}
-
-pub(crate) fn retained_bytes(_: HeapFigures, _unwritten: u64) -> Option<u64> {
-    None
 }

@@ -1,0 +1,9 @@
+//! The words that cannot be a Rust name.
+
+pub(crate) const KEYWORDS: &str = "_ Self abstract as async await become box break const continue crate do dyn else enum \
+    extern false final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self \
+    static struct super trait true try type typeof unsafe unsized use virtual where while yield";
+
+pub(crate) fn has(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|word| word == name)
+}
