@@ -1,7 +1,12 @@
 //! A peer in a process of its own, which answers each line `WORK COUNT` with one number.
 
+use std::cell::RefCell;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// Long enough for Java's optimising compiler to finish.
+const WARM_UP: Duration = Duration::from_secs(1);
 
 /// The process is ended when this is dropped.
 pub struct Program(Child, BufReader<ChildStdout>);
@@ -23,6 +28,19 @@ impl Program {
         self.0.stdin.as_mut().unwrap().write_all(format!("{work} {count}\n").as_bytes()).unwrap();
         self.read_line().parse().unwrap()
     }
+}
+
+/// Warms `work` up in a peer that answers with nanoseconds, and returns it as a case of a race.
+pub fn warmed_up<'a>(
+    peer: &'a RefCell<Program>,
+    work: &'a str,
+) -> impl FnMut(u64) -> Duration + 'a {
+    let case = move |count| Duration::from_nanos(peer.borrow_mut().ask(work, count));
+    let (start, mut count) = (Instant::now(), 1);
+    while start.elapsed() < WARM_UP {
+        count *= if case(count) < Duration::from_micros(200) { 2 } else { 1 };
+    }
+    case
 }
 
 impl Drop for Program {

@@ -8,25 +8,17 @@ mod loops;
 
 use std::cell::RefCell;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use natptr_benches::Results;
-use natptr_benches::program::Program;
-
-/// Long enough for Java's optimising compiler to finish.
-const WARM_UP: Duration = Duration::from_secs(1);
+use natptr_benches::program::{Program, warmed_up};
 
 pub struct Java(RefCell<Program>);
 
 impl Java {
     /// Warms `work` up, and returns it as a case of a race.
     fn case<'a>(&'a self, work: &'a str) -> impl FnMut(u64) -> Duration + 'a {
-        let case = move |count| Duration::from_nanos(self.0.borrow_mut().ask(work, count));
-        let (start, mut count) = (Instant::now(), 1);
-        while start.elapsed() < WARM_UP {
-            count *= if case(count) < Duration::from_micros(200) { 2 } else { 1 };
-        }
-        case
+        warmed_up(&self.0, work)
     }
 }
 
