@@ -25,7 +25,7 @@ pub trait Parameter: 'static {
 pub trait PointerParameter: Parameter<Kind = Pointers> {
     /// Says which classes fit, by [`Takes`].
     type Classes;
-    /// [`Pointers`] if a shared reference will do.
+    /// `Pointers` if a shared reference will do.
     type Sharing;
 }
 
