@@ -22,6 +22,7 @@ impl Depth {
     pub const BYTES: Self = Self("UByte", 1, 1);
 
     /// For OpenCV's `CV_8U` and its relatives.
+    #[inline]
     pub fn of_mat(depth: i32) -> Result<Self> {
         let all = [
             ("UByte", 1),
@@ -93,14 +94,18 @@ pub struct Grid {
 
 impl Grid {
     /// An image. `axes` has each size and its step in bytes, and the channels are one more axis.
+    #[inline(always)]
     pub fn of_image(data: Pointer, depth: Depth, mut axes: Axes, channels: i64) -> Result<Self> {
+        // The size is a power of two, and a division would take as long as a call of C++.
         let size = depth.1 as i64;
-        if let Some((_, step)) = axes.iter().find(|(_, step)| step % size != 0) {
-            return Err(unsupported(format!(
-                "a step of {step} bytes is no multiple of the element's {size}"
-            )));
+        for (_, step) in &mut axes {
+            if *step & (size - 1) != 0 {
+                return Err(unsupported(format!(
+                    "a step of {step} bytes is no multiple of the element's {size}"
+                )));
+            }
+            *step >>= size.trailing_zeros();
         }
-        axes.iter_mut().for_each(|(_, step)| *step /= size);
         axes.push((channels, 1));
         Ok(Self { data, depth, axes })
     }
@@ -146,13 +151,13 @@ impl Grid {
     }
 
     /// Java's `createIndexer(direct)`.
+    #[inline]
     pub fn indexer<K: Kind>(&self, is_direct: bool) -> Result<Indexer<K>> {
         if K::NAME.strip_suffix("Indexer") != Some(self.depth.0) {
             return Err(self.mismatch(K::NAME));
         }
-        let (sizes, strides): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
-            self.axes.iter().map(|&(size, stride)| (size as usize, stride as isize)).unzip();
-        let (elements, index) = (self.elements(), Index::strided(&sizes, &strides)?);
+        let axes = self.axes.iter().map(|&(size, stride)| (size as usize, stride as isize));
+        let (elements, index) = (self.elements(), Index::of_axes(axes));
         if is_direct {
             Indexer::create_with(&elements, index)
         } else {

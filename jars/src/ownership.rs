@@ -51,7 +51,7 @@ struct Link {
     /// These do not outlast an explicit release, which is how a circle of links is broken.
     targets: Targets,
     /// These do. Only a new object gets any, so they form no circle.
-    _anchors: SmallVec<[BlockBorrow<'static>; 1]>,
+    anchors: SmallVec<[BlockBorrow<'static>; 1]>,
 }
 
 /// The links of the objects that C owns, and under address 0 those of static methods. natptr is not
@@ -158,6 +158,7 @@ pub(crate) fn as_argument(pointer: &Pointer) -> Result<impl Prepared> {
 }
 
 /// Calls `look` with the owner of the object that `pointer` is, or is a part of.
+#[inline(always)]
 fn with_owner<R>(pointer: &Pointer, look: impl FnOnce(&Owner) -> R) -> Option<R> {
     BlockBorrow::new(pointer, 0, Access::Anchor).ok()?.deallocator().map(look)
 }
@@ -197,9 +198,9 @@ pub(crate) fn link(holder: Option<&Pointer>, place: Place, mut targets: Targets,
     let owner = borrow.as_ref().and_then(BlockBorrow::deallocator::<Owner>);
     // An object that kept itself would never be dropped.
     targets.retain(|it| !it.is_null() && !holder.is_some_and(|holder| share_a_block(holder, it)));
-    let _anchors =
+    let anchors =
         targets.iter().filter(|_| is_new && owner.is_some()).filter_map(lasting_anchor).collect();
-    let new = (!targets.is_empty()).then_some(Link { targets, _anchors });
+    let new = (!targets.is_empty()).then_some(Link { targets, anchors });
     let mut links = lock(owner.map_or(&LINKS_OF_C, |owner| &owner.links));
     let replaced = match new {
         Some(new) => links.insert(place, new),
@@ -207,6 +208,22 @@ pub(crate) fn link(holder: Option<&Pointer>, place: Place, mut targets: Targets,
     };
     let stale = if owner.is_none() { sweep(&mut links) } else { Links::new() };
     drop((links, replaced, stale));
+}
+
+/// The usual case of [`link`], as when a loop calls a setter: `place` has one target already, which
+/// `target` replaces. Says whether that was the case.
+#[inline]
+pub(crate) fn relink(holder: &Pointer, place: &Place, target: &Pointer) -> bool {
+    let swap = |owner: &Owner| {
+        let mut links = lock(&owner.links);
+        let link = links.get_mut(place).filter(|link| link.anchors.is_empty())?;
+        let [old] = &mut link.targets[..] else { return None };
+        // The old target is returned, since its drop must not run under the lock.
+        Some((!share_a_block(old, target)).then(|| std::mem::replace(old, target.clone())))
+    };
+    !target.is_null()
+        && !share_a_block(holder, target)
+        && with_owner(holder, swap).is_some_and(|replaced| replaced.is_some())
 }
 
 /// Takes out the links to released targets, each time that their number has doubled.

@@ -14,7 +14,9 @@ use super::kinds::{Crossing, Ended, Kind, Nullable, needs_mut};
 use crate::class::{Referent, outside};
 use crate::jni::object::Object;
 use crate::jni::upcalls::is_callback;
-use crate::ownership::{Targets, adopt, as_argument, link, needed_for, note_repointed, token_of};
+use crate::ownership::{
+    Targets, adopt, as_argument, link, needed_for, note_repointed, relink, token_of,
+};
 use crate::signature::{ClassInfo, Reference, Type};
 
 /// The kind of all pointers.
@@ -180,21 +182,25 @@ fn prepare_special(reference: Reference<'_>, address: usize, how: u8) -> Result<
 
 #[inline(never)]
 fn keep(reference: Reference<'_>, how: u8, call: &Ended<'_>) {
-    let targets = match reference.pointer() {
-        Some(target) if how & how::KEPT != 0 => Targets::from_buf([target.clone()]),
-        Some(target) if call.holder.is_some() => needed_for(target, how & how::SHARED != 0),
+    let ((holder, address), is_kept) = (call.holder.unzip(), how & how::KEPT != 0);
+    let place = |target: Option<&Pointer>| {
+        let adds = call.flags & flags::ADDS != 0;
+        let slot = if adds { target.map_or(0, Pointer::address) as u128 } else { call.key };
+        (address.unwrap_or(0), call.name, slot << 8 | u128::from(call.argument))
+    };
+    let targets = match (reference.pointer(), holder) {
+        (Some(target), Some(holder))
+            if is_kept && !call.is_new && relink(holder, &place(Some(target)), target) =>
+        {
+            return;
+        }
+        (Some(target), _) if is_kept => Targets::from_buf([target.clone()]),
+        (Some(target), Some(_)) => needed_for(target, how & how::SHARED != 0),
         _ => Targets::new(),
     };
     // A link that is only `HELD` is rare, and not worth a lock for each call that makes none.
-    if !targets.is_empty() || (how & how::KEPT != 0 && !call.is_new) {
-        let slot = if call.flags & flags::ADDS != 0 {
-            targets.first().map_or(0, Pointer::address) as u128
-        } else {
-            call.key
-        };
-        let (holder, address) = call.holder.unzip();
-        let place = (address.unwrap_or(0), call.name, slot << 8 | u128::from(call.argument));
-        link(holder, place, targets, call.is_new);
+    if !targets.is_empty() || (is_kept && !call.is_new) {
+        link(holder, place(targets.first()), targets, call.is_new);
     }
 }
 

@@ -30,6 +30,7 @@ impl Axes {
     const NONE: Self = Self { sizes: [0; AXES], strides: [0; AXES] };
 
     /// The axes of `index`, if it suits the fast path and fits a window of `len` elements.
+    #[inline]
     fn new(index: &Index, len: usize) -> Option<Self> {
         (index.rank() <= AXES && !index.is_hyperslab()).then_some(())?;
         let (mut axes, mut last) = (Self::NONE, 0_usize);
@@ -68,6 +69,7 @@ pub(super) struct Elements<T: Element> {
 impl<T: Element> Elements<T> {
     /// Without `may_skip_latch`, all accesses take the general path. A working copy needs that,
     /// since a hot write would not mark the copy as changed.
+    #[inline(always)]
     pub(super) fn new(pointer: Pointer<T>, index: &Index, may_skip_latch: bool) -> Self {
         let known = pointer.handle.block.as_ref().filter(|_| may_skip_latch).and_then(|_| {
             let (block, window) = pointer.handle.window(size_of::<T>()).ok()?;

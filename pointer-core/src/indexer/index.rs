@@ -129,12 +129,19 @@ impl Index {
             return Err(Error::new(ErrorKind::OutOfBounds, "an index needs at least one axis"));
         }
         one_each(sizes.len(), "strides", strides.len())?;
-        Ok(Self {
-            sizes: sizes.into(),
-            strides: strides.into(),
+        Ok(Self::of_axes(sizes.iter().copied().zip(strides.iter().copied())))
+    }
+
+    /// Like [`strided`](Self::strided), from the size and the stride of at least one axis.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn of_axes(axes: impl Iterator<Item = (usize, isize)> + Clone) -> Self {
+        Self {
+            sizes: axes.clone().map(|(size, _)| size).collect(),
+            strides: axes.map(|(_, stride)| stride).collect(),
             selections: [].into(),
             is_linear: false,
-        })
+        }
     }
 
     /// A selection from this index, as in HDF5. Along each axis it takes `counts` runs of `blocks`

@@ -112,6 +112,7 @@ impl<K: Kind> Indexer<K> {
     /// # Errors
     /// If the pointer is null or released, or its window is outside the allocation.
     #[doc(alias = "create")]
+    #[inline]
     pub fn create_with(pointer: &Pointer<K::Element>, index: Index) -> Result<Self> {
         let mut elements: Pointer<K::Stored> = pointer.cast();
         elements.set_limit(pointer.limit().max(pointer.position()));
