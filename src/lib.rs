@@ -41,14 +41,15 @@
 //! | `governor` | a thread that keeps the process inside its container |
 //! | `cli` | the `natptr` command, which shows saved snapshots |
 //! | `stacks` | sampled stacks |
+//! | `tokio` | `spawn` and `spawn_blocking`, whose work keeps its budget |
 //! | `tower` | a layer that gives each HTTP request a budget |
 //! | `rayon` | a budget that follows a parallel iterator |
 //! | `allocator-api2` | a budget as the allocator of a collection |
 //! | `bytes`, `ndarray` | `Bytes` and ndarray views without a copy |
 //!
 //! The API uses types of bytemuck 1 and half 2, and with their features those of allocator-api2
-//! 0.2, axum 0.8, bytes 1, http 1, http-body 1, metrics 0.25, ndarray 0.17, rayon 1, tower-layer and
-//! tower-service 0.3, and tracing 0.1. These versions stay; a later one would get a new feature.
+//! 0.2, axum 0.8, bytes 1, http 1, http-body 1, metrics 0.25, ndarray 0.17, rayon 1, tokio 1,
+//! tower-layer and tower-service 0.3, and tracing 0.1. These versions stay; a later one would get a new feature.
 //!
 //! natptr is independent of Bytedeco and NVIDIA.
 

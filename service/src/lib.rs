@@ -9,7 +9,13 @@ pub mod io;
 #[cfg(feature = "rayon")]
 mod parallel;
 pub mod report;
+#[cfg(any(feature = "governor", feature = "tower"))]
+mod setup;
+#[cfg(feature = "tokio")]
+mod spawn;
 mod task;
+#[cfg(all(feature = "tokio", tokio_unstable))]
+mod task_hooks;
 #[cfg(feature = "tower")]
 pub mod tower;
 
@@ -17,4 +23,8 @@ pub mod tower;
 pub use crate::governor::Governor;
 #[cfg(feature = "rayon")]
 pub use crate::parallel::{InCurrentBudget, ParallelIteratorExt};
-pub use crate::task::{FutureExt, InBudget, InScope, WithinBudget};
+#[cfg(feature = "tokio")]
+pub use crate::spawn::{spawn, spawn_blocking};
+pub use crate::task::{FutureExt, InBudget, InScope};
+#[cfg(all(feature = "tokio", tokio_unstable))]
+pub use crate::task_hooks::follow_tasks;

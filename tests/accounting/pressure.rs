@@ -162,3 +162,25 @@ fn room_under_one_limit_goes_on_to_the_reclaimers_of_the_next() {
     parent.set_limit(Some(150));
     assert!(inner.reserve(Host, 20).is_ok());
 }
+
+#[test]
+fn among_many_reclaimers_the_largest_still_gives_and_each_is_asked_before_a_refusal() {
+    use std::sync::{Arc, Mutex};
+
+    let all = Budget::root().child("caches");
+    let cache = |pieces: u64| {
+        let budget = all.child("cache");
+        let held: Vec<_> =
+            (0..pieces).map(|_| budget.reserve(MemoryKind::Host, 1).unwrap()).collect();
+        let held = Arc::new(Mutex::new(held));
+        let evicted = Arc::clone(&held);
+        (budget.add_reclaimer(move |_| evicted.lock().unwrap().pop().map_or(0, |_| 1)), held)
+    };
+    let (small, large): (Vec<_>, _) = ((0..500).map(|_| cache(2)).collect(), cache(1000));
+    all.set_limit(Some(all.used_bytes()));
+    let take = || all.reserve(MemoryKind::Host, 1).ok();
+    let _first: Vec<_> = std::iter::from_fn(take).take(900).collect();
+    assert_eq!(large.1.lock().unwrap().len(), 100);
+    assert!(small.iter().all(|(_, held)| held.lock().unwrap().len() == 2));
+    assert_eq!(std::iter::from_fn(take).collect::<Vec<_>>().len(), 1100);
+}

@@ -122,3 +122,35 @@ fn parse_bytes_stays_strict() {
         assert!(parse_bytes(text, 0).is_err() && parse_size(text, 0).is_err(), "{text}");
     }
 }
+
+#[test]
+fn a_misspelt_variable_is_an_error_at_the_start_and_an_unrelated_one_is_not() {
+    for (name, meant) in [
+        ("NATPTR_MAX_PHYSICAL_BYTE", "NATPTR_MAX_PHYSICAL_BYTES"),
+        ("NATPR_MAX_BYTES", "NATPTR_MAX_BYTES"),
+        ("NATPTR_MAX_OVERFLOW", "NATPTR_MAX_OVERFLOW_BYTES"),
+    ] {
+        alone_with(&[(name, "1G")], || {
+            let message = natptr::check_settings().unwrap_err().to_string();
+            assert!(
+                message.contains(name) && message.ends_with(&format!("mean {meant}?")),
+                "{message}"
+            );
+        });
+    }
+    alone_with(&[("NATPTR_SERVICE_HOST", "10.0.0.1")], || natptr::check_settings().unwrap());
+}
+
+#[test]
+#[cfg(all(feature = "governor", feature = "tower"))]
+fn a_service_without_the_allocator_is_told_what_to_add() {
+    alone(|| {
+        let (layer, folder) =
+            (natptr::tower::BudgetLayer::new(|_| None), env!("CARGO_TARGET_TMPDIR"));
+        for error in
+            [natptr::Governor::start(folder).unwrap_err(), layer.start(folder).unwrap_err()]
+        {
+            assert!(error.to_string().contains("#[global_allocator]"), "{error}");
+        }
+    });
+}

@@ -1,34 +1,19 @@
 //! The governor, under a physical limit that the test sets.
 
+use std::future::pending;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use natptr::prelude::*;
 use natptr::report::Report;
 use natptr::{ErrorKind, Governor};
 
-use crate::process::scratch_folder;
+use crate::process::alone_with;
 use crate::support::*;
 
-fn govern(room: u64) -> (Governor, PathBuf) {
-    natptr::set_max_physical_bytes(Some(natptr::physical_bytes().unwrap() + room));
-    let folder = scratch_folder("governor");
-    (Governor::start(&folder).unwrap(), folder)
-}
-
-#[track_caller]
-fn wait_until(condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
-    while !condition() {
-        assert!(Instant::now() < deadline, "the condition never came true");
-        std::thread::sleep(Duration::from_millis(1));
-    }
-}
-
-fn written(len: u64) -> Vec<u8> {
-    std::hint::black_box(vec![1; len as usize])
-}
+const NO_OVERFLOW: &[(&str, &str)] = &[("NATPTR_MAX_OVERFLOW_BYTES", "0")];
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> = folder.read_dir().unwrap().map(|it| it.unwrap().path()).collect();
@@ -43,7 +28,7 @@ fn newest_report(folder: &Path) -> Report {
 
 #[test]
 fn the_largest_tenant_alone_is_stopped_in_time_and_the_saved_report_names_it() {
-    alone(|| {
+    alone_with(NO_OVERFLOW, || {
         let [greedy, modest] = ["greedy", "modest"].map(|it| Budget::root().get_or_create(it));
         let (_governor, folder) = govern(200 * MIB);
         let (_cache, held) =
@@ -77,7 +62,7 @@ fn the_largest_tenant_alone_is_stopped_in_time_and_the_saved_report_names_it() {
     ignore = "needs glibc, whose allocator keeps free pages"
 )]
 fn free_pages_go_back_and_then_the_largest_cache_gives_with_nobody_allocating() {
-    alone(|| {
+    alone_with(NO_OVERFLOW, || {
         let cache = |name, pieces| {
             let budget = Budget::root().child(name);
             let held = Arc::new(Mutex::new(inside(&budget, || vec![written(4 * MIB); pieces])));
@@ -105,7 +90,7 @@ fn free_pages_go_back_and_then_the_largest_cache_gives_with_nobody_allocating() 
 
 #[test]
 fn the_folder_stays_bounded_and_keeps_what_is_not_a_report() {
-    alone(|| {
+    alone_with(NO_OVERFLOW, || {
         let long = |number| Budget::root().child(format!("{number}{}", "\"".repeat(1000)));
         let _many: Vec<_> = (0..10_000).map(|it| long(it).reserve(MemoryKind::Host, 1)).collect();
         let greedy = Budget::root().child("greedy");
@@ -141,6 +126,64 @@ fn history_reaches_the_report_and_a_forked_child_can_drop_its_copy() {
         #[cfg(unix)]
         crate::process::in_forked_child(&mut stop);
         stop().unwrap();
+    });
+}
+
+#[test]
+fn a_waiting_task_is_stopped_while_a_reclaimer_keeps_the_steward_busy() {
+    alone(|| {
+        let (_governor, _) = govern(100 * MIB);
+        let (has_begun, (_never, release)) = (Arc::new(AtomicBool::new(false)), channel::<()>());
+        let (begun, release) = (Arc::clone(&has_begun), Mutex::new(release));
+        let stuck = Budget::root().add_reclaimer(move |_| {
+            if std::thread::current().name() == Some("natptr-steward") {
+                begun.store(true, Relaxed);
+                _ = release.lock().unwrap().recv();
+            }
+            0
+        });
+        let _of_nobody: Vec<_> = (0..92).map(|_| written(MIB)).collect();
+        wait_until(|| has_begun.load(Relaxed));
+
+        let (budget, runtime) = (limited(&Budget::root(), MIB), runtime());
+        let (has_waited, waits) = channel();
+        let task = runtime.spawn(
+            async move { has_waited.send(()).map(|()| pending::<()>()).unwrap().await }
+                .in_budget(&budget),
+        );
+        waits.recv().unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        let _overdraft = inside(&budget, || bytes(2 * MIB));
+        assert_eq!(runtime.block_on(task).unwrap().unwrap_err().kind(), ErrorKind::LimitExceeded);
+        drop(stuck);
+    });
+}
+
+#[test]
+fn a_tenant_within_its_limit_does_not_pay_for_the_memory_of_nobody() {
+    alone_with(NO_OVERFLOW, || {
+        let [entitled, unlimited] =
+            ["entitled", "unlimited"].map(|it| Budget::root().get_or_create(it));
+        entitled.set_limit(Some(64 * MIB));
+        let (_governor, folder) = govern(200 * MIB);
+        let _held =
+            (inside(&entitled, || written(60 * MIB)), inside(&unlimited, || written(40 * MIB)));
+        let _of_nobody = written(110 * MIB);
+        wait_until(|| !files_in(&folder).is_empty());
+        assert!(entitled.check().is_ok() && unlimited.check().is_ok());
+        assert_eq!(Report::take().offenders().count(), 0);
+    });
+}
+
+#[test]
+fn spare_capacity_counts_before_it_is_filled() {
+    alone_with(NO_OVERFLOW, || {
+        let (greedy, _governor) = (Budget::root().get_or_create("greedy"), govern(100 * MIB));
+        let _unwritten = inside(&greedy, || Vec::<u8>::with_capacity(120 << 20));
+        assert_eq!(
+            greedy.check().unwrap_err().refusal().unwrap().offender(),
+            Some("process/greedy")
+        );
     });
 }
 

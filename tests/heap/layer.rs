@@ -102,7 +102,14 @@ fn an_offender_gets_a_503_that_names_nobody() {
         assert_eq!(status(&mut router, "offender", "/path"), 200);
     }
     let response = start(&mut router, "offender", "/hoard", Body::empty());
-    assert!(response.extensions().get::<natptr::Error>().unwrap().to_string().contains("secret"));
+    assert!(
+        response
+            .extensions()
+            .get::<natptr::Error>()
+            .unwrap()
+            .to_string()
+            .contains("process/limited")
+    );
 }
 
 #[test]
@@ -146,6 +153,18 @@ fn made_up_names_cannot_grow_the_set_of_tenants_or_evict_a_busy_one() {
     assert_eq!(status(&mut router, "one too many", "/path"), 503);
     drop(streaming);
     assert_eq!(status(&mut router, "one too many", "/path"), 200);
+}
+
+#[test]
+fn a_newcomer_finds_an_idle_tenant_behind_any_number_of_full_ones() {
+    let parent = tenant();
+    let mut router = router(layer(&parent).max_tenants(41));
+    for number in 0..80 {
+        assert_eq!(
+            status(&mut router, &number.to_string(), if number < 40 { "/keep" } else { "/path" }),
+            200
+        );
+    }
 }
 
 #[test]

@@ -16,8 +16,12 @@ mod faults;
 mod governor;
 #[cfg(feature = "tower")]
 mod layer;
+#[cfg(all(feature = "governor", target_os = "linux"))]
+mod overflow;
 mod propagation;
 mod reports;
+#[cfg(feature = "tower")]
+mod requests;
 mod rust_heap;
 mod stopping;
 

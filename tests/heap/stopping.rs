@@ -105,14 +105,14 @@ fn a_future_that_overdraws_is_dropped_and_its_memory_freed() {
             tokio::task::yield_now().await;
         }
     };
-    let error = runtime.block_on(hoard.within_budget(&budget)).unwrap_err();
+    let error = runtime.block_on(hoard.in_budget(&budget)).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::LimitExceeded);
     assert!(budget.usage(MemoryKind::Host).peak_bytes() < MIB + 110_000);
     drop(error);
     assert!(budget.used_bytes() < 1000);
 
-    assert!(runtime.block_on(async { bytes(2 * MIB) }.within_budget(&budget)).is_err());
-    assert_eq!(runtime.block_on(async { bytes(5) }.within_budget(&budget)).unwrap().len(), 5);
+    assert!(runtime.block_on(async { bytes(2 * MIB) }.in_budget(&budget)).is_err());
+    assert_eq!(runtime.block_on(async { bytes(5) }.in_budget(&budget)).unwrap().len(), 5);
 }
 
 #[test]

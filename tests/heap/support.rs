@@ -1,6 +1,9 @@
 //! What the tests share.
 
+#![allow(dead_code, reason = "some of it is for tests that need a feature")]
+
 use std::hint::black_box;
+use std::time::{Duration, Instant};
 
 use natptr::heap::Heap;
 use natptr::prelude::*;
@@ -38,4 +41,25 @@ pub fn heaps(budget: &Budget) -> [u64; 2] {
 
 pub fn runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_time().build().unwrap()
+}
+
+pub fn written(len: u64) -> Vec<u8> {
+    black_box(vec![1; len as usize])
+}
+
+#[track_caller]
+pub fn wait_until(condition: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !condition() {
+        assert!(Instant::now() < deadline, "the condition never came true");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Starts a governor under a physical limit that leaves `room`, and gives its folder too.
+#[cfg(feature = "governor")]
+pub fn govern(room: u64) -> (natptr::Governor, std::path::PathBuf) {
+    natptr::set_max_physical_bytes(Some(natptr::physical_bytes().unwrap() + room));
+    let folder = crate::process::scratch_folder("governor");
+    (natptr::Governor::start(&folder).unwrap(), folder)
 }

@@ -15,8 +15,8 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from loads import CONTAINER_LIMIT, OFFENDER, bystanders_at_work
 from service import ALLOCATORS, MIB, build, child_cgroup, joining, print_verdicts, running
-from survive import CONTAINER_LIMIT, OFFENDER, bystanders_at_work
 
 LEAST_ADMITTED = 0.75
 MOST_IDLE_COST = 0.005
@@ -95,7 +95,7 @@ def govern(program: Path) -> list[tuple[bool, str]]:
         time.sleep(IDLE_SECONDS)
         cost = (governor_seconds(service.process.pid) - before) / IDLE_SECONDS
         with bystanders_at_work(service) as others:
-            status = service.call("POST", f"/grow?bytes={1024 * MIB}&millis=20", OFFENDER)[0]
+            status = service.call("POST", f"/grow?bytes={1024 * MIB}&millis=1", OFFENDER)[0]
         if service.process.poll() is not None:
             return [(False, "the process was killed")]
         saved = json.loads(max(Path(folder).glob("*.json")).read_text())["call_sites"][0]
@@ -104,7 +104,7 @@ def govern(program: Path) -> list[tuple[bool, str]]:
     return [
         (cost < MOST_IDLE_COST, f"idle, the governor takes {cost:.2%} of a core"),
         ((status, again) == (503, 200), f"{OFFENDER}: {status} at {peak} MiB, and later {again}"),
-        *((set(each) == {200}, f"{name}: {dict(each)}") for name, each in others.items()),
+        (others.are_unharmed(), str(others)),
         (OFFENDER in saved["budget"], f"the saved report puts {saved['budget']} first"),
     ]
 
@@ -115,7 +115,7 @@ def main() -> int:
     results = [print_verdicts([run(it, programs[it.allocator])]) for it in SITUATIONS]
     for allocator in ALLOCATORS:
         print(f"the governor on {allocator}, with no tenant limit in a cgroup of 256 MiB")
-        results.append(print_verdicts(govern(build(allocator))))
+        results.append(print_verdicts(govern(build(allocator, also="xml"))))
     return 0 if all(results) else 1
 
 

@@ -24,9 +24,9 @@ def cargo_build(folder: Path, *options: str) -> Path:
     return next(Path(it["executable"]) for it in map(json.loads, lines) if it.get("executable"))
 
 
-def build(allocator: str, folder: Path = FOLDER, profile: str = "release") -> Path:
+def build(allocator: str, folder: Path = FOLDER, profile: str = "release", also: str = "") -> Path:
     """Returns a copy, which a build for another allocator leaves alone."""
-    features = "" if allocator == "glibc" else allocator
+    features = also if allocator == "glibc" else f"{allocator} {also}"
     program = cargo_build(folder, "--profile", profile, "--features", features)
     return Path(shutil.copy(program, f"{program}-{allocator}"))
 
@@ -35,9 +35,11 @@ def build(allocator: str, folder: Path = FOLDER, profile: str = "release") -> Pa
 class Service:
     process: subprocess.Popen[str]
     port: int
+    # How many times longer work takes there than on this machine.
+    slowness: int = 1
 
     def connect(self) -> http.client.HTTPConnection:
-        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=120 * self.slowness)
 
     def call(
         self, method: str, path: str, tenant: str = "", body: bytes = b""
@@ -45,7 +47,8 @@ class Service:
         """The status and the answer. The status is 0 if the connection broke."""
         connection = self.connect()
         try:
-            connection.request(method, path, body, {"Tenant": tenant})
+            headers = {"Tenant": tenant, "Content-Type": "application/json"}
+            connection.request(method, path, body, headers)
             response = connection.getresponse()
             return response.status, response.read()
         except (OSError, http.client.HTTPException):
@@ -53,8 +56,18 @@ class Service:
         finally:
             connection.close()
 
+    def post(self, path: str, tenant: str, body: bytes = b"") -> int:
+        return self.call("POST", path, tenant, body)[0]
+
+    def report(self) -> dict[str, Any]:
+        return dict(json.loads(self.call("GET", "/report.json")[1]))
+
     def budgets(self) -> list[dict[str, Any]]:
-        return list(json.loads(self.call("GET", "/report.json")[1])["budgets"])
+        return list(self.report()["budgets"])
+
+    def used_bytes(self, path: str) -> int:
+        usages = (it["usage"] for it in self.budgets() if it["path"] == path)
+        return sum(usage[0]["used_bytes"] for usage in usages if usage)
 
     def status_bytes(self, name: str) -> int:
         """A figure of the kernel's: VmRSS is the resident memory, and VmHWM its peak."""

@@ -1,120 +1,99 @@
 #!/usr/bin/env python3
-"""Shows that the example service sees and survives four kinds of greedy request.
+"""Drives the example service through `hazards.py` in a real cgroup, beside a busy process.
 
-It needs the right to make a child of its own memory cgroup, which it removes again.
+It needs the right to make a child of its own memory cgroup, which it removes again, and curl and
+libxml2. With `--guest` it boots a kernel with cgroup version 2 instead, which needs Debian.
 """
 
 import argparse
-import struct
+import os
+import subprocess
 import sys
-import threading
-from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from service import ALLOCATORS, MIB, Service, build, child_cgroup, print_verdicts, running
+import guest
+from hazards import CASES, Case, Outcome, soon
+from loads import CONTAINER_LIMIT, bystanders_at_work
+from service import ALLOCATORS, Service, build, child_cgroup, print_verdicts, running
 
-CONTAINER_LIMIT = 256 * MIB
-LEAST_SEEN = 0.85
-ROUNDS = 3
-OFFENDER = "initech"
-BYSTANDERS = ("acme", "globex")
+RACE_FACTOR = 4
 
-# A path and a body.
-Request = tuple[str, bytes]
-
-
-def json_of(size: int) -> bytes:
-    return b"[" + b",".join([b'{"a":1}'] * (size // 8)) + b"]"
-
-
-def zstd_of(size: int) -> bytes:
-    """A frame whose blocks each repeat one byte 128 KiB times, as RFC 8878 lays them out."""
-    block_size = 128 << 10
-    blocks = size // block_size
-    block_headers = (block_size << 3 | 1 << 1 | (n + 1 == blocks) for n in range(blocks))
-    frame_header = struct.pack("<IBB", 0xFD2FB528, 0, (17 - 10) << 3)
-    return frame_header + b"".join(header.to_bytes(3, "little") + b"x" for header in block_headers)
-
-
-GREEDY: dict[str, list[Request]] = {
-    "8 MiB of JSON": [("/json", json_of(8 * MIB))],
-    "zstd that expands to 512 MiB": [("/unzip", zstd_of(512 * MIB))],
-    "a sort of 2,000,000 rows": [("/sort?rows=2000000", b"")],
-    "300 cached values": [(f"/cache/{key}", json_of(12 << 10)) for key in range(300)],
-}
-MODEST: list[Request] = [
-    ("/json", json_of(100 << 10)),
-    ("/unzip", zstd_of(MIB)),
-    ("/sort?rows=2000", b""),
-    ("/cache/settings", json_of(1 << 10)),
-]
-
-
-def send(service: Service, tenant: str, requests: list[Request]) -> Counter[int]:
-    return Counter(service.call("POST", path, tenant, body)[0] for path, body in requests)
-
-
-def without_limits(program: Path, title: str) -> tuple[bool, str]:
-    with running(program, [OFFENDER], {"TENANT_LIMIT": "100%"}) as service:
-        before = service.status_bytes("VmRSS")
-        statuses = send(service, OFFENDER, GREEDY[title])
-        growth = service.status_bytes("VmHWM") - before
-        budget = next(each for each in service.budgets() if each["name"] == OFFENDER)
-    seen = budget["usage"][0]["peak_bytes"] / growth
-    figures = f"{title}: the process grew by {growth // MIB} MiB, and the budget saw {seen:.0%}"
-    return set(statuses) == {200} and seen >= LEAST_SEEN, figures
+# Takes the settings, and gives the service with a function that counts its saved reports.
+Start = Callable[[dict[str, str]], AbstractContextManager[tuple[Service, Callable[[], int]]]]
 
 
 @contextmanager
-def bystanders_at_work(service: Service) -> Iterator[dict[str, Counter[int]]]:
-    """Keeps two modest tenants busy. Their statuses are complete once the `with` has ended."""
-    stop, statuses = threading.Event(), {name: Counter[int]() for name in BYSTANDERS}
+def in_cgroup(program: Path, settings: dict[str, str]) -> Iterator[tuple[Service, Callable[[], int]]]:
+    with (
+        TemporaryDirectory(dir=program.parent) as folder,
+        child_cgroup(CONTAINER_LIMIT) as cgroup,
+        running(program, [], settings | {"REPORT_FOLDER": folder}, cgroup) as service,
+    ):
+        yield service, lambda: len(list(Path(folder).glob("*.json")))
 
-    def keep_busy(tenant: str) -> None:
-        while not stop.wait(0.005):
-            statuses[tenant] += send(service, tenant, MODEST)
 
-    with ThreadPoolExecutor() as pool:
-        work = pool.map(keep_busy, BYSTANDERS)
+@contextmanager
+def busy_process() -> Iterator[None]:
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as process:
         try:
-            yield statuses
+            yield
         finally:
-            stop.set()
-        list(work)
+            process.kill()
 
 
-def in_container(program: Path) -> list[tuple[bool, str]]:
-    with child_cgroup(CONTAINER_LIMIT) as cgroup, running(program, [], {}, cgroup) as service:
-        greedy = {title: Counter[int]() for title in GREEDY}
+def run(case: Case, start: Start) -> Outcome:
+    with start(case.settings) as (service, count_reports):
+        began, failure = time.monotonic(), None
         with bystanders_at_work(service) as others:
-            for title in list(GREEDY) * ROUNDS:
-                greedy[title] += send(service, OFFENDER, GREEDY[title])
-                service.call("DELETE", "/cache")
-        verdicts = [
-            (set(statuses) - {200} == {503}, f"{title}: {dict(statuses)}")
-            for title, statuses in greedy.items()
-        ]
-        others[f"{OFFENDER} afterwards"] = send(service, OFFENDER, MODEST)
-        verdicts += [(set(each) == {200}, f"{name}: {dict(each)}") for name, each in others.items()]
-        if service.process.poll() is not None:
-            return [*verdicts, (False, "the process was killed")]
-        peak = service.status_bytes("VmHWM")
-        return [*verdicts, (True, f"the process lives, and had at most {peak // MIB} MiB resident")]
+            try:
+                is_right, remark = case.run(service)
+            except (OSError, ValueError) as error:
+                is_right, remark, failure = False, "", error
+        if service.call("GET", "/healthz", "probe")[0] != 200:
+            return False, f"the process was killed; {others}"
+        remark = f"{failure or remark}; {others}; {time.monotonic() - began:.1f} s"
+        if case.overflows:
+            is_right &= soon(service, lambda: count_reports() > 0)
+            remark += f"; {count_reports()} reports"
+        return is_right and others.are_unharmed(), remark
+
+
+def with_misspelt_setting(program: Path) -> Outcome:
+    settings = os.environ | {"NATPTR_MAX_PHYSICAL_BYTE": "200M"}
+    ended = subprocess.run([program, "0"], env=settings, capture_output=True, text=True, timeout=60, check=False)
+    advice = "Did you mean NATPTR_MAX_PHYSICAL_BYTES?"
+    return ended.returncode == 1 and advice in ended.stderr, ended.stderr.strip()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--allocator", action="append", choices=ALLOCATORS, help="default: all")
+    parser.add_argument("--rounds", type=int, default=5, help="of each case; races get 4 times that")
+    parser.add_argument("--guest", action="store_true", help="the main cases on cgroup version 2")
+    parser.add_argument("cases", nargs="*", help="a part of each case's name; default: all")
+    options = parser.parse_args()
+    cases = [it for it in CASES if any(part in it.name for part in options.cases or [""])]
+    cases = [it for it in cases if it.is_main or not options.guest]
+    if not cases:
+        parser.error("no case has such a name")
+
     results = []
-    for allocator in parser.parse_args().allocator or ALLOCATORS:
-        program = build(allocator)
-        print(f"{allocator}, with the limits lifted")
-        results.append(print_verdicts([without_limits(program, title) for title in GREEDY]))
-        print(f"{allocator}, with 64 MiB for each tenant in a cgroup of 256 MiB")
-        results.append(print_verdicts(in_container(program)))
+    for allocator in options.allocator or ALLOCATORS:
+        program = build(allocator, also="xml")
+        start: Start = partial(guest.in_cgroup if options.guest else in_cgroup, program)
+        results.append(print_verdicts([with_misspelt_setting(program)]))
+        with busy_process():
+            for case in cases:
+                factor = RACE_FACTOR if case.is_a_race and not options.guest else 1
+                for _ in range(options.rounds * factor):
+                    is_right, remark = run(case, start)
+                    results.append(print_verdicts([(is_right, f"{allocator}, {case.name}: {remark}")]))
+    print(f"{sum(results)} of {len(results)} passed")
     return 0 if all(results) else 1
 
 

@@ -6,7 +6,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use axum::Router;
 use axum::extract::{Path, Query};
 use axum::routing::post;
-use natptr::heap::with_fallible_malloc;
 use natptr::prelude::*;
 use serde::Deserialize;
 
@@ -38,16 +37,14 @@ async fn plant(Path(kind): Path<String>, Query(size): Query<Size>) -> Result<(),
         _ => return Err(format!("{kind:?} is not one of rust, c and pointer").into()),
     };
     let leak = leak(size.bytes / PIECE)?;
-    Budget::current().check()?;
     planted().push(leak);
     Ok(())
 }
 
 fn leak_in_a_collection(pieces: usize) -> Result<Leak, Rejection> {
-    let (budget, mut kept) = (Budget::current(), Vec::new());
+    let mut kept = Vec::new();
     for _ in 0..pieces {
         kept.push(vec![1_u8; PIECE]);
-        budget.check()?;
     }
     Ok(Box::new(kept))
 }
@@ -55,11 +52,9 @@ fn leak_in_a_collection(pieces: usize) -> Result<Leak, Rejection> {
 /// Leaves a database open, whose pages SQLite keeps in the C heap.
 fn leak_in_sqlite(pieces: usize) -> Result<Leak, Rejection> {
     const FILL: &str = "CREATE TABLE kept AS SELECT zeroblob(?1)";
-    with_fallible_malloc(|| {
-        let database = rusqlite::Connection::open_in_memory()?;
-        database.execute(FILL, [pieces * PIECE])?;
-        Ok(Box::new(database) as Leak)
-    })
+    let database = rusqlite::Connection::open_in_memory()?;
+    database.execute(FILL, [pieces * PIECE])?;
+    Ok(Box::new(database))
 }
 
 fn leak_pointers(pieces: usize) -> Result<Leak, Rejection> {

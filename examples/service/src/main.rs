@@ -4,20 +4,25 @@
 //! cargo run --release --manifest-path examples/service/Cargo.toml -- [PORT [TENANT...]]
 //! ```
 
+mod handlers;
 mod leaks;
+mod reclaimers;
 mod rejection;
-mod work;
 
-use std::net::Ipv4Addr;
 use std::process::ExitCode;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::delete;
-use natptr::Governor;
 use natptr::prelude::*;
 use natptr::tower::BudgetLayer;
 use tokio::net::TcpListener;
+
+// The handlers call these in place of tokio's functions, and around a WebSocket's session.
+#[cfg(not(feature = "unprotected"))]
+use natptr::{spawn, spawn_blocking, tower::upgraded};
+#[cfg(feature = "unprotected")]
+use {std::convert::identity as upgraded, tokio::task::spawn, tokio::task::spawn_blocking};
 
 #[cfg(all(feature = "mimalloc", not(feature = "jemalloc")))]
 use mimalloc::MiMalloc as Inner;
@@ -43,11 +48,13 @@ const DEFAULT_TENANT_LIMIT: u64 = 64 << 20;
 const ROUTES: &str = "\
 With the header `Tenant: NAME`. Each answers 503 if the tenant has no room:
 POST   /json                      parses the body
-POST   /unzip                     expands a body of zstd
-POST   /sort?rows=N               sorts N rows in SQLite
-POST   /cache/KEY                 parses the body, and keeps the value
+POST   /store?millis=N            the same, and waits for a database
+POST   /cache/KEY                 the same, and keeps the value
 POST   /hold?bytes=N&millis=N     holds the body and some scratch
-POST   /grow?bytes=N&millis=N     fills a vector with 1 MiB every so often
+POST   /grow?bytes=N&millis=N     fills a vector with 64 KiB every so often
+POST   /unzip  /image             expands a body of zstd, or a PNG
+POST   /sort?rows=N               sorts N rows in SQLite
+GET    /events  /chat             streams events, or opens a WebSocket
 POST   /leak/KIND?bytes=N         plants a leak: rust, c or pointer
 For the operator:
 DELETE /cache  /leak
@@ -67,7 +74,6 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<(), Failure> {
-    natptr::check_settings()?;
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
 
     let mut arguments = std::env::args().skip(1);
@@ -75,19 +81,20 @@ fn run() -> Result<(), Failure> {
         text.parse()
             .map_err(|_| format!("{text:?} is not a port; usage: service [PORT [TENANT...]]"))
     })?;
-    let mut routes = work::routes().merge(leaks::routes()).layer(DefaultBodyLimit::disable());
+    let mut routes = handlers::routes().merge(leaks::routes()).layer(DefaultBodyLimit::disable());
     if IS_PROTECTED {
         routes = protect(routes, arguments)?;
     }
-    let _governor = IS_PROTECTED.then(start_governor).transpose()?;
     // These answers name tenants, so a real service keeps them on a private port.
     let routes = routes
         .merge(natptr::report::router())
-        .route("/cache", delete(async || work::cache().clear()))
+        .merge(reclaimers::routes())
+        .route("/cache", delete(async || handlers::state::cache().clear()))
         .route("/leak", delete(async || leaks::planted().clear()));
 
     tokio::runtime::Runtime::new()?.block_on(async {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        let host = std::env::var("LISTEN_ON").unwrap_or_else(|_| "127.0.0.1".into());
+        let listener = TcpListener::bind((host, port))
             .await
             .map_err(|cause| format!("cannot listen on port {port}: {cause}"))?;
         println!("http://{}\n\n{ROUTES}", listener.local_addr()?);
@@ -95,9 +102,10 @@ fn run() -> Result<(), Failure> {
     })
 }
 
-fn start_governor() -> natptr::Result<Governor> {
-    let default = || std::env::temp_dir().join("natptr-service");
-    Governor::start(std::env::var_os("REPORT_FOLDER").map_or_else(default, Into::into))
+/// Runs `work` on state that belongs to all tenants.
+fn shared<R>(work: impl FnOnce() -> R) -> R {
+    let _shared = Budget::shared().enter();
+    work()
 }
 
 /// Gives each request a budget under its tenant's. The `known` tenants have metrics from the start.
@@ -108,18 +116,20 @@ fn protect(routes: Router, known: impl Iterator<Item = String>) -> Result<Router
         Err(_) => Some(DEFAULT_TENANT_LIMIT),
     };
     known.for_each(|name| Budget::root().get_or_create(name).set_limit(limit));
-    Budget::root().set_count_overhead(true);
-    natptr::set_stack_sampling(Some(512 << 10));
 
     // A real service takes the name from whatever authenticates its clients.
-    let budgets = BudgetLayer::new(|request| {
+    let mut budgets = BudgetLayer::new(|request| {
         Some(
             request.headers.get("tenant").and_then(|it| it.to_str().ok()).unwrap_or("guest").into(),
         )
     });
-    let budgets = match limit {
-        Some(limit) => budgets.tenant_limit(limit),
-        None => budgets,
-    };
-    Ok(routes.layer(budgets.max_tenants(100)))
+    if let Some(limit) = limit {
+        budgets = budgets.tenant_limit(limit);
+    }
+    if let Ok(count) = std::env::var("MAX_TENANTS") {
+        budgets = budgets.max_tenants(count.parse()?);
+    }
+    let default = || std::env::temp_dir().join("natptr-service");
+    Ok(routes
+        .layer(budgets.start(std::env::var_os("REPORT_FOLDER").map_or_else(default, Into::into))?))
 }

@@ -5,6 +5,8 @@ use std::fmt::Display;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
+pub type Answer = Result<String, Rejection>;
+
 /// Answers 400 with the cause. After a refusal of memory, the layer sends its own 503 instead.
 pub struct Rejection(String);
 

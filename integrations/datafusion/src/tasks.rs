@@ -9,7 +9,7 @@ use std::task::Poll;
 use datafusion_common::Result;
 use datafusion_common_runtime::JoinSetTracer;
 use futures::future::BoxFuture;
-use natptr::{FutureExt as _, in_current_budget};
+use natptr::{Budget, in_current_budget};
 use tokio::sync::Notify;
 
 use crate::account::Account;
@@ -40,7 +40,7 @@ impl Query {
         self: &Arc<Self>,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let mut work = pin!(work.in_budget(self.account.budget()));
+        let mut work = pin!(work);
         let mut overdraft = pin!(self.overdrawn.notified());
         poll_fn(|context| {
             // The waker is registered with `overdraft` before the checks, so that none that comes
@@ -49,7 +49,7 @@ impl Query {
                 overdraft.set(self.overdrawn.notified());
             }
             self.account.check()?;
-            let polled = self.step(|| work.as_mut().poll(context));
+            let polled = self.step(|| inside(self.account.budget(), || work.as_mut().poll(context)));
             // If `work` failed, its own error is returned, since that error names the operator.
             if !matches!(polled, Poll::Ready(Err(_))) {
                 self.account.check()?;
@@ -76,6 +76,12 @@ impl Query {
     }
 }
 
+/// natptr's `in_budget` would stop the work by its own check. Here the account is settled first.
+fn inside<R>(budget: &Budget, work: impl FnOnce() -> R) -> R {
+    let _entered = budget.enter();
+    work()
+}
+
 /// Keeps each task that DataFusion spawns in the budget of the code that spawned it.
 ///
 /// Install it once, with DataFusion's [`set_join_set_tracer`]. Without it, the heap of those tasks
@@ -89,8 +95,9 @@ pub struct BudgetTracer;
 type Output = Box<dyn Any + Send>;
 
 impl JoinSetTracer for BudgetTracer {
-    fn trace_future(&self, task: BoxFuture<'static, Output>) -> BoxFuture<'static, Output> {
-        let mut task = Box::pin(task.in_current_budget());
+    fn trace_future(&self, mut task: BoxFuture<'static, Output>) -> BoxFuture<'static, Output> {
+        let budget = Budget::current();
+        let mut task = Box::pin(poll_fn(move |context| inside(&budget, || task.as_mut().poll(context))));
         let Ok(query) = CURRENT.try_with(Arc::clone) else { return task };
         Box::pin(poll_fn(move |context| query.step_in_task(|| task.as_mut().poll(context))))
     }

@@ -40,8 +40,8 @@ pub(crate) fn physical_limit_changed(limit: Option<u64>, place: &Location<'_>) {
     event!(DEBUG, physical = true, limit_bytes = limit, %place, "limit changed");
 }
 
-pub(crate) fn blamed(path: impl Fn() -> String, held: u64) {
-    event!(WARN, budget = path(), held_bytes = held, "blamed");
+pub(crate) fn blamed(path: &str, held: u64) {
+    event!(WARN, budget = path, held_bytes = held, "blamed");
 }
 
 pub(crate) fn reclaimed(path: impl Fn() -> String, kind: MemoryKind, needed: u64, freed: u64) {

@@ -3,10 +3,10 @@
 //! The child has only the forking thread, so a lock that another thread held would stay locked for
 //! good. Every process-wide lock is therefore taken just before a fork and dropped just after.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Condvar, Mutex, MutexGuard};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
 
 use crate::base::sync::{lock, unpoisoned};
 use crate::base::threads::on_fork;
@@ -15,14 +15,35 @@ use crate::base::threads::on_fork;
 pub(crate) type Thaw = Box<dyn FnOnce(bool)>;
 
 /// Process-wide state whose locks are taken around a fork. No other code holds the locks of two such
-/// states at once, so the order in which they are taken does not matter.
+/// states at once, so the order in which they are taken does not matter, but for the innermost.
 pub(crate) trait Freeze: Sync {
     fn freeze(&'static self) -> Thaw;
+
+    /// Whether the allocator takes this lock, which it may do under any other.
+    fn is_innermost(&self) -> bool {
+        false
+    }
 }
 
 static PROTECTED: Mutex<Vec<&'static dyn Freeze>> = Mutex::new(Vec::new());
 
+/// Copies memory that the kernel would leave shared. It runs once all states are frozen, since they
+/// may lie in that memory, and its thaw runs before any of theirs.
+static COPY_LAST: OnceLock<fn() -> Thaw> = OnceLock::new();
+
+/// The caller has used a [`Global`], so the handlers are in place.
+#[cfg(all(target_os = "linux", feature = "overflow"))]
+pub(crate) fn copy_last(copy: fn() -> Thaw) {
+    _ = COPY_LAST.set(copy);
+}
+
+/// Whether this thread is in a `fork`, where it has the locks of all states.
+pub(crate) fn is_forking() -> bool {
+    IS_FORKING.get()
+}
+
 thread_local! {
+    static IS_FORKING: Cell<bool> = const { Cell::new(false) };
     static FROZEN: RefCell<Vec<Thaw>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -58,6 +79,7 @@ impl Enrolment {
                 protected.reserve(32);
             }
             protected.push(state);
+            protected.sort_unstable_by_key(|state| state.is_innermost());
         }
     }
 }
@@ -67,9 +89,11 @@ extern "C" fn before() {
         if !frozen.borrow().is_empty() {
             return;
         }
+        IS_FORKING.set(true);
         let protected = lock!(PROTECTED);
         let mut thaws: Vec<Thaw> = protected.iter().map(|state| state.freeze()).collect();
         thaws.push(Box::new(move |_| drop(protected)));
+        thaws.splice(..0, COPY_LAST.get().map(|copy| copy()));
         frozen.replace(thaws);
     });
 }
@@ -86,6 +110,7 @@ fn thaw_all(is_child: bool) {
     for thaw in FROZEN.try_with(RefCell::take).unwrap_or_default() {
         thaw(is_child);
     }
+    IS_FORKING.set(false);
 }
 
 /// A static mutex that a fork never leaves locked.
@@ -94,12 +119,24 @@ pub struct Global<T> {
     value: Mutex<T>,
     reset_in_child: fn(&mut T),
     enrolment: Enrolment,
+    is_innermost: bool,
 }
 
 impl<T: Send> Global<T> {
     /// `reset_in_child` forgets whatever belongs to the parent's threads.
     pub const fn new(value: T, reset_in_child: fn(&mut T)) -> Self {
-        Self { value: Mutex::new(value), reset_in_child, enrolment: Enrolment::new() }
+        Self {
+            value: Mutex::new(value),
+            reset_in_child,
+            enrolment: Enrolment::new(),
+            is_innermost: false,
+        }
+    }
+
+    /// The one lock that the allocator takes.
+    pub(crate) const fn innermost(value: T) -> Self {
+        let enrolment = Enrolment::new();
+        Self { value: Mutex::new(value), reset_in_child: |_| {}, enrolment, is_innermost: true }
     }
 
     /// Waits for the lock.
@@ -138,5 +175,9 @@ impl<T: Send> Freeze for Global<T> {
                 (self.reset_in_child)(&mut value);
             }
         })
+    }
+
+    fn is_innermost(&self) -> bool {
+        self.is_innermost
     }
 }

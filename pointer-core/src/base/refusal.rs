@@ -102,22 +102,24 @@ pub enum Reason {
     Limit,
     /// The physical limit was in the way.
     Physical,
-    /// The process was short of physical memory, and the requester held the most.
+    /// The process was short of physical memory, and the requester was at fault.
     Offender,
     /// A wait reached its deadline.
     Timeout,
     /// A fallible `malloc` returned null.
     Malloc,
+    /// A request to a service was turned away before it ran.
+    Shed,
 }
 
 impl Reason {
     /// Each reason, in the order of its counter.
-    pub const ALL: [Self; 5] =
-        [Self::Limit, Self::Physical, Self::Offender, Self::Timeout, Self::Malloc];
+    pub const ALL: [Self; 6] =
+        [Self::Limit, Self::Physical, Self::Offender, Self::Timeout, Self::Malloc, Self::Shed];
 
     /// The reason's name in metrics and reports.
     pub fn label(self) -> &'static str {
-        ["limit", "physical", "offender", "timeout", "malloc"][self as usize]
+        ["limit", "physical", "offender", "timeout", "malloc", "shed"][self as usize]
     }
 }
 
@@ -247,7 +249,7 @@ impl Refusal {
         self.margin
     }
 
-    /// The path of the budget that was refused because it holds the most while the process is short
+    /// The path of the budget that was refused because it is at fault for a shortage
     /// of physical memory. That is the requester's budget, or one above it. `None` for a refusal
     /// with any other cause.
     pub fn offender(&self) -> Option<&str> {
@@ -264,7 +266,8 @@ impl Refusal {
         self.limit.source
     }
 
-    /// The budget's largest children, largest first.
+    /// The budget's largest children, largest first. Inside a request of the tower layer this is
+    /// empty, unless the budget is that request's own.
     pub fn top_budgets(&self) -> &[TopHolder] {
         &self.top_budgets
     }
@@ -302,7 +305,7 @@ impl fmt::Display for Refusal {
             write!(f, ", with {} more kept as a margin", self.margin)?;
         }
         if let Some(offender) = &self.offender {
-            write!(f, "; budget {offender:?} holds the most")?;
+            write!(f, "; budget {offender:?} is at fault")?;
         }
         for (title, holders) in [("budgets", &self.top_budgets), ("call sites", &self.top_sites)] {
             for (rank, TopHolder { name, bytes }) in holders.iter().enumerate() {

@@ -29,10 +29,12 @@ static WAKEUPS: Global<Wakeups> = Global::new(
 static EARLIER_WAKEUP: Condvar = Condvar::new();
 
 /// Wakes a task at a deadline, unless dropped first.
-pub(crate) struct Wakeup((Instant, u64));
+#[derive(Debug)]
+pub struct Wakeup((Instant, u64));
 
 impl Wakeup {
-    pub(crate) fn set(deadline: Instant, waker: Waker) -> Result<Self> {
+    /// Fails if the thread cannot start.
+    pub fn set(deadline: Instant, waker: Waker) -> Result<Self> {
         let mut wakeups = WAKEUPS.lock();
         if !wakeups.has_thread {
             std::thread::Builder::new().name("natptr-timer".into()).spawn(wake_when_due).map_err(

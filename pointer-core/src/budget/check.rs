@@ -1,10 +1,12 @@
 //! `Budget::check`, by which running work learns that its budget is overdrawn.
 
+use std::sync::Arc;
+
 use super::admission::open_ledger::ledger;
-use super::admission::physical;
 use super::admission::refusal::refuse;
 use super::admission::relief::with_relief;
-use super::admission::shortage::check_room;
+use super::admission::shortage::{Denial, check_room};
+use super::admission::{physical, running};
 use super::handle::Budget;
 use super::ledger::tree::{Flag, Node};
 use crate::base::error::Result;
@@ -13,8 +15,9 @@ use crate::base::refusal::MemoryKind;
 impl Budget {
     /// Fails while this budget, or one above it, holds more host memory than its limit allows.
     ///
-    /// It also fails while the process is short of physical memory and this budget's tenant holds
-    /// the most.
+    /// It also fails while the process is short of physical memory and this budget's tenant is at
+    /// fault. Among the requests of the tower layer, it fails only in the largest, so that the small
+    /// ones finish.
     ///
     /// A [charged heap](crate::heap) cannot refuse, so it can overdraw a budget. Call this in any
     /// loop that may allocate without bound. It takes a few loads while all is well. Before it
@@ -49,8 +52,8 @@ impl Budget {
     #[inline(never)]
     fn check_figures(&self, alarms: u64) -> Result<()> {
         let node = self.node();
-        with_relief(|| check_room(&mut ledger(), node, MemoryKind::Host, 0))
-            .and_then(|()| physical::stop_offender(node, MemoryKind::Host, 0))
+        check_limits(node)
+            .and_then(|()| physical::check_offender(node))
             .map_err(|denial| refuse(node, denial))?;
         // A blamed budget does not remember that the check passed. The process can run short of
         // physical memory again without a new alarm, so each of that budget's checks must measure.
@@ -58,5 +61,25 @@ impl Budget {
             node.checked_at.set(alarms);
         }
         Ok(())
+    }
+}
+
+/// The requests below a limit may always hold this share of it together: 8 means an eighth.
+const SPARED_SHARE: u64 = 8;
+
+fn check_limits(node: &Arc<Node>) -> Result<(), Denial> {
+    let mut from = Arc::clone(node);
+    loop {
+        let shortage = match with_relief(|| check_room(&mut ledger(), &from, MemoryKind::Host, 0)) {
+            Err(Denial::Short(shortage)) => shortage,
+            outcome => return outcome,
+        };
+        let (excess, limit) =
+            (shortage.figures.pressure().needed_bytes(), shortage.figures.limit());
+        if !running::spares(node, &shortage.node, excess, limit / SPARED_SHARE) {
+            return Err(Denial::Short(shortage));
+        }
+        let Some(above) = &shortage.node.parent else { return Ok(()) };
+        from = Arc::clone(above);
     }
 }

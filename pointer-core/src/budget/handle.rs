@@ -4,6 +4,8 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
+use once_cell::race::OnceBox;
+
 use super::admission::bookings;
 use super::admission::handle::BudgetRef;
 use super::admission::open_ledger::ledger;
@@ -43,6 +45,23 @@ impl Budget {
     /// The whole process. Its host limit is [`max_bytes`].
     pub const fn root() -> Self {
         Self(BudgetRef::ROOT)
+    }
+
+    /// The budget for state that all tenants share, such as a cache or a pool of connections. Its
+    /// path is `process/(shared)`.
+    ///
+    /// Enter it wherever that state grows. Otherwise the tenant whose request happens to make it grow
+    /// pays for all of it.
+    ///
+    /// ```
+    /// # use pointer_core::*;
+    /// # let mut sessions = std::collections::HashMap::new();
+    /// let _shared = Budget::shared().enter();
+    /// sessions.insert(17, "acme");
+    /// ```
+    pub fn shared() -> Self {
+        static SHARED: OnceBox<Budget> = OnceBox::new();
+        SHARED.get_or_init(|| Box::new(Self::root().child("(shared)"))).clone()
     }
 
     /// A new budget below this one, with no limit of its own. Names need not be unique.

@@ -35,6 +35,7 @@ pub(crate) mod observed;
 mod reclaimer;
 mod reservation;
 pub(crate) mod sampling;
+pub mod served;
 pub(crate) mod usage;
 mod wait;
 

@@ -5,11 +5,13 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::mem::ManuallyDrop;
 
+use super::overflow::{self, Wanted};
 use super::tag_map::LARGE;
 use super::tags::{TagPlace, size_with_tag};
 use crate::base::refusal::Heap;
 use crate::budget::admission::physical::quota::last_room;
 use crate::budget::meter;
+use crate::os::file_heap;
 use crate::os::own_call::own_call;
 use crate::os::written;
 
@@ -21,7 +23,7 @@ const LARGE_COPY_BYTES: usize = 32 << 20;
 /// Wraps a global allocator, and charges each allocation to the current budget. See [the
 /// module](super).
 ///
-/// It never refuses, takes no lock, and runs no reclaimer. An allocation of less than 512 bytes is
+/// It never refuses, and runs no reclaimer. An allocation of less than 512 bytes is
 /// made 4 bytes longer, for a tag that names its budget.
 ///
 /// ```
@@ -81,6 +83,58 @@ impl<A> BudgetAllocator<A> {
 
 impl<A: GlobalAlloc> BudgetAllocator<A> {
     /// # Safety
+    /// The layout's size is not 0.
+    #[inline(always)]
+    unsafe fn allocate(&self, layout: Layout, is_zeroed: bool) -> *mut u8 {
+        #[cold]
+        #[inline(never)]
+        fn anywhere(layout: Layout, is_zeroed: bool, in_ram: impl FnOnce() -> *mut u8) -> *mut u8 {
+            overflow::allocate(
+                Wanted::new(layout.size(), layout.align(), is_zeroed),
+                |_| (),
+                in_ram,
+            )
+        }
+        // SAFETY: the caller guarantees a size that is not 0.
+        let in_ram = move || unsafe {
+            Self::call_inner(|| match is_zeroed {
+                true => self.0.alloc_zeroed(padded(layout)),
+                false => self.0.alloc(padded(layout)),
+            })
+        };
+        let is_granted = overflow::is_granted(layout.size());
+        let memory = if is_granted { in_ram() } else { anywhere(layout, is_zeroed, in_ram) };
+        // SAFETY: the result is null, or a new allocation with space for its tag.
+        unsafe { charged(memory, layout.size()) }
+    }
+
+    /// # Safety
+    /// As for [`GlobalAlloc::realloc`] on this allocator.
+    #[inline(always)]
+    unsafe fn resize(&self, memory: *mut u8, old: Layout, size: usize) -> *mut u8 {
+        // SAFETY: if `memory` is in RAM, the inner allocator made it with the padded layout. The
+        // caller gives it up, and guarantees that `size` is valid. Padding keeps it so.
+        unsafe {
+            let in_ram = move || self.resize_inner(memory, padded(old), size_with_tag(size));
+            if overflow::may_resize(memory, old.size(), size) {
+                return in_ram();
+            }
+            // A larger allocation is remapped or moved in steps, and so never exists twice.
+            let copied =
+                if (..size.min(LARGE_COPY_BYTES)).contains(&old.size()) { old.size() } else { 0 };
+            let new = padded(Layout::from_size_align_unchecked(size, old.align()));
+            overflow::resize(
+                (memory, old.size()),
+                Wanted::new(size, old.align(), false)
+                    .adding(size.saturating_sub(old.size()) + copied),
+                in_ram,
+                move || Self::call_inner(|| self.0.alloc(new)),
+                move || Self::call_inner(|| self.0.dealloc(memory, padded(old))),
+            )
+        }
+    }
+
+    /// # Safety
     /// As for [`GlobalAlloc::realloc`] on the inner allocator.
     #[inline(always)]
     unsafe fn resize_inner(&self, memory: *mut u8, old: Layout, size: usize) -> *mut u8 {
@@ -111,14 +165,14 @@ fn padded(layout: Layout) -> Layout {
 }
 
 /// # Safety
-/// `memory` is live, was allocated with `size_with_tag(size)` bytes, and no other thread resizes or
+/// `memory` is live, has `size` bytes and space for its tag, and no other thread resizes or
 /// frees it.
 #[inline(always)]
 unsafe fn place(memory: *mut u8, size: usize) -> TagPlace {
     // SAFETY: the caller guarantees that the allocation is live, has space for its tag and is not
     // resized or freed by another thread. `size` is not 0, since a global allocator is never asked
     // for 0 bytes.
-    unsafe { TagPlace::new(Heap::Rust, memory, size, size < LARGE) }
+    unsafe { TagPlace::new(Heap::Rust, memory, size, size < LARGE || file_heap::contains(memory)) }
 }
 
 /// # Safety
@@ -143,35 +197,31 @@ fn by_size<R>(layout: Layout, work: impl FnOnce(Layout) -> R) -> R {
     if layout.size() < LARGE { work(layout) } else { for_large(layout, work) }
 }
 
-// SAFETY: every call goes to the inner allocator, with a layout that is padded in the same way each
-// time. The tag lies in that padding. Charging never unwinds, and never calls this allocator.
+// SAFETY: every call goes to the overflow file, or to the inner allocator with a layout that is padded
+// in the same way each time. The tag lies in that padding. Nothing here unwinds.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         by_size(
             layout,
             #[inline(always)]
-            // SAFETY: the caller guarantees a size that is not 0. The result is null, or a new
-            // allocation with space for its tag.
-            |layout| unsafe {
-                charged(Self::call_inner(|| self.0.alloc(padded(layout))), layout.size())
-            },
+            // SAFETY: the caller guarantees a size that is not 0.
+            |layout| unsafe { self.allocate(layout, false) },
         )
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as in `alloc`: the size is not 0, and the new allocation has space for its tag.
-        unsafe { charged(Self::call_inner(|| self.0.alloc_zeroed(padded(layout))), layout.size()) }
+        // SAFETY: the caller guarantees a size that is not 0.
+        unsafe { self.allocate(layout, true) }
     }
 
     #[inline]
     unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         let resize = || match size == layout.size() {
             true => memory,
-            // SAFETY: the inner allocator made `memory` with the padded layout. The caller
-            // guarantees that `size` is valid, and padding keeps it so (see `padded`).
-            false => unsafe { self.resize_inner(memory, padded(layout), size_with_tag(size)) },
+            // SAFETY: both functions ask the same of their caller.
+            false => unsafe { self.resize(memory, layout, size) },
         };
         // SAFETY: the caller owns `memory`, which this allocator made with space for its tag. The
         // result of `resize` is null, or has space for the tag of its new size.
@@ -186,6 +236,11 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
             move |layout| {
                 // SAFETY: the caller owns `memory`, which was made with space for its tag.
                 let memory = unsafe { place(memory, layout.size()) }.refund();
+                if file_heap::contains(memory) {
+                    // SAFETY: the caller gives the allocation up.
+                    return unsafe { file_heap::free(memory) };
+                }
+                overflow::forget(memory, layout.size());
                 // SAFETY: the inner allocator made `memory` with the padded layout, and the caller
                 // gives the allocation up.
                 Self::call_inner(|| unsafe { self.0.dealloc(memory, padded(layout)) });

@@ -33,11 +33,12 @@
 //!
 //! - [`Budget::check`](crate::Budget::check), and the reads and writes of
 //!   `io::Checked`;
-//! - a future under `within_budget`;
+//! - a future under `in_budget`;
 //! - natptr's own allocations and reservations;
 //! - `malloc`, inside [`with_fallible_malloc`].
 //!
-//! Nothing stops Rust code that reaches none of these, and nothing stops one huge allocation. For a
+//! Nothing stops Rust code that reaches none of these, and nothing stops one huge allocation. With a
+//! governor, the process survives those by letting the heaps overflow to a file. For a
 //! hard limit on a collection, use the feature `allocator-api2`, with which a budget is an
 //! allocator.
 //!
@@ -51,6 +52,8 @@ mod allocator;
 #[cfg(feature = "allocator-api2")]
 mod collections;
 pub(crate) mod malloc;
+#[doc(hidden)]
+pub mod overflow;
 pub(crate) mod samples;
 mod tag_map;
 mod tags;

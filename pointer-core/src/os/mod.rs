@@ -20,6 +20,8 @@ pub(crate) mod written;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+#[cfg(not(all(target_os = "linux", feature = "overflow")))]
+pub(crate) mod no_file_heap;
 #[cfg(not(target_os = "linux"))]
 pub(crate) mod parking;
 #[cfg(unix)]
@@ -36,6 +38,10 @@ use self::windows as platform;
 
 #[cfg(target_os = "linux")]
 pub use self::linux::allocators::glibc_figures;
+#[cfg(all(target_os = "linux", feature = "overflow"))]
+pub(crate) use self::linux::file_heap;
+#[cfg(not(all(target_os = "linux", feature = "overflow")))]
+pub(crate) use self::no_file_heap as file_heap;
 pub(crate) use self::platform::{c_runtime, clock, futex, group, loader};
 #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 pub(crate) use self::posix::mapping::page_size;

@@ -15,6 +15,13 @@ pub fn trim_memory() -> bool {
     trim_others() | trim_c_heap()
 }
 
+/// Has the C library's allocator keep no more than about `bytes` free for each thread.
+pub fn keep_less_than(bytes: u64) {
+    #[cfg(target_os = "linux")]
+    super::platform::allocators::keep_less_than(bytes);
+    _ = bytes;
+}
+
 /// Trims jemalloc and mimalloc. Their time grows with the pages that they give back.
 pub(crate) fn trim_others() -> bool {
     let has_purged = Jemalloc::all().filter(|jemalloc| jemalloc.purge()).count() > 0;

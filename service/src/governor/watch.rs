@@ -4,10 +4,14 @@ use std::time::{Duration, Instant, SystemTime};
 
 use pointer_core::extend::report;
 use pointer_core::extend::service::blame::{self, CALM_SHARE, CRITICAL_SHARE};
-use pointer_core::extend::service::{Gauge, Observed, gauge_now, make_room, unwritten};
+use pointer_core::extend::service::{
+    Gauge, Observed, alarms, gauge_now, keep_less_than, make_room, overflow, unwritten,
+    wake_overdrawn,
+};
 use pointer_core::{Budget, MemoryKind, max_physical_bytes};
 
 use super::archive::Archive;
+use super::steward::Steward;
 use crate::report::history::{self, Moment, unix_millis};
 
 // These are shares of the limit: 4 means a quarter.
@@ -15,6 +19,8 @@ const TRIM_SHARE: u64 = 4;
 /// If trimming or reclaiming left the process short, that step is repeated once the memory has
 /// grown by this share, or after `RETRY`.
 const STEP_SHARE: u64 = 64;
+/// From the first shortage on, the C allocator keeps no more than this for each thread.
+const KEPT_SHARE: u64 = 256;
 
 /// About the fastest that a few threads can fill new pages. The pause between looks is chosen so
 /// that at this rate the room cannot fall below an eighth of the limit before the next look.
@@ -33,10 +39,12 @@ const RETRY: Duration = Duration::from_secs(5);
 /// room falls below an eighth. Otherwise a process that hovers there would push the older reports
 /// out of the folder within seconds.
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
-/// The least time between two saved reports that name a new offender.
-const BETWEEN_OFFENDERS: Duration = Duration::from_secs(1);
+/// The least time between two saved reports that name a new offender, or two of a new overflow.
+const BETWEEN_EMERGENCIES: Duration = Duration::from_secs(1);
 /// The pause after a recount is this many times as long as the recount.
 const RECOUNT_PAUSE_FACTOR: u32 = 1000;
+/// The same for the search for tasks to wake.
+const WAKING_PAUSE_FACTOR: u32 = 100;
 
 /// When something last happened, and the bytes in use then.
 #[derive(Clone, Copy)]
@@ -53,9 +61,15 @@ impl Mark {
 
 pub(super) struct Watch {
     archive: Archive,
+    steward: Steward,
     saved_at: Option<Instant>,
-    named_offender_at: Option<Instant>,
+    /// When a report was last saved for an overflow, and for an offender.
+    emergencies: [Option<Instant>; 2],
     recount_from: Option<Instant>,
+    /// The count of alarms when tasks were last woken, and the time from which they may be again.
+    woken: (u64, Instant),
+    /// The count of overflows at the last look, and whether the file was in use then.
+    overflowed: (u64, bool),
     /// Whether a warning has been saved for the present shortage.
     has_warned: bool,
     trimmed: Option<Mark>,
@@ -64,11 +78,14 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub(super) fn new(archive: Archive) -> Self {
+    pub(super) fn new(archive: Archive, steward: Steward) -> Self {
         Self {
             archive,
+            steward,
+            woken: (0, Instant::now()),
+            overflowed: (overflow::count(), false),
             saved_at: None,
-            named_offender_at: None,
+            emergencies: [None; 2],
             recount_from: None,
             has_warned: false,
             trimmed: None,
@@ -80,29 +97,51 @@ impl Watch {
     /// Measures the memory, acts on the result, and returns the time until the next look.
     pub(super) fn look(&mut self) -> Duration {
         self.recount_unwritten();
-        let Some(gauge) = gauge_now() else { return LONGEST_PAUSE };
-        record(gauge);
-        if max_physical_bytes().is_none() {
+        let gauge = gauge_now().inspect(|&gauge| record(gauge));
+        let gauge = gauge.filter(|_| max_physical_bytes().is_some());
+        overflow::publish(gauge);
+        let pause = gauge.map(|gauge| self.govern(gauge));
+        if pause.is_none() {
             blame::set_stopped(false);
-            return LONGEST_PAUSE;
         }
+        self.wake_tasks();
+        overflow::tidy();
+        pause.unwrap_or(LONGEST_PAUSE)
+    }
+
+    fn govern(&mut self, gauge: Gauge) -> Duration {
         let gauge = self.relieve(gauge);
-        let is_critical = gauge.has_less_room_than_one_in(CRITICAL_SHARE);
-        if let Some(offender) = is_critical.then(|| blame::next_offender(gauge)).flatten() {
-            // Save the report first. Once stopped, the offender frees the memory that the report is
-            // meant to show.
-            self.save(Some(offender.path()));
-            blame::assign(&offender);
+        let is_critical = gauge.without_overflow().has_less_room_than_one_in(CRITICAL_SHARE);
+        let offender = is_critical.then(|| blame::next_offender(gauge)).flatten();
+        let (count, was_in_use) =
+            std::mem::replace(&mut self.overflowed, (overflow::count(), gauge.overflowed > 0));
+        // Save the report first. Once stopped, the offender frees the memory that the report is
+        // meant to show.
+        if offender.is_some() || (count != self.overflowed.0 && !was_in_use) {
+            self.save_emergency(offender.as_ref().map(Observed::path));
+        }
+        if let Some(offender) = offender {
+            self.steward.run(blame::assign(&offender));
         }
         blame::set_stopped(is_critical);
         self.pause(gauge)
     }
 
+    fn wake_tasks(&mut self) {
+        let (alarms, start) = (alarms(), Instant::now());
+        if alarms != self.woken.0 && start >= self.woken.1 {
+            wake_overdrawn();
+            self.woken = (alarms, start + start.elapsed() * WAKING_PAUSE_FACTOR);
+        }
+    }
+
     /// Frees what can be freed without stopping anybody, and returns the gauge after that.
     fn relieve(&mut self, mut gauge: Gauge) -> Gauge {
         if is_due(&mut self.trimmed, gauge, TRIM_SHARE) {
+            keep_less_than(gauge.limit_bytes() / KEPT_SHARE);
             make_room(TRIM_SHARE, false);
             gauge = gauge_now().unwrap_or(gauge);
+            overflow::publish(Some(gauge));
             self.trimmed = Some(Mark::now(gauge));
         }
         if is_due(&mut self.reclaimed, gauge, CALM_SHARE) {
@@ -110,23 +149,27 @@ impl Watch {
                 self.has_warned = true;
                 self.save(None);
             }
-            make_room(CALM_SHARE, true);
-            gauge = gauge_now().unwrap_or(gauge);
+            self.steward.reclaim();
             self.reclaimed = Some(Mark::now(gauge));
         }
         self.has_warned &= gauge.has_less_room_than_one_in(TRIM_SHARE);
         gauge
     }
 
-    fn save(&mut self, next_offender: Option<String>) {
-        if next_offender.is_none()
-            || self.named_offender_at.is_none_or(|at| at.elapsed() >= BETWEEN_OFFENDERS)
-        {
-            self.named_offender_at =
-                next_offender.as_ref().map(|_| Instant::now()).or(self.named_offender_at);
-            report(self.archive.save(next_offender));
-            self.saved_at = Some(Instant::now());
+    fn save_emergency(&mut self, next_offender: Option<String>) {
+        // A report that names an offender says more than one of an overflow, and does not wait for it.
+        let last = &mut self.emergencies[usize::from(next_offender.is_some())];
+        if last.is_none_or(|at| at.elapsed() >= BETWEEN_EMERGENCIES) {
+            *last = Some(Instant::now());
+            self.save(next_offender);
         }
+    }
+
+    fn save(&mut self, next_offender: Option<String>) {
+        if let Err(error) = self.archive.save(next_offender) {
+            self.steward.run(move || report(Err(error)));
+        }
+        self.saved_at = Some(Instant::now());
     }
 
     /// Finds out which pages of large pointers have been written. While there is plenty of room, no
@@ -141,8 +184,9 @@ impl Watch {
     }
 
     fn pause(&mut self, gauge: Gauge) -> Duration {
-        let still = self.moved.filter(|moved| moved.used.abs_diff(gauge.used) < MOVEMENT);
-        let moved = self.moved.insert(still.unwrap_or_else(|| Mark::now(gauge)));
+        let whole = gauge.without_overflow();
+        let still = self.moved.filter(|moved| moved.used.abs_diff(whole.used) < MOVEMENT);
+        let moved = self.moved.insert(still.unwrap_or_else(|| Mark::now(whole)));
         let shortest =
             if moved.at.elapsed() > QUIET { SHORTEST_IDLE_PAUSE } else { SHORTEST_PAUSE };
         let spare = gauge.room() - i128::from(gauge.limit_bytes() / CALM_SHARE);
@@ -153,6 +197,7 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
+        overflow::publish(None);
         blame::set_stopped(false);
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use pointer_core::extend::service::{blame, cgroup_figures, gauge_now, is_metered, unwritten};
+use pointer_core::extend::service::{
+    blame, cgroup_figures, gauge_now, is_metered, overflow, unwritten,
+};
 use pointer_core::heap::Heap;
 use pointer_core::{Budget, MemoryKind, Usage, max_physical_bytes, physical_bytes};
 
@@ -63,6 +65,9 @@ pub(super) struct Measured {
     pub(super) counted_bytes: Option<u64>,
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
     pub(super) room_bytes: Option<i64>,
+    /// `None` in a process that has no overflow file.
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub(super) overflow_bytes: Option<u64>,
 }
 
 impl Measured {
@@ -86,6 +91,7 @@ impl Measured {
             unwritten_bytes: Some(unwritten),
             counted_bytes: gauge.map(|gauge| gauge.used),
             room_bytes: gauge.map(|gauge| saturate(gauge.room())),
+            overflow_bytes: overflow::bytes(),
         }
     }
 
@@ -94,10 +100,14 @@ impl Measured {
     }
 
     pub(super) fn unexplained_bytes(&self, root: &Usage) -> Option<i64> {
-        let written = root.pointer_bytes().saturating_sub(self.unwritten_bytes.unwrap_or(0));
         let free = self.allocator_retained_bytes.or(self.allocator_free_bytes);
-        let known = [Some(written), self.rust_heap_bytes, self.c_heap_bytes(root), free];
-        Some(remainder(self.physical_bytes?, known.into_iter().flatten()))
+        let known =
+            [Some(root.pointer_bytes()), self.rust_heap_bytes, self.c_heap_bytes(root), free];
+        let whole = [self.overflow_bytes, self.unwritten_bytes]
+            .into_iter()
+            .flatten()
+            .fold(self.physical_bytes?, u64::saturating_add);
+        Some(remainder(whole, known.into_iter().flatten()))
     }
 }
 
@@ -174,7 +184,8 @@ impl Report {
         self.measured.allocator_retained_bytes
     }
 
-    /// The bytes of pointers whose pages were never written, and so are not resident yet.
+    /// The bytes of pointers whose pages were never written, and so are not resident yet. With a
+    /// governor, those of large heap allocations count too.
     pub fn unwritten_bytes(&self) -> Option<u64> {
         self.measured.unwritten_bytes
     }
@@ -185,8 +196,12 @@ impl Report {
         self.measured.room_bytes
     }
 
-    /// The paths of the budgets that are stopped first, because they held the most when the process
-    /// ran short of physical memory.
+    /// The disk space that the heaps have overflowed to. `None` in a process that cannot overflow.
+    pub fn overflow_bytes(&self) -> Option<u64> {
+        self.measured.overflow_bytes
+    }
+
+    /// The paths of the budgets that are at fault for a shortage of physical memory.
     pub fn offenders(&self) -> impl Iterator<Item = &str> {
         self.offenders.iter().map(String::as_str)
     }
@@ -206,7 +221,7 @@ impl Report {
         self.measured.cgroup_limit_bytes
     }
 
-    /// The physical bytes, less the written host bytes of pointers and reservations, the two heaps
+    /// The physical and overflowed bytes, less the written host bytes of pointers and reservations, the two heaps
     /// and what the allocators retain. Any of the last three stays in this figure if it is unknown.
     ///
     /// It also holds thread stacks, private mappings and overheads. It goes negative where counted

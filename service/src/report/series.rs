@@ -192,6 +192,11 @@ impl Families {
                 signed(measured.room_bytes),
             ),
             (
+                "natptr_overflow_bytes",
+                "Disk space that the heaps have overflowed to.",
+                bytes(measured.overflow_bytes),
+            ),
+            (
                 "natptr_offenders",
                 "Budgets that are blamed for a shortage of physical memory.",
                 Some(blame::offenders().len() as f64),

@@ -154,6 +154,9 @@ impl Report {
         if self.measured.c_heap_charged.is_some() {
             row(number_or(self.c_heap_bytes(), "not charged"), "  C heap");
         }
+        if let Some(overflow) = self.overflow_bytes().filter(|&bytes| bytes > 0) {
+            row(number(-i128::from(overflow)), "  overflowed to the disk");
+        }
         match self.allocator_retained_bytes() {
             Some(retained) => row(number(retained), "  retained by the allocator"),
             None => row(known(self.allocator_free_bytes()), "  free in the C allocator"),
@@ -197,7 +200,7 @@ impl Display for Report {
 
         writeln!(f)?;
         for offender in self.offenders() {
-            writeln!(f, "Memory is short, and {} holds the most.", printable(bounded(offender)))?;
+            writeln!(f, "Memory is short, and {} is at fault.", printable(bounded(offender)))?;
         }
         for account in self.snapshot.budgets.iter().take(1).flat_map(|root| &root.accounts) {
             if let Some(source) = &account.limit_source {

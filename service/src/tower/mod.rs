@@ -11,35 +11,46 @@
 //! // With axum: `Router::new().route(..).layer(budgets)`.
 //! ```
 //!
-//! The request's budget is entered while the handler runs and while the response's body is made.
-//! The handler runs [`within_budget`](crate::FutureExt::within_budget), and each part of the
-//! request's body is charged and checked. With the [heaps charged](pointer_core::heap), a request that
-//! overdraws its tenant is thus stopped, and other tenants are not.
+//! The request's budget is entered while the handler runs and while the response's body is made. With
+//! the [heaps charged](pointer_core::heap), the layer defends the process in two ways:
 //!
-//! A refused request gets status 503. So does a request whose handler met a refusal and then
-//! answered with an error of its own: that answer may quote the refusal, and a refusal can name
-//! other tenants. The 503 names no budget. For your logs, its extensions hold the
-//! [`Error`](pointer_core::Error).
+//! - It learns what each route's requests grow to. A request that would not fit waits for up to a
+//!   second, and is then turned away.
+//! - When a tenant is overdrawn, it stops that tenant's largest requests, as
+//!   [`in_budget`](crate::FutureExt::in_budget) does. The small ones finish.
 //!
-//! The layer sees only the refusals of the request's own budget and of those below it, and lets any
-//! answer with a successful status pass. So do not send a refusal's text to a client yourself.
+//! A refused request gets status 503 with `Retry-After`, and a gRPC call gets `RESOURCE_EXHAUSTED`. So
+//! does a request whose handler met a refusal and then answered with an error of its own. The answer names
+//! no budget. For your logs, its extensions hold the [`Error`](pointer_core::Error).
 
-mod body;
+mod admission;
+mod answers;
+mod overdraft;
+mod request_body;
+mod response_body;
+mod routes;
 mod service;
 mod tenants;
 
 use std::fmt;
 use std::panic::Location;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use http::request::Parts;
 use pointer_core::Budget;
+use pointer_core::extend::report;
 use tower_layer::Layer;
 
-pub use self::body::{RequestBody, ResponseBody};
-use self::service::TenantOf;
+pub use self::request_body::RequestBody;
+pub use self::response_body::ResponseBody;
+use self::routes::Growths;
+use self::service::Shared;
 pub use self::service::{BudgetService, ResponseFuture};
 use self::tenants::{Rules, Tenants};
+use crate::setup::{self, HAS_GOVERNOR, HAS_LAYER};
+use crate::task::FutureExt as _;
 
 const DEFAULT_MAX_TENANTS: usize = 10_000;
 
@@ -48,10 +59,7 @@ const DEFAULT_MAX_TENANTS: usize = 10_000;
 /// Clones of a layer, and all services made from them, share one set of tenants. Each setter
 /// starts a new set, so call the setters first.
 #[derive(Clone)]
-pub struct BudgetLayer {
-    tenant_of: Arc<TenantOf>,
-    tenants: Arc<Tenants>,
-}
+pub struct BudgetLayer(Arc<Shared>);
 
 impl BudgetLayer {
     /// A layer that calls `tenant_of` for the name of each request's tenant. If that returns
@@ -67,7 +75,16 @@ impl BudgetLayer {
             request_limit: None,
             max_tenants: DEFAULT_MAX_TENANTS,
         };
-        Self { tenant_of: Arc::new(tenant_of), tenants: Arc::new(Tenants::new(rules)) }
+        if !HAS_LAYER.swap(true, Relaxed) && HAS_GOVERNOR.load(Relaxed) {
+            report(setup::check_rust_heap());
+        }
+        Self(Arc::new(Shared {
+            tenant_of: Arc::new(tenant_of),
+            tenants: Tenants::new(rules),
+            growths: Growths::new(),
+            #[cfg(feature = "governor")]
+            governor: None,
+        }))
     }
 
     /// The host limit of each tenant. There is none by default.
@@ -105,8 +122,36 @@ impl BudgetLayer {
         self.with_rules(|rules| Rules { parent: parent.clone(), ..rules })
     }
 
+    /// Completes a service's set-up: checks that nothing is missing, and starts a
+    /// [`Governor`](crate::Governor) in `folder`. That runs as long as the layer or one of its services
+    /// lives. With the feature `stacks`, this also starts to sample stacks.
+    ///
+    /// # Errors
+    /// [`InvalidSetting`](pointer_core::ErrorKind::InvalidSetting), with the line to add, if a heap is
+    /// not charged. And those of [`Governor::start`](crate::Governor::start).
+    #[cfg(feature = "governor")]
+    pub fn start(self, folder: impl Into<std::path::PathBuf>) -> pointer_core::Result<Self> {
+        setup::check_rust_heap().and_then(|()| setup::check_c_heap())?;
+        let governor = Some(Arc::new(crate::governor::Governor::start(folder)?));
+        #[cfg(feature = "stacks")]
+        if pointer_core::stack_sampling().is_none() {
+            pointer_core::set_stack_sampling(Some(512 << 10));
+        }
+        Ok(Self(Arc::new(Shared { governor, ..self.copy(|rules| rules) })))
+    }
+
     fn with_rules(self, change: impl FnOnce(Rules) -> Rules) -> Self {
-        Self { tenants: Arc::new(Tenants::new(change(self.tenants.rules.clone()))), ..self }
+        Self(Arc::new(self.copy(change)))
+    }
+
+    fn copy(&self, change: impl FnOnce(Rules) -> Rules) -> Shared {
+        Shared {
+            tenant_of: Arc::clone(&self.0.tenant_of),
+            tenants: Tenants::new(change(self.0.tenants.rules.clone())),
+            growths: Growths::new(),
+            #[cfg(feature = "governor")]
+            governor: self.0.governor.clone(),
+        }
     }
 }
 
@@ -114,16 +159,28 @@ impl<S> Layer<S> for BudgetLayer {
     type Service = BudgetService<S>;
 
     fn layer(&self, inner: S) -> BudgetService<S> {
-        BudgetService {
-            inner,
-            tenant_of: Arc::clone(&self.tenant_of),
-            tenants: Arc::clone(&self.tenants),
-        }
+        BudgetService { inner, shared: Arc::clone(&self.0) }
+    }
+}
+
+/// Keeps an upgraded connection, such as a WebSocket, in the budget of the request that opened it:
+/// `upgrade.on_upgrade(upgraded(session))`.
+///
+/// Call it in the handler. The session is stopped as under [`in_budget`](crate::FutureExt::in_budget),
+/// which closes its connection.
+pub fn upgraded<C, F: Future<Output = ()> + Send + 'static>(
+    session: impl FnOnce(C) -> F,
+) -> impl FnOnce(C) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+    let budget = Budget::current();
+    move |connection| {
+        let _entered = budget.enter();
+        let session = session(connection).in_current_budget();
+        Box::pin(async { _ = session.await })
     }
 }
 
 impl fmt::Debug for BudgetLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("BudgetLayer").field(&self.tenants.rules).finish()
+        f.debug_tuple("BudgetLayer").field(&self.0.tenants.rules).finish()
     }
 }

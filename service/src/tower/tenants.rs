@@ -3,13 +3,19 @@
 use std::collections::{HashMap, VecDeque};
 use std::panic::Location;
 use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Instant;
 
+use http::request::Parts;
+use pointer_core::extend::service::served::new_request;
 use pointer_core::extend::service::{LONGEST_LABEL, Observed, label, set_passing_limit};
 use pointer_core::{Budget, Error, ErrorKind, Result};
 
-/// How many tenants are considered for eviction when a new one needs a place. The bound keeps the
-/// time of that search from growing with the number of tenants.
+use super::overdraft::Routes;
+
+/// After a search of all tenants has found none to evict, only so many are considered for a while.
+/// That pause is `PAUSE_FACTOR` times as long as the search.
 const CANDIDATES: usize = 16;
+const PAUSE_FACTOR: u32 = 20;
 /// A tenant with no more than this in the heaps counts as empty. Libraries keep a few allocations
 /// for good, which belong to whichever tenant first needed them.
 const STRAY_BYTES: u64 = 64 << 10;
@@ -28,46 +34,69 @@ pub(super) struct Rules {
 pub(super) struct Tenants {
     pub(super) rules: Rules,
     known: RwLock<Known>,
+    /// Stands for the requests that have no tenant.
+    nobody: Arc<Tenant>,
 }
 
 #[derive(Default)]
 struct Known {
-    by_name: HashMap<Arc<str>, Budget>,
+    by_name: HashMap<Arc<str>, Arc<Tenant>>,
     /// All the names, in the order in which they are next considered for eviction.
     in_turn: VecDeque<Arc<str>>,
+    paused_until: Option<Instant>,
+}
+
+struct Tenant {
+    budget: Budget,
+    routes: Routes,
+}
+
+impl Tenant {
+    fn new(budget: Budget) -> Arc<Self> {
+        Arc::new(Self { budget, routes: Routes::default() })
+    }
+
+    fn is_idle_and_empty(&self) -> bool {
+        // `used_bytes` also recalls the threads' credit, which would fail the last test.
+        self.budget.used_bytes() <= STRAY_BYTES && {
+            self.routes.forget_unless_overdrawn(&self.budget);
+            Observed::new(&self.budget).is_unused()
+        }
+    }
 }
 
 impl Tenants {
     pub(super) fn new(rules: Rules) -> Self {
-        Self { rules, known: RwLock::default() }
+        Self { nobody: Tenant::new(rules.parent.clone()), rules, known: RwLock::default() }
     }
 
-    /// A new budget for a request of `tenant`.
-    pub(super) fn request_budget(&self, tenant: Option<&str>) -> Result<Budget> {
-        let tenant =
-            tenant.map_or_else(|| Ok(self.rules.parent.clone()), |name| self.find(name))?;
-        let request = tenant.child("request");
+    /// The budget of the tenant with this name, and a new one for its request.
+    pub(super) fn budgets_for(
+        &self,
+        name: Option<&str>,
+        request: &Parts,
+    ) -> Result<(Budget, Budget)> {
+        let (tenant, count) =
+            name.map_or_else(|| Ok((Arc::clone(&self.nobody), 1)), |name| self.find(name))?;
+        let route = tenant.routes.find(&tenant.budget, request, count)?;
+        let request = new_request(route.as_ref().unwrap_or(&tenant.budget));
         set_limit_if_none(&request, self.rules.request_limit);
-        Ok(request)
+        Ok((tenant.budget.clone(), request))
     }
 
-    fn find(&self, name: &str) -> Result<Budget> {
+    /// The tenant, and the number of all tenants.
+    fn find(&self, name: &str) -> Result<(Arc<Tenant>, usize)> {
         // Clients choose the names, and each name stays in memory as long as its tenant. So bound
         // the length.
         let shortened = (name.len() > LONGEST_LABEL).then(|| label(&name.into()));
         let name = shortened.as_deref().unwrap_or(name);
         // The program can close a tenant's budget. Its next request then gets a new one.
-        let is_open = |budget: &&Budget| !Observed::new(budget).is_closed();
-        if let Some(budget) = self
-            .known
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .by_name
-            .get(name)
-            .filter(is_open)
-        {
-            return Ok(budget.clone());
+        let is_open = |tenant: &&Arc<Tenant>| !Observed::new(&tenant.budget).is_closed();
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(tenant) = known.by_name.get(name).filter(is_open) {
+            return Ok((Arc::clone(tenant), known.by_name.len()));
         }
+        drop(known);
         let _uncharged_to_any_tenant = Budget::root().enter();
         let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
         let is_new = !known.by_name.contains_key(name);
@@ -79,27 +108,28 @@ impl Tenants {
         set_limit_if_none(&budget, self.rules.tenant_limit);
         let name = Arc::clone(Observed::new(&budget).name());
         known.in_turn.extend(is_new.then(|| Arc::clone(&name)));
-        known.by_name.insert(name, budget.clone());
-        Ok(budget)
+        let tenant = Tenant::new(budget);
+        known.by_name.insert(name, Arc::clone(&tenant));
+        Ok((tenant, known.by_name.len()))
     }
 
     /// Evicts one tenant that is idle and empty, and says whether it found one.
     fn make_place(&self, known: &mut Known) -> bool {
-        for _ in 0..CANDIDATES.min(known.in_turn.len()) {
+        let start = Instant::now();
+        let is_paused = known.paused_until.is_some_and(|end| start < end);
+        for _ in 0..known.in_turn.len().min(if is_paused { CANDIDATES } else { usize::MAX }) {
             let Some(name) = known.in_turn.pop_front() else { break };
-            if known.by_name.get(&name).is_some_and(is_idle_and_empty) {
+            if known.by_name.get(&name).is_some_and(|tenant| tenant.is_idle_and_empty()) {
                 known.by_name.remove(&name);
                 return true;
             }
             known.in_turn.push_back(name);
         }
+        if !is_paused {
+            known.paused_until = Some(start + start.elapsed() * PAUSE_FACTOR);
+        }
         false
     }
-}
-
-fn is_idle_and_empty(budget: &Budget) -> bool {
-    // `used_bytes` also recalls the threads' credit, which would fail the second test.
-    budget.used_bytes() <= STRAY_BYTES && Observed::new(budget).is_unused()
 }
 
 /// Sets the host limit of a budget that has none, in such a way that an evicted tenant disappears.

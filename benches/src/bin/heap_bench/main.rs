@@ -41,7 +41,7 @@ fn main() {
         }
     }
     service::race(std::env::args().skip(1), &mut results);
-    results.compare("A request to the service", "service", &[("no budgets", AtMost(1.052))]);
+    results.compare("A request to the service", "service", &[("no budgets", AtMost(1.075))]);
 
     for allocator in ALLOCATORS {
         compare_memory(

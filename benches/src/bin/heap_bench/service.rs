@@ -23,6 +23,7 @@ impl Client {
     fn new(address: &str, tenant: usize) -> Self {
         let request = |(path, body): (&str, Vec<u8>)| {
             let head = format!("POST {path} HTTP/1.1\r\nHost: service\r\nTenant: {tenant}\r\n");
+            let head = head + "Content-Type: application/json\r\n";
             [format!("{head}Content-Length: {}\r\n\r\n", body.len()).into_bytes(), body].concat()
         };
         let requests = [

@@ -7,28 +7,17 @@ mod workload;
 
 use std::error::Error;
 use std::sync::Arc;
-use std::thread;
-use std::time::Duration;
 
 use datafusion::common::runtime::set_join_set_tracer;
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool, UnboundedMemoryPool};
 use natptr::heap::BudgetAllocator;
-use natptr::{Budget, MemoryKind};
+use natptr::{Budget, Governor, MemoryKind};
 use natptr_datafusion::{BudgetPool, BudgetTracer};
 
 use self::workload::{Kind, Workload};
 
 #[global_allocator]
 static HEAP: BudgetAllocator = BudgetAllocator::new(std::alloc::System);
-
-/// A budget bounds the live bytes, but glibc keeps freed pages. A grouping frees so many large
-/// buffers that those pages can add half as much again.
-fn keep_trimming() {
-    loop {
-        thread::sleep(Duration::from_millis(20));
-        natptr::trim_memory();
-    }
-}
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -45,7 +34,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let limit = u64::from(mebibytes.parse::<u32>()?) << 20;
     let workload = Workload::ten_times(limit, kind, 8192);
 
-    thread::spawn(keep_trimming);
+    // A budget bounds the live bytes, and the governor the freed pages that glibc keeps.
+    let _governor = Governor::start(std::env::temp_dir().join("natptr-oversized"))?;
     set_join_set_tracer(&BudgetTracer)?;
     let tenant = Budget::root().child("tenant");
     let query = BudgetPool::new(&tenant, "query");

@@ -32,6 +32,7 @@ pub(crate) mod reclaimers;
 pub(crate) mod refusal;
 pub(crate) mod relief;
 pub(crate) mod request;
+pub(crate) mod running;
 pub(crate) mod shortage;
 pub(crate) mod stacks;
 mod wait_line;

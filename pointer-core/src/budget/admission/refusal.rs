@@ -31,6 +31,10 @@ pub(crate) fn refuse_quietly(requester: &Arc<Node>, reason: Reason, shortage: Sh
     [refusal.top_budgets, refusal.top_sites] = largest_users(&node, refusal.kind);
     drop(ledger);
     recent::record(requester, reason, &refusal);
+    // A handler may send the error's text to its client, who must not learn of other tenants.
+    if requester.request().is_some_and(|request| request.depth > node.depth) {
+        refusal.top_budgets.clear();
+    }
     Error::refused(refusal)
 }
 

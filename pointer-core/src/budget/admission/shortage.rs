@@ -13,7 +13,7 @@ use crate::base::sync::spin_until;
 use crate::budget::credit::loans::{LendingStop, recall};
 use crate::budget::credit::wallets::MAX_CREDIT;
 use crate::budget::ledger::account::{Amount, Totals};
-use crate::budget::ledger::settings::check_settings;
+use crate::budget::ledger::settings::check_values;
 use crate::budget::ledger::tree::{Level, Node};
 use crate::budget::ledger::visit::{Visit, leaving_set_aside};
 
@@ -37,7 +37,7 @@ impl From<Error> for Denial {
 
 pub(crate) struct Shortage {
     /// The budget whose limit refused.
-    pub(super) node: Arc<Node>,
+    pub(crate) node: Arc<Node>,
     pub(super) has_pending: bool,
     /// The figures for the error. The budget's path and its largest holders are filled in only if
     /// the shortage ends in a refusal.
@@ -143,7 +143,7 @@ pub(super) fn admit<'a>(
     levels: impl Iterator<Item = Level<'a>> + Clone,
     amount: Amount,
 ) -> Result<(), Denial> {
-    check_settings()?;
+    check_values()?;
     // Lending stays stopped at each full level until this function returns. Otherwise new loans
     // could take the recalled room before this charge does.
     let mut stops = Vec::new();
@@ -166,7 +166,7 @@ pub(crate) fn check_room(
     kind: MemoryKind,
     bytes: u64,
 ) -> Result<(), Denial> {
-    check_settings()?;
+    check_values()?;
     node.check_open()?;
     for level in node.chain(kind) {
         if Balance::now(level).is_none_or(|balance| balance.shortfall(bytes) > 0) {

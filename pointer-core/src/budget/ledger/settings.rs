@@ -12,6 +12,10 @@ use crate::os::group::MemoryGroup;
 use crate::os::process::total_physical_bytes;
 
 pub(super) const MAX_BYTES: &str = "NATPTR_MAX_BYTES";
+const MAX_PHYSICAL_BYTES: &str = "NATPTR_MAX_PHYSICAL_BYTES";
+const MAX_OVERFLOW_BYTES: &str = "NATPTR_MAX_OVERFLOW_BYTES";
+const MAX_RETRIES: &str = "NATPTR_MAX_RETRIES";
+const NAMES: [&str; 4] = [MAX_BYTES, MAX_PHYSICAL_BYTES, MAX_OVERFLOW_BYTES, MAX_RETRIES];
 const DEFAULT_MAX_RETRIES: u32 = 10;
 
 /// No processor has addresses of more than 57 bits, so a larger limit must be a mistake.
@@ -46,6 +50,7 @@ pub(crate) struct Settings {
     pub(crate) usable: Option<Limit>,
     pub(crate) max_bytes: LimitSetting,
     pub(crate) max_physical_bytes: LimitSetting,
+    pub(crate) max_overflow_bytes: Option<u64>,
     pub(crate) max_retries: u32,
     /// The first bad setting. Its limit reads as 0, and every allocation fails with this.
     pub(crate) error: Option<Error>,
@@ -59,13 +64,34 @@ pub(crate) fn settings() -> &'static Settings {
     SETTINGS.get_or_init(|| Settings::read(usable_below(Path::new("/")), std::env::var_os).into())
 }
 
-/// Checks `NATPTR_MAX_BYTES`, `NATPTR_MAX_PHYSICAL_BYTES` and `NATPTR_MAX_RETRIES`. Call it at
-/// start-up to fail there, and not at the first allocation.
+/// Checks the environment variables that start with `NATPTR_MAX`, and looks for misspelt ones. Call it
+/// at start-up to fail there, and not at the first allocation.
 ///
 /// # Errors
 /// [`ErrorKind::InvalidSetting`], naming the variable and what is wrong with it.
 pub fn check_settings() -> Result<()> {
+    check_values()?;
+    std::env::vars_os().try_for_each(|(name, _)| check_name(&name.to_string_lossy()))
+}
+
+pub(crate) fn check_values() -> Result<()> {
     settings().error.clone().map_or(Ok(()), Err)
+}
+
+/// Not every unknown `NATPTR_` variable is a mistake: Kubernetes sets some for a service of that name.
+fn check_name(name: &str) -> Result<()> {
+    let capitals = name.to_ascii_uppercase();
+    let nearest =
+        NAMES.map(|known| (strsim::osa_distance(&capitals, known), known)).into_iter().min();
+    let is_near = |&(distance, _): &(usize, _)| distance <= 2 || capitals.starts_with("NATPTR_MAX");
+    match nearest.filter(|it| is_near(it) && it.1 != name && !(cfg!(windows) && it.0 == 0)) {
+        Some((_, known)) => {
+            let message =
+                format!("{name:?} is no setting, so it has no effect. Did you mean {known}?");
+            Err(Error::new(ErrorKind::InvalidSetting, message))
+        }
+        None => Ok(()),
+    }
 }
 
 fn usable_below(root: &Path) -> Option<Limit> {
@@ -99,15 +125,24 @@ impl Settings {
             })
         };
         let max_bytes = limit(MAX_BYTES);
-        let max_physical_bytes = limit("NATPTR_MAX_PHYSICAL_BYTES");
-        let name = "NATPTR_MAX_RETRIES";
+        let max_physical_bytes = limit(MAX_PHYSICAL_BYTES);
+        let max_overflow_bytes = text_of(MAX_OVERFLOW_BYTES).map(|text| {
+            parse_size(&text, usable.map_or(0, |limit| limit.bytes)).unwrap_or_else(|cause| {
+                reject(
+                    MAX_OVERFLOW_BYTES,
+                    Error::invalid(format!("{cause}; for no overflow write 0")),
+                );
+                0
+            })
+        });
+        let name = MAX_RETRIES;
         let max_retries = text_of(name).map_or(DEFAULT_MAX_RETRIES, |text| {
             unquoted(&text).parse().unwrap_or_else(|_| {
                 reject(name, Error::invalid(format!("{text:?} is not a count of 0 or more")));
                 0
             })
         });
-        Self { usable, max_bytes, max_physical_bytes, max_retries, error }
+        Self { usable, max_bytes, max_physical_bytes, max_overflow_bytes, max_retries, error }
     }
 }
 

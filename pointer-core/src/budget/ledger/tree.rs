@@ -4,9 +4,11 @@
 //! direction are weak, except to a tenant with a limit. So a budget's node is freed once its last
 //! handle, its last child and its last charge are gone, and no code has to remove it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
+use std::task::Waker;
 
 use once_cell::race::OnceBox;
 
@@ -44,9 +46,12 @@ pub(crate) struct Node {
     heap_account: Option<HeapAccount>,
     /// The value of [`Node::alarms`] when a check last passed here.
     pub(crate) checked_at: Counter,
-    /// The budget's bytes in RAM at the last survey, which looks for a tenant to blame for a
-    /// shortage of physical memory. See `physical::blame`.
-    pub(crate) bytes_at_survey: Counter,
+    /// The tenant's bytes in RAM when the process last had room. See `physical::blame`.
+    pub(crate) bytes_before_shortage: Counter,
+    /// When the requests below were last weighed, in milliseconds. See `running`.
+    pub(crate) weighed_at: Counter,
+    /// The wakers of the tasks that wait in this budget, and would end if its check failed.
+    pub(crate) sleepers: std::sync::Mutex<BTreeMap<u64, Waker>>,
     /// How many callers wait for room for a charge here or below.
     pub(crate) waits_below: Counter,
 
@@ -59,6 +64,7 @@ pub(crate) struct Node {
     pub(super) holder_index: Mutex<WeakMap<(MemoryKind, Origin), Holder>>,
     pub(super) tenants: Mutex<TenantIndex>,
     pub(crate) last_ranking: std::sync::Mutex<Option<Box<Ranking>>>,
+    pub(crate) shortlist: std::sync::Mutex<Option<Box<Shortlist>>>,
 }
 
 struct AccountLink {
@@ -76,11 +82,15 @@ pub(crate) enum Flag {
     UsesHost = 8,
     /// The parent keeps this tenant, because the program gave the tenant a limit.
     Kept = 16,
-    /// The budget held the most when the process ran short of physical memory.
+    /// The tenant is at fault for a shortage of physical memory.
     Blamed = 32,
     /// The budget is blamed, and the governor finds the process still short of memory. The budget's
     /// pointers are then screened too, and a fallible `malloc` refuses.
     Stopped = 64,
+    /// The budget is that of one request to a service.
+    Request = 128,
+    /// The request was last found to be among those that have to give way.
+    Chosen = 256,
 }
 
 /// The children that `get_or_create` made.
@@ -126,6 +136,15 @@ pub(crate) struct Ranking {
     pub(crate) sites: Vec<TopHolder>,
 }
 
+/// The order of a budget's reclaimers, which its shortages share if it has very many.
+pub(crate) struct Shortlist {
+    /// `None` for the physical limit.
+    pub(crate) kind: Option<MemoryKind>,
+    /// By a reclaimer's bytes and then its age, so the last entry is the next to call.
+    pub(crate) reclaimers: BTreeMap<(u64, Reverse<u64>), Weak<Registration>>,
+    pub(crate) calls_left: usize,
+}
+
 process_wide! {
     static ROOT: OnceBox<Arc<Node>> = OnceBox::new();
     static ALARMS: Counter = Counter::new(1);
@@ -167,7 +186,9 @@ impl Node {
             other_accounts: OnceLock::new(),
             heap_account,
             checked_at: Counter::default(),
-            bytes_at_survey: Counter::default(),
+            bytes_before_shortage: Counter::default(),
+            weighed_at: Counter::default(),
+            sleepers: <_>::default(),
             waits_below: Counter::default(),
             children: Roster::new(),
             holders: Roster::new(),
@@ -175,6 +196,7 @@ impl Node {
             holder_index: Mutex::default(),
             tenants: Mutex::default(),
             last_ranking: std::sync::Mutex::new(None),
+            shortlist: std::sync::Mutex::new(None),
         }
     }
 
@@ -208,7 +230,7 @@ impl Node {
         while let Some(node) = unvisited.pop() {
             let mut children = node.children.members();
             children.retain(|child| is_wanted(child));
-            children.sort_unstable_by_key(|child| std::cmp::Reverse(child.serial));
+            children.sort_unstable_by_key(|child| Reverse(child.serial));
             unvisited.append(&mut children);
             found.push(node);
         }
@@ -233,6 +255,17 @@ impl Node {
     /// Whether this node or one above it has `flag`.
     pub(crate) fn is_under(self: &Arc<Self>, flag: Flag) -> bool {
         self.lineage().any(|node| node.has(flag))
+    }
+
+    /// The request that this node is, or is a part of.
+    pub(crate) fn request(self: &Arc<Self>) -> Option<&Arc<Self>> {
+        self.lineage().find(|node| node.has(Flag::Request))
+    }
+
+    /// Whether the host memory here is over this node's own limit. Unspent credit is included.
+    pub(crate) fn is_overdrawn(self: &Arc<Self>) -> bool {
+        let level = self.level(MemoryKind::Host);
+        level.room(level.account.totals()) < 0
     }
 
     pub(crate) fn counts_overhead(self: &Arc<Self>) -> bool {

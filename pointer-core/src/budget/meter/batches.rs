@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::tag::Tag;
-use crate::budget::ledger::heap_accounts;
+use crate::budget::ledger::heap_accounts::{self, ROOT_HEAP_ACCOUNT};
 use crate::budget::sampling::Countdown;
 
 /// The most that a thread charges in one heap before it posts the bytes.
@@ -153,5 +153,17 @@ pub(super) fn post(tag: Tag, bytes: i64) {
         && let Some(account) = tag.heap_account()
     {
         heap_accounts::add(account, tag.heap(), bytes);
+        if account == ROOT_HEAP_ACCOUNT {
+            GROWTH_OF_ROOT.set(GROWTH_OF_ROOT.get().saturating_add_signed(bytes));
+        }
     }
+}
+
+thread_local! {
+    static GROWTH_OF_ROOT: Cell<u64> = const { Cell::new(0) };
+}
+
+/// What this thread has added to the heaps outside any budget, less what it has freed there.
+pub(super) fn growth_of_root() -> u64 {
+    GROWTH_OF_ROOT.get()
 }

@@ -202,6 +202,26 @@ pub(crate) fn uncharged<R>(allocate: impl FnOnce() -> R) -> R {
     })
 }
 
+/// How this thread's next allocations stand.
+pub(crate) enum Standing {
+    Overdrawn,
+    /// The current budget has these heap bytes. For the root, only this thread's are counted.
+    Holding(u64),
+}
+
+/// Whether this thread is inside [`uncharged`].
+pub(crate) fn is_paused() -> bool {
+    METER.with(|meter| meter.is_paused.get())
+}
+
+pub(crate) fn standing() -> Standing {
+    METER.with(|meter| match meter.payer.get().and(meter.node()) {
+        None => Standing::Holding(batches::growth_of_root()),
+        Some(_) if meter.room() < 0 => Standing::Overdrawn,
+        Some(node) => Standing::Holding(node.level(MemoryKind::Host).heap_bytes()),
+    })
+}
+
 /// While this lives, the charged `malloc` refuses a request that would pass a limit. It holds the
 /// thread's earlier setting, which the drop restores.
 #[allow(missing_debug_implementations)]

@@ -14,21 +14,23 @@ use std::ptr::null_mut;
 use super::next;
 use crate::base::refusal::Heap;
 use crate::budget::meter;
+use crate::heap::overflow::{self, Wanted};
 use crate::heap::tag_map::LARGE;
 use crate::heap::tags::{TAG_BYTES, TagPlace, size_with_tag};
+use crate::os::heap::ALIGN;
 use crate::os::own_call::is_own_call;
-use crate::os::page_size;
+use crate::os::{file_heap, page_size};
 
 #[inline]
 pub unsafe fn malloc(size: usize) -> *mut u8 {
     // SAFETY: `malloc` accepts any size.
-    unsafe { allocate(size, |size| next::malloc(size)) }
+    unsafe { allocate(size, ALIGN, false, |size| next::malloc(size)) }
 }
 
 #[inline]
 pub unsafe fn calloc(count: usize, size: usize) -> *mut u8 {
     // SAFETY: `calloc` accepts any size, and refuses the largest.
-    unsafe { allocate(count.saturating_mul(size), |size| next::calloc(1, size)) }
+    unsafe { allocate(count.saturating_mul(size), ALIGN, true, |size| next::calloc(1, size)) }
 }
 
 #[inline]
@@ -37,13 +39,13 @@ pub unsafe fn aligned_alloc(align: usize, size: usize) -> *mut u8 {
     // spoils that, so round up again.
     let rounded = |size: usize| size.checked_next_multiple_of(align).unwrap_or(size);
     // SAFETY: the allocator judges the alignment.
-    unsafe { allocate(size, |size| next::aligned_alloc(align, rounded(size))) }
+    unsafe { allocate(size, align, false, |size| next::aligned_alloc(align, rounded(size))) }
 }
 
 #[inline]
 pub unsafe fn memalign(align: usize, size: usize) -> *mut u8 {
     // SAFETY: the allocator judges the alignment.
-    unsafe { allocate(size, |size| next::memalign(align, size)) }
+    unsafe { allocate(size, align, false, |size| next::memalign(align, size)) }
 }
 
 #[inline]
@@ -51,13 +53,14 @@ pub unsafe fn posix_memalign(result: *mut *mut u8, align: usize, size: usize) ->
     let mut status = libc::ENOMEM;
     // SAFETY: the allocator judges the alignment, and the caller gave a place for the result.
     unsafe {
-        let memory = allocate(size, |size| {
+        let memory = allocate(size, align, false, |size| {
             let mut memory = null_mut();
             status = next::posix_memalign(&mut memory, align, size);
             memory
         });
-        if status == 0 {
+        if status == 0 || !memory.is_null() {
             result.write(memory);
+            return 0;
         }
     }
     status
@@ -77,7 +80,7 @@ pub unsafe fn pvalloc(size: usize) -> *mut u8 {
 pub unsafe fn realloc(memory: *mut u8, size: usize) -> *mut u8 {
     // SAFETY: the caller gives up memory from this allocator, or null.
     unsafe {
-        if is_own_call() {
+        if is_own_call() && !file_heap::contains(memory) {
             return next::realloc(memory, size);
         }
         let Some(old) = place(memory) else { return malloc(size) };
@@ -88,7 +91,18 @@ pub unsafe fn realloc(memory: *mut u8, size: usize) -> *mut u8 {
         if meter::refuses(size.saturating_sub(old.size)) {
             return refusal();
         }
-        charged(old.refund_if_resized(|| next::realloc(memory, size_with_tag(size))))
+        let in_ram = || next::realloc(memory, size_with_tag(size));
+        charged(old.refund_if_resized(|| match overflow::may_resize(memory, old.size, size) {
+            true => in_ram(),
+            false => {
+                // The next allocator may copy an allocation of any size.
+                let wanted =
+                    Wanted::new(size, ALIGN, false).adding(if size > old.size { size } else { 0 });
+                let (new_in_ram, free) =
+                    (|| next::malloc(size_with_tag(size)), || next::free(memory));
+                overflow::resize((memory, usable_size(memory)), wanted, in_ram, new_in_ram, free)
+            }
+        }))
     }
 }
 
@@ -104,11 +118,18 @@ pub unsafe fn free(memory: *mut u8) {
     unsafe fn refund_and_free(memory: *mut u8) {
         // SAFETY: the caller of `free` gives up memory from this allocator, or null.
         unsafe {
-            next::free(place(memory).map_or(memory, TagPlace::refund));
+            let Some(place) = place(memory) else { return next::free(memory) };
+            let memory = place.refund();
+            if file_heap::contains(memory) {
+                return file_heap::free(memory);
+            }
+            overflow::forget(memory, place.size);
+            next::free(memory);
         }
     }
+    let is_plain = is_own_call() && !file_heap::contains(memory);
     // SAFETY: the caller gives up memory from this allocator, or null.
-    unsafe { if is_own_call() { next::free(memory) } else { refund_and_free(memory) } }
+    unsafe { if is_plain { next::free(memory) } else { refund_and_free(memory) } }
 }
 
 #[inline]
@@ -127,10 +148,12 @@ pub unsafe fn free_aligned_sized(memory: *mut u8, _align: usize, _size: usize) {
 pub unsafe fn malloc_usable_size(memory: *mut u8) -> usize {
     // SAFETY: the caller has memory from this allocator, or null.
     unsafe {
-        let usable = next::malloc_usable_size(memory);
+        let usable = usable_size(memory);
         match place(memory) {
             // The memory of an own call has no tag, and all its bytes are its user's.
-            Some(place) if usable < LARGE && place.read().heap_account().is_some() => place.size,
+            Some(place) if place.size < usable && place.read().heap_account().is_some() => {
+                place.size
+            }
             _ => usable,
         }
     }
@@ -139,23 +162,60 @@ pub unsafe fn malloc_usable_size(memory: *mut u8) -> usize {
 /// # Safety
 /// `get` returns null, or new memory from the next allocator with at least the size it is given.
 #[inline(always)]
-unsafe fn allocate(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
+unsafe fn allocate(
+    size: usize,
+    align: usize,
+    is_zeroed: bool,
+    get: impl FnOnce(usize) -> *mut u8,
+) -> *mut u8 {
     // Kept out of line, so that an own call costs only a test and a jump.
     #[inline(never)]
-    unsafe fn get_and_charge(size: usize, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
+    unsafe fn get_and_charge(
+        size: usize,
+        align: usize,
+        is_zeroed: bool,
+        get: impl FnOnce(usize) -> *mut u8,
+    ) -> *mut u8 {
+        #[cold]
+        #[inline(never)]
+        fn anywhere(wanted: Wanted, in_ram: impl FnOnce() -> *mut u8) -> *mut u8 {
+            overflow::allocate(wanted, |_| (), in_ram)
+        }
         if meter::refuses(size) {
             return refusal();
         }
+        let in_ram = move || get(size_with_tag(size));
+        // The next allocator judges an alignment that is out of the ordinary.
+        let memory = match overflow::is_granted(size)
+            || !align.is_power_of_two()
+            || align < size_of::<usize>()
+        {
+            true => in_ram(),
+            false => anywhere(Wanted::new(size, align, is_zeroed), in_ram),
+        };
         // SAFETY: the caller of `allocate` guarantees that `get` returns null or a new allocation
-        // of the size that it is given, and that size includes the tag.
-        unsafe { charged(get(size_with_tag(size))) }
+        // of the size that it is given, and that size includes the tag. So does the file's.
+        unsafe { charged(memory) }
     }
     // SAFETY: `get_and_charge` requires of `get` what the caller of this function guarantees.
-    if is_own_call() { get(size) } else { unsafe { get_and_charge(size, get) } }
+    if is_own_call() { get(size) } else { unsafe { get_and_charge(size, align, is_zeroed, get) } }
 }
 
 /// # Safety
-/// `memory` is null, or new memory from the next allocator with space for a tag.
+/// `memory` is null, or live memory from the next allocator or the overflow file.
+#[inline(always)]
+unsafe fn usable_size(memory: *mut u8) -> usize {
+    // SAFETY: each is asked about its own memory.
+    unsafe {
+        match file_heap::contains(memory) {
+            true => file_heap::usable_size(memory),
+            false => next::malloc_usable_size(memory),
+        }
+    }
+}
+
+/// # Safety
+/// `memory` is null, or new memory with space for a tag.
 #[inline(always)]
 unsafe fn charged(memory: *mut u8) -> *mut u8 {
     // SAFETY: the caller guarantees null or a new allocation, which no other thread knows of yet.
@@ -165,15 +225,16 @@ unsafe fn charged(memory: *mut u8) -> *mut u8 {
 /// `None` for null.
 ///
 /// # Safety
-/// `memory` is null, or live memory from the next allocator that this thread may resize or free.
+/// `memory` is null, or live memory from this allocator that this thread may resize or free.
 #[inline(always)]
 unsafe fn place(memory: *mut u8) -> Option<TagPlace> {
-    // SAFETY: the caller guarantees a live allocation, which the next allocator made and can
+    // SAFETY: the caller guarantees a live allocation, which its maker can
     // measure. All its usable bytes belong to it, and a small allocation's last four are the tag's.
     unsafe {
-        let usable = if memory.is_null() { 0 } else { next::malloc_usable_size(memory) };
-        let size = if usable < LARGE { usable.saturating_sub(TAG_BYTES) } else { usable };
-        (size > 0).then(|| TagPlace::new(Heap::C, memory, size, usable < LARGE))
+        let usable = if memory.is_null() { 0 } else { usable_size(memory) };
+        let ends_in_tag = usable < LARGE || file_heap::contains(memory);
+        let size = if ends_in_tag { usable.saturating_sub(TAG_BYTES) } else { usable };
+        (size > 0).then(|| TagPlace::new(Heap::C, memory, size, ends_in_tag))
     }
 }
 

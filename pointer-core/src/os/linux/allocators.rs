@@ -32,6 +32,20 @@ pub(crate) fn trim() -> bool {
     false
 }
 
+/// Has glibc give back a free allocation, or the free end of an arena, from `bytes` on. By default it
+/// comes to keep up to 64 MiB for each thread, which no trim reaches.
+pub(crate) fn keep_less_than(bytes: u64) {
+    #[cfg(target_env = "gnu")]
+    if let Ok(bytes @ ..=0x200_0000) = i32::try_from(bytes) {
+        // SAFETY: both settings may change at any time.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, bytes);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, bytes);
+        }
+    }
+    _ = bytes;
+}
+
 /// `malloc_trim` leaves the free end of each thread's arena resident, and that end can be 64 MiB.
 /// So this thread allocates the end of its own arena in pieces, discards their pages, and frees
 /// them again. No call reaches the arenas of other threads.

@@ -1,8 +1,12 @@
 //! The platform module for Linux, with glibc or musl.
 
 pub(crate) mod allocators;
+#[cfg(feature = "overflow")]
+mod backed_range;
 mod cgroup;
 pub(crate) mod fences;
+#[cfg(feature = "overflow")]
+pub(crate) mod file_heap;
 pub(crate) mod futex;
 pub(crate) mod memory;
 mod own_file;

@@ -32,7 +32,10 @@ pub(super) fn of_report(report: &Report) -> Markup {
         parts.iter().map(|part| part.2).fold(0, u64::saturating_add).max(limit.unwrap_or(0));
     html! {
         @for offender in report.offenders() {
-            p.danger { "Memory is short. " b { (name(offender)) } " holds the most, and is stopped first." }
+            p.danger { "Memory is short. " b { (name(offender)) } " is at fault, and is stopped first." }
+        }
+        @if let Some(bytes) = measured.overflow_bytes.filter(|&bytes| bytes > 0) {
+            p.danger { "The heaps have overflowed: " b { (size(bytes)) } " are on the disk." }
         }
         .tiles {
             .tile.short[is_short] {

@@ -4,13 +4,12 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::allowance;
-use super::gauge::Gauge;
 use super::offenders::screen_pointer;
 use super::quota::{self, Admitted};
 use super::room::{Need, gauge_now};
 use super::{blame, limit, unwritten};
 use crate::base::error::Result;
-use crate::base::refusal::{MemoryKind, Refusal};
+use crate::base::refusal::MemoryKind;
 use crate::budget::admission::charge::{charge, charge_claim};
 use crate::budget::admission::open_ledger::ledger;
 use crate::budget::admission::reclaimers::is_reclaiming;
@@ -118,21 +117,21 @@ fn admit_with_relief(node: &Arc<Node>, kind: MemoryKind, bytes: u64) -> Result<A
     let Some(limit) = limit::current() else { return Ok(Admitted::NOTHING) };
     let need = Need::new(limit, kind, bytes);
     with_relief(|| need.attempt(|fresh| fresh.admit(bytes))).or_else(|denial| {
-        let Denial::Short(shortage) = &denial else { return Err(refuse(node, denial)) };
-        let Refusal { limit, used, margin, .. } = *shortage.figures;
-        admit_bystander(node, need, Gauge { limit, used, margin })
-            .ok_or_else(|| refuse(node, denial))
+        let is_short = matches!(denial, Denial::Short(_));
+        is_short.then(|| admit_bystander(node, need)).flatten().ok_or_else(|| refuse(node, denial))
     })
 }
 
 /// Admits a request past the limit if another tenant is to blame for the shortage.
-fn admit_bystander(node: &Arc<Node>, need: Need, gauge: Gauge) -> Option<Admitted> {
+fn admit_bystander(node: &Arc<Node>, need: Need) -> Option<Admitted> {
+    let fresh = need.measure().ok()?;
+    let gauge = fresh.gauge();
     // If the process is not nearly out of room, the request itself is too large, and no other
     // tenant is to blame.
     gauge.has_less_room_than_one_in(blame::CRITICAL_SHARE).then_some(())?;
-    blame::next_offender(gauge).iter().for_each(blame::assign);
+    blame::survey(gauge);
     blame::excuses(node, need.bytes, gauge).then_some(())?;
-    let admitted = need.measure().ok()?.admit_past_limit(need.bytes)?;
+    let admitted = fresh.admit_past_limit(need.bytes)?;
     allowance::grant(BYSTANDER_ALLOWANCE);
     Some(admitted)
 }

@@ -1,19 +1,25 @@
-//! Who pays when the process is short of physical memory: the tenant that holds the most.
+//! Who pays when the process is short of physical memory.
 //!
-//! A survey weighs all tenants to find that one, which is then *blamed* and is called an
-//! *offender*. The physical limit normally refuses only allocations. While the shortage lasts, an
-//! offender's checks and reservations fail too. The other tenants are *bystanders*. They share a
-//! *grace*, a bounded number of bytes beyond the limit, so that their work goes on.
+//! A *survey* weighs the tenants. One that it finds at fault is *blamed*, and is called an *offender*.
+//! The physical limit normally refuses only allocations. While the shortage lasts, an offender's checks
+//! and reservations fail too. The other tenants are *bystanders*.
+//!
+//! A tenant is at fault in one of two ways:
+//!
+//! - It holds the most that it is not entitled to. Its own limit is its entitlement. Without one it has
+//!   none, but is not at fault while it holds less than the memory of no tenant.
+//! - It goes on growing after the room is gone.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use super::gauge::Gauge;
-use super::suspects::heaviest;
 use crate::base::events;
 use crate::base::fork::Global;
 use crate::base::refusal::MemoryKind;
 use crate::budget::admission::open_ledger::ledger;
+use crate::budget::admission::running::running_below;
 use crate::budget::credit::loans::recall;
 use crate::budget::ledger::tree::{Flag, Node};
 use crate::budget::meter::uncharged;
@@ -24,29 +30,25 @@ use crate::budget::observed::Observed;
 pub const CALM_SHARE: u64 = 8;
 /// With less room than this, the process is about to run out.
 pub const CRITICAL_SHARE: u64 = 16;
-/// A tenant that holds less than this is not blamed, since stopping it would not help.
-const LEAST_OFFENDER_SHARE: u64 = 32;
-/// For the same reason, a tenant must hold more than this share of the memory that belongs to no
-/// tenant. This is the one share that is not of the limit.
-const LEAST_SHARE_OF_REST: u64 = 4;
-/// The bystanders' grace, which is never less than `LEAST_GRACE` bytes.
+/// To hold less than this is no fault, since stopping such a tenant would not help.
+pub(super) const MODEST_SHARE: u64 = 32;
+/// The *grace* is how far the bystanders' pointers may pass the limit.
 const GRACE_SHARE: u64 = 8;
 const LEAST_GRACE: u64 = 16 << 20;
+
+/// The pause after a survey of at least `MANY_TENANTS` is this many times as long as the survey.
+const PAUSE_FACTOR: u32 = 10;
+const MANY_TENANTS: usize = 100;
 
 struct Blame {
     /// The blamed budgets in the order of their blame, each with the bytes that it held when it was
     /// blamed.
     offenders: Vec<(Weak<Node>, u64)>,
-    /// What all other budgets held when the first was blamed.
-    others_at_first: u64,
-    /// What all unblamed budgets held at the last survey of this shortage.
-    others_at_survey: Option<u64>,
+    paused_until: Option<Instant>,
 }
 
-static BLAME: Global<Blame> = Global::new(
-    Blame { offenders: Vec::new(), others_at_first: 0, others_at_survey: None },
-    |_| {},
-);
+static BLAME: Global<Blame> =
+    Global::new(Blame { offenders: Vec::new(), paused_until: None }, |_| {});
 /// Whether a shortage has been surveyed, and has not ended since.
 static IS_SHORT: AtomicBool = AtomicBool::new(false);
 
@@ -54,80 +56,95 @@ impl Blame {
     fn living(&self) -> impl Iterator<Item = Arc<Node>> {
         self.offenders.iter().filter_map(|(offender, _)| offender.upgrade())
     }
+}
 
-    /// What `node` holds, without the blamed budgets at or below it.
-    fn unblamed_bytes(&self, node: &Arc<Node>) -> u64 {
-        let is_topmost = |offender: &Arc<Node>| {
-            !offender.parent.as_ref().is_some_and(|parent| parent.is_under(Flag::Blamed))
-        };
-        let blamed =
-            self.living().filter(|offender| is_topmost(offender) && offender.is_at_or_below(node));
-        blamed
-            .map(|offender| offender.bytes_in_ram())
-            .fold(node.bytes_in_ram(), u64::saturating_sub)
+/// Adds the tenants below `node` to `found`, each with its bytes less those of the tenants below it.
+/// Returns the bytes of them all.
+fn find_tenants(node: &Arc<Node>, found: &mut Vec<(u64, Arc<Node>)>) -> u64 {
+    let children = node.children.members();
+    // A budget that is not from `get_or_create` and has several children may only be a group of tenants.
+    let is_group =
+        node.depth == 0 || (node.depth == 1 && !node.has(Flag::Tenant) && children.len() > 1);
+    let mut sum = 0_u64;
+    for child in children {
+        let is_part = child.has(Flag::Request) && node.depth > 0;
+        if child.has(Flag::Tenant) || (is_group && !is_part) {
+            let whole = child.bytes_in_ram();
+            let own = whole.saturating_sub(find_tenants(&child, found));
+            found.push((own, child));
+            sum = sum.saturating_add(whole);
+        }
+    }
+    sum
+}
+
+/// The tenant that should be blamed now, if there is one. The caller goes on to [`assign`].
+pub fn next_offender(gauge: Gauge) -> Option<Observed> {
+    let (mut blame, start, mut tenants) = (BLAME.lock(), Instant::now(), Vec::new());
+    let is_first = !IS_SHORT.swap(true, Relaxed);
+    if !is_first && blame.paused_until.is_some_and(|end| start < end) {
+        return None;
+    }
+    let unowned =
+        gauge.without_overflow().used.saturating_sub(find_tenants(Node::root(), &mut tenants));
+    blame.paused_until =
+        (tenants.len() >= MANY_TENANTS).then(|| start + start.elapsed() * PAUSE_FACTOR);
+    for (bytes, tenant) in &tenants {
+        let before = &tenant.bytes_before_shortage;
+        before.set(if is_first || gauge.room() >= 0 { *bytes } else { before.get().min(*bytes) });
     }
 
-    /// Looks for a tenant to blame.
-    ///
-    /// The first survey of a shortage looks for the largest tenant. Stopping that tenant does not
-    /// help if it is idle and others are growing. So a further survey looks for the tenant that has
-    /// grown the most. It runs once the room is gone and the unblamed budgets have grown by half of
-    /// the margin, or by half of the grace where the limit has no margin.
-    fn survey(&mut self, gauge: Gauge) -> Option<Arc<Node>> {
-        let (root, size) = (Node::root(), |node: &Arc<Node>| self.unblamed_bytes(node));
-        let left = if gauge.margin > 0 { gauge.margin } else { grace(gauge) };
-        let suspect = match self.others_at_survey {
-            None => {
-                let in_tenants =
-                    root.children.members().iter().map(size).fold(0, u64::saturating_add);
-                let rest = gauge.used.saturating_sub(in_tenants);
-                heaviest(
-                    &size,
-                    (gauge.limit.bytes / LEAST_OFFENDER_SHARE).max(rest / LEAST_SHARE_OF_REST),
-                )
-            }
-            Some(then) if gauge.room() < 0 && size(root).saturating_sub(then) > left / 2 => {
-                heaviest(&|node| size(node).saturating_sub(node.bytes_at_survey.get()), left / 8)
-            }
-            Some(_) => return None,
-        };
-        root.subtree(|_| true).iter().for_each(|node| node.bytes_at_survey.set(size(node)));
-        self.others_at_survey = Some(root.bytes_at_survey.get());
-        IS_SHORT.store(true, Relaxed);
-        Some(suspect?.tenant)
-    }
+    let limit = gauge.limit.bytes;
+    let unentitled = |bytes: u64, tenant: &Arc<Node>| match tenant
+        .level(MemoryKind::Host)
+        .account
+        .limit
+        .get()
+        .filter(|own| own.bytes < limit)
+    {
+        _ if bytes < limit / MODEST_SHARE => 0,
+        Some(own) => bytes.saturating_sub(own.bytes),
+        None if bytes > unowned => bytes,
+        None => 0,
+    };
+    let largest = tenants.iter().map(|(bytes, tenant)| (unentitled(*bytes, tenant), tenant));
+    let largest = largest.filter(|&(bytes, _)| bytes > 0).max_by_key(|&(bytes, _)| bytes);
+
+    let tolerated = if gauge.margin > 0 { gauge.margin } else { grace(gauge) } / 2;
+    let unblamed = tenants.iter().filter(|(_, tenant)| !tenant.is_under(Flag::Blamed));
+    let growing =
+        unblamed.map(|(bytes, tenant)| (bytes - tenant.bytes_before_shortage.get(), tenant));
+    let growing =
+        growing.filter(|&(growth, _)| growth > tolerated).max_by_key(|&(growth, _)| growth);
+
+    let (_, tenant) = largest.filter(|(_, tenant)| !tenant.is_under(Flag::Blamed)).or(growing)?;
+    Some(Observed(Arc::clone(tenant)))
 }
 
 fn grace(gauge: Gauge) -> u64 {
     (gauge.limit.bytes / GRACE_SHARE).max(LEAST_GRACE)
 }
 
-/// The tenant that should be blamed now, if there is one. The caller goes on to [`assign`].
-pub fn next_offender(gauge: Gauge) -> Option<Observed> {
-    BLAME.lock().survey(gauge).map(Observed)
+/// Blames a tenant. The result emits the event, which runs user code.
+pub fn assign(Observed(offender): &Observed) -> impl FnOnce() + Send + use<> {
+    let (mut blame, held) = (BLAME.lock(), offender.bytes_in_ram());
+    let path = (!offender.has(Flag::Blamed)).then(|| offender.path());
+    if path.is_some() {
+        offender.set(Flag::Blamed, true);
+        uncharged(|| blame.offenders.push((Arc::downgrade(offender), held)));
+        IS_SHORT.store(true, Relaxed);
+        drop(blame);
+        // Recalling the credit sends the offender's next charge through the ledger, and the alarm
+        // makes its next check read the figures. Both then find the blame.
+        recall(&mut ledger(), offender.level(MemoryKind::Host));
+        Node::alarms().add(1);
+    }
+    move || path.into_iter().for_each(|path| events::blamed(&path, held))
 }
 
-/// Blames a tenant.
-pub fn assign(Observed(offender): &Observed) {
-    let (mut blame, held) = (BLAME.lock(), offender.bytes_in_ram());
-    if offender.has(Flag::Blamed) {
-        return;
-    }
-    offender.set(Flag::Blamed, true);
-    uncharged(|| blame.offenders.push((Arc::downgrade(offender), held)));
-    offender.lineage().for_each(|node| node.bytes_at_survey.set(blame.unblamed_bytes(node)));
-    let others = Node::root().bytes_at_survey.get();
-    blame.others_at_survey = Some(others);
-    if blame.offenders.len() == 1 {
-        blame.others_at_first = others;
-    }
-    IS_SHORT.store(true, Relaxed);
-    drop(blame);
-    // Recalling the credit sends the offender's next charge through the ledger, and the alarm makes
-    // its next check read the figures. Both then find the blame.
-    recall(&mut ledger(), offender.level(MemoryKind::Host));
-    Node::alarms().add(1);
-    events::blamed(|| offender.path(), held);
+/// Blames the tenant that is at fault, if there is one.
+pub(super) fn survey(gauge: Gauge) {
+    next_offender(gauge).iter().for_each(|offender| assign(offender)());
 }
 
 /// Ends the blame of each offender that has freed half of its bytes, and of all offenders once the
@@ -136,8 +153,7 @@ pub(super) fn review(gauge: Gauge) {
     let Some(mut blame) = IS_SHORT.load(Relaxed).then(|| BLAME.try_lock()).flatten() else {
         return;
     };
-    let (is_short, had_offenders) =
-        (gauge.has_less_room_than_one_in(CALM_SHARE), !blame.offenders.is_empty());
+    let is_short = gauge.without_overflow().has_less_room_than_one_in(CALM_SHARE);
     blame.offenders.retain(|(offender, held)| {
         let Some(offender) = offender.upgrade() else { return false };
         let stays = is_short && offender.bytes_in_ram() > held / 2;
@@ -147,15 +163,18 @@ pub(super) fn review(gauge: Gauge) {
         }
         stays
     });
-    if !is_short || (had_offenders && blame.offenders.is_empty()) {
-        blame.others_at_survey = None;
-        IS_SHORT.store(false, Relaxed);
-    }
+    IS_SHORT.store(is_short, Relaxed);
 }
 
 /// The paths of the blamed budgets.
 pub fn offenders() -> Vec<String> {
     BLAME.lock().living().map(|offender| offender.path()).collect()
+}
+
+/// What the running requests of the offenders hold. Those are being stopped, so it will be free.
+pub fn recoverable_bytes() -> u64 {
+    let offenders: Vec<_> = BLAME.lock().living().collect();
+    offenders.iter().flat_map(running_below).map(|(bytes, _)| bytes).sum()
 }
 
 /// Stops all offenders, or lets them go on. A stopped offender is refused before the
@@ -168,18 +187,7 @@ pub fn set_stopped(is_stopped: bool) {
 
 /// Whether `requester` is a bystander, and the grace covers `bytes` more.
 pub(super) fn excuses(requester: &Arc<Node>, bytes: u64, gauge: Gauge) -> bool {
-    if requester.is_under(Flag::Blamed) {
-        return false;
-    }
-    let blame = BLAME.lock();
-    let Some(offender) = blame.living().next() else { return false };
-    let held = offender.bytes_in_ram();
-    let own_tenant = requester.lineage().take_while(|it| !offender.is_at_or_below(it)).last();
-    let own = blame.unblamed_bytes(own_tenant.unwrap_or(requester));
-    let others = Node::root().bytes_in_ram().saturating_sub(held);
-
-    let fits_without_the_offender = i128::from(bytes) <= gauge.room() + i128::from(held);
-    fits_without_the_offender
-        && own.saturating_add(bytes) < held
-        && others.saturating_add(bytes) <= blame.others_at_first.saturating_add(grace(gauge))
+    let of_offenders: u64 = BLAME.lock().living().map(|offender| offender.bytes_in_ram()).sum();
+    !requester.is_under(Flag::Blamed)
+        && i128::from(bytes) <= gauge.room() + i128::from(of_offenders.min(grace(gauge)))
 }

@@ -10,6 +10,7 @@ use super::{container, unwritten};
 use crate::base::error::Result;
 use crate::base::refusal::{Limit, LimitSource};
 use crate::os::figures::Resident;
+use crate::os::file_heap;
 use crate::os::process::resident;
 
 /// The margin is the container's limit divided by this number, plus `LEAST_MARGIN`. It leaves room
@@ -25,6 +26,10 @@ pub struct Gauge {
     /// The bytes that count against the limit.
     pub used: u64,
     pub(crate) margin: u64,
+    /// The part of `used` that this process's allocators can change: its private and unwritten bytes.
+    pub(crate) private: u64,
+    /// The bytes in the overflow file, which are no part of `used`.
+    pub overflowed: u64,
 }
 
 impl Gauge {
@@ -36,6 +41,11 @@ impl Gauge {
     /// What may still be admitted. It is negative once the margin is in use.
     pub fn room(&self) -> i128 {
         i128::from(self.limit.bytes) - i128::from(self.used) - i128::from(self.margin)
+    }
+
+    /// The gauge as it would be if nothing had overflowed.
+    pub fn without_overflow(self) -> Self {
+        Self { used: self.used.saturating_add(self.overflowed), overflowed: 0, ..self }
     }
 
     /// Whether the room is less than one `parts`th of the limit.
@@ -71,11 +81,18 @@ impl PhysicalReading {
         let unseen = unwritten.saturating_add(PINNED.load(SeqCst).saturating_sub(shared));
         let unseen = if resident.is_some() { unseen } else { 0 };
 
-        let set = Gauge { limit, used: own.saturating_add(unseen), margin: 0 };
+        let set = Gauge {
+            limit,
+            used: own.saturating_add(unseen),
+            margin: 0,
+            private: private.saturating_add(unwritten),
+            overflowed: file_heap::bytes().unwrap_or(0),
+        };
         let container = container::fullest(own, in_kernel).map(|(limit, used)| Gauge {
             limit,
             used: used.saturating_add(unseen),
             margin: limit.bytes / MARGIN_SHARE + LEAST_MARGIN,
+            ..set
         });
         Ok(Self {
             gauge: container.filter(|container| container.room() < set.room()).unwrap_or(set),

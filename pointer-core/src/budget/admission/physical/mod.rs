@@ -15,7 +15,7 @@
 //! The arrows show which module calls which:
 //!
 //! ```text
-//! admit, offenders ─▶ room ─▶ blame ─▶ suspects
+//! admit, offenders ─▶ room ─▶ blame
 //!                       └───▶ quota ─▶ allowance, gauge ─▶ container, unwritten
 //! ```
 
@@ -29,9 +29,8 @@ mod offenders;
 mod pacing;
 pub(crate) mod quota;
 pub(crate) mod room;
-mod suspects;
 pub(super) mod trimming;
 pub mod unwritten;
 
 pub(crate) use self::admit::{admit, admit_reserved, charge_admitted, still_to_write};
-pub(crate) use self::offenders::{screen_reservation, stop_offender};
+pub(crate) use self::offenders::{check_offender, screen_reservation, stop_offender};

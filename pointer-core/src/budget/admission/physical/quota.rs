@@ -13,7 +13,6 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::gauge::{Gauge, PhysicalReading};
 use super::limit::EPOCH;
-use super::pacing::Pacing;
 use super::{allowance, unwritten};
 use crate::base::error::Result;
 use crate::base::fork::Global;
@@ -111,7 +110,6 @@ pub(crate) struct FreshReading {
 impl FreshReading {
     /// Takes a reading that is exact enough to decide on `wanted` bytes, and renews the quota.
     pub(super) fn take(limit: Limit, wanted: u64) -> Result<Self> {
-        static RECOUNTS: Pacing = Pacing::new();
         // The first use of the lock registers its hook for forks.
         drop(RESET_IN_CHILD.try_lock());
         let (epoch, now, visible) = (EPOCH.load(SeqCst), coarse_millis(), VISIBLE.load(SeqCst));
@@ -119,12 +117,9 @@ impl FreshReading {
         let used = reading.gauge.used;
         let is_tight = Gauge { used: used.saturating_add(wanted), ..reading.gauge }
             .has_less_room_than_one_in(4);
-        let recount = || if unwritten::recount() < unwritten { Ok(()) } else { Err(used) };
         if unwritten == 0 || !is_tight {
-            // No recount is needed now. End any pause, because the next shortage may involve other
-            // allocations than those that the last recount saw.
-            RECOUNTS.resume();
-        } else if RECOUNTS.run(used, recount).is_some() {
+            unwritten::resume_recounts();
+        } else if unwritten::recount_paced(used) {
             reading = PhysicalReading::take(limit)?;
         }
         // The quota is half the room, so readings come closer together as the room shrinks.
@@ -185,6 +180,6 @@ pub(super) fn admit_with_allowance(bytes: u64) -> Option<Admitted> {
 
 /// The room at the last reading, however old that is. The allocator may call this.
 #[inline]
-pub(crate) fn last_room() -> u64 {
+pub fn last_room() -> u64 {
     LAST.room.load(Relaxed)
 }

@@ -18,15 +18,21 @@ pub(crate) struct Need {
     pub(crate) bytes: u64,
     /// The share of the limit that has to stay free afterwards, as in 8 for an eighth.
     pub(crate) leaving_one_in: Option<u64>,
+    /// Whether the bytes in the overflow file count as used.
+    pub(crate) counts_overflow: bool,
 }
 
 impl Need {
     pub(crate) fn new(limit: Limit, kind: MemoryKind, bytes: u64) -> Self {
-        Self { limit, kind, bytes, leaving_one_in: None }
+        Self { limit, kind, bytes, leaving_one_in: None, counts_overflow: false }
     }
 
     pub(crate) fn measure(self) -> Result<FreshReading> {
         FreshReading::take(self.limit, self.bytes).inspect(|fresh| blame::review(fresh.gauge()))
+    }
+
+    fn gauge(self, fresh: &FreshReading) -> Gauge {
+        if self.counts_overflow { fresh.gauge().without_overflow() } else { fresh.gauge() }
     }
 
     fn margin(self, gauge: Gauge) -> u64 {
@@ -34,7 +40,7 @@ impl Need {
     }
 
     pub(crate) fn is_met_by(self, fresh: &FreshReading) -> bool {
-        let gauge = fresh.gauge();
+        let gauge = self.gauge(fresh);
         Gauge { margin: self.margin(gauge), ..gauge }.room() >= i128::from(self.bytes)
     }
 
@@ -44,10 +50,10 @@ impl Need {
         accept: impl Fn(&FreshReading) -> Option<T>,
     ) -> Result<T, Denial> {
         let fresh = self.measure()?;
-        accept(&fresh).ok_or_else(|| self.denial(fresh.gauge()))
+        accept(&fresh).ok_or_else(|| Denial::Short(self.shortage(self.gauge(&fresh))))
     }
 
-    fn denial(self, gauge: Gauge) -> Denial {
+    pub(crate) fn shortage(self, gauge: Gauge) -> Shortage {
         let figures = Box::new(Refusal {
             budget: String::new(),
             kind: self.kind,
@@ -63,7 +69,7 @@ impl Need {
             top_budgets: Vec::new(),
             top_sites: Vec::new(),
         });
-        Denial::Short(Shortage { node: Arc::clone(Node::root()), has_pending: true, figures })
+        Shortage { node: Arc::clone(Node::root()), has_pending: true, figures }
     }
 }
 

@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use crate::base::fork::Global;
+use super::pacing::Pacing;
+use crate::base::fork::{Global, is_forking};
 use crate::budget::meter::uncharged;
 use crate::os::written::unwritten_bytes;
 
@@ -25,8 +26,9 @@ struct Listed {
     number: u64,
 }
 
-static BY_ADDRESS: Global<BTreeMap<usize, Listed>> = Global::new(BTreeMap::new(), |_| {});
+static BY_ADDRESS: Global<BTreeMap<usize, Listed>> = Global::innermost(BTreeMap::new());
 static TOTAL: AtomicU64 = AtomicU64::new(0);
+static RECOUNTS: Pacing = Pacing::new();
 
 /// An upper bound on the bytes that are still unwritten.
 pub fn at_most() -> u64 {
@@ -35,52 +37,77 @@ pub fn at_most() -> u64 {
 
 #[inline]
 pub(crate) fn add(memory: NonNull<u8>, len: usize) {
-    #[cold]
-    fn add_large(address: usize, len: usize) {
-        static ADDED: AtomicU64 = AtomicU64::new(0);
-        let entry = Listed { len, unwritten: len as u64, number: ADDED.fetch_add(1, SeqCst) };
-        let mut entries = BY_ADDRESS.lock();
-        TOTAL.fetch_add(entry.unwritten, SeqCst);
-        subtract(uncharged(|| entries.insert(address, entry)));
-    }
     if len >= SMALLEST {
-        add_large(memory.addr().get(), len);
+        add_partly(memory, len, len as u64);
     }
 }
 
-/// Takes an allocation off the list, before its memory is freed.
+/// Lists a large allocation of which at most `unwritten` bytes are not written yet.
+#[cold]
+pub(crate) fn add_partly(memory: NonNull<u8>, len: usize, unwritten: u64) {
+    static ADDED: AtomicU64 = AtomicU64::new(0);
+    let entry = Listed { len, unwritten, number: ADDED.fetch_add(1, SeqCst) };
+    with_list(|entries| {
+        TOTAL.fetch_add(unwritten, SeqCst);
+        subtract(entries.insert(memory.addr().get(), entry))
+    });
+}
+
+/// Takes an allocation off the list, before its memory is freed. Returns its unwritten bytes.
 #[inline]
-pub(crate) fn forget(memory: NonNull<u8>, len: usize) {
+pub(crate) fn forget(memory: NonNull<u8>, len: usize) -> u64 {
     #[cold]
-    fn forget_large(address: usize) {
-        subtract(BY_ADDRESS.lock().remove(&address));
+    fn forget_large(address: usize) -> u64 {
+        with_list(|entries| subtract(entries.remove(&address))).unwrap_or(0)
     }
-    if len >= SMALLEST {
-        forget_large(memory.addr().get());
-    }
+    // An allocation with no unwritten bytes is never on the list.
+    if len >= SMALLEST && at_most() > 0 { forget_large(memory.addr().get()) } else { 0 }
 }
 
-fn subtract(removed: Option<Listed>) {
-    TOTAL.fetch_sub(removed.map_or(0, |entry| entry.unwritten), SeqCst);
+/// The allocator uses the list, and leaves it alone inside [`uncharged`]. `None` in a `fork`, where
+/// this thread has the lock already.
+fn with_list<R>(edit: impl FnOnce(&mut BTreeMap<usize, Listed>) -> R) -> Option<R> {
+    (!is_forking()).then(|| uncharged(|| edit(&mut BY_ADDRESS.lock())))
+}
+
+fn subtract(removed: Option<Listed>) -> u64 {
+    let unwritten = removed.map_or(0, |entry| entry.unwritten);
+    TOTAL.fetch_sub(unwritten, SeqCst);
+    unwritten
+}
+
+/// Like [`recount`], but seldom if that takes long and finds nothing new. Says whether it found
+/// more room. `used` are the bytes that count against the limit.
+pub(crate) fn recount_paced(used: u64) -> bool {
+    let before = at_most();
+    let find_more = || if recount() < before { Ok(()) } else { Err(used) };
+    before > 0 && RECOUNTS.run(used, find_more).is_some()
+}
+
+/// Ends the pause, because the next shortage may involve other allocations than the last.
+pub(super) fn resume_recounts() {
+    RECOUNTS.resume();
 }
 
 /// Asks the kernel which pages were written, and returns the bytes that were not.
 pub fn recount() -> u64 {
     let next_from =
-        |start: usize| BY_ADDRESS.lock().range(start..).next().map(|(&at, &it)| (at, it));
+        |start: usize| with_list(|all| all.range(start..).next().map(|(&at, &it)| (at, it)))?;
     let mut start = 0;
     // The lock is not held while the kernel walks, so other threads go on allocating.
     while let Some((address, counted)) = next_from(start) {
         start = address + 1;
         let unwritten = unwritten_bytes(address, counted.len);
-        let mut entries = BY_ADDRESS.lock();
-        let same = entries.get_mut(&address).filter(|entry| entry.number == counted.number);
-        if let Some(entry) = same.filter(|entry| unwritten < entry.unwritten) {
-            TOTAL.fetch_sub(std::mem::replace(&mut entry.unwritten, unwritten) - unwritten, SeqCst);
-            if unwritten == 0 {
-                entries.remove(&address);
+        with_list(|entries| {
+            let same = entries.get_mut(&address).filter(|entry| entry.number == counted.number);
+            if let Some(entry) = same.filter(|entry| unwritten < entry.unwritten) {
+                let before = std::mem::replace(&mut entry.unwritten, unwritten);
+                TOTAL.fetch_sub(before - unwritten, SeqCst);
+                if unwritten == 0 {
+                    entries.remove(&address);
+                }
             }
-        }
+        });
     }
     at_most()
 }

@@ -1,0 +1,276 @@
+//! Admission: a request that is expected to be large starts only if there is room for it.
+//!
+//! What a request is expected to add, and has not added yet, is its *promise*. A request that does not
+//! fit beside the others' promises waits for a moment, and is then *shed*. A small request starts at once.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use pointer_core::extend::service::blame::{self, CALM_SHARE};
+use pointer_core::extend::service::served::{Followed, held_and_peak, overdraft, shed};
+use pointer_core::extend::service::{
+    Gauge, Observed, Wakeup, gauge_now, last_room, make_room, unwritten,
+};
+use pointer_core::{Budget, Result, max_physical_bytes};
+
+/// A request is small if it is expected to take less than this share of the physical limit, and less
+/// than that share of its tenant's limit.
+const SMALL_SHARES: [u64; 2] = [256, 16];
+/// A request of an unknown kind is expected to take as many times its body as parsed JSON can. So few
+/// of them start before the first has shown what they take. That guess must not get one shed, and is
+/// dropped after half of the longest wait.
+const GUESS_FACTORS: [u64; 2] = [64, 2];
+/// Once the room is gone, small requests wait too while so many others run.
+const MOST_WITHOUT_ROOM: usize = 64;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// Memory can become free without the end of a request, so a waiting one looks this often.
+const RETRY: Duration = Duration::from_millis(25);
+const WOKEN_AT_ONCE: usize = 4;
+/// A request may wait for long before it grows. Its promise must not keep others out meanwhile, and
+/// least of all while half of the limit is free.
+const PROMISE_LIFETIME: Duration = Duration::from_secs(1);
+const PROMISE_LIFETIME_WITH_SPARE: Duration = Duration::from_millis(100);
+const READING_LIFETIME: Duration = Duration::from_millis(20);
+const BETWEEN_TRIMS: Duration = Duration::from_millis(50);
+
+/// All layers of a process share it, as they share the memory.
+static GATE: Mutex<Gate> = Mutex::new(Gate {
+    large: Vec::new(),
+    waiting: BTreeMap::new(),
+    last_number: 0,
+    reading: None,
+    trimmed_at: None,
+});
+/// The requests that have started and are not answered yet.
+static RUNNING: AtomicUsize = AtomicUsize::new(0);
+
+struct Gate {
+    large: Vec<Large>,
+    /// In order of arrival.
+    waiting: BTreeMap<u64, Waker>,
+    last_number: u64,
+    reading: Option<Reading>,
+    trimmed_at: Option<Instant>,
+}
+
+/// A request that was admitted, and may be large.
+struct Large {
+    request: Followed,
+    tenant: u64,
+    expected: u64,
+    /// It is forgotten once it holds less than this and has no promise.
+    small: u64,
+    since: Instant,
+}
+
+#[derive(Clone, Copy)]
+struct Reading {
+    at: Instant,
+    gauge: Gauge,
+    /// What the budgets held at that time.
+    held: u64,
+}
+
+/// The large requests under one limit.
+#[derive(Default)]
+struct Load {
+    count: usize,
+    promised: u64,
+    promised_lately: u64,
+}
+
+impl Load {
+    /// With no other large request, waiting would bring no room. The request then starts whatever it
+    /// needs, so that no tenant is locked out.
+    fn leaves(&self, needed: u64, room: i128, limit: u64) -> bool {
+        let promised =
+            if room > i128::from(limit / 2) { self.promised_lately } else { self.promised };
+        self.count == 0 || room >= i128::from(promised) + i128::from(needed)
+    }
+}
+
+fn gate() -> MutexGuard<'static, Gate> {
+    GATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A request's place at the gate.
+pub(super) struct Ticket {
+    tenant: Budget,
+    body_bytes: u64,
+    expected: u64,
+    small: u64,
+    stage: Stage,
+}
+
+enum Stage {
+    New,
+    Waiting { number: u64, until: Instant, _wakeup: Wakeup },
+    Admitted,
+    Shed,
+}
+
+/// The limit that has no room: the physical one with its gauge, or else the tenant's.
+struct Full(Option<Gauge>);
+
+impl Ticket {
+    pub(super) fn new(tenant: Budget, body_bytes: u64) -> Self {
+        Self { tenant, body_bytes, expected: 0, small: 0, stage: Stage::New }
+    }
+
+    /// `known` gives what requests of this kind have grown to.
+    pub(super) fn poll(
+        &mut self,
+        request: &Budget,
+        known: impl FnOnce() -> Option<u64>,
+        waker: &Waker,
+    ) -> Poll<Result<()>> {
+        let has_waited_long = match self.stage {
+            Stage::Admitted => return Poll::Ready(Ok(())),
+            Stage::Waiting { until, .. } => until < Instant::now() + LONGEST_WAIT / 2,
+            Stage::New | Stage::Shed => false,
+        };
+        let limits =
+            [max_physical_bytes(), self.tenant.limit()].map(|limit| limit.unwrap_or(u64::MAX));
+        let guess = || self.body_bytes.saturating_mul(GUESS_FACTORS[usize::from(has_waited_long)]);
+        // A request that would need more than either is stopped before it has that much.
+        self.expected = known().unwrap_or_else(guess).min(limits[0] / 2).min(limits[1]);
+        self.small = (limits[0] / SMALL_SHARES[0]).min(limits[1] / SMALL_SHARES[1]);
+        let outcome = match self.expected >= self.small {
+            true => self.admit_large(request),
+            false if last_room() > 0 || RUNNING.load(Relaxed) < MOST_WITHOUT_ROOM => Ok(()),
+            false => gauge_now()
+                .filter(|gauge| gauge.room() <= 0)
+                .map_or(Ok(()), |it| Err(Full(Some(it)))),
+        };
+        let Err(Full(gauge)) = outcome else {
+            self.leave_for(Stage::Admitted);
+            RUNNING.fetch_add(1, Relaxed);
+            return Poll::Ready(Ok(()));
+        };
+        if self.wait(waker) {
+            return Poll::Pending;
+        }
+        self.leave_for(Stage::Shed);
+        Poll::Ready(Err(shed(request, &self.tenant, self.expected, gauge)))
+    }
+
+    fn admit_large(&self, request: &Budget) -> Result<(), Full> {
+        let outcome = gate().admit(self, request);
+        let Err(Full(Some(_))) = outcome else { return outcome };
+        // Free pages that an allocator keeps look like used memory, and so do pages counted twice.
+        if gate().is_trim_due() {
+            unwritten::recount();
+            make_room(2, false);
+            gate().reading = None;
+            return gate().admit(self, request);
+        }
+        outcome
+    }
+
+    /// Says whether the request may go on waiting.
+    fn wait(&mut self, waker: &Waker) -> bool {
+        let (now, own) = (Instant::now(), waker.clone());
+        let Ok(_wakeup) = Wakeup::set(now + RETRY, waker.clone()) else { return false };
+        let mut gate = gate();
+        gate.last_number += 1;
+        let (number, until) = match self.stage {
+            Stage::Waiting { number, until, .. } => (number, until),
+            _ => (gate.last_number, now + LONGEST_WAIT),
+        };
+        let old = gate.waiting.insert(number, own);
+        drop((gate, old));
+        self.stage = Stage::Waiting { number, until, _wakeup };
+        now < until
+    }
+
+    fn leave_for(&mut self, stage: Stage) {
+        match std::mem::replace(&mut self.stage, stage) {
+            Stage::Waiting { number, .. } => {
+                let waker = gate().waiting.remove(&number);
+                drop(waker);
+            }
+            Stage::Admitted => {
+                RUNNING.fetch_sub(1, Relaxed);
+                if self.expected >= self.small {
+                    let first: Vec<_> =
+                        gate().waiting.values().take(WOKEN_AT_ONCE).cloned().collect();
+                    first.into_iter().for_each(Waker::wake);
+                }
+            }
+            Stage::New | Stage::Shed => {}
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.leave_for(Stage::Shed);
+    }
+}
+
+impl Gate {
+    fn admit(&mut self, ticket: &Ticket, request: &Budget) -> Result<(), Full> {
+        let (now, tenant, expected) =
+            (Instant::now(), Observed::new(&ticket.tenant).id(), ticket.expected);
+        let (mut all, mut own) = (Load::default(), Load::default());
+        self.large.retain(|large| {
+            let Some([held, peak]) = large.request.held_and_peak() else { return false };
+            let promise = |lifetime| {
+                if now - large.since < lifetime { large.expected.saturating_sub(peak) } else { 0 }
+            };
+            let is_large = held >= large.small || promise(PROMISE_LIFETIME) > 0;
+            for load in
+                [&mut all, &mut own].into_iter().take(1 + usize::from(large.tenant == tenant))
+            {
+                load.count += usize::from(is_large);
+                load.promised += promise(PROMISE_LIFETIME);
+                load.promised_lately += promise(PROMISE_LIFETIME_WITH_SPARE);
+            }
+            is_large || now - large.since < PROMISE_LIFETIME
+        });
+
+        // The root's default limit is the container's, for which the gauge stands.
+        if let Some(limit) = ticket.tenant.limit().filter(|_| ticket.tenant != Budget::root()) {
+            let room = i128::from(limit) - i128::from(held_and_peak(&ticket.tenant)[0]);
+            own.leaves(expected, room, limit).then_some(()).ok_or(Full(None))?;
+        }
+        if let Some((gauge, room)) = self.room(now).filter(|_| all.count > 0) {
+            // A guess can be too low, and the last of the room is for the small requests.
+            let (limit, needed) =
+                (gauge.limit_bytes(), expected + expected.min(gauge.limit_bytes() / CALM_SHARE));
+            let is_offender = || overdraft(&ticket.tenant).is_some();
+            let with_offenders = || room + i128::from(blame::recoverable_bytes());
+            let fits = all.leaves(needed, room, limit)
+                || (!is_offender() && all.leaves(needed, with_offenders(), limit));
+            fits.then_some(()).ok_or(Full(Some(gauge)))?;
+        }
+        self.large.push(Large {
+            request: Followed::new(request),
+            tenant,
+            expected,
+            small: ticket.small,
+            since: now,
+        });
+        Ok(())
+    }
+
+    /// A recent gauge, and its room less what the budgets have gained since.
+    fn room(&mut self, now: Instant) -> Option<(Gauge, i128)> {
+        let [held, _] = held_and_peak(&Budget::root());
+        let new = || {
+            Some(Reading { at: now, gauge: max_physical_bytes().and_then(|_| gauge_now())?, held })
+        };
+        self.reading = self.reading.filter(|it| now - it.at < READING_LIFETIME).or_else(new);
+        self.reading.map(|it| (it.gauge, it.gauge.room() + i128::from(it.held) - i128::from(held)))
+    }
+
+    fn is_trim_due(&mut self) -> bool {
+        let is_due = self.trimmed_at.is_none_or(|at| at.elapsed() >= BETWEEN_TRIMS);
+        self.trimmed_at = if is_due { Some(Instant::now()) } else { self.trimmed_at };
+        is_due
+    }
+}

@@ -1,0 +1,92 @@
+//! What requests of each kind have grown to, as a guess for the next one.
+
+use std::borrow::Cow;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use http::request::Parts;
+
+/// A kind of request shares its place with others, and the latest keeps it. So no client can make
+/// the table grow.
+const PLACES: usize = 1 << 14;
+/// An entry has the high bits of its kind's hash, and below them the growth in KiB.
+const GROWTH_BITS: u32 = 32;
+const LEAST_EARLY_FIGURE: u64 = 1 << 20;
+
+/// The route's pattern where axum has matched one. Otherwise the path, with `{}` for what looks like an id.
+pub(super) fn route(request: &Parts) -> Cow<'_, str> {
+    #[cfg(feature = "axum")]
+    if let Some(matched) = request.extensions.get::<axum::extract::MatchedPath>() {
+        return matched.as_str().into();
+    }
+    let is_id = |part: &str| {
+        part.starts_with(|it: char| it.is_ascii_digit())
+            || part.bytes().filter(u8::is_ascii_digit).count() > 2
+    };
+    let parts = request.uri.path().split('/');
+    parts.map(|part| if is_id(part) { "{}" } else { part }).collect::<Vec<_>>().join("/").into()
+}
+
+/// The hashes of one kind of request: for its tenant alone, and for all tenants.
+#[derive(Clone, Copy)]
+pub(super) struct Kind([u64; 2]);
+
+pub(super) struct Growths {
+    hasher: RandomState,
+    entries: Box<[AtomicU64]>,
+}
+
+impl Growths {
+    pub(super) fn new() -> Self {
+        Self {
+            hasher: RandomState::new(),
+            entries: (0..PLACES).map(|_| AtomicU64::new(0)).collect(),
+        }
+    }
+
+    /// Requests are of one kind if they have the same route and about the same size. The length of the
+    /// query is a part of the size, since `?rows=2000000` asks for more than `?rows=20`.
+    pub(super) fn kind(
+        &self,
+        request: &Parts,
+        body_bytes: Option<u64>,
+        tenant: Option<&str>,
+    ) -> Kind {
+        let size = (
+            body_bytes.map(|bytes| (bytes >> 10).checked_ilog2()),
+            request.uri.query().map(str::len),
+        );
+        let of_all = self.hasher.hash_one((&request.method, route(request), size));
+        Kind([self.hasher.hash_one((of_all, tenant)), of_all])
+    }
+
+    fn get(&self, hash: u64) -> Option<u64> {
+        let entry = self.entries[hash as usize % PLACES].load(Relaxed);
+        ((entry ^ hash) >> GROWTH_BITS == 0).then_some(u64::from(entry as u32) << 10)
+    }
+
+    /// The tenant's own figure comes first, so that another's greed does not count against it.
+    pub(super) fn expected(&self, Kind(hashes): Kind) -> Option<u64> {
+        hashes.into_iter().find_map(|hash| self.get(hash))
+    }
+
+    /// A figure rises at once, even for a request that may never end. It falls by steps, with the
+    /// requests that `has_ended`.
+    pub(super) fn learn(&self, Kind(hashes): Kind, peak: u64, has_ended: bool) {
+        for hash in hashes {
+            let known = self.get(hash);
+            let bytes = match known {
+                Some(known) if known >= peak && has_ended => known - (known - peak) / 4,
+                Some(known) if known >= peak => continue,
+                // A request that has only begun says nothing of how small its kind is.
+                None if !has_ended && peak < LEAST_EARLY_FIGURE => continue,
+                _ => peak,
+            };
+            let kib = (bytes >> 10).min(u32::MAX.into());
+            if known != Some(kib << 10) {
+                self.entries[hash as usize % PLACES]
+                    .store(hash >> GROWTH_BITS << GROWTH_BITS | kib, Relaxed);
+            }
+        }
+    }
+}
