@@ -9,6 +9,8 @@ pub mod io;
 #[cfg(feature = "rayon")]
 mod parallel;
 pub mod report;
+#[cfg(all(feature = "governor", feature = "tower"))]
+mod runtimes;
 #[cfg(any(feature = "governor", feature = "tower"))]
 mod setup;
 #[cfg(feature = "tokio")]

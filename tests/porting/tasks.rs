@@ -60,7 +60,7 @@ fn a_scope_and_a_budget_follow_their_task_across_threads() -> Result<()> {
         let _of_the_thread = PointerScope::open();
         poll(task.as_mut()).unwrap()
     };
-    let (scratch, result) = thread::spawn(finish).join().unwrap()?;
+    let (scratch, result) = thread::spawn(finish).join().unwrap()??;
     assert_eq!((scratch.is_null(), result.get(0)?, budget.used_bytes()), (true, 30, 4));
     Ok(())
 }

@@ -72,7 +72,7 @@ def main() -> int:
         firing: list[dict[str, Any]] = []
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not firing and time.monotonic() < deadline:
-            service.call("POST", f"/hold?bytes={100 * MIB}&millis=0", GREEDY)
+            service.call("POST", f"/hold?bytes={100 * MIB}&millis=10", GREEDY)
             service.call("POST", f"/hold?bytes={MIB}&millis=200", MODEST)
             firing = [it for it in ask(port, "alerts").get("alerts", []) if it["state"] == "firing"]
         summaries = [alert["annotations"]["summary"] for alert in firing]

@@ -12,7 +12,7 @@ fail() {
 for tool in cargo curl go promtool; do
     command -v "$tool" >/dev/null || fail "$tool is not on the PATH"
 done
-cargo build --quiet --release --locked --manifest-path examples/service/Cargo.toml
+cargo build --quiet --release --locked --features xml --manifest-path examples/service/Cargo.toml
 
 scratch=$(mktemp -d)
 tenants=(acme 'say "hi"' $'two\nlines' 'back\slash' 'back\\slash' 'a/b' '租户' '} 1 # x')
@@ -29,7 +29,7 @@ call() {
     curl --silent --show-error --noproxy '*' --request "$1" "$url$2" "${@:3}"
 }
 
-call POST /json --fail --header 'Tenant: acme' --data '[]' --output /dev/null
+call POST /json --fail --header 'Tenant: acme' --json '[]' --output /dev/null
 call GET /metrics --fail --output "$scratch/metrics"
 promtool check metrics <"$scratch/metrics" || fail "promtool rejects the metrics"
 series=$(grep -c '^natptr_used_bytes{' "$scratch/metrics")
@@ -40,7 +40,7 @@ echo "promtool accepts the metrics, with $series budgets"
 call POST '/hold?bytes=12582912&millis=600000' --header 'Tenant: a/b' 2>/dev/null &
 for _ in {1..100}; do
     call GET /report --fail --output "$scratch/report"
-    grep -q '12,58.*/work.rs' "$scratch/report" && break
+    grep -q '12,5[89].* in process/a%2Fb' "$scratch/report" && break
     sleep 0.1
 done
 
@@ -54,7 +54,7 @@ check_leak() {
     go tool pprof -top -nodecount=4 "$scratch/heap.pb.gz" | tee "$scratch/top"
     first=$(awk 'below_titles { print; exit } /flat%/ { below_titles = 1 }' "$scratch/top")
     [[ $first == *"$3"* ]] || fail "pprof does not put the $1 leak first"
-    grep -q '^ *12MB' "$scratch/top" || fail "the honest request is not in the profile"
+    grep -Eq '^ *12(\.[0-9]+)?MB' "$scratch/top" || fail "the honest request is not in the profile"
     call DELETE /leak --fail
 }
 check_leak rust '(Rust heap)' leak_in_a_collection

@@ -115,7 +115,7 @@ def main() -> int:
     results = [print_verdicts([run(it, programs[it.allocator])]) for it in SITUATIONS]
     for allocator in ALLOCATORS:
         print(f"the governor on {allocator}, with no tenant limit in a cgroup of 256 MiB")
-        results.append(print_verdicts(govern(build(allocator, also="xml"))))
+        results.append(print_verdicts(govern(build(allocator))))
     return 0 if all(results) else 1
 
 

@@ -263,7 +263,7 @@ CASES = [
     Case("growing vector", partial(growing_vector, 0), NO_LIMIT, is_a_race=True, is_main=True),
     Case("slow reclaimer", slow_reclaimer, NO_LIMIT),
     Case("websocket in no budget", partial(websocket, "/plain/chat", range(175, 176)), is_main=True),
-    Case("websocket in a budget", partial(websocket, "/chat", range(55, 65))),
+    Case("websocket in a budget", partial(websocket, "/chat", range(55, 130))),
     Case("idle connections", idle_connections),
     Case("table that grows", partial(shared_table, "")),
     Case("table marked shared", partial(shared_table, "/shared")),

@@ -17,8 +17,8 @@ from service import ALLOCATORS, MIB, build, print_verdicts, running
 from survive import in_cgroup
 
 HELD_BYTES, HELD_MILLIS = 20 * MIB, 200
-# Nine such requests take 180 MiB. A tenth would leave less than an eighth of the container.
-CLIENTS_THAT_FIT = 9
+# Eleven such requests take 220 MiB. A twelfth would not fit beside the margin.
+CLIENTS_THAT_FIT = 11
 SECONDS = 6
 LEAST_SERVED = 0.8
 MOST_DELAY = 0.1
@@ -65,7 +65,7 @@ def main() -> int:
     results = []
     for allocator in parser.parse_args().allocator or ALLOCATORS:
         print(allocator)
-        program = build(allocator, also="xml")
+        program = build(allocator)
         results.append(print_verdicts(under_overload(program)))
         cases = [it for it in CASES if it.overflows or it.name == "twenty bodies"]
         results += [print_verdicts([delay_by(case, program)]) for case in cases]

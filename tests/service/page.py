@@ -34,7 +34,7 @@ def plant(service: Service, pause: float) -> None:
         status, _ = service.call("POST", f"/leak/{kind}?bytes={mebibytes * MIB}", tenant)
         assert status == 200, status
         time.sleep(pause)
-    assert service.call("POST", f"/leak/rust?bytes={64 * MIB}", LEAKER)[0] == 503
+    assert service.post(f"/hold?bytes={64 * MIB}&millis=10", LEAKER) == 503
     time.sleep(1.5)
 
 

@@ -24,9 +24,9 @@ def cargo_build(folder: Path, *options: str) -> Path:
     return next(Path(it["executable"]) for it in map(json.loads, lines) if it.get("executable"))
 
 
-def build(allocator: str, folder: Path = FOLDER, profile: str = "release", also: str = "") -> Path:
+def build(allocator: str, folder: Path = FOLDER, profile: str = "release") -> Path:
     """Returns a copy, which a build for another allocator leaves alone."""
-    features = also if allocator == "glibc" else f"{allocator} {also}"
+    features = ("xml " if folder == FOLDER else "") + ("" if allocator == "glibc" else allocator)
     program = cargo_build(folder, "--profile", profile, "--features", features)
     return Path(shutil.copy(program, f"{program}-{allocator}"))
 

@@ -31,7 +31,7 @@ def without_limits(program: Path, title: str) -> tuple[bool, str]:
 def main() -> int:
     results = []
     for allocator in ALLOCATORS:
-        program = build(allocator, also="xml")
+        program = build(allocator)
         print(f"{allocator}, with the limits lifted")
         results.append(print_verdicts([without_limits(program, title) for title in GREEDY]))
     return 0 if all(results) else 1

@@ -21,8 +21,8 @@ MODEST = ("acme", "globex")
 GREEDY = "initech"
 TENANT_LIMIT = 64 * MIB
 MAX_BYTES = 192 * MIB
-# A heap cannot refuse, so requests that are under way can take a tenant a little past its limit.
-MOST_OVERDRAFT = MIB // 4
+# A heap cannot refuse, so each of the two workers can take a tenant past its limit by one request.
+MOST_OVERDRAFT = 2 * 15 * MIB
 # What libraries keep for good, charged to the tenant that first needed it.
 MOST_LEFT_OVER = 64 << 10
 MAX_PHYSICAL_BYTES = 384 * MIB

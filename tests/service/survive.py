@@ -84,7 +84,7 @@ def main() -> int:
 
     results = []
     for allocator in options.allocator or ALLOCATORS:
-        program = build(allocator, also="xml")
+        program = build(allocator)
         start: Start = partial(guest.in_cgroup if options.guest else in_cgroup, program)
         results.append(print_verdicts([with_misspelt_setting(program)]))
         with busy_process():

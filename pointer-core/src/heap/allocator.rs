@@ -85,27 +85,43 @@ impl<A: GlobalAlloc> BudgetAllocator<A> {
     /// # Safety
     /// The layout's size is not 0.
     #[inline(always)]
-    unsafe fn allocate(&self, layout: Layout, is_zeroed: bool) -> *mut u8 {
-        #[cold]
-        #[inline(never)]
-        fn anywhere(layout: Layout, is_zeroed: bool, in_ram: impl FnOnce() -> *mut u8) -> *mut u8 {
-            overflow::allocate(
-                Wanted::new(layout.size(), layout.align(), is_zeroed),
-                |_| (),
-                in_ram,
-            )
+    unsafe fn allocate<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the size is not 0. The result is null, or a new allocation with space for its tag.
+        unsafe {
+            if !overflow::is_granted(layout.size()) {
+                return self.allocate_anywhere::<ZEROED>(layout);
+            }
+            let memory = self.allocate_in_ram::<ZEROED>(layout);
+            // What is known to be in RAM needs no test for the file.
+            let place = || TagPlace::new(Heap::Rust, memory, layout.size(), layout.size() < LARGE);
+            if memory.is_null() { memory } else { place().charge() }
         }
-        // SAFETY: the caller guarantees a size that is not 0.
-        let in_ram = move || unsafe {
-            Self::call_inner(|| match is_zeroed {
-                true => self.0.alloc_zeroed(padded(layout)),
-                false => self.0.alloc(padded(layout)),
-            })
-        };
-        let is_granted = overflow::is_granted(layout.size());
-        let memory = if is_granted { in_ram() } else { anywhere(layout, is_zeroed, in_ram) };
-        // SAFETY: the result is null, or a new allocation with space for its tag.
-        unsafe { charged(memory, layout.size()) }
+    }
+
+    /// # Safety
+    /// The layout's size is not 0.
+    #[cold]
+    #[inline(never)]
+    unsafe fn allocate_anywhere<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
+        let wanted = Wanted::new(layout.size(), layout.align(), ZEROED);
+        // SAFETY: the size is not 0. The result is null, or a new allocation with space for its tag.
+        unsafe {
+            let in_ram = || self.allocate_in_ram::<ZEROED>(layout);
+            charged(overflow::allocate(wanted, |_| (), in_ram), layout.size())
+        }
+    }
+
+    /// # Safety
+    /// The layout's size is not 0.
+    #[inline(always)]
+    unsafe fn allocate_in_ram<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
+        Self::call_inner(
+            #[inline(always)]
+            // SAFETY: the caller guarantees a size that is not 0.
+            move || unsafe {
+                if ZEROED { self.0.alloc_zeroed(padded(layout)) } else { self.0.alloc(padded(layout)) }
+            },
+        )
     }
 
     /// # Safety
@@ -206,14 +222,14 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
             layout,
             #[inline(always)]
             // SAFETY: the caller guarantees a size that is not 0.
-            |layout| unsafe { self.allocate(layout, false) },
+            |layout| unsafe { self.allocate::<false>(layout) },
         )
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller guarantees a size that is not 0.
-        unsafe { self.allocate(layout, true) }
+        unsafe { self.allocate::<true>(layout) }
     }
 
     #[inline]

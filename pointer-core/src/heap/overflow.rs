@@ -18,7 +18,7 @@ use std::thread::Thread;
 use super::tags::TAG_BYTES;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::fork::{Global, is_forking};
-use crate::budget::admission::physical::blame::CRITICAL_SHARE;
+use crate::budget::admission::physical::blame::{CRITICAL_SHARE, MODEST_SHARE};
 use crate::budget::admission::physical::gauge::Gauge;
 use crate::budget::admission::physical::unwritten;
 use crate::budget::ledger::settings::settings;
@@ -31,15 +31,12 @@ use crate::os::written::move_and_discard;
 const IS_BUILT: bool = cfg!(all(target_os = "linux", feature = "overflow"));
 
 /// The bytes that a thread allocates in one place before it decides again.
-const STRETCH: usize = 32 << 10;
+const STRETCH: usize = 64 << 10;
 /// About what an allocator adds to a small allocation.
 const OVERHEAD: usize = 16;
 
-// These are shares of the limit: 4 means a quarter.
-/// An overdrawn budget leaves this much of the room to the others, and to the file's pages.
+/// An overdrawn budget leaves this share of the limit to the others, and to the file's pages.
 const OVERDRAWN_SHARE: i64 = 4;
-/// A budget that holds less than this is not the cause of a shortage, and gets the last of the room.
-const MODEST_SHARE: i64 = 32;
 /// The file's default size, as a multiple of the limit. Its page tables take 1/512 of that in RAM.
 const FILE_FACTOR: u64 = 16;
 
@@ -224,11 +221,12 @@ fn fits(limit: i64, growth: usize, promised: i64) -> bool {
     fits
 }
 
-/// The room that this thread has to leave, if it takes `bytes` more.
+/// The room that this thread has to leave, if it takes `bytes` more. A modest budget is not the cause of
+/// a shortage, and gets the last of it.
 fn reserve(limit: i64, bytes: i64) -> i64 {
     match meter::standing() {
         Standing::Overdrawn => limit / OVERDRAWN_SHARE,
-        Standing::Holding(held) if held as i64 + bytes < limit / MODEST_SHARE => 0,
+        Standing::Holding(held) if held as i64 + bytes < limit / MODEST_SHARE as i64 => 0,
         Standing::Holding(_) => limit / CRITICAL_SHARE as i64,
     }
 }

@@ -110,6 +110,10 @@ impl Watch {
     }
 
     fn govern(&mut self, gauge: Gauge) -> Duration {
+        #[cfg(feature = "tower")]
+        if gauge.overflowed > 0 {
+            crate::runtimes::wake_a_worker();
+        }
         let gauge = self.relieve(gauge);
         let is_critical = gauge.without_overflow().has_less_room_than_one_in(CRITICAL_SHARE);
         let offender = is_critical.then(|| blame::next_offender(gauge)).flatten();
@@ -189,7 +193,7 @@ impl Watch {
         let moved = self.moved.insert(still.unwrap_or_else(|| Mark::now(whole)));
         let shortest =
             if moved.at.elapsed() > QUIET { SHORTEST_IDLE_PAUSE } else { SHORTEST_PAUSE };
-        let spare = gauge.room() - i128::from(gauge.limit_bytes() / CALM_SHARE);
+        let spare = whole.room() - i128::from(gauge.limit_bytes() / CALM_SHARE);
         Duration::from_millis((spare.max(0) / BYTES_PER_MILLI) as u64)
             .clamp(shortest, LONGEST_PAUSE)
     }

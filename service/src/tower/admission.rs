@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use pointer_core::extend::service::blame::{self, CALM_SHARE};
+use pointer_core::extend::service::blame::{self, CALM_SHARE, MODEST_SHARE};
 use pointer_core::extend::service::served::{Followed, held_and_peak, overdraft, shed};
 use pointer_core::extend::service::{
     Gauge, Observed, Wakeup, gauge_now, last_room, make_room, unwritten,
@@ -217,18 +217,21 @@ impl Gate {
         let (now, tenant, expected) =
             (Instant::now(), Observed::new(&ticket.tenant).id(), ticket.expected);
         let (mut all, mut own) = (Load::default(), Load::default());
+        let modest = max_physical_bytes().map_or(0, |limit| limit / MODEST_SHARE);
         self.large.retain(|large| {
             let Some([held, peak]) = large.request.held_and_peak() else { return false };
             let promise = |lifetime| {
                 if now - large.since < lifetime { large.expected.saturating_sub(peak) } else { 0 }
             };
             let is_large = held >= large.small || promise(PROMISE_LIFETIME) > 0;
-            for load in
-                [&mut all, &mut own].into_iter().take(1 + usize::from(large.tenant == tenant))
-            {
-                load.count += usize::from(is_large);
-                load.promised += promise(PROMISE_LIFETIME);
-                load.promised_lately += promise(PROMISE_LIFETIME_WITH_SPARE);
+            // The last of the room is kept for modest requests, so these wait only for each other.
+            let is_rival = expected >= modest || large.expected.max(held) < modest;
+            for (load, counts) in [(&mut all, is_rival), (&mut own, large.tenant == tenant)] {
+                if counts {
+                    load.count += usize::from(is_large);
+                    load.promised += promise(PROMISE_LIFETIME);
+                    load.promised_lately += promise(PROMISE_LIFETIME_WITH_SPARE);
+                }
             }
             is_large || now - large.since < PROMISE_LIFETIME
         });
@@ -265,7 +268,10 @@ impl Gate {
             Some(Reading { at: now, gauge: max_physical_bytes().and_then(|_| gauge_now())?, held })
         };
         self.reading = self.reading.filter(|it| now - it.at < READING_LIFETIME).or_else(new);
-        self.reading.map(|it| (it.gauge, it.gauge.room() + i128::from(it.held) - i128::from(held)))
+        let Reading { gauge, held: held_then, .. } = self.reading?;
+        // What was freed may have been in the overflow file, which gives no room.
+        let held = if gauge.overflowed > 0 { held.max(held_then) } else { held };
+        Some((gauge, gauge.room() + i128::from(held_then) - i128::from(held)))
     }
 
     fn is_trim_due(&mut self) -> bool {

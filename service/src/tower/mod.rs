@@ -53,6 +53,9 @@ use crate::setup::{self, HAS_GOVERNOR, HAS_LAYER};
 use crate::task::FutureExt as _;
 
 const DEFAULT_MAX_TENANTS: usize = 10_000;
+/// A busy service then spends well under 1% of its time on stacks.
+#[cfg(all(feature = "governor", feature = "stacks"))]
+const SAMPLING_INTERVAL: u64 = 2 << 20;
 
 /// Makes a [`BudgetService`]. See [the module](self).
 ///
@@ -84,6 +87,8 @@ impl BudgetLayer {
             growths: Growths::new(),
             #[cfg(feature = "governor")]
             governor: None,
+            #[cfg(feature = "governor")]
+            runtime: <_>::default(),
         }))
     }
 
@@ -135,7 +140,7 @@ impl BudgetLayer {
         let governor = Some(Arc::new(crate::governor::Governor::start(folder)?));
         #[cfg(feature = "stacks")]
         if pointer_core::stack_sampling().is_none() {
-            pointer_core::set_stack_sampling(Some(512 << 10));
+            pointer_core::set_stack_sampling(Some(SAMPLING_INTERVAL));
         }
         Ok(Self(Arc::new(Shared { governor, ..self.copy(|rules| rules) })))
     }
@@ -151,6 +156,8 @@ impl BudgetLayer {
             growths: Growths::new(),
             #[cfg(feature = "governor")]
             governor: self.0.governor.clone(),
+            #[cfg(feature = "governor")]
+            runtime: <_>::default(),
         }
     }
 }

@@ -11,7 +11,6 @@ use http::request::Parts;
 const PLACES: usize = 1 << 14;
 /// An entry has the high bits of its kind's hash, and below them the growth in KiB.
 const GROWTH_BITS: u32 = 32;
-const LEAST_EARLY_FIGURE: u64 = 1 << 20;
 
 /// The route's pattern where axum has matched one. Otherwise the path, with `{}` for what looks like an id.
 pub(super) fn route(request: &Parts) -> Cow<'_, str> {
@@ -27,9 +26,12 @@ pub(super) fn route(request: &Parts) -> Cow<'_, str> {
     parts.map(|part| if is_id(part) { "{}" } else { part }).collect::<Vec<_>>().join("/").into()
 }
 
-/// The hashes of one kind of request: for its tenant alone, and for all tenants.
 #[derive(Clone, Copy)]
-pub(super) struct Kind([u64; 2]);
+pub(super) struct Kind {
+    /// For the request's tenant alone, and for all tenants.
+    hashes: [u64; 2],
+    least_early_figure: u64,
+}
 
 pub(super) struct Growths {
     hasher: RandomState,
@@ -57,7 +59,9 @@ impl Growths {
             request.uri.query().map(str::len),
         );
         let of_all = self.hasher.hash_one((&request.method, route(request), size));
-        Kind([self.hasher.hash_one((of_all, tenant)), of_all])
+        // The parts of a body, and the copy that joins them, take twice its size.
+        let least_early_figure = body_bytes.unwrap_or(0).saturating_mul(3).max(1 << 20);
+        Kind { hashes: [self.hasher.hash_one((of_all, tenant)), of_all], least_early_figure }
     }
 
     fn get(&self, hash: u64) -> Option<u64> {
@@ -66,20 +70,20 @@ impl Growths {
     }
 
     /// The tenant's own figure comes first, so that another's greed does not count against it.
-    pub(super) fn expected(&self, Kind(hashes): Kind) -> Option<u64> {
-        hashes.into_iter().find_map(|hash| self.get(hash))
+    pub(super) fn expected(&self, kind: Kind) -> Option<u64> {
+        kind.hashes.into_iter().find_map(|hash| self.get(hash))
     }
 
     /// A figure rises at once, even for a request that may never end. It falls by steps, with the
     /// requests that `has_ended`.
-    pub(super) fn learn(&self, Kind(hashes): Kind, peak: u64, has_ended: bool) {
-        for hash in hashes {
+    pub(super) fn learn(&self, kind: Kind, peak: u64, has_ended: bool) {
+        for hash in kind.hashes {
             let known = self.get(hash);
             let bytes = match known {
                 Some(known) if known >= peak && has_ended => known - (known - peak) / 4,
                 Some(known) if known >= peak => continue,
-                // A request that has only begun says nothing of how small its kind is.
-                None if !has_ended && peak < LEAST_EARLY_FIGURE => continue,
+                // A request that has only read its body says nothing of how small its kind is.
+                None if !has_ended && peak < kind.least_early_figure => continue,
                 _ => peak,
             };
             let kib = (bytes >> 10).min(u32::MAX.into());

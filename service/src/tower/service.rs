@@ -31,6 +31,8 @@ pub(super) struct Shared {
     pub(super) growths: Growths,
     #[cfg(feature = "governor")]
     pub(super) governor: Option<Arc<crate::governor::Governor>>,
+    #[cfg(feature = "governor")]
+    pub(super) runtime: std::sync::OnceLock<Option<Arc<tokio::runtime::Handle>>>,
 }
 
 /// The service of a [`BudgetLayer`](super::BudgetLayer).
@@ -59,6 +61,8 @@ where
         let (name, body_bytes) = ((shared.tenant_of)(&parts), body.size_hint().exact());
         let (protocol, sends_on_demand) =
             (Protocol::of(&parts), parts.headers.contains_key(EXPECT));
+        #[cfg(feature = "governor")]
+        shared.runtime.get_or_init(crate::runtimes::enrol);
         let upload = Upload::new(body);
         let budgets = shared.tenants.budgets_for(name.as_deref(), &parts);
         let stage = match budgets.and_then(|budgets| budgets.1.check().map(|()| budgets)) {

@@ -80,7 +80,7 @@ pub unsafe fn pvalloc(size: usize) -> *mut u8 {
 pub unsafe fn realloc(memory: *mut u8, size: usize) -> *mut u8 {
     // SAFETY: the caller gives up memory from this allocator, or null.
     unsafe {
-        if is_own_call() && !file_heap::contains(memory) {
+        if is_own_call() {
             return next::realloc(memory, size);
         }
         let Some(old) = place(memory) else { return malloc(size) };
@@ -118,18 +118,17 @@ pub unsafe fn free(memory: *mut u8) {
     unsafe fn refund_and_free(memory: *mut u8) {
         // SAFETY: the caller of `free` gives up memory from this allocator, or null.
         unsafe {
-            let Some(place) = place(memory) else { return next::free(memory) };
-            let memory = place.refund();
             if file_heap::contains(memory) {
-                return file_heap::free(memory);
+                return file_heap::free(place_in_file(memory).refund());
             }
+            let Some(place) = place_in_ram(memory) else { return next::free(memory) };
+            let memory = place.refund();
             overflow::forget(memory, place.size);
             next::free(memory);
         }
     }
-    let is_plain = is_own_call() && !file_heap::contains(memory);
     // SAFETY: the caller gives up memory from this allocator, or null.
-    unsafe { if is_plain { next::free(memory) } else { refund_and_free(memory) } }
+    unsafe { if is_own_call() { next::free(memory) } else { refund_and_free(memory) } }
 }
 
 #[inline]
@@ -170,31 +169,30 @@ unsafe fn allocate(
 ) -> *mut u8 {
     // Kept out of line, so that an own call costs only a test and a jump.
     #[inline(never)]
-    unsafe fn get_and_charge(
-        size: usize,
-        align: usize,
-        is_zeroed: bool,
-        get: impl FnOnce(usize) -> *mut u8,
-    ) -> *mut u8 {
-        #[cold]
-        #[inline(never)]
-        fn anywhere(wanted: Wanted, in_ram: impl FnOnce() -> *mut u8) -> *mut u8 {
-            overflow::allocate(wanted, |_| (), in_ram)
-        }
-        if meter::refuses(size) {
-            return refusal();
-        }
-        let in_ram = move || get(size_with_tag(size));
-        // The next allocator judges an alignment that is out of the ordinary.
-        let memory = match overflow::is_granted(size)
-            || !align.is_power_of_two()
-            || align < size_of::<usize>()
-        {
-            true => in_ram(),
-            false => anywhere(Wanted::new(size, align, is_zeroed), in_ram),
-        };
+    unsafe fn get_and_charge(size: usize, align: usize, is_zeroed: bool, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
         // SAFETY: the caller of `allocate` guarantees that `get` returns null or a new allocation
-        // of the size that it is given, and that size includes the tag. So does the file's.
+        // of the size that it is given, and that size includes the tag.
+        unsafe {
+            if meter::refuses(size) {
+                refusal()
+            } else if overflow::is_granted(size) {
+                let memory = get(size_with_tag(size));
+                place_in_ram(memory).map_or(memory, TagPlace::charge)
+            } else {
+                get_anywhere(size, align, is_zeroed, get)
+            }
+        }
+    }
+    #[cold]
+    #[inline(never)]
+    unsafe fn get_anywhere(size: usize, align: usize, is_zeroed: bool, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
+        let in_ram = || get(size_with_tag(size));
+        // The next allocator judges an alignment that is out of the ordinary.
+        let memory = match align.is_power_of_two() && align >= size_of::<usize>() {
+            true => overflow::allocate(Wanted::new(size, align, is_zeroed), |_| (), in_ram),
+            false => in_ram(),
+        };
+        // SAFETY: an allocation in the file has space for a tag, as has one from `get`.
         unsafe { charged(memory) }
     }
     // SAFETY: `get_and_charge` requires of `get` what the caller of this function guarantees.
@@ -228,14 +226,29 @@ unsafe fn charged(memory: *mut u8) -> *mut u8 {
 /// `memory` is null, or live memory from this allocator that this thread may resize or free.
 #[inline(always)]
 unsafe fn place(memory: *mut u8) -> Option<TagPlace> {
-    // SAFETY: the caller guarantees a live allocation, which its maker can
+    // SAFETY: each is given its own memory.
+    unsafe { if file_heap::contains(memory) { Some(place_in_file(memory)) } else { place_in_ram(memory) } }
+}
+
+/// # Safety
+/// As for [`place`], with null or memory from the next allocator.
+#[inline(always)]
+unsafe fn place_in_ram(memory: *mut u8) -> Option<TagPlace> {
+    // SAFETY: the caller guarantees a live allocation, which the next allocator made and can
     // measure. All its usable bytes belong to it, and a small allocation's last four are the tag's.
     unsafe {
-        let usable = if memory.is_null() { 0 } else { usable_size(memory) };
-        let ends_in_tag = usable < LARGE || file_heap::contains(memory);
-        let size = if ends_in_tag { usable.saturating_sub(TAG_BYTES) } else { usable };
-        (size > 0).then(|| TagPlace::new(Heap::C, memory, size, ends_in_tag))
+        let usable = if memory.is_null() { 0 } else { next::malloc_usable_size(memory) };
+        let size = if usable < LARGE { usable.saturating_sub(TAG_BYTES) } else { usable };
+        (size > 0).then(|| TagPlace::new(Heap::C, memory, size, usable < LARGE))
     }
+}
+
+/// # Safety
+/// As for [`place`], with memory from the overflow file.
+#[inline(always)]
+unsafe fn place_in_file(memory: *mut u8) -> TagPlace {
+    // SAFETY: the last four bytes of such an allocation are the tag's.
+    unsafe { TagPlace::new(Heap::C, memory, file_heap::usable_size(memory) - TAG_BYTES, true) }
 }
 
 #[cold]

@@ -31,7 +31,7 @@ pub const CALM_SHARE: u64 = 8;
 /// With less room than this, the process is about to run out.
 pub const CRITICAL_SHARE: u64 = 16;
 /// To hold less than this is no fault, since stopping such a tenant would not help.
-pub(super) const MODEST_SHARE: u64 = 32;
+pub const MODEST_SHARE: u64 = 32;
 /// The *grace* is how far the bystanders' pointers may pass the limit.
 const GRACE_SHARE: u64 = 8;
 const LEAST_GRACE: u64 = 16 << 20;
@@ -60,17 +60,17 @@ impl Blame {
 
 /// Adds the tenants below `node` to `found`, each with its bytes less those of the tenants below it.
 /// Returns the bytes of them all.
-fn find_tenants(node: &Arc<Node>, found: &mut Vec<(u64, Arc<Node>)>) -> u64 {
+fn find_tenants(node: &Arc<Node>, large: u64, found: &mut Vec<(u64, Arc<Node>)>) -> u64 {
     let children = node.children.members();
-    // A budget that is not from `get_or_create` and has several children may only be a group of tenants.
-    let is_group =
-        node.depth == 0 || (node.depth == 1 && !node.has(Flag::Tenant) && children.len() > 1);
+    // A budget that is not from `get_or_create` and has several children may be a group of tenants, or
+    // one tenant with its jobs. Only its `large` children are taken for tenants.
+    let is_group = !node.has(Flag::Tenant) && children.len() > 1;
     let mut sum = 0_u64;
     for child in children {
-        let is_part = child.has(Flag::Request) && node.depth > 0;
-        if child.has(Flag::Tenant) || (is_group && !is_part) {
-            let whole = child.bytes_in_ram();
-            let own = whole.saturating_sub(find_tenants(&child, found));
+        let whole = child.bytes_in_ram();
+        let is_of_group = is_group && whole > large && !child.has(Flag::Request);
+        if node.depth == 0 || child.has(Flag::Tenant) || is_of_group {
+            let own = whole.saturating_sub(find_tenants(&child, large, found));
             found.push((own, child));
             sum = sum.saturating_add(whole);
         }
@@ -86,7 +86,7 @@ pub fn next_offender(gauge: Gauge) -> Option<Observed> {
         return None;
     }
     let unowned =
-        gauge.without_overflow().used.saturating_sub(find_tenants(Node::root(), &mut tenants));
+        gauge.without_overflow().used.saturating_sub(find_tenants(Node::root(), gauge.limit.bytes / MODEST_SHARE / 2, &mut tenants));
     blame.paused_until =
         (tenants.len() >= MANY_TENANTS).then(|| start + start.elapsed() * PAUSE_FACTOR);
     for (bytes, tenant) in &tenants {
