@@ -33,6 +33,7 @@ fn on_disk() -> u64 {
     nameless_file().0.metadata().unwrap().blocks() * 512
 }
 
+#[allow(clippy::vec_box, reason = "each piece is to be an allocation")]
 fn numbered(count: u64) -> Vec<Box<[u64; 100]>> {
     black_box((0..count).map(|number| Box::new([number; 100])).collect())
 }
@@ -200,7 +201,10 @@ fn parent_and_child_do_not_see_each_others_writes() {
             large.fill(3);
             large.push(3);
             drop(small);
-            in_forked_child(|| Ok(assert!(large.iter().step_by(999).all(|&byte| byte == 3))));
+            in_forked_child(|| {
+                assert!(large.iter().step_by(999).all(|&byte| byte == 3));
+                Ok(())
+            });
             // SAFETY: as above.
             unsafe { libc::_exit(i32::from(!is_whole)) };
         }
@@ -220,7 +224,8 @@ fn a_child_that_is_forked_before_any_overflow_can_have_its_own() {
         in_forked_child(|| {
             assert_eq!(Report::take().overflow_bytes(), None);
             let (_own, _large) = (Governor::start(&folder)?, written(60 * MIB));
-            Ok(assert!(overflow_bytes() >= 60 * MIB))
+            assert!(overflow_bytes() >= 60 * MIB);
+            Ok(())
         });
         assert_eq!((overflow_bytes(), on_disk()), (0, 0));
     });

@@ -52,7 +52,9 @@ def kernel(folder: Path) -> Path:
         with TemporaryDirectory(dir=folder) as scratch:
             package = re.findall(r"Depends: (\S+)", needs)[0]
             subprocess.run(["apt-get", "-qq", "download", package], cwd=scratch, check=True)
-            subprocess.run(["dpkg", "-x", *Path(scratch).glob("*.deb"), f"{scratch}/files"], check=True)
+            subprocess.run(
+                ["dpkg", "-x", *Path(scratch).glob("*.deb"), f"{scratch}/files"], check=True
+            )
             Path(scratch, "files").rename(unpacked)
     return unpacked
 
@@ -73,13 +75,21 @@ def write_image(scratch: Path, program: Path, command: list[str]) -> None:
                 (root / f"modules/{number}.ko").write_bytes(file.read())
     (root / "init").write_text(INIT.format(limit=CONTAINER_LIMIT, command=shlex.join(command)))
     (root / "init").chmod(0o755)
-    subprocess.run("find . | busybox cpio -o -H newc > ../initrd", shell=True, cwd=root, check=True, capture_output=True)
+    subprocess.run(
+        "find . | busybox cpio -o -H newc > ../initrd",
+        shell=True,
+        cwd=root,
+        check=True,
+        capture_output=True,
+    )
     disk = ["mke2fs", "-q", "-t", "ext4", "-E", "lazy_itable_init=0,lazy_journal_init=0"]
     subprocess.run([*disk, scratch / "disk", "8G"], check=True, capture_output=True)
 
 
 @contextmanager
-def in_cgroup(program: Path, settings: dict[str, str]) -> Iterator[tuple[Service, Callable[[], int]]]:
+def in_cgroup(
+    program: Path, settings: dict[str, str]
+) -> Iterator[tuple[Service, Callable[[], int]]]:
     """The example service in a new guest, and a function that counts its saved reports."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -101,9 +111,16 @@ def in_cgroup(program: Path, settings: dict[str, str]) -> Iterator[tuple[Service
             "-initrd": f"{scratch}/initrd",
             "-append": "console=ttyS0 quiet loglevel=0 panic=-1 mitigations=off",
         }
-        qemu = ["qemu-system-x86_64", "-nodefaults", "-no-reboot", *(it for pair in options.items() for it in pair)]
+        qemu = [
+            "qemu-system-x86_64",
+            "-nodefaults",
+            "-no-reboot",
+            *(it for pair in options.items() for it in pair),
+        ]
         pipe = subprocess.PIPE
-        with subprocess.Popen(qemu, stdin=pipe, stdout=pipe, text=True, errors="replace") as process:
+        with subprocess.Popen(
+            qemu, stdin=pipe, stdout=pipe, text=True, errors="replace"
+        ) as process:
 
             def read_until(pattern: str) -> str:
                 lines = []
@@ -114,7 +131,9 @@ def in_cgroup(program: Path, settings: dict[str, str]) -> Iterator[tuple[Service
                 sys.exit(f"the guest has ended:\n{''.join(lines)}")
 
             def count_reports() -> int:
-                print("echo saved $(ls /disk/reports | grep -c json)", file=process.stdin, flush=True)
+                print(
+                    "echo saved $(ls /disk/reports | grep -c json)", file=process.stdin, flush=True
+                )
                 return int(read_until(r"saved (\d+)"))
 
             try:

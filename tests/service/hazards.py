@@ -158,11 +158,15 @@ def shared_cache(prefix: str, service: Service) -> Outcome:
     statuses = send(service, "guest", [(f"{prefix}/rates", b"")] * 5 + MODEST[:3] * 3)
     statuses[service.call("GET", "/healthz", "guest")[0]] += 1
     held = service.used_bytes("process/guest") // MIB
-    return set(statuses) == {200} and (held == 0) == bool(prefix), f"{dict(statuses)}, charged {held} MiB"
+    return set(statuses) == {200} and (held == 0) == bool(
+        prefix
+    ), f"{dict(statuses)}, charged {held} MiB"
 
 
 def growing_cache(service: Service) -> Outcome:
-    statuses = send(service, OFFENDER, [(f"/cache/{key}", objects_of(12 << 10)) for key in range(300)])
+    statuses = send(
+        service, OFFENDER, [(f"/cache/{key}", objects_of(12 << 10)) for key in range(300)]
+    )
     held = service.used_bytes(OFFENDERS_PATH) // MIB
     others = send(service, OFFENDER, MODEST[:3])
     others.update(service.call("DELETE", f"/cache/{key}", OFFENDER)[0] for key in range(20))
@@ -212,7 +216,10 @@ def newcomers(service: Service) -> Outcome:
 
 
 def many_reclaimers(service: Service) -> Outcome:
-    few, many = (min(int(service.call("POST", f"/reclaimers/{it}")[1]) for _ in range(3)) for it in (10, 10_000))
+    few, many = (
+        min(int(service.call("POST", f"/reclaimers/{it}")[1]) for _ in range(3))
+        for it in (10, 10_000)
+    )
     return many < 5 * few, f"an eviction takes {few} ns among 10, and {many} among 10,000"
 
 
@@ -262,7 +269,9 @@ CASES = [
     Case("slow client", slow_client, is_main=True),
     Case("growing vector", partial(growing_vector, 0), NO_LIMIT, is_a_race=True, is_main=True),
     Case("slow reclaimer", slow_reclaimer, NO_LIMIT),
-    Case("websocket in no budget", partial(websocket, "/plain/chat", range(175, 176)), is_main=True),
+    Case(
+        "websocket in no budget", partial(websocket, "/plain/chat", range(175, 176)), is_main=True
+    ),
     Case("websocket in a budget", partial(websocket, "/chat", range(55, 130))),
     Case("idle connections", idle_connections),
     Case("table that grows", partial(shared_table, "")),

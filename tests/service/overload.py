@@ -45,7 +45,9 @@ def under_overload(program: Path) -> list[tuple[bool, str]]:
     for title, statuses in (("twice", double), ("eight times", eightfold)):
         share = statuses[200] / fitting[200]
         is_right = share >= LEAST_SERVED and set(statuses) <= {200, 503}
-        verdicts.append((is_right, f"{title} that load: {dict(statuses)}, {share:.0%} as many served"))
+        verdicts.append(
+            (is_right, f"{title} that load: {dict(statuses)}, {share:.0%} as many served")
+        )
     return verdicts
 
 
@@ -54,7 +56,9 @@ def delay_by(case: Case, program: Path) -> tuple[bool, str]:
         case.run(service)
     with running(program, [], {}) as service, bystanders_at_work(service) as in_memory:
         case.run(service)
-    figures = f"{overflowing.slowest * 1000:.0f} ms, and {in_memory.slowest * 1000:.0f} without a cgroup"
+    figures = (
+        f"{overflowing.slowest * 1000:.0f} ms, and {in_memory.slowest * 1000:.0f} without a cgroup"
+    )
     is_right = overflowing.are_unharmed() and overflowing.slowest < in_memory.slowest + MOST_DELAY
     return is_right, f"{case.name}: a bystander's slowest request takes {figures}"
 

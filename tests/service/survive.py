@@ -28,7 +28,9 @@ Start = Callable[[dict[str, str]], AbstractContextManager[tuple[Service, Callabl
 
 
 @contextmanager
-def in_cgroup(program: Path, settings: dict[str, str]) -> Iterator[tuple[Service, Callable[[], int]]]:
+def in_cgroup(
+    program: Path, settings: dict[str, str]
+) -> Iterator[tuple[Service, Callable[[], int]]]:
     with (
         TemporaryDirectory(dir=program.parent) as folder,
         child_cgroup(CONTAINER_LIMIT) as cgroup,
@@ -65,7 +67,9 @@ def run(case: Case, start: Start) -> Outcome:
 
 def with_misspelt_setting(program: Path) -> Outcome:
     settings = os.environ | {"NATPTR_MAX_PHYSICAL_BYTE": "200M"}
-    ended = subprocess.run([program, "0"], env=settings, capture_output=True, text=True, timeout=60, check=False)
+    ended = subprocess.run(
+        [program, "0"], env=settings, capture_output=True, text=True, timeout=60, check=False
+    )
     advice = "Did you mean NATPTR_MAX_PHYSICAL_BYTES?"
     return ended.returncode == 1 and advice in ended.stderr, ended.stderr.strip()
 
@@ -73,7 +77,9 @@ def with_misspelt_setting(program: Path) -> Outcome:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--allocator", action="append", choices=ALLOCATORS, help="default: all")
-    parser.add_argument("--rounds", type=int, default=5, help="of each case; races get 4 times that")
+    parser.add_argument(
+        "--rounds", type=int, default=5, help="of each case; races get 4 times that"
+    )
     parser.add_argument("--guest", action="store_true", help="the main cases on cgroup version 2")
     parser.add_argument("cases", nargs="*", help="a part of each case's name; default: all")
     options = parser.parse_args()
@@ -92,7 +98,9 @@ def main() -> int:
                 factor = RACE_FACTOR if case.is_a_race and not options.guest else 1
                 for _ in range(options.rounds * factor):
                     is_right, remark = run(case, start)
-                    results.append(print_verdicts([(is_right, f"{allocator}, {case.name}: {remark}")]))
+                    results.append(
+                        print_verdicts([(is_right, f"{allocator}, {case.name}: {remark}")])
+                    )
     print(f"{sum(results)} of {len(results)} passed")
     return 0 if all(results) else 1
 

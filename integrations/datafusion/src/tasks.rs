@@ -49,7 +49,8 @@ impl Query {
                 overdraft.set(self.overdrawn.notified());
             }
             self.account.check()?;
-            let polled = self.step(|| inside(self.account.budget(), || work.as_mut().poll(context)));
+            let polled =
+                self.step(|| inside(self.account.budget(), || work.as_mut().poll(context)));
             // If `work` failed, its own error is returned, since that error names the operator.
             if !matches!(polled, Poll::Ready(Err(_))) {
                 self.account.check()?;
@@ -97,7 +98,8 @@ type Output = Box<dyn Any + Send>;
 impl JoinSetTracer for BudgetTracer {
     fn trace_future(&self, mut task: BoxFuture<'static, Output>) -> BoxFuture<'static, Output> {
         let budget = Budget::current();
-        let mut task = Box::pin(poll_fn(move |context| inside(&budget, || task.as_mut().poll(context))));
+        let mut task =
+            Box::pin(poll_fn(move |context| inside(&budget, || task.as_mut().poll(context))));
         let Ok(query) = CURRENT.try_with(Arc::clone) else { return task };
         Box::pin(poll_fn(move |context| query.step_in_task(|| task.as_mut().poll(context))))
     }

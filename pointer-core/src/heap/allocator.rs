@@ -119,7 +119,11 @@ impl<A: GlobalAlloc> BudgetAllocator<A> {
             #[inline(always)]
             // SAFETY: the caller guarantees a size that is not 0.
             move || unsafe {
-                if ZEROED { self.0.alloc_zeroed(padded(layout)) } else { self.0.alloc(padded(layout)) }
+                if ZEROED {
+                    self.0.alloc_zeroed(padded(layout))
+                } else {
+                    self.0.alloc(padded(layout))
+                }
             },
         )
     }

@@ -169,7 +169,12 @@ unsafe fn allocate(
 ) -> *mut u8 {
     // Kept out of line, so that an own call costs only a test and a jump.
     #[inline(never)]
-    unsafe fn get_and_charge(size: usize, align: usize, is_zeroed: bool, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
+    unsafe fn get_and_charge(
+        size: usize,
+        align: usize,
+        is_zeroed: bool,
+        get: impl FnOnce(usize) -> *mut u8,
+    ) -> *mut u8 {
         // SAFETY: the caller of `allocate` guarantees that `get` returns null or a new allocation
         // of the size that it is given, and that size includes the tag.
         unsafe {
@@ -185,7 +190,12 @@ unsafe fn allocate(
     }
     #[cold]
     #[inline(never)]
-    unsafe fn get_anywhere(size: usize, align: usize, is_zeroed: bool, get: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
+    unsafe fn get_anywhere(
+        size: usize,
+        align: usize,
+        is_zeroed: bool,
+        get: impl FnOnce(usize) -> *mut u8,
+    ) -> *mut u8 {
         let in_ram = || get(size_with_tag(size));
         // The next allocator judges an alignment that is out of the ordinary.
         let memory = match align.is_power_of_two() && align >= size_of::<usize>() {
@@ -227,7 +237,9 @@ unsafe fn charged(memory: *mut u8) -> *mut u8 {
 #[inline(always)]
 unsafe fn place(memory: *mut u8) -> Option<TagPlace> {
     // SAFETY: each is given its own memory.
-    unsafe { if file_heap::contains(memory) { Some(place_in_file(memory)) } else { place_in_ram(memory) } }
+    unsafe {
+        if file_heap::contains(memory) { Some(place_in_file(memory)) } else { place_in_ram(memory) }
+    }
 }
 
 /// # Safety

@@ -85,8 +85,11 @@ pub fn next_offender(gauge: Gauge) -> Option<Observed> {
     if !is_first && blame.paused_until.is_some_and(|end| start < end) {
         return None;
     }
-    let unowned =
-        gauge.without_overflow().used.saturating_sub(find_tenants(Node::root(), gauge.limit.bytes / MODEST_SHARE / 2, &mut tenants));
+    let unowned = gauge.without_overflow().used.saturating_sub(find_tenants(
+        Node::root(),
+        gauge.limit.bytes / MODEST_SHARE / 2,
+        &mut tenants,
+    ));
     blame.paused_until =
         (tenants.len() >= MANY_TENANTS).then(|| start + start.elapsed() * PAUSE_FACTOR);
     for (bytes, tenant) in &tenants {
