@@ -179,7 +179,7 @@ fn a_tenant_within_its_limit_does_not_pay_for_the_memory_of_nobody() {
 fn spare_capacity_counts_before_it_is_filled() {
     alone_with(NO_OVERFLOW, || {
         let (greedy, _governor) = (Budget::root().get_or_create("greedy"), govern(100 * MIB));
-        let _unwritten = inside(&greedy, || Vec::<u8>::with_capacity(120 << 20));
+        let _unwritten = inside(&greedy, || [(); 2].map(|()| Vec::<u8>::with_capacity(60 << 20)));
         assert_eq!(
             greedy.check().unwrap_err().refusal().unwrap().offender(),
             Some("process/greedy")

@@ -189,6 +189,20 @@ fn a_request_that_would_not_fit_waits_for_room_and_is_shed_without_any() {
 }
 
 #[test]
+fn the_greed_of_one_tenant_does_not_get_the_request_of_another_shed() {
+    let server = Server::new(tenant(), 16 * MIB);
+    assert_eq!(server.send("greedy", "/hold/99999"), 503);
+    server.holding.forget_permits(1);
+    // The query makes this one a request of another kind.
+    let first = server.start("modest", "/hold/2000?all");
+    server.runtime.block_on(server.holding.acquire()).unwrap().forget();
+    let second = server.start("modest", "/hold/1");
+    wait_until(|| second.is_finished() || server.holding.available_permits() == 1);
+    server.database.close();
+    assert_eq!([first, second].map(|request| server.status(request)), [200; 2]);
+}
+
+#[test]
 fn a_refusal_that_a_handler_sends_on_names_no_other_tenant() {
     let server = Server::new(limited(&Budget::root(), 16 * MIB), 1 << 40);
     assert_eq!(server.send("secret", "/keep/1000"), 200);

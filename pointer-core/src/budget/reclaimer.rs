@@ -27,7 +27,7 @@ impl Budget {
     /// The reclaimer whose budget holds the most goes first, and among equals the oldest. Each is
     /// called until the request fits, it frees nothing, or it has had
     /// [`max_retries`](crate::max_retries) calls. Among more than 64 reclaimers, the order can be
-    /// somewhat old. A failing [`check`](Self::check) runs the
+    /// a second old. A failing [`check`](Self::check) runs the
     /// reclaimers too. The global allocator never runs them.
     ///
     /// ```

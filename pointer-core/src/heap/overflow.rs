@@ -173,8 +173,8 @@ pub(super) fn allocate(
             }
             None => {
                 let memory = in_ram();
-                // Zeros that could never all be written are meant to stay sparse.
-                let is_listed = is_large && growth > 0 && !(is_zeroed && promised > limit);
+                // What could never all be written is meant to stay sparse.
+                let is_listed = is_large && growth > 0 && promised <= limit;
                 if let Some(memory) = NonNull::new(memory).filter(|_| is_listed) {
                     unwritten::add_partly(memory, size, growth as u64);
                 }
@@ -203,6 +203,8 @@ fn fits(limit: i64, growth: usize, promised: i64) -> bool {
     };
     let mut fits = has(ESTIMATE.fetch_sub(2 * bytes, Relaxed).saturating_sub(2 * bytes));
     if !fits {
+        // A measurement that fails allocates its error, which must not come back here.
+        LEFT_IN_RAM.set(STRETCH);
         let (mut room, used) = measure();
         if !has(room) && unwritten::recount_paced(used) {
             room = measure().0;

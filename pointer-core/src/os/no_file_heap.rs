@@ -19,6 +19,10 @@ pub(crate) fn bytes() -> Option<u64> {
     None
 }
 
+pub(crate) fn live_bytes() -> u64 {
+    0
+}
+
 pub(crate) fn tidy() {}
 
 pub(crate) fn allocate(_: usize, _: usize, _: bool) -> Option<NonNull<u8>> {

@@ -110,15 +110,17 @@ impl Watch {
     }
 
     fn govern(&mut self, gauge: Gauge) -> Duration {
+        // A few allocations can stay in the file long after an overflow.
+        let is_in_use = gauge.overflowed > MOVEMENT;
         #[cfg(feature = "tower")]
-        if gauge.overflowed > 0 {
+        if is_in_use {
             crate::runtimes::wake_a_worker();
         }
         let gauge = self.relieve(gauge);
         let is_critical = gauge.without_overflow().has_less_room_than_one_in(CRITICAL_SHARE);
         let offender = is_critical.then(|| blame::next_offender(gauge)).flatten();
         let (count, was_in_use) =
-            std::mem::replace(&mut self.overflowed, (overflow::count(), gauge.overflowed > 0));
+            std::mem::replace(&mut self.overflowed, (overflow::count(), is_in_use));
         // Save the report first. Once stopped, the offender frees the memory that the report is
         // meant to show.
         if offender.is_some() || (count != self.overflowed.0 && !was_in_use) {

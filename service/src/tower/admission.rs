@@ -102,6 +102,7 @@ pub(super) struct Ticket {
     tenant: Budget,
     body_bytes: u64,
     expected: u64,
+    expected_in_tenant: u64,
     small: u64,
     stage: Stage,
 }
@@ -118,14 +119,14 @@ struct Full(Option<Gauge>);
 
 impl Ticket {
     pub(super) fn new(tenant: Budget, body_bytes: u64) -> Self {
-        Self { tenant, body_bytes, expected: 0, small: 0, stage: Stage::New }
+        Self { tenant, body_bytes, expected: 0, expected_in_tenant: 0, small: 0, stage: Stage::New }
     }
 
-    /// `known` gives what requests of this kind have grown to.
+    /// `known` gives what requests of this kind have grown to: the tenant's own, and anyone's.
     pub(super) fn poll(
         &mut self,
         request: &Budget,
-        known: impl FnOnce() -> Option<u64>,
+        known: impl FnOnce() -> [Option<u64>; 2],
         waker: &Waker,
     ) -> Poll<Result<()>> {
         let has_waited_long = match self.stage {
@@ -136,8 +137,12 @@ impl Ticket {
         let limits =
             [max_physical_bytes(), self.tenant.limit()].map(|limit| limit.unwrap_or(u64::MAX));
         let guess = || self.body_bytes.saturating_mul(GUESS_FACTORS[usize::from(has_waited_long)]);
-        // A request that would need more than either is stopped before it has that much.
-        self.expected = known().unwrap_or_else(guess).min(limits[0] / 2).min(limits[1]);
+        // Another tenant's greed is no reason to shed a request for its own tenant's limit.
+        let [own, of_all] = known();
+        let figures = [own.or(of_all), own.or(of_all.filter(|_| !has_waited_long))];
+        // A request that would need more than either limit is stopped before it has that much.
+        [self.expected, self.expected_in_tenant] =
+            figures.map(|it| it.unwrap_or_else(guess).min(limits[0] / 2).min(limits[1]));
         self.small = (limits[0] / SMALL_SHARES[0]).min(limits[1] / SMALL_SHARES[1]);
         let outcome = match self.expected >= self.small {
             true => self.admit_large(request),
@@ -218,12 +223,14 @@ impl Gate {
             (Instant::now(), Observed::new(&ticket.tenant).id(), ticket.expected);
         let (mut all, mut own) = (Load::default(), Load::default());
         let modest = max_physical_bytes().map_or(0, |limit| limit / MODEST_SHARE);
+        let mut has_young = false;
         self.large.retain(|large| {
             let Some([held, peak]) = large.request.held_and_peak() else { return false };
             let promise = |lifetime| {
                 if now - large.since < lifetime { large.expected.saturating_sub(peak) } else { 0 }
             };
             let is_large = held >= large.small || promise(PROMISE_LIFETIME) > 0;
+            has_young |= is_large && large.tenant == tenant && now - large.since < 2 * LONGEST_WAIT;
             // The last of the room is kept for modest requests, so these wait only for each other.
             let is_rival = expected >= modest || large.expected.max(held) < modest;
             for (load, counts) in [(&mut all, is_rival), (&mut own, large.tenant == tenant)] {
@@ -239,7 +246,10 @@ impl Gate {
         // The root's default limit is the container's, for which the gauge stands.
         if let Some(limit) = ticket.tenant.limit().filter(|_| ticket.tenant != Budget::root()) {
             let room = i128::from(limit) - i128::from(held_and_peak(&ticket.tenant)[0]);
-            own.leaves(expected, room, limit).then_some(()).ok_or(Full(None))?;
+            // Old requests may never end. They keep others out only while the tenant is overdrawn.
+            let fits =
+                (room >= 0 && !has_young) || own.leaves(ticket.expected_in_tenant, room, limit);
+            fits.then_some(()).ok_or(Full(None))?;
         }
         if let Some((gauge, room)) = self.room(now).filter(|_| all.count > 0) {
             // A guess can be too low, and the last of the room is for the small requests.

@@ -57,6 +57,10 @@ impl<B: Body> Upload<B> {
     /// Reads and drops the rest. Many clients read no answer before they have sent everything, and
     /// would otherwise see a broken connection in place of the refusal.
     pub(super) fn poll_drain(&self, context: &mut Context<'_>) -> Poll<()> {
+        // A task that the handler spawned may still be reading, and must not lose a part.
+        if Arc::strong_count(&self.0) > 1 {
+            return Poll::Ready(());
+        }
         let mut progress = self.lock();
         let first = || (Instant::now() + LONGEST_DRAIN, progress.read_bytes + MOST_DRAINED_BYTES);
         let (until, most_bytes) = progress.drain.as_ref().map_or_else(first, |it| (it.0, it.1));

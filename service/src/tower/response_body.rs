@@ -59,8 +59,11 @@ impl<B: Send + 'static> Stopper<B> {
     fn look(self: Arc<Self>) {
         let Some(stream) = self.0.upgrade() else { return };
         let mut stream = lock(&stream);
+        if stream.inner.is_none() {
+            return;
+        }
         stream.sleeper.wait(&Waker::from(self));
-        if let Some(Err(error)) = stream.inner.is_some().then(|| stream.task.budget().check()) {
+        if let Err(error) = stream.task.budget().check() {
             (stream.inner, stream.stop) = (None, Some(error));
             stream.server.take().into_iter().for_each(Waker::wake);
         }

@@ -69,9 +69,9 @@ impl Growths {
         ((entry ^ hash) >> GROWTH_BITS == 0).then_some(u64::from(entry as u32) << 10)
     }
 
-    /// The tenant's own figure comes first, so that another's greed does not count against it.
-    pub(super) fn expected(&self, kind: Kind) -> Option<u64> {
-        kind.hashes.into_iter().find_map(|hash| self.get(hash))
+    /// The tenant's own figure, and that of all tenants.
+    pub(super) fn expected(&self, kind: Kind) -> [Option<u64>; 2] {
+        kind.hashes.map(|hash| self.get(hash))
     }
 
     /// A figure rises at once, even for a request that may never end. It falls by steps, with the

@@ -116,13 +116,15 @@ impl Run {
     fn poll<Out: Body, E>(
         &mut self,
         answer: Pin<&mut impl Future<Output = Result<Response<Out>, E>>>,
+        is_grpc: bool,
         context: &mut Context<'_>,
     ) -> Poll<Result<Result<Response<Out>, E>>> {
         let known = || self.shared.growths.expected(self.kind);
         ready!(self.ticket.poll(self.task.budget(), known, context.waker()))?;
-        // A request that has done its work gets its answer, unless the answer holds much.
+        // A request that has done its work gets its answer, unless the answer holds much. The
+        // size of a gRPC answer is unknown, but its body can still end in a refusal.
         let is_light = |answer: &Result<Response<Out>, E>| {
-            answer.as_ref().ok().is_none_or(|it| is_light(it.body()))
+            answer.as_ref().ok().is_none_or(|it| is_grpc || is_light(it.body()))
         };
         let polled = self.task.poll(context, |context| answer.poll(context), is_light);
         let budget = self.task.budget();
@@ -149,15 +151,17 @@ where
         let mut this = self.project();
         let mut response = loop {
             match this.stage.as_mut().project() {
-                PinnedStage::Running { answer, run } => match ready!(run.poll(answer, context)) {
-                    Ok(answer) => {
-                        let (budget, is_grpc) = (run.task.budget(), this.protocol.is_grpc());
-                        break answer?.map(|body| {
-                            (body.size_hint().lower(), ResponseBody::new(body, budget, is_grpc))
-                        });
+                PinnedStage::Running { answer, run } => {
+                    match ready!(run.poll(answer, this.protocol.is_grpc(), context)) {
+                        Ok(answer) => {
+                            let (budget, is_grpc) = (run.task.budget(), this.protocol.is_grpc());
+                            break answer?.map(|body| {
+                                (body.size_hint().lower(), ResponseBody::new(body, budget, is_grpc))
+                            });
+                        }
+                        Err(error) => this.stage.set(Stage::Refused { error }),
                     }
-                    Err(error) => this.stage.set(Stage::Refused { error }),
-                },
+                }
                 PinnedStage::Refused { error } => {
                     let is_sending =
                         |it: &&Upload<In>| !*this.sends_on_demand || it.read_bytes() > 0;

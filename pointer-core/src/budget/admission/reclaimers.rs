@@ -14,6 +14,7 @@ use crate::base::refusal::{MemoryKind, Pressure};
 use crate::budget::ledger::settings::settings;
 use crate::budget::ledger::tree::{Level, Node, Registration, Serial, Shortlist};
 use crate::budget::meter::uncharged;
+use crate::os::clock::coarse_millis;
 
 const FROM_SETTINGS: u64 = u64::MAX;
 static MAX_RETRIES: AtomicU64 = AtomicU64::new(FROM_SETTINGS);
@@ -44,6 +45,7 @@ const MANY: usize = 64;
 /// A shortlist lasts for one call for each so many reclaimers. The cost of making it is thus the same
 /// for each call, however many there are.
 const RECLAIMERS_PER_CALL: usize = 4;
+const LIFETIME_MILLIS: u64 = 1000;
 
 /// A reclaimer's place in the order: an estimate of the bytes that it can free, and its age.
 type Key = (u64, Reverse<u64>);
@@ -122,7 +124,9 @@ impl ReclaimerOrder {
     fn next(&mut self) -> Option<(Key, Weak<Registration>)> {
         if self.own.is_none() {
             let listed = self.with_shortlist(|shortlist| {
-                let list = shortlist.as_mut().filter(|list| list.kind == self.kind)?;
+                let list = shortlist.as_mut().filter(|list| {
+                    list.kind == self.kind && coarse_millis() < list.expires_at_millis
+                })?;
                 list.calls_left = list.calls_left.checked_sub(1)?;
                 let (&key, reclaimer) =
                     list.reclaimers.iter().rev().find(|(key, _)| self.may_call(key))?;
@@ -134,7 +138,14 @@ impl ReclaimerOrder {
             let mut all = self.rank_all();
             self.with_shortlist(|shortlist| {
                 let (kind, calls_left) = (self.kind, all.len() / RECLAIMERS_PER_CALL);
-                let list = || Box::new(Shortlist { kind, reclaimers: all.clone(), calls_left });
+                let list = || {
+                    Box::new(Shortlist {
+                        kind,
+                        reclaimers: all.clone(),
+                        calls_left,
+                        expires_at_millis: coarse_millis() + LIFETIME_MILLIS,
+                    })
+                };
                 std::mem::replace(shortlist, (all.len() > MANY).then(list)).map(drop)
             });
             all.retain(|key, _| self.may_call(key));

@@ -143,6 +143,7 @@ pub(crate) struct Shortlist {
     /// By a reclaimer's bytes and then its age, so the last entry is the next to call.
     pub(crate) reclaimers: BTreeMap<(u64, Reverse<u64>), Weak<Registration>>,
     pub(crate) calls_left: usize,
+    pub(crate) expires_at_millis: u64,
 }
 
 process_wide! {

@@ -393,6 +393,9 @@ fn note_growth(node: &Arc<Node>) -> bool {
             suspend(level);
             is_overdrawn = true;
         }
+        if level.node.has(Flag::Stopped) {
+            Node::alarms().add(1);
+        }
         if level.node.depth == 0 && level.heap_bytes() > Node::heap_threshold().get() {
             // The alarm makes the next check measure the physical memory, which sets a new
             // threshold.

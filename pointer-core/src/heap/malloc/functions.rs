@@ -13,6 +13,7 @@ use std::ptr::null_mut;
 
 use super::next;
 use crate::base::refusal::Heap;
+use crate::budget::admission::physical::unwritten;
 use crate::budget::meter;
 use crate::heap::overflow::{self, Wanted};
 use crate::heap::tag_map::LARGE;
@@ -119,11 +120,13 @@ pub unsafe fn free(memory: *mut u8) {
         // SAFETY: the caller of `free` gives up memory from this allocator, or null.
         unsafe {
             if file_heap::contains(memory) {
-                return file_heap::free(place_in_file(memory).refund());
+                return keeping_errno(|| file_heap::free(place_in_file(memory).refund()));
             }
             let Some(place) = place_in_ram(memory) else { return next::free(memory) };
             let memory = place.refund();
-            overflow::forget(memory, place.size);
+            if place.size >= unwritten::SMALLEST {
+                keeping_errno(|| _ = overflow::forget(memory, place.size));
+            }
             next::free(memory);
         }
     }
@@ -261,6 +264,18 @@ unsafe fn place_in_ram(memory: *mut u8) -> Option<TagPlace> {
 unsafe fn place_in_file(memory: *mut u8) -> TagPlace {
     // SAFETY: the last four bytes of such an allocation are the tag's.
     unsafe { TagPlace::new(Heap::C, memory, file_heap::usable_size(memory) - TAG_BYTES, true) }
+}
+
+/// C's `free` leaves `errno` as it was, and the locks and calls behind the overflow do not.
+#[cold]
+#[inline(never)]
+fn keeping_errno(free: impl FnOnce()) {
+    // SAFETY: this is the address of the calling thread's `errno`.
+    unsafe {
+        let errno = libc::__errno_location().read();
+        free();
+        libc::__errno_location().write(errno);
+    }
 }
 
 #[cold]

@@ -37,6 +37,7 @@ struct Header {
 struct FileHeap {
     range: BackedRange,
     slabs: Mutex<Slabs>,
+    live_bytes: AtomicUsize,
     /// Whether this is the child of a `fork`. Another thread may have been changing the slabs at the
     /// fork, so a child neither allocates nor frees here.
     is_inherited: AtomicBool,
@@ -81,7 +82,12 @@ pub(crate) fn open(folder: &Path, most_bytes: u64) -> io::Result<()> {
     unsafe { talc.claim(range.unit(0).as_ptr(), UNIT).map(|end| talc.truncate(end, null_mut())) };
     let (addresses, slabs) = (range.addresses(), Mutex::new(Slabs { talc, spare: None }));
     fork::copy_last(copy_for_child);
-    let heap = Box::new(FileHeap { range, slabs, is_inherited: AtomicBool::new(false) });
+    let heap = Box::new(FileHeap {
+        range,
+        slabs,
+        live_bytes: AtomicUsize::new(0),
+        is_inherited: AtomicBool::new(false),
+    });
     HEAP.store(Box::into_raw(heap), Release);
     ADDRESSES[0].store(addresses.start, Relaxed);
     ADDRESSES[1].store(addresses.len(), Release);
@@ -111,6 +117,11 @@ pub(crate) fn bytes() -> Option<u64> {
     own_heap().map(|heap| heap.range.claimed_bytes())
 }
 
+/// The bytes of the heap's allocations. A few small ones can take far more of the disk.
+pub(crate) fn live_bytes() -> u64 {
+    own_heap().map_or(0, |heap| heap.live_bytes.load(Relaxed) as u64)
+}
+
 /// Gives the spare slab back, and has the disk start on the changed pages.
 pub(crate) fn tidy() {
     if let Some(heap) = own_heap().filter(|heap| heap.range.claimed_bytes() > 0) {
@@ -130,6 +141,7 @@ pub(crate) fn allocate(size: usize, align: usize, is_zeroed: bool) -> Option<Non
             (heap.range.unit(heap.range.claim(units)?), units * UNIT)
         }
     };
+    heap.live_bytes.fetch_add(len, Relaxed);
     let lead =
         (start.addr().get() + size_of::<Header>()).next_multiple_of(align) - start.addr().get();
     // SAFETY: `start` is aligned to 16, so `lead` is at most `align`. The header and `size` bytes
@@ -160,6 +172,7 @@ pub(crate) unsafe fn free(memory: *mut u8) {
     unsafe {
         let Header { usable, lead } = memory.cast::<Header>().sub(1).read();
         let (start, len) = (memory.sub(lead), lead + usable);
+        heap.live_bytes.fetch_sub(len, Relaxed);
         let unit = heap.range.unit_at(start.addr());
         if len > LARGEST_IN_SLAB {
             return heap.range.release(unit..unit + len / UNIT);

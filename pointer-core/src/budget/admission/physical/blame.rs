@@ -73,6 +73,8 @@ fn find_tenants(node: &Arc<Node>, large: u64, found: &mut Vec<(u64, Arc<Node>)>)
             let own = whole.saturating_sub(find_tenants(&child, large, found));
             found.push((own, child));
             sum = sum.saturating_add(whole);
+        } else if !child.has(Flag::Request) {
+            sum = sum.saturating_add(find_tenants(&child, large, found));
         }
     }
     sum

@@ -28,7 +28,7 @@ pub struct Gauge {
     pub(crate) margin: u64,
     /// The part of `used` that this process's allocators can change: its private and unwritten bytes.
     pub(crate) private: u64,
-    /// The bytes in the overflow file, which are no part of `used`.
+    /// The live bytes in the overflow file, which are no part of `used`.
     pub overflowed: u64,
 }
 
@@ -86,7 +86,7 @@ impl PhysicalReading {
             used: own.saturating_add(unseen),
             margin: 0,
             private: private.saturating_add(unwritten),
-            overflowed: file_heap::bytes().unwrap_or(0),
+            overflowed: file_heap::live_bytes(),
         };
         let container = container::fullest(own, in_kernel).map(|(limit, used)| Gauge {
             limit,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::blame::{self, CRITICAL_SHARE, MODEST_SHARE};
 use super::gauge::Gauge;
-use super::limit;
 use super::quota::{Admitted, FreshReading};
 use super::room::Need;
+use super::{limit, unwritten};
 use crate::base::refusal::MemoryKind;
 use crate::budget::admission::bookings::Claim;
 use crate::budget::admission::reclaimers::is_reclaiming;
@@ -74,8 +74,10 @@ fn screen(
         blame::survey(fresh.gauge());
         if !node.is_under(Flag::Blamed) {
             // A bystander goes on, unless the container's margin is nearly used up and relief does
-            // not help.
-            let is_safe = |fresh: &FreshReading| (fresh.room_past_limit() >= 0).then_some(());
+            // not help. Memory that may never be written does not count for that.
+            let is_safe = |fresh: &FreshReading| {
+                (fresh.room_past_limit() + i128::from(unwritten::at_most()) >= 0).then_some(())
+            };
             return is_safe(&fresh).map_or_else(|| with_relief(|| need.attempt(is_safe)), Ok);
         }
     }
