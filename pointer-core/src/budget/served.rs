@@ -18,7 +18,7 @@ use crate::base::events;
 use crate::base::refusal::{MemoryKind, Reason};
 use crate::base::sync::unpoisoned;
 
-/// A new budget for one request. See [`running`](super::admission::running).
+/// A new budget for one request, whose check fails only if it is among the largest.
 pub fn new_request(parent: &Budget) -> Budget {
     let request = parent.child("request");
     request.node().set(Flag::Request, true);

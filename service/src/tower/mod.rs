@@ -131,6 +131,17 @@ impl BudgetLayer {
     /// [`Governor`](crate::Governor) in `folder`. That runs as long as the layer or one of its services
     /// lives. With the feature `stacks`, this also starts to sample stacks.
     ///
+    /// ```
+    /// # use {pointer_core::heap::BudgetAllocator, pointer_service::tower::BudgetLayer};
+    /// #[global_allocator]
+    /// static HEAP: BudgetAllocator = BudgetAllocator::new(std::alloc::System);
+    ///
+    /// # if cfg!(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static"))) {
+    /// let forgetful = BudgetLayer::new(|_| None).start("reports").unwrap_err();
+    /// assert!(forgetful.to_string().contains("Add `natptr::charge_malloc!();`"));
+    /// # }
+    /// ```
+    ///
     /// # Errors
     /// [`InvalidSetting`](pointer_core::ErrorKind::InvalidSetting), with the line to add, if a heap is
     /// not charged. And those of [`Governor::start`](crate::Governor::start).
