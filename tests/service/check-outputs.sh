@@ -51,10 +51,10 @@ check_leak() {
     grep -A1 'call site$' "$scratch/report" | grep "$2 in process/acme" ||
         fail "the report does not put the tenant's $1 leak first"
     call GET /heap --fail --output "$scratch/heap.pb.gz"
-    go tool pprof -top -nodecount=4 "$scratch/heap.pb.gz" | tee "$scratch/top"
+    go tool pprof -top -nodecount=4 -unit=MB "$scratch/heap.pb.gz" | tee "$scratch/top"
     first=$(awk 'below_titles { print; exit } /flat%/ { below_titles = 1 }' "$scratch/top")
     [[ $first == *"$3"* ]] || fail "pprof does not put the $1 leak first"
-    grep -Eq '^ *12(\.[0-9]+)?MB' "$scratch/top" || fail "the honest request is not in the profile"
+    grep -q '^ *12MB' "$scratch/top" || fail "the honest request is not in the profile"
     call DELETE /leak --fail
 }
 check_leak rust '(Rust heap)' leak_in_a_collection
