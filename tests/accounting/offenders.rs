@@ -31,7 +31,7 @@ fn the_offender_stops_until_it_frees_and_a_bystander_never_does() {
         assert_eq!((refused.is_physical(), refused.offender()), (true, Some("process/greedy")));
         assert_eq!(Report::take().offenders().collect::<Vec<_>>(), ["process/greedy"]);
 
-        let beyond = black_box(vec![1_u8; 5 << 20]);
+        let beyond = black_box(vec![1_u8; 10 << 20]);
         assert!(greedy.check().is_err() && BytePointer::new_in(1 << 20, &greedy).is_err());
         assert!(greedy.reserve_timeout(Host, MIB, LONG).is_err());
         for _ in 0..50 {
