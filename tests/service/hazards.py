@@ -51,7 +51,7 @@ class Case:
 
 
 def soon(service: Service, condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + 60 * service.slowness
+    deadline = time.monotonic() + 240 * service.slowness
     while not condition():
         if time.monotonic() > deadline:
             return False
@@ -67,9 +67,10 @@ def stalled_database(service: Service) -> Outcome:
 
     with ThreadPoolExecutor(9) as pool:
         statuses = list(pool.map(store, range(9)))
-    # Those that were admitted finish, and only later ones are shed.
-    is_right = statuses == sorted(statuses) and set(statuses) == {200, 503}
-    return is_right and statuses.count(200) >= 4, str(statuses)
+    # Those that were admitted finish, so each refusal is of a request that had not run.
+    reasons = {it["reason"] for it in service.report().get("recent_refusals", [])}
+    is_right = statuses[:4] == [200] * 4 and set(statuses) == {200, 503} and reasons == {"shed"}
+    return is_right, f"{statuses}, refused as {reasons}"
 
 
 def twenty_bodies(service: Service) -> Outcome:

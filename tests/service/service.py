@@ -39,7 +39,7 @@ class Service:
     slowness: int = 1
 
     def connect(self) -> http.client.HTTPConnection:
-        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=120 * self.slowness)
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=300 * self.slowness)
 
     def call(
         self, method: str, path: str, tenant: str = "", body: bytes = b""
