@@ -97,10 +97,10 @@ def scattered(path: str, service: Service) -> Outcome:
     """Work that uses its memory at random takes minutes on a disk, so the client gives up on it."""
     connection = service.connect()
     connection.request("POST", path, b"", {"Tenant": OFFENDER})
-    time.sleep(SCATTERED_SECONDS)
+    time.sleep(SCATTERED_SECONDS * service.slowness)
     overflow = service.report()["reconciliation"]["overflow_bytes"]
     connection.close()
-    return overflow > 0, f"{overflow // MIB} MiB in the file after {SCATTERED_SECONDS} s"
+    return overflow > 0, f"{overflow // MIB} MiB in the file"
 
 
 def slow_client(service: Service) -> Outcome:
@@ -256,14 +256,19 @@ CASES = [
         Case(
             f"{name}{title}",
             partial(blocking, prefix + path, body, answer),
-            is_main=name in ("fill", "xml"),
+            is_main=name == "fill",
             overflows=True,
         )
         for name, path, body, answer in BLOCKING
         for title, prefix in PLACES
     ),
     *(
-        Case(f"{name}{title}", partial(scattered, prefix + path), overflows=True)
+        Case(
+            f"{name}{title}",
+            partial(scattered, prefix + path),
+            is_main=(name, prefix) == ("sqlite", "/plain"),
+            overflows=True,
+        )
         for name, path in SCATTERED
         for title, prefix in PLACES
     ),
