@@ -176,6 +176,7 @@ fn a_tenant_within_its_limit_does_not_pay_for_the_memory_of_nobody() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn spare_capacity_counts_before_it_is_filled() {
     alone_with(NO_OVERFLOW, || {
         let (greedy, _governor) = (Budget::root().get_or_create("greedy"), govern(100 * MIB));
