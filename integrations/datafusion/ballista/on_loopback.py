@@ -136,9 +136,7 @@ def show(scheduler_port: int, executors: list[Executor], items: Path) -> bool:
         table = f"CREATE EXTERNAL TABLE items STORED AS PARQUET LOCATION '{items}/'"
         # With Ballista's 16 partitions, each would fit in memory.
         partitions = "SET datafusion.execution.target_partitions = 4"
-        # Fetched shuffle blocks cannot be spilled, so a small budget has room for only a few.
-        fetching = "SET ballista.shuffle.reader.max_bytes_in_flight = 1"
-        return sql(f"--scheduler-port={scheduler_port}", partitions, fetching, table, query)
+        return sql(f"--scheduler-port={scheduler_port}", partitions, table, query)
 
     answer = ask(JOIN)
     size = ROWS * (8 + TEXT_BYTES) // MIB
