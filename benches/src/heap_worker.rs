@@ -29,6 +29,7 @@ pub fn serve() {
         let count: u64 = count.parse().unwrap();
         let answer = match work {
             "64" => timed(count, || drop(allocation(64))).as_nanos(),
+            "box" => timed(count, || drop(black_box(Box::<[u8; 64]>::new_uninit()))).as_nanos(),
             "handed over" => handed_over(count).as_nanos(),
             "malloc" => timed(count, malloc_and_free).as_nanos(),
             "json" => timed(count, || drop(parse())).as_nanos(),

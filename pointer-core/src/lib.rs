@@ -48,6 +48,7 @@ pub use crate::budget::{
 pub use crate::ffi::function::FunctionPointer;
 pub use crate::os::process::{available_physical_bytes, physical_bytes, total_physical_bytes};
 pub use crate::os::trim::trim_memory;
+pub use crate::pointer::foreign::free_foreign;
 pub use crate::pointer::guard::{OwnedReadGuard, OwnedWriteGuard, ReadGuard, WriteGuard};
 pub use crate::pointer::mem::{
     calloc, free, malloc, memchr, memcmp, memcpy, memmove, memset, realloc,
@@ -80,7 +81,7 @@ pub mod __internal {
     pub use crate::ffi::prepared::Prepared;
     pub use crate::ffi::value::{Aggregate, returned_struct, returned_text};
     pub use crate::ffi::variadic::{Promoted, prepare_rest};
-    #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+    #[cfg(charges_malloc)]
     pub use crate::heap::malloc::functions as charged;
     pub use crate::pointer::SealedPointerType;
     pub use crate::pointer::fields::{

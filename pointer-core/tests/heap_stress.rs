@@ -1,6 +1,4 @@
 //! Threads that resize and free each other's heap allocations, while budgets end and are read.
-//!
-//! The sanitizers bring their own `malloc`, so this charges the Rust heap only.
 
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -12,6 +10,7 @@ use pointer_core::*;
 
 #[global_allocator]
 static HEAP: BudgetAllocator = BudgetAllocator::new(std::alloc::System);
+charge_malloc!();
 
 const THREADS: u64 = 4;
 const STEPS: usize = 20_000;
@@ -66,9 +65,41 @@ fn allocations_stay_whole_and_the_totals_are_right_in_the_end() {
     let threads: Vec<_> = (0..THREADS).map(spawn).collect();
     threads.into_iter().for_each(|thread| thread.join().unwrap());
 
-    let kept: usize = places.iter().map(|place| place.lock().unwrap().capacity()).sum();
-    assert_eq!(tenant.used_bytes(), kept as u64);
+    let kept: u64 = places.iter().map(|place| place.lock().unwrap().capacity() as u64).sum();
+    assert!((kept..=kept + 32 * places.len() as u64).contains(&tenant.used_bytes()));
     assert!(tenant.usage(MemoryKind::Host).refusals() > 0);
     drop(places);
     assert_eq!((tenant.used_bytes(), read_tree(&tenant)), (0, 1));
+}
+
+#[test]
+#[cfg(asan)]
+#[allow(unsafe_code)]
+fn the_sanitizer_finds_what_it_finds_without_the_charged_heaps() {
+    use std::hint::black_box;
+
+    if let Ok(fault) = std::env::var("FAULT") {
+        // SAFETY: none. The sanitizer ends this process at the read.
+        unsafe {
+            let (in_rust, in_c) = (black_box(vec![0_u8; 10]), black_box(libc::calloc(10, 1)));
+            let start = if fault.ends_with('C') { in_c.cast() } else { in_rust.as_ptr() };
+            if fault.starts_with("heap-use-after-free") {
+                libc::free(in_c);
+                drop(in_rust);
+                start.read_volatile();
+            } else {
+                start.add(10).read_volatile();
+            }
+        }
+        return;
+    }
+    for finding in ["heap-use-after-free", "heap-buffer-overflow"] {
+        for heap in ["Rust", "C"] {
+            let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+            let output =
+                child.arg("the_sanitizer").env("FAULT", format!("{finding} in {heap}")).output();
+            let text = String::from_utf8(output.unwrap().stderr).unwrap();
+            assert!(text.contains(finding), "{finding} in {heap}: {text}");
+        }
+    }
 }

@@ -24,11 +24,9 @@ pub(crate) fn check_rust_heap() -> Result<()> {
 
 #[cfg(all(feature = "governor", feature = "tower"))]
 pub(crate) fn check_c_heap() -> Result<()> {
-    let can_be_charged =
-        cfg!(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")));
     pointer_core::free(&black_box(pointer_core::malloc(1)?))?;
     let advice = "the C heap is not charged, so no limit would hold for C libraries. Add \
                   `natptr::charge_malloc!();` at the top level of the program's own crate";
-    let is_in_order = is_metered(Heap::C) || !can_be_charged;
+    let is_in_order = is_metered(Heap::C) || !pointer_core::extend::service::can_charge_malloc();
     is_in_order.then_some(()).ok_or_else(|| Error::new(ErrorKind::InvalidSetting, advice))
 }

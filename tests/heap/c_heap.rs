@@ -1,14 +1,14 @@
 //! What C libraries allocate is charged, and refused only where the program asks for that.
 
-use std::ffi::{CString, c_void};
+use std::ffi::c_void;
 use std::hint::black_box;
-use std::process::Command;
 use std::ptr::null_mut;
 use std::sync::LazyLock;
 
 use natptr::heap::with_fallible_malloc;
 use natptr::prelude::*;
 
+use crate::loading::{Loaded, compile};
 use crate::support::*;
 
 pub struct Library {
@@ -16,25 +16,19 @@ pub struct Library {
     give_back: unsafe extern "C" fn(*mut c_void),
     #[cfg(feature = "stacks")]
     pub leak_in_c: unsafe extern "C" fn(usize, usize),
+    thread_scratch: extern "C" fn() -> *mut u8,
 }
 
 pub static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
-    let file = format!("{}/heap-library-{}.so", env!("CARGO_TARGET_TMPDIR"), std::process::id());
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/heap/library.c");
-    let built = Command::new(std::env::var_os("CC").unwrap_or("cc".into()))
-        .args(["-shared", "-fPIC", source, "-o", &file])
-        .status();
-    assert!(built.unwrap().success());
-    // SAFETY: the library runs no code as it loads, and its functions have these signatures.
-    #[expect(clippy::missing_transmute_annotations, reason = "the fields give the types")]
+    let library = Loaded::new(&compile("library.c", &[]), libc::RTLD_NOW);
+    // SAFETY: the fields have the functions' types.
     unsafe {
-        let library = libc::dlopen(CString::new(file).unwrap().as_ptr(), libc::RTLD_NOW);
-        assert!(!library.is_null());
         Library {
-            take: std::mem::transmute(libc::dlsym(library, c"take".as_ptr())),
-            give_back: std::mem::transmute(libc::dlsym(library, c"give_back".as_ptr())),
+            take: library.get(c"take"),
+            give_back: library.get(c"give_back"),
             #[cfg(feature = "stacks")]
-            leak_in_c: std::mem::transmute(libc::dlsym(library, c"leak_in_c".as_ptr())),
+            leak_in_c: library.get(c"leak_in_c"),
+            thread_scratch: library.get(c"thread_scratch"),
         }
     }
 });
@@ -61,7 +55,7 @@ fn a_library_that_is_loaded_later_is_charged() {
     let (budget, _loaded) = (tenant(), take(1));
     let allocations = inside(&budget, || [take(100), take(MIB)]);
     let [rust, c] = heaps(&budget);
-    assert!(rust == 0 && (MIB + 100..MIB + 8192).contains(&c), "{rust} {c}");
+    assert!(rust == 0 && (MIB + 100..MIB + MIB / 4).contains(&c), "{rust} {c}");
     drop(allocations);
     assert_eq!(budget.used_bytes(), 0);
 }
@@ -100,7 +94,8 @@ fn each_function_charges_and_all_usable_bytes_may_be_written() {
             unsafe {
                 let usable = libc::malloc_usable_size(allocation);
                 assert!(allocation.addr() % align == 0 && usable >= size);
-                assert_eq!(heaps(&budget), [0, usable as u64]);
+                let [rust, c] = heaps(&budget);
+                assert!(rust == 0 && (8..=12).contains(&(c - usable as u64)), "{c} for {usable}");
                 black_box(allocation).write_bytes(0xff, usable);
                 libc::free(black_box(allocation));
             }
@@ -136,7 +131,7 @@ fn malloc_refuses_only_where_it_is_asked_to() {
     with_fallible_malloc(|| {
         allocations.extend(std::iter::from_fn(|| take(1000)).take(2000));
         assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ENOMEM));
-        assert!((MIB - 2000..=MIB + 16).contains(&budget.used_bytes()));
+        assert!((MIB - 2000..=MIB + 64).contains(&budget.used_bytes()));
         assert!(take(100).is_some(), "a library must be able to report its failure");
         assert_eq!(bytes(2 * MIB).len() as u64, 2 * MIB, "Rust never gets the null");
     });
@@ -159,15 +154,14 @@ fn a_panic_ends_the_refusals() {
 #[test]
 fn a_damaged_tag_loses_its_refund_and_nothing_else() {
     let (budget, bystander) = (tenant(), tenant());
-    let kept = inside(&bystander, || bytes(100));
-    // glibc may hand out more than was asked for, and all of an allocation is charged.
+    let kept = inside(&bystander, || bytes(MIB));
     let mut charged = 0;
     for damage in [0, 1, 8, 0x4141_4141, u32::MAX] {
-        // SAFETY: the four bytes after the usable ones belong to the same allocation of glibc's.
+        // SAFETY: the four bytes after the usable ones belong to the same allocation.
         unsafe {
             let allocation = inside(&budget, || libc::malloc(20));
             let usable = libc::malloc_usable_size(allocation);
-            charged += usable as u64;
+            charged += usable as u64 + 12;
             allocation.byte_add(usable).cast::<u32>().write_volatile(damage);
             libc::free(black_box(allocation));
         }
@@ -176,19 +170,76 @@ fn a_damaged_tag_loses_its_refund_and_nothing_else() {
 }
 
 #[test]
-fn an_allocation_that_never_had_a_tag_keeps_all_its_bytes_when_it_is_resized() {
-    unsafe extern "C" {
-        fn __libc_malloc(size: usize) -> *mut c_void;
-    }
-    // SAFETY: the allocation has 24 bytes, then 100, and is freed once.
+fn an_untagged_allocation_keeps_its_bytes_even_if_they_end_as_a_tagged_one_did_there() {
+    const WHOLE: usize = 264;
+    let (budget, mut reused) = (tenant(), 0);
+    let kept = inside(&budget, || bytes(MIB));
+    // SAFETY: both allocations have `WHOLE` bytes, the tag included, and each is freed once.
     unsafe {
-        let allocation = __libc_malloc(24);
-        allocation.write_bytes(0x41, 24);
-        assert!(black_box(libc::realloc(allocation, black_box(1 << 62))).is_null());
-        let grown = black_box(libc::realloc(allocation, 100));
-        assert_eq!(grown.cast::<[u8; 24]>().read(), [0x41; 24]);
-        libc::free(grown);
+        for _ in 0..100 {
+            let tagged = inside(&budget, || libc::calloc(WHOLE - 4, 1));
+            let contents = tagged.cast::<[u8; WHOLE]>().read_volatile();
+            libc::free(tagged);
+            let pointer = BytePointer::new(WHOLE).unwrap();
+            pointer.put_slice(&contents).unwrap().untrack();
+            let untagged = pointer.as_ptr().unwrap().cast();
+            reused += usize::from(untagged == tagged);
+            assert!(libc::malloc_usable_size(untagged) >= WHOLE);
+            assert!(black_box(libc::realloc(untagged, black_box(1 << 62))).is_null());
+            let grown = black_box(libc::realloc(untagged, 1000));
+            assert_eq!(grown.cast::<[u8; WHOLE]>().read(), contents);
+            libc::free(grown);
+            reused += reuse_without_a_tag(&budget);
+        }
     }
+    assert!(reused > 0, "no address was used twice, so this shows nothing");
+    assert_eq!(budget.used_bytes(), kept.len() as u64);
+}
+
+/// Frees a tagged allocation, and then one that has no tag and whose bytes are not cleared. Returns 1 if
+/// the two had the same address.
+fn reuse_without_a_tag(budget: &Budget) -> usize {
+    // SAFETY: each is freed once. On glibc, Rust's allocator is `malloc`.
+    unsafe {
+        let tagged = inside(budget, || libc::malloc(100));
+        libc::free(tagged);
+        let untagged = std::alloc::alloc(std::alloc::Layout::new::<[u8; 100]>()).cast();
+        libc::free(black_box(untagged));
+        usize::from(untagged == tagged)
+    }
+}
+
+#[test]
+fn a_refused_realloc_leaves_the_allocation_and_its_charge() {
+    let budget = limited(&Budget::root(), MIB);
+    for size in [100, 5000] {
+        // SAFETY: the allocation is live until it is freed, once.
+        unsafe {
+            let allocation = inside(&budget, || libc::malloc(size).cast::<u8>());
+            let charged = (allocation.write(7), budget.used_bytes()).1;
+            let grow = |size| {
+                inside(&budget, || with_fallible_malloc(|| libc::realloc(allocation.cast(), size)))
+            };
+            assert!(grow(2 << 20).is_null());
+            assert_eq!((allocation.read(), budget.used_bytes()), (7, charged));
+            libc::free(grow(100_000));
+        }
+    }
+    assert_eq!((budget.used_bytes(), budget.usage(MemoryKind::Host).refusals()), (0, 2));
+}
+
+#[test]
+fn the_loader_gets_its_memory_while_the_library_is_refused() {
+    thread_local!(static WITH_DESTRUCTOR: Vec<u8> = const { Vec::new() });
+    alone(|| {
+        let (budget, _loaded) = (limited(&Budget::root(), 1000), take(1));
+        let _entered = budget.enter();
+        with_fallible_malloc(|| {
+            let held: Vec<_> = (0..5000).map(|_| take(16)).collect();
+            assert!(held[4999].is_none() && !(LIBRARY.thread_scratch)().is_null());
+            assert!(WITH_DESTRUCTOR.with(Vec::is_empty) && take(16).is_none());
+        });
+    });
 }
 
 #[test]

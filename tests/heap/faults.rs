@@ -37,7 +37,7 @@ fn a_thread_may_allocate_and_free_while_it_ends() {
         thread::spawn(work).join().unwrap();
     }
     let [rust, _] = heaps(&budget);
-    assert!(rust <= 123 && kept.lock().unwrap().len() == 123, "{rust}");
+    assert!(rust <= cost(123) && kept.lock().unwrap().len() == 123, "{rust}");
     drop(kept);
     assert_eq!(budget.used_bytes(), 0);
 }
@@ -65,7 +65,10 @@ fn the_child_of_a_fork_works_whatever_other_threads_were_doing() {
     fn use_everything(parent: &Budget) -> natptr::Result<()> {
         let budget = limited(parent, 10_000);
         let allocations = inside(&budget, || [100, 5000, 100_000].map(bytes));
-        assert_eq!((heaps(&budget)[0], budget.check().is_err()), (105_100, true));
+        assert_eq!(
+            (heaps(&budget)[0], budget.check().is_err()),
+            (cost(100) + cost(5000) + 100_000, true)
+        );
         drop(allocations);
         assert_eq!(Snapshot::of(&budget).usage(MemoryKind::Host).used_bytes(), 0);
         budget.close()
@@ -102,7 +105,7 @@ fn a_reclaimer_may_allocate_check_and_take_a_snapshot() {
         std::mem::replace(&mut *spilled.lock().unwrap(), smaller).len() as u64
     });
     inside(&budget, || budget.check()).unwrap();
-    assert_eq!((heaps(&budget)[0], natptr::fault_count()), (1000, 0));
+    assert_eq!((heaps(&budget)[0], natptr::fault_count()), (cost(1000), 0));
 }
 
 #[cfg(feature = "tracing")]

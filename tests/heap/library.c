@@ -15,3 +15,22 @@ void leak_in_c(size_t blocks, size_t bytes) {
 }
 
 void give_back(void *block) { free(block); }
+
+/* glibc allocates the copy, and this library frees it. */
+size_t copy_and_free(const char *text) {
+    char *volatile copy = strdup(text);
+    size_t length = strlen(copy);
+    free(copy);
+    return length;
+}
+
+static __thread char scratch[1024];
+
+char *thread_scratch(void) { return scratch; }
+
+/* Faults for a sanitizer to find. */
+char read_at(size_t offset, int frees_first) {
+    char *volatile block = calloc(10, 1);
+    if (frees_first) free(block);
+    return block[offset];
+}

@@ -16,6 +16,10 @@ mod faults;
 mod governor;
 #[cfg(feature = "tower")]
 mod layer;
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+mod loading;
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+mod mixed;
 #[cfg(all(feature = "governor", target_os = "linux"))]
 mod overflow;
 mod propagation;
@@ -24,6 +28,8 @@ mod reports;
 mod requests;
 mod rust_heap;
 mod stopping;
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+mod ways_around;
 
 #[global_allocator]
 static HEAP: natptr::heap::BudgetAllocator = natptr::heap::BudgetAllocator::new(std::alloc::System);

@@ -52,7 +52,7 @@ fn what_does_not_fit_goes_to_the_disk_is_charged_and_comes_back() {
         let (large, small) = inside(&budget, || (written(100 * MIB), numbered(100_000)));
         assert!(natptr::physical_bytes().unwrap() < natptr::max_physical_bytes().unwrap());
         assert!(overflow_bytes() > 150 * MIB && on_disk() > 150 * MIB);
-        assert_eq!(budget.used_bytes(), 130 * MIB + 100_000 * 808);
+        assert_eq!(budget.used_bytes(), 130 * MIB + 100_000 * (cost(800) + 8));
         assert!(large == written(100 * MIB) && is_numbered(&small));
         assert_eq!(nameless_file().0.metadata().unwrap().mode() & 0o777, 0o600);
         wait_until(|| folder.read_dir().unwrap().count() > 0);

@@ -19,13 +19,16 @@ fn a_snapshot_shows_the_heap_apart_and_its_rows_add_up() {
     );
     let snapshot = inside(&tenant, || Snapshot::of(&tenant));
     let usage = snapshot.usage(MemoryKind::Host);
-    assert_eq!((usage.heap_bytes(Heap::Rust), usage.pointer_bytes()), (1230, 4));
+    assert_eq!((usage.heap_bytes(Heap::Rust), usage.pointer_bytes()), (1280, 4));
     assert_eq!(usage, tenant.usage(MemoryKind::Host));
 
     let rows = snapshot.call_sites().iter().map(|row| (row.budget(), row.heap(), row.bytes()));
     let (above, below) = ("process/tenant", "process/tenant/request");
     let rust = Some(Heap::Rust);
-    assert!(rows.eq([(above, rust, 1030), (below, rust, 200), (below, None, 4)]), "{snapshot}");
+    assert!(
+        rows.eq([(above, rust, cost(1000) + cost(30)), (below, rust, cost(200)), (below, None, 4)]),
+        "{snapshot}"
+    );
     assert_eq!(snapshot.since(&before).call_sites()[0].location(), Some("(Rust heap)"));
     assert!(snapshot.to_string().contains("used  Rust heap  limit"), "{snapshot}");
 
@@ -67,7 +70,7 @@ fn metrics_have_a_series_for_each_heap() {
     let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&recorder, || natptr::report::MetricsPublisher::new().publish());
     let text = recorder.handle().render();
-    let series = r#"natptr_heap_bytes{budget="process/metered",kind="host",heap="rust"} 1234"#;
+    let series = r#"natptr_heap_bytes{budget="process/metered",kind="host",heap="rust"} 1248"#;
     assert!(text.lines().any(|line| line == series), "{text}");
 }
 

@@ -189,6 +189,34 @@ fn a_request_that_would_not_fit_waits_for_room_and_is_shed_without_any() {
 }
 
 #[test]
+fn requests_that_may_each_fill_their_tenant_hold_up_one_worker_at_most() {
+    use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+    static AT_WORK: AtomicU32 = AtomicU32::new(0);
+    let database = Arc::new(Semaphore::new(0));
+    let (stalled, (sender, started)) = (Arc::clone(&database), std::sync::mpsc::channel());
+    let parse = async move |_: Bytes| {
+        sender.send(()).unwrap();
+        _ = stalled.acquire().await;
+        let others = AT_WORK.fetch_add(1, SeqCst);
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        AT_WORK.fetch_sub(1, SeqCst);
+        others.to_string()
+    };
+    let layer = BudgetLayer::new(|_| Some("a".into())).under(&tenant()).tenant_limit(32 * MIB);
+    let (runtime, mut router) = (runtime(), Router::new().route("/", post(parse)).layer(layer));
+    let mut start =
+        |_| runtime.spawn(router.call(Request::post("/").body(Body::from(bytes(MIB))).unwrap()));
+    let requests = [(); 3].map(&mut start);
+    started.iter().take(3).for_each(drop);
+    database.close();
+    for request in requests {
+        let body = runtime.block_on(request).unwrap().unwrap().into_body();
+        assert_eq!(runtime.block_on(to_bytes(body, 10)).unwrap(), "0");
+    }
+}
+
+#[test]
 fn the_greed_of_one_tenant_does_not_get_the_request_of_another_shed() {
     let server = Server::new(tenant(), 16 * MIB);
     assert_eq!(server.send("greedy", "/hold/99999"), 503);

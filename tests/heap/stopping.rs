@@ -27,7 +27,7 @@ fn an_overdraft_fails_checks_and_allocations_until_it_is_paid_back() {
         let error = stopped.check().unwrap_err();
         let refusal = error.refusal().unwrap();
         assert_eq!((refusal.budget(), refusal.limit()), (&*budget.path(), MIB));
-        assert_eq!((refusal.used_bytes(), refusal.heap_bytes(Heap::Rust)), (MIB + 1, MIB + 1));
+        assert_eq!((refusal.used_bytes(), refusal.heap_bytes(Heap::Rust)), (MIB + 32, MIB + 32));
         assert_eq!(refusal.top_budgets()[0].name(), "request");
         assert!(error.to_string().contains("overdrawn"), "{error}");
     }
@@ -43,8 +43,8 @@ fn an_overdraft_fails_checks_and_allocations_until_it_is_paid_back() {
 fn heap_bytes_and_pointers_share_one_limit() {
     let budget = limited(&Budget::root(), 1000);
     let _allocation = inside(&budget, || bytes(600));
-    assert!(BytePointer::new_in(401, &budget).is_err());
-    assert!(BytePointer::new_in(400, &budget).is_ok());
+    assert!(BytePointer::new_in(393, &budget).is_err());
+    assert!(BytePointer::new_in(392, &budget).is_ok());
 }
 
 #[test]
@@ -52,9 +52,9 @@ fn lowering_a_limit_below_the_heap_or_closing_fails_the_next_check() {
     let budget = tenant();
     let _allocation = inside(&budget, || bytes(600));
     budget.check().unwrap();
-    budget.set_limit(Some(599));
+    budget.set_limit(Some(cost(600) - 1));
     assert!(budget.check().is_err());
-    budget.set_limit(Some(600));
+    budget.set_limit(Some(cost(600)));
     budget.check().unwrap();
     budget.close().unwrap();
     assert_eq!(budget.check().unwrap_err().kind(), ErrorKind::Closed);

@@ -33,6 +33,15 @@ pub fn bytes(len: u64) -> Vec<u8> {
     black_box(vec![0; len as usize])
 }
 
+/// What the Rust heap charges for `len` bytes: glibc's header and rounding, and a small one's tag.
+pub fn cost(len: u64) -> u64 {
+    match len {
+        ..512 => (len + 12).next_multiple_of(16).max(32),
+        512..65_536 => (len + 8).next_multiple_of(16),
+        _ => len,
+    }
+}
+
 /// The bytes in the Rust heap and in the C heap.
 pub fn heaps(budget: &Budget) -> [u64; 2] {
     let usage = budget.usage(MemoryKind::Host);

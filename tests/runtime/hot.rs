@@ -137,14 +137,14 @@ fn a_forked_child_can_release_what_other_threads_were_reading() {
     });
 }
 
-/// Makes `membarrier` fail from now on, as a sandbox would.
+/// Makes a system call fail from now on, as a sandbox would.
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-fn forbid_barrier() {
+fn forbid(call: libc::c_long) {
     let step =
         |code: u32, skip: u8, k: u32| libc::sock_filter { code: code as u16, jt: 0, jf: skip, k };
     let mut steps = [
         step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, libc::SYS_membarrier as u32),
+        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, call as u32),
         step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
         step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
     ];
@@ -167,17 +167,56 @@ fn all_works_where_the_barrier_is_forbidden_early_or_late() {
             let pointer = IntPointer::new(1).unwrap();
             for round in 0..3 {
                 if (round, is_early) == (0, "yes") {
-                    forbid_barrier();
+                    forbid(libc::SYS_membarrier);
                 }
                 heat(&pointer);
                 if (round, is_early) == (0, "no") {
-                    forbid_barrier();
+                    forbid(libc::SYS_membarrier);
                 }
                 assert_eq!(
                     pointer.write().map(|_guard| kind(pointer.get(0))).unwrap(),
                     Some(ErrorKind::Borrowed)
                 );
             }
+        });
+    }
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn without_the_barrier_a_guard_waits_until_each_other_thread_has_left_its_core() {
+    fn switches() -> i64 {
+        // SAFETY: the record is plain numbers, which the kernel fills.
+        unsafe {
+            let mut usage = std::mem::zeroed::<libc::rusage>();
+            libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+            usage.ru_nvcsw + usage.ru_nivcsw
+        }
+    }
+    for may_move in ["yes", "no"] {
+        crate::process::alone_with(&[("MAY_MOVE", may_move)], || {
+            let pointer = IntPointer::new(1).unwrap();
+            let [is_ready, is_done] = [(); 2].map(|()| AtomicBool::new(false));
+            let spin = || {
+                heat(&pointer);
+                let (before, end) =
+                    (switches(), std::time::Instant::now() + std::time::Duration::from_secs(1));
+                is_ready.store(true, Relaxed);
+                while !is_done.load(Relaxed) && std::time::Instant::now() < end {}
+                (switches() > before, is_done.load(Relaxed))
+            };
+            std::thread::scope(|threads| {
+                let spinner = threads.spawn(spin);
+                forbid(libc::SYS_membarrier);
+                if may_move == "no" {
+                    forbid(libc::SYS_sched_setaffinity);
+                }
+                while !is_ready.load(Relaxed) {}
+                drop(pointer.write().unwrap());
+                is_done.store(true, Relaxed);
+                let (has_switched, has_seen_the_guard) = spinner.join().unwrap();
+                assert!(has_switched || !has_seen_the_guard);
+            });
         });
     }
 }

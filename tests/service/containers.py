@@ -2,10 +2,11 @@
 """Shows that no situation ends in a kill, each in a real cgroup, and that the governor works.
 
 It needs the right to make a child of its own memory cgroup, which it removes again, and a shared
-library of jemalloc (on Debian, libjemalloc2).
+library of jemalloc (on Debian, libjemalloc2). With `--guest` it runs the situations on cgroup
+version 2 instead, as `guest.py` says.
 """
 
-import ctypes.util
+import argparse
 import json
 import os
 import subprocess
@@ -15,13 +16,16 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import guest
 from loads import CONTAINER_LIMIT, OFFENDER, bystanders_at_work
 from service import ALLOCATORS, MIB, build, child_cgroup, joining, print_verdicts, running
 
 LEAST_ADMITTED = 0.75
 MOST_IDLE_COST = 0.005
 IDLE_SECONDS = 10
-JEMALLOC = ctypes.util.find_library("jemalloc") or sys.exit("libjemalloc is not installed")
+JEMALLOC = subprocess.check_output(["cc", "-print-file-name=libjemalloc.so.2"], text=True).strip()
+JEMALLOC = os.path.normpath(JEMALLOC)
+SLOW_DISK = {"io.max": f"$disk wbps={2 * MIB}"}
 
 
 @dataclass
@@ -31,6 +35,8 @@ class Situation:
     limit: int = CONTAINER_LIMIT
     settings: dict[str, str] = field(default_factory=dict)
     allocator: str = "glibc"
+    # More files of the cgroup, which only the guest writes.
+    files: dict[str, str] = field(default_factory=dict)
 
 
 def both_limits(text: str) -> dict[str, str]:
@@ -44,6 +50,11 @@ SITUATIONS = [
     Situation("beside 100 MiB of shared memory", "shared"),
     Situation("beside another process of 100 MiB", "neighbour"),
     Situation("beside a full page cache", "files"),
+    Situation("beside 40 MiB of dirty cache", "dirty", files=SLOW_DISK),
+    Situation("beside 5,000 idle sockets", "5000 sockets"),
+    Situation("beside 20,000 idle sockets", "20000 sockets"),
+    Situation("beside the cached names of 200,000 files", "names"),
+    Situation("written late, where all pages seem resident", "gvisor"),
     Situation("eight buffers that are written late", "unwritten"),
     Situation("the limit falls to 128 MiB", "shrinks"),
     Situation("the same, set to 90%", "shrinks", settings=both_limits("90%")),
@@ -61,16 +72,30 @@ SITUATIONS = [
     Situation("reports of 20,000 tenants when full", "tenants"),
     Situation("a report after a trim", "trimmed", 768 * MIB),
 ]
+ONLY_IN_GUEST = [Situation("the limit is above the cgroup namespace", "hidden")]
 
 
-def run(situation: Situation, program: Path) -> tuple[bool, str]:
+def run_here(situation: Situation, program: Path) -> tuple[int, str]:
     with child_cgroup(situation.limit) as cgroup:
         variables = os.environ | situation.settings | {"CGROUP": str(cgroup)}
         command = [*joining(cgroup), str(program), situation.name]
         ended = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
-    if ended.returncode != 0:
-        return False, f"{situation.title}: status {ended.returncode} {ended.stderr}"
-    admitted, room, remark = ended.stdout.rstrip("\n").split(" ", 2)
+    return ended.returncode, ended.stderr if ended.returncode else ended.stdout
+
+
+def run_in(machine: guest.Guest, situation: Situation, program: Path) -> tuple[int, str]:
+    files = {"memory.max": str(situation.limit)} | situation.files
+    settings = situation.settings | {"SLOWNESS": str(guest.SLOWNESS)}
+    command = machine.in_new_cgroup(files, settings, program, situation.name)
+    machine.send(f"{command}; echo ended $?")
+    status, output = machine.read_until(r"ended (\d+)")
+    return int(status), output
+
+
+def judge(situation: Situation, status: int, output: str) -> tuple[bool, str]:
+    if status != 0:
+        return False, f"{situation.title}: status {status} {output}"
+    admitted, room, remark = output.rstrip("\n").split(" ", 2)
     share = int(admitted) / int(room)
     figures = f"admitted {share:.0%} of {int(room) // MIB} MiB" + (f"; {remark}" if remark else "")
     return share >= LEAST_ADMITTED, f"{situation.title}: {figures}"
@@ -110,9 +135,23 @@ def govern(program: Path) -> list[tuple[bool, str]]:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--guest", action="store_true", help="on cgroup version 2")
+    is_in_guest = parser.parse_args().guest
     folder = Path(__file__).resolve().parent / "situations"
     programs = {it: build(it, folder, profile="situations") for it in ALLOCATORS}
-    results = [print_verdicts([run(it, programs[it.allocator])]) for it in SITUATIONS]
+    if is_in_guest:
+        with guest.booted(list(programs.values()), [JEMALLOC]) as machine:
+            verdicts = (
+                judge(it, *run_in(machine, it, programs[it.allocator]))
+                for it in SITUATIONS + ONLY_IN_GUEST
+            )
+            results = [print_verdicts([it]) for it in verdicts]
+        return 0 if all(results) else 1
+
+    results = [
+        print_verdicts([judge(it, *run_here(it, programs[it.allocator]))]) for it in SITUATIONS
+    ]
     for allocator in ALLOCATORS:
         print(f"the governor on {allocator}, with no tenant limit in a cgroup of 256 MiB")
         results.append(print_verdicts(govern(build(allocator))))

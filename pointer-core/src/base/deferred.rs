@@ -47,7 +47,7 @@ impl Backlog {
     /// Starts the thread if need be, and says whether it takes jobs.
     fn start_thread(&mut self) -> bool {
         if !self.has_thread && !self.interrupted {
-            let builder = std::thread::Builder::new().name("natptr-dealloc".into());
+            let builder = super::threads::thread_named("natptr-dealloc");
             self.has_thread = builder.spawn(serve).is_ok();
         }
         self.has_thread && !self.interrupted

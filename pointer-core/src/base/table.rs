@@ -96,6 +96,10 @@ impl<T: Default, const SEGMENT_LEN: usize, const SEGMENTS: usize> Table<T, SEGME
         Some(&self.place(id)?.0)
     }
 
+    pub(crate) fn has_free_ids(&self) -> bool {
+        self.ids.first_free.get() as u32 != 0
+    }
+
     pub(crate) fn highest_id(&self) -> u32 {
         self.ids.highest()
     }

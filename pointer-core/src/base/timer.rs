@@ -37,9 +37,9 @@ impl Wakeup {
     pub fn set(deadline: Instant, waker: Waker) -> Result<Self> {
         let mut wakeups = WAKEUPS.lock();
         if !wakeups.has_thread {
-            std::thread::Builder::new().name("natptr-timer".into()).spawn(wake_when_due).map_err(
-                |cause| Error::caused(ErrorKind::Os, "cannot start the timer thread", cause),
-            )?;
+            super::threads::thread_named("natptr-timer").spawn(wake_when_due).map_err(|cause| {
+                Error::caused(ErrorKind::Os, "cannot start the timer thread", cause)
+            })?;
             wakeups.has_thread = true;
         }
         wakeups.last_number += 1;

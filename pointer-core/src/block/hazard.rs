@@ -7,7 +7,8 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicI32, fence};
 
 use crate::base::fork::Global;
 use crate::base::sync::{AtomicUsize, per_thread, process_wide, spin_until};
@@ -23,7 +24,9 @@ pub(super) struct HazardSlot {
     /// The hot block of which the thread is reading or writing an element.
     access: AtomicUsize,
     /// The light anchors: the blocks that the thread has passed to C calls that are still running.
-    anchors: [AtomicUsize; if cfg!(loom) { 1 } else { 15 }],
+    anchors: [AtomicUsize; if cfg!(loom) { 1 } else { 14 }],
+    /// The [`barrier::own_clock`] of the thread that has or last had the slot, or 0.
+    clock: AtomicI32,
 }
 
 /// The word of a slot that one light anchor occupies. It is not `Send`, since only the slot's own
@@ -51,7 +54,10 @@ per_thread! {
 
 /// Ends all element accesses in the child of a `fork`. The threads that were making them do not
 /// exist there, so cooling would wait for ever.
-static EMPTY_IN_CHILD: Global<()> = Global::new((), |()| all_slots().for_each(HazardSlot::leave));
+static EMPTY_IN_CHILD: Global<()> = Global::new((), |()| {
+    all_slots().for_each(HazardSlot::leave);
+    HazardSlot::own().into_iter().for_each(HazardSlot::note_clock);
+});
 
 fn all_slots() -> impl Iterator<Item = &'static HazardSlot> {
     (0..=SLOTS.highest_id()).filter_map(|id| SLOTS.get(id))
@@ -81,9 +87,15 @@ impl HazardSlot {
         if OWN_ID.with(Cell::get).is_none()
             && let Some((id, slot)) = uncharged(register)
         {
+            slot.note_clock();
             OWN_ID.with(|own| own.set(Some(id)));
             OWN.with(|own| own.set(Some(slot)));
         }
+    }
+
+    fn note_clock(&self) {
+        self.clock.store(barrier::own_clock(), Relaxed);
+        fence(SeqCst);
     }
 
     /// Announces an access to the block with the key `block`. A thread that cools the block from
@@ -119,7 +131,8 @@ pub(super) fn see_all_slots() {
     if super::modelled::OMITS_BARRIER.get() {
         return;
     }
-    barrier::heavy();
+    let clocks = std::iter::once_with(all_slots).flatten().map(|slot| slot.clock.load(Relaxed));
+    barrier::heavy(clocks.filter(|&clock| clock != 0 && clock != barrier::own_clock()));
 }
 
 /// Waits for the hot accesses to `block` that are under way. The caller has cleared the hot mark.

@@ -45,6 +45,22 @@ impl Block {
         (!latched.state.is_released()).then(|| latched.release())
     }
 
+    /// Releases a block whose payload the caller is about to free, unless natptr would free it.
+    pub(crate) fn release_unowned(&self) -> Result<()> {
+        let mut latched = self.latch();
+        latched.cool_for_release();
+        let has_deallocator = latched.with_owned(|owned| owned.deallocator().is_some());
+        if has_deallocator || latched.state.has(State::HEAP) || latched.state.has(State::INLINE) {
+            Err(Error::invalid("the memory has an owner, which frees it; use `close` or `free`"))
+        } else if latched.state.is_released() {
+            Err(Error::new(ErrorKind::Released, "the memory was freed"))
+        } else if latched.state.is_borrowed() {
+            Err(Error::new(ErrorKind::Borrowed, "the memory is in use"))
+        } else {
+            latched.release()
+        }
+    }
+
     /// Refunds the bytes, and leaves the freeing to an explicit release.
     pub(crate) fn untrack(&self) {
         let mut latched = self.latch();

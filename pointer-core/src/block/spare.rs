@@ -163,11 +163,13 @@ pub(super) fn take_payload(len: usize, align: usize) -> Result<NonNull<u8>> {
             let payload = heap::allocate_zeroed(len, align)?;
             // The physical limit must count these pages. A small payload has them written now, so
             // that the kernel counts them. A large one is listed as unwritten instead.
-            if len < unwritten::SMALLEST {
-                // SAFETY: the payload is new, and holds `len` zeros.
-                unsafe { written::touch_zeros(payload, len) };
+            // SAFETY: the payload is new, and holds `len` zeros.
+            unsafe {
+                if len < unwritten::SMALLEST {
+                    written::touch_zeros(payload, len);
+                }
+                unwritten::add(payload, len);
             }
-            unwritten::add(payload, len);
             Ok(payload)
         }
     }

@@ -74,8 +74,9 @@ fn check_limits(node: &Arc<Node>) -> Result<(), Denial> {
             Err(Denial::Short(shortage)) => shortage,
             outcome => return outcome,
         };
-        let (excess, limit) =
-            (shortage.figures.pressure().needed_bytes(), shortage.figures.limit());
+        let (full, limit) = (shortage.node.level(MemoryKind::Host), shortage.figures.limit());
+        let needed = shortage.figures.pressure().needed_bytes();
+        let excess = || (-full.room(full.account.totals())).clamp(0, needed.into()) as u64;
         if !running::spares(node, &shortage.node, excess, limit / SPARED_SHARE) {
             return Err(Denial::Short(shortage));
         }

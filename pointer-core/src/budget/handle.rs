@@ -139,18 +139,14 @@ impl Budget {
         events::limit_changed(|| self.path(), kind, limit, Location::caller());
     }
 
-    /// Whether to charge what an allocation really takes, here and in the budgets below. It starts
-    /// off, and then only the bytes that were asked for count.
+    /// Whether pointers are charged what they really take, here and in the budgets below. It starts
+    /// off, and then only the bytes that were asked for count, as in Java.
     ///
-    /// With it on, heap allocations and host pointers also pay for their headers and their
-    /// rounding, at the sizes that glibc's allocator uses. That can double the charge of data that
-    /// is made of tiny allocations, such as parsed JSON. Device and pinned pointers pay for their
-    /// rounding, so at least 512 bytes. The setting applies to new allocations, and each is
-    /// refunded what it was charged.
+    /// With it on, host pointers also pay for their headers and their rounding, at the sizes that
+    /// glibc's allocator uses. Device and pinned pointers pay for their rounding, so at least 512
+    /// bytes. The setting applies to new allocations, and each is refunded what it was charged. The
+    /// [charged heaps](crate::heap) always count their overhead.
     pub fn set_count_overhead(&self, on: bool) {
-        // Entering the ledger ends this thread's open heap batches. The meter then reads the new
-        // setting for the next allocation.
-        let _ledger = ledger();
         if on {
             set_switch(OVERHEAD_IS_COUNTED, true);
         }

@@ -13,6 +13,7 @@
 //! | read and write an out-parameter | [`load`] and [`store`] |
 //! | own and pass C++ objects | [`objects`] |
 //! | free off the calling thread | [`defer`] |
+//! | start a thread that never ends | [`thread_named`] |
 //! | record a failure that has no caller | [`report`] |
 //! | report on budgets, and govern them | [`service`] |
 
@@ -27,6 +28,7 @@ pub mod objects {
 
 pub use crate::base::deferred::defer;
 pub use crate::base::faults::{contain, report};
+pub use crate::base::threads::thread_named;
 pub use crate::block::deallocator::{Disposer, Route};
 pub use crate::block::state::Access;
 pub use crate::budget::cache;

@@ -10,6 +10,7 @@ use crate::budget::Budget;
 use crate::budget::admission::current::current_serial;
 use crate::budget::admission::open_ledger::ledger;
 pub use crate::budget::admission::physical::gauge::Gauge;
+pub use crate::budget::admission::physical::limit::may_have_hidden_limit;
 pub use crate::budget::admission::physical::quota::last_room;
 use crate::budget::admission::physical::room::Need;
 pub use crate::budget::admission::physical::room::{gauge_now, room_before_kill};
@@ -24,10 +25,12 @@ pub use crate::budget::ledger::path::{LONGEST_LABEL, beginning, label, printable
 pub use crate::budget::ledger::receipt::Sample;
 pub use crate::budget::ledger::switches::Tracking;
 use crate::budget::ledger::tree::Node;
+pub use crate::budget::meter::batches::recall as recall_batches;
 pub use crate::budget::meter::is_metered;
 pub use crate::budget::observed::{HolderFigures, Observed};
 pub use crate::budget::served;
 pub use crate::budget::usage::UsageFigures;
+pub use crate::heap::malloc::can_charge_malloc;
 pub use crate::heap::overflow;
 pub use crate::heap::samples::{HeapSample, live_samples};
 #[cfg(target_os = "linux")]

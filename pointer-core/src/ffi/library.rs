@@ -139,7 +139,8 @@ impl Library {
         }
     }
 
-    /// The address of a function or a variable.
+    /// The address of a function or a variable. Where the process replaces one of glibc's, as it may
+    /// `free`, this gives the replacement.
     ///
     /// # Errors
     /// [`ErrorKind::SymbolNotFound`], or the error of [`load`](Self::load).
@@ -148,7 +149,10 @@ impl Library {
         let Loaded { path, library } = self.loaded()?;
         // SAFETY: the symbol is taken only as an address.
         let symbol = unsafe { library.get::<*mut c_void>(name.as_bytes()) };
-        symbol.ok().and_then(|symbol| NonNull::new(*symbol)).ok_or_else(|| {
+        let address = symbol.ok().map(|symbol| *symbol);
+        #[cfg(charges_malloc)]
+        let address = address.map(|address| crate::os::as_linked(name, address));
+        address.and_then(NonNull::new).ok_or_else(|| {
             Error::new(
                 ErrorKind::SymbolNotFound,
                 format!("{} has no symbol {name}", path.display()),

@@ -7,11 +7,12 @@ use std::mem::ManuallyDrop;
 
 use super::overflow::{self, Wanted};
 use super::tag_map::LARGE;
-use super::tags::{TagPlace, size_with_tag};
+use super::tags::{TagPlace, Tagged, size_with_tag};
 use crate::base::refusal::Heap;
 use crate::budget::admission::physical::quota::last_room;
-use crate::budget::meter;
+use crate::budget::meter::{self, tag::Tag};
 use crate::os::file_heap;
+use crate::os::heap::{ALIGN, HEADER, footprint, recycled, uncharged};
 use crate::os::own_call::own_call;
 use crate::os::written;
 
@@ -20,11 +21,16 @@ use crate::os::written;
 /// as well.
 const LARGE_COPY_BYTES: usize = 32 << 20;
 
+/// From this size on, an allocation is charged its size alone. What it leaves unused of its size class
+/// is whole pages, which take no memory.
+const CHARGED_EXACTLY: usize = 64 << 10;
+
 /// Wraps a global allocator, and charges each allocation to the current budget. See [the
 /// module](super).
 ///
 /// It never refuses, and runs no reclaimer. An allocation of less than 512 bytes is
-/// made 4 bytes longer, for a tag that names its budget.
+/// made 4 bytes longer, for a tag that names its budget. One of less than 64 KiB is charged with the
+/// allocator's header and rounding.
 ///
 /// ```
 /// # use pointer_core::heap::BudgetAllocator;
@@ -53,6 +59,75 @@ impl<A> BudgetAllocator<A> {
     #[inline(always)]
     fn is_mimalloc() -> bool {
         std::any::type_name::<A>() == "mimalloc::MiMalloc"
+    }
+
+    /// Whether the inner allocator only calls `malloc` and its relatives.
+    #[inline(always)]
+    fn is_system() -> bool {
+        cfg!(charges_malloc) && std::any::type_name::<A>() == "std::alloc::System"
+    }
+
+    /// Whether `layout` can come straight from the allocator behind the charged `malloc`, as it would
+    /// through [`System`] and an own call.
+    #[inline(always)]
+    fn bypasses_inner(layout: Layout) -> bool {
+        Self::is_system() && layout.align() <= ALIGN
+    }
+
+    /// The size to ask for. Under `System`, a small allocation gets all that glibc would give it, so that
+    /// any other of the same cost can use it again.
+    #[inline(always)]
+    fn padded_size(size: usize) -> usize {
+        if Self::is_system() && size < LARGE {
+            Self::cost(size) as usize - HEADER
+        } else {
+            size_with_tag(size)
+        }
+    }
+
+    #[inline(always)]
+    fn padded(layout: Layout) -> Layout {
+        // SAFETY: only a size below 512 grows, and it is not 0. If the alignment is a kilobyte or more,
+        // the padded size rounds up to the same value as the valid original. Otherwise it rounds up to
+        // at most a kilobyte. Neither overflows `isize`.
+        unsafe {
+            Layout::from_size_align_unchecked(Self::padded_size(layout.size()), layout.align())
+        }
+    }
+
+    /// The memory that an allocation takes. An unknown allocator is taken to be like glibc's.
+    #[inline(always)]
+    fn cost(size: usize) -> u64 {
+        let bytes = size_with_tag(size) as u64;
+        if size >= CHARGED_EXACTLY {
+            bytes
+        } else if Self::maps_its_own_pages() {
+            size_class(bytes)
+        } else {
+            footprint(bytes)
+        }
+    }
+
+    /// # Safety
+    /// `memory` is live, has `size` bytes and space for its tag, and no other thread resizes or
+    /// frees it. It is in the overflow file only if `may_be_in_file`, or if its tag is only read.
+    #[inline(always)]
+    unsafe fn tagged(memory: *mut u8, size: usize, may_be_in_file: bool) -> Tagged {
+        let place = match size < LARGE {
+            _ if may_be_in_file && file_heap::contains(memory) => TagPlace::InFile,
+            true => TagPlace::AfterBytes,
+            false => TagPlace::InMap,
+        };
+        // SAFETY: the caller guarantees the allocation.
+        unsafe { Tagged::new(Heap::Rust, memory, size, Self::cost(size), place) }
+    }
+
+    /// # Safety
+    /// `memory` is null, or a new allocation of `size` bytes with space for its tag.
+    #[inline(always)]
+    unsafe fn charged(memory: *mut u8, size: usize) -> *mut u8 {
+        // SAFETY: no other thread knows of a new allocation.
+        if memory.is_null() { memory } else { unsafe { Self::tagged(memory, size, true) }.charge() }
     }
 
     /// Whether natptr should copy a growing allocation itself, and give the old pages back as it
@@ -86,15 +161,56 @@ impl<A: GlobalAlloc> BudgetAllocator<A> {
     /// The layout's size is not 0.
     #[inline(always)]
     unsafe fn allocate<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
+        let size = layout.size();
         // SAFETY: the size is not 0. The result is null, or a new allocation with space for its tag.
         unsafe {
-            if !overflow::is_granted(layout.size()) {
+            if size >= LARGE || (Self::is_system() && !Self::bypasses_inner(layout)) {
                 return self.allocate_anywhere::<ZEROED>(layout);
             }
-            let memory = self.allocate_in_ram::<ZEROED>(layout);
-            // What is known to be in RAM needs no test for the file.
-            let place = || TagPlace::new(Heap::Rust, memory, layout.size(), layout.size() < LARGE);
-            if memory.is_null() { memory } else { place().charge() }
+            // A batch is within the room, so what fits in it needs no test for the file.
+            let Some(tag) = meter::charge_in_batch(Heap::Rust, Self::cost(size)) else {
+                return self.allocate_anywhere::<ZEROED>(layout);
+            };
+            match (Self::is_system() && !ZEROED)
+                .then(|| recycled::take(Self::cost(size) as usize))
+                .flatten()
+            {
+                Some(memory) => Self::tagged(memory, size, false).write(tag),
+                None if Self::is_system() => self.allocate_paid_apart::<ZEROED>(layout, tag),
+                None => self.allocate_paid::<ZEROED>(layout, tag),
+            }
+        }
+    }
+
+    /// Out of line, so that a recycled allocation needs no stack frame.
+    ///
+    /// # Safety
+    /// As for [`allocate_paid`](Self::allocate_paid).
+    #[inline(never)]
+    unsafe fn allocate_paid_apart<const ZEROED: bool>(&self, layout: Layout, tag: Tag) -> *mut u8 {
+        // SAFETY: the caller guarantees a small size that is not 0.
+        unsafe {
+            std::hint::assert_unchecked(layout.size() < LARGE);
+            self.allocate_paid::<ZEROED>(layout, tag)
+        }
+    }
+
+    /// # Safety
+    /// The layout's size is small, and not 0. Its cost was charged under `tag`.
+    #[inline(always)]
+    unsafe fn allocate_paid<const ZEROED: bool>(&self, layout: Layout, tag: Tag) -> *mut u8 {
+        #[cold]
+        #[inline(never)]
+        fn failed(tag: Tag, cost: u64) -> *mut u8 {
+            meter::refund(tag, cost);
+            std::ptr::null_mut()
+        }
+        // SAFETY: the result is null, or a new allocation with space for its tag.
+        unsafe {
+            match self.allocate_in_ram::<ZEROED>(layout) {
+                memory if memory.is_null() => failed(tag, Self::cost(layout.size())),
+                memory => Self::tagged(memory, layout.size(), false).write(tag),
+            }
         }
     }
 
@@ -103,11 +219,15 @@ impl<A: GlobalAlloc> BudgetAllocator<A> {
     #[cold]
     #[inline(never)]
     unsafe fn allocate_anywhere<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
-        let wanted = Wanted::new(layout.size(), layout.align(), ZEROED);
+        let (size, align) = (layout.size(), layout.align());
         // SAFETY: the size is not 0. The result is null, or a new allocation with space for its tag.
         unsafe {
             let in_ram = || self.allocate_in_ram::<ZEROED>(layout);
-            charged(overflow::allocate(wanted, |_| (), in_ram), layout.size())
+            let memory = match overflow::is_granted(Heap::Rust, size) {
+                true => in_ram(),
+                false => overflow::allocate(Wanted::new(size, align, ZEROED), |_| (), in_ram),
+            };
+            Self::charged(memory, size)
         }
     }
 
@@ -115,17 +235,57 @@ impl<A: GlobalAlloc> BudgetAllocator<A> {
     /// The layout's size is not 0.
     #[inline(always)]
     unsafe fn allocate_in_ram<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
+        let (bypasses_inner, layout) = (Self::bypasses_inner(layout), Self::padded(layout));
+        // SAFETY: the caller guarantees a size that is not 0. `malloc` aligns as much as a bypass needs.
+        unsafe {
+            match (bypasses_inner, ZEROED) {
+                (true, false) => uncharged::malloc(layout.size()).cast(),
+                (true, true) => uncharged::calloc(layout.size(), 1).cast(),
+                (false, _) => self.allocate_inner::<ZEROED>(layout),
+            }
+        }
+    }
+
+    /// # Safety
+    /// The layout's size is not 0.
+    #[inline(always)]
+    unsafe fn allocate_inner<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
         Self::call_inner(
             #[inline(always)]
             // SAFETY: the caller guarantees a size that is not 0.
             move || unsafe {
-                if ZEROED {
-                    self.0.alloc_zeroed(padded(layout))
-                } else {
-                    self.0.alloc(padded(layout))
-                }
+                if ZEROED { self.0.alloc_zeroed(layout) } else { self.0.alloc(layout) }
             },
         )
+    }
+
+    /// # Safety
+    /// As for [`GlobalAlloc::dealloc`] on this allocator.
+    #[cold]
+    #[inline(never)]
+    unsafe fn free_anywhere(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: the caller gives up `memory`, which was made with space for its tag.
+        unsafe {
+            Self::tagged(memory, layout.size(), true).refund();
+            if file_heap::contains(memory) {
+                return file_heap::free(memory);
+            }
+            overflow::forget(memory, layout.size());
+            self.free_in_ram(memory, layout);
+        }
+    }
+
+    /// # Safety
+    /// `memory` came from [`allocate_in_ram`](Self::allocate_in_ram) with this layout, and is not used again.
+    #[inline(always)]
+    unsafe fn free_in_ram(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: the caller gives the allocation up. `System` frees every alignment with `free`.
+        unsafe {
+            match Self::is_system() {
+                true => uncharged::free(memory.cast()),
+                false => Self::call_inner(|| self.0.dealloc(memory, Self::padded(layout))),
+            }
+        }
     }
 
     /// # Safety
@@ -135,21 +295,22 @@ impl<A: GlobalAlloc> BudgetAllocator<A> {
         // SAFETY: if `memory` is in RAM, the inner allocator made it with the padded layout. The
         // caller gives it up, and guarantees that `size` is valid. Padding keeps it so.
         unsafe {
-            let in_ram = move || self.resize_inner(memory, padded(old), size_with_tag(size));
-            if overflow::may_resize(memory, old.size(), size) {
+            let in_ram =
+                move || self.resize_inner(memory, Self::padded(old), Self::padded_size(size));
+            if overflow::may_resize(Heap::Rust, memory, old.size(), size) {
                 return in_ram();
             }
             // A larger allocation is remapped or moved in steps, and so never exists twice.
             let copied =
                 if (..size.min(LARGE_COPY_BYTES)).contains(&old.size()) { old.size() } else { 0 };
-            let new = padded(Layout::from_size_align_unchecked(size, old.align()));
+            let new = Layout::from_size_align_unchecked(size, old.align());
             overflow::resize(
                 (memory, old.size()),
                 Wanted::new(size, old.align(), false)
                     .adding(size.saturating_sub(old.size()) + copied),
                 in_ram,
-                move || Self::call_inner(|| self.0.alloc(new)),
-                move || Self::call_inner(|| self.0.dealloc(memory, padded(old))),
+                move || self.allocate_in_ram::<false>(new),
+                move || self.free_in_ram(memory, old),
             )
         }
     }
@@ -163,7 +324,9 @@ impl<A: GlobalAlloc> BudgetAllocator<A> {
         // the new allocation is separate and at least as large, and the old one is freed without
         // being read again.
         unsafe {
-            if !Self::should_move_in_steps(old.size(), size) {
+            if Self::bypasses_inner(Layout::from_size_align_unchecked(size, old.align())) {
+                return uncharged::realloc(memory.cast(), size).cast();
+            } else if !Self::should_move_in_steps(old.size(), size) {
                 return Self::call_inner(|| self.0.realloc(memory, old, size));
             }
             let moved = self.0.alloc(Layout::from_size_align_unchecked(size, old.align()));
@@ -176,45 +339,24 @@ impl<A: GlobalAlloc> BudgetAllocator<A> {
     }
 }
 
+/// What jemalloc and mimalloc take for `bytes`. Both have four size classes from each power of two to the
+/// next.
 #[inline(always)]
-fn padded(layout: Layout) -> Layout {
-    // SAFETY: only a size below 512 grows, and it is not 0. If the alignment is a kilobyte or more,
-    // the padded size rounds up to the same value as the valid original. Otherwise it rounds up to
-    // at most a kilobyte. Neither overflows `isize`.
-    unsafe { Layout::from_size_align_unchecked(size_with_tag(layout.size()), layout.align()) }
-}
-
-/// # Safety
-/// `memory` is live, has `size` bytes and space for its tag, and no other thread resizes or
-/// frees it.
-#[inline(always)]
-unsafe fn place(memory: *mut u8, size: usize) -> TagPlace {
-    // SAFETY: the caller guarantees that the allocation is live, has space for its tag and is not
-    // resized or freed by another thread. `size` is not 0, since a global allocator is never asked
-    // for 0 bytes.
-    unsafe { TagPlace::new(Heap::Rust, memory, size, size < LARGE || file_heap::contains(memory)) }
-}
-
-/// # Safety
-/// `memory` is null, or as for [`place`].
-#[inline(always)]
-unsafe fn charged(memory: *mut u8, size: usize) -> *mut u8 {
-    // SAFETY: for an allocation that is not null, the caller guarantees what `place` requires.
-    if memory.is_null() { memory } else { unsafe { place(memory, size) }.charge() }
-}
-
-/// Runs `work`, which is compiled twice: inline for small allocations, and out of line for large
-/// ones. The copy for small allocations then has no further test of the size, and is short enough
-/// to be inlined.
-#[inline(always)]
-fn by_size<R>(layout: Layout, work: impl FnOnce(Layout) -> R) -> R {
-    #[inline(never)]
-    fn for_large<R>(layout: Layout, work: impl FnOnce(Layout) -> R) -> R {
-        // SAFETY: `by_size`, the only caller, comes here only if the size is at least `LARGE`.
-        unsafe { std::hint::assert_unchecked(layout.size() >= LARGE) };
-        work(layout)
+fn size_class(bytes: u64) -> u64 {
+    const fn work_out(bytes: u64) -> u64 {
+        let step = if bytes <= 128 { 16 } else { 1 << ((bytes - 1).ilog2() - 2) };
+        bytes.next_multiple_of(if step < 4096 { step } else { 4096 })
     }
-    if layout.size() < LARGE { work(layout) } else { for_large(layout, work) }
+    /// The logarithm would add a third to the time of a small allocation.
+    const SMALL: [u16; 34] = {
+        let (mut classes, mut at) = ([0; 34], 0);
+        while at < classes.len() {
+            classes[at] = work_out(16 * at as u64) as u16;
+            at += 1;
+        }
+        classes
+    };
+    SMALL.get((bytes + 15) as usize / 16).map_or_else(|| work_out(bytes), |&class| class.into())
 }
 
 // SAFETY: every call goes to the overflow file, or to the inner allocator with a layout that is padded
@@ -222,12 +364,8 @@ fn by_size<R>(layout: Layout, work: impl FnOnce(Layout) -> R) -> R {
 unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        by_size(
-            layout,
-            #[inline(always)]
-            // SAFETY: the caller guarantees a size that is not 0.
-            |layout| unsafe { self.allocate::<false>(layout) },
-        )
+        // SAFETY: the caller guarantees a size that is not 0.
+        unsafe { self.allocate::<false>(layout) }
     }
 
     #[inline]
@@ -245,27 +383,24 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for BudgetAllocator<A> {
         };
         // SAFETY: the caller owns `memory`, which this allocator made with space for its tag. The
         // result of `resize` is null, or has space for the tag of its new size.
-        unsafe { charged(place(memory, layout.size()).refund_if_resized(resize), size) }
+        unsafe {
+            Self::charged(Self::tagged(memory, layout.size(), true).refund_if_resized(resize), size)
+        }
     }
 
     #[inline]
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        by_size(
-            layout,
-            #[inline(always)]
-            move |layout| {
-                // SAFETY: the caller owns `memory`, which was made with space for its tag.
-                let memory = unsafe { place(memory, layout.size()) }.refund();
-                if file_heap::contains(memory) {
-                    // SAFETY: the caller gives the allocation up.
-                    return unsafe { file_heap::free(memory) };
-                }
-                overflow::forget(memory, layout.size());
-                // SAFETY: the inner allocator made `memory` with the padded layout, and the caller
-                // gives the allocation up.
-                Self::call_inner(|| unsafe { self.0.dealloc(memory, padded(layout)) });
-            },
-        );
+        // SAFETY: the caller gives up `memory`, which was made with space for its tag.
+        unsafe {
+            match layout.size() < LARGE
+                && Self::tagged(memory, layout.size(), false).refund_in_batch()
+            {
+                true if Self::is_system()
+                    && recycled::keep(memory, Self::cost(layout.size()) as usize) => {}
+                true => self.free_in_ram(memory, layout),
+                false => self.free_anywhere(memory, layout),
+            }
+        }
     }
 }
 

@@ -150,7 +150,8 @@ unsafe fn count_as_physical(memory: NonNull<u8>, kept: usize, len: usize) {
         // and hold nothing yet.
         unsafe { written::touch_zeros(memory.add(kept), len - kept) };
     }
-    unwritten::add(memory, len);
+    // SAFETY: the caller guarantees the allocation, which only its collection uses.
+    unsafe { unwritten::add(memory, len) };
 }
 
 /// # Safety

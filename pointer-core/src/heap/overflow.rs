@@ -15,13 +15,14 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use std::thread::Thread;
 
-use super::tags::TAG_BYTES;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::fork::{Global, is_forking};
+use crate::base::refusal::Heap;
 use crate::budget::admission::physical::blame::{CRITICAL_SHARE, MODEST_SHARE};
 use crate::budget::admission::physical::gauge::Gauge;
 use crate::budget::admission::physical::unwritten;
 use crate::budget::ledger::settings::settings;
+use crate::budget::meter::tag::TAG_BYTES;
 use crate::budget::meter::{self, Standing};
 use crate::os::file_heap;
 use crate::os::process::physical_bytes;
@@ -117,9 +118,26 @@ fn take(left: &Cell<usize>, size: usize) -> bool {
 }
 
 /// Whether `size` bytes may come from RAM with no further test. Otherwise call [`allocate`].
+///
+/// A batch of the meter is no larger than what was [left](left_in_ram) of the stretch. So what fits in a
+/// batch is granted, and is taken off the stretch later.
 #[inline(always)]
-pub(super) fn is_granted(size: usize) -> bool {
-    !IS_BUILT || LEFT_IN_RAM.with(|left| take(left, size))
+pub(super) fn is_granted(heap: Heap, size: usize) -> bool {
+    !IS_BUILT || meter::has_space(heap, size) || take_from_ram(size)
+}
+
+#[inline(never)]
+fn take_from_ram(size: usize) -> bool {
+    left_in_ram() > 0 && LEFT_IN_RAM.with(|left| take(left, size))
+}
+
+/// What is left of this thread's stretch in RAM.
+pub(super) fn left_in_ram() -> u64 {
+    if !IS_BUILT {
+        return u64::MAX;
+    }
+    LEFT_IN_RAM.set(LEFT_IN_RAM.get().saturating_sub(meter::newly_batched() as usize));
+    LEFT_IN_RAM.get() as u64
 }
 
 /// An allocation that is about to be made.
@@ -145,8 +163,11 @@ impl Wanted {
 }
 
 /// Makes an allocation in the file, which `in_file` then completes, or else with `in_ram`.
+///
+/// # Safety
+/// `in_ram` returns null, or an allocation of the wanted size that no other thread uses.
 #[inline(always)]
-pub(super) fn allocate(
+pub(super) unsafe fn allocate(
     wanted: Wanted,
     in_file: impl FnOnce(NonNull<u8>),
     in_ram: impl FnOnce() -> *mut u8,
@@ -176,7 +197,8 @@ pub(super) fn allocate(
                 // What could never all be written is meant to stay sparse.
                 let is_listed = is_large && growth > 0 && promised <= limit;
                 if let Some(memory) = NonNull::new(memory).filter(|_| is_listed) {
-                    unwritten::add_partly(memory, size, growth as u64);
+                    // SAFETY: `in_ram` gives a new allocation of `size` bytes.
+                    unsafe { unwritten::add_partly(memory, size, growth as u64) };
                 }
                 if overflows {
                     LEFT_IN_RAM.set(STRETCH);
@@ -244,8 +266,9 @@ pub(super) fn forget(memory: *mut u8, size: usize) -> usize {
 /// Whether an allocation of `kept` bytes may be resized to `size` with no further test. Otherwise call
 /// [`resize`].
 #[inline(always)]
-pub(super) fn may_resize(memory: *mut u8, kept: usize, size: usize) -> bool {
-    !IS_BUILT || (kept < unwritten::SMALLEST && !file_heap::contains(memory) && is_granted(size))
+pub(super) fn may_resize(heap: Heap, memory: *mut u8, kept: usize, size: usize) -> bool {
+    !IS_BUILT
+        || (kept < unwritten::SMALLEST && !file_heap::contains(memory) && is_granted(heap, size))
 }
 
 /// Resizes an allocation of `kept` useful bytes, in either place. `in_ram` resizes one that is in RAM

@@ -28,7 +28,7 @@ struct SampleRecord {
     next_free: AtomicU32,
     tag: AtomicU32,
     address: AtomicUsize,
-    size: AtomicUsize,
+    cost: AtomicUsize,
     interval: AtomicUsize,
     /// Return addresses, up to the first 0.
     frames: [AtomicUsize; MAX_FRAMES],
@@ -61,7 +61,7 @@ pub struct HeapSample {
 
 /// Records this thread's stack for a new allocation, and says whether there was space for it.
 #[cold]
-pub(super) fn record(address: usize, tag: Tag, size: usize, interval: u64) -> bool {
+pub(super) fn record(address: usize, tag: Tag, cost: u64, interval: u64) -> bool {
     let (Some(records), Some(buckets)) = (RECORDS.get_or_map(), BY_ADDRESS.get_or_map()) else {
         return false;
     };
@@ -80,7 +80,7 @@ pub(super) fn record(address: usize, tag: Tag, size: usize, interval: u64) -> bo
     fence(Release);
     record.tag.store(tag.0, Relaxed);
     record.address.store(address, Relaxed);
-    record.size.store(size, Relaxed);
+    record.cost.store(cost as usize, Relaxed);
     record.interval.store(interval as usize, Relaxed);
     record.frames.iter().zip(frames).for_each(|(place, frame)| place.store(frame, Relaxed));
     record.version.fetch_add(1, Release);
@@ -112,7 +112,7 @@ pub fn live_samples() -> Vec<HeapSample> {
 fn read(record: &SampleRecord) -> Option<HeapSample> {
     let version = Some(record.version.load(Acquire)).filter(|version| version % 2 == 1)?;
     let tag = Tag(record.tag.load(Relaxed));
-    let (bytes, interval) = (tag.cost(record.size.load(Relaxed)), record.interval.load(Relaxed));
+    let (bytes, interval) = (record.cost.load(Relaxed) as u64, record.interval.load(Relaxed));
     let frames = record.frames.iter().map(|frame| frame.load(Relaxed));
     let addresses = frames.take_while(|&address| address != 0).collect();
     fence(Acquire);

@@ -13,8 +13,10 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use crate::budget::meter::tag::Tag;
 use crate::os::pages::Mapped;
 
-/// The size from which an allocation is large.
-pub(super) const LARGE: usize = 512;
+/// The size from which an allocation is large. Under a sanitizer all are, since a tag after the bytes
+/// would hide a small overrun. Its allocations are at least 16 bytes apart.
+pub(super) const LARGE: usize = if cfg!(sanitized) { 1 } else { 512 };
+const STRETCH: usize = if cfg!(sanitized) { 16 } else { LARGE };
 const PAGE: usize = 4096;
 
 /// The number of entries in a *leaf*, a part of a map that is mapped on first use. A leaf spans 16
@@ -25,8 +27,8 @@ const ADDRESSES: usize = 1 << 48;
 
 type Leaf = Mapped<[AtomicU32; LEAF_LEN]>;
 
-static FINE: [Leaf; ADDRESSES / LARGE / LEAF_LEN] =
-    [const { Mapped::new() }; ADDRESSES / LARGE / LEAF_LEN];
+static FINE: [Leaf; ADDRESSES / STRETCH / LEAF_LEN] =
+    [const { Mapped::new() }; ADDRESSES / STRETCH / LEAF_LEN];
 static COARSE: [Leaf; ADDRESSES / PAGE / LEAF_LEN] =
     [const { Mapped::new() }; ADDRESSES / PAGE / LEAF_LEN];
 
@@ -72,5 +74,5 @@ fn locate(
     let entry = |map: &[Leaf], stretch: usize| {
         Some(TagEntry(&open(map.get(stretch / LEAF_LEN)?)?[stretch % LEAF_LEN]))
     };
-    if size < PAGE { entry(&FINE, address / LARGE) } else { entry(&COARSE, address / PAGE) }
+    if size < PAGE { entry(&FINE, address / STRETCH) } else { entry(&COARSE, address / PAGE) }
 }

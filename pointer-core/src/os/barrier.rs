@@ -3,7 +3,6 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, compiler_fence, fence};
-use std::time::Duration;
 
 use super::platform::fences;
 
@@ -33,16 +32,29 @@ pub(crate) fn light() {
     compiler_fence(SeqCst);
 }
 
-/// Acts as a `SeqCst` fence on every thread of the process. It takes microseconds.
-pub(crate) fn heavy() {
+/// Acts as a `SeqCst` fence on every thread of the process, which takes microseconds. `others` lists the
+/// other threads that may be relying on [`light`].
+pub(crate) fn heavy(others: impl Iterator<Item = ThreadClock>) {
     #[cfg(loom)]
     loom::sync::atomic::fence(SeqCst);
     if !cfg!(loom) && !fences::on_all_cores() {
-        // A sandbox has forbidden the system call since `is_allowed` tried it. No thread relies on
-        // the light half from now on. Some may have until now, so sleep for far longer than any
-        // processor delays a store.
+        // A sandbox has forbidden the system call since `is_allowed` tried it. No block gets a new
+        // mark from now on, but some still have one.
         PERMISSION.store(NOT_ALLOWED, Relaxed);
         fence(SeqCst);
-        std::thread::sleep(Duration::from_millis(20));
+        #[cfg(target_os = "linux")]
+        fences::by_the_scheduler(others);
+        #[cfg(not(target_os = "linux"))]
+        drop(others);
     }
+}
+
+/// The id of the clock that counts a thread's processor time. Only Linux needs it.
+pub(crate) type ThreadClock = i32;
+
+pub(crate) fn own_clock() -> ThreadClock {
+    #[cfg(target_os = "linux")]
+    return fences::own_clock();
+    #[cfg(not(target_os = "linux"))]
+    0
 }

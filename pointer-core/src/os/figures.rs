@@ -7,6 +7,6 @@ pub(crate) struct Resident {
     pub(crate) private: u64,
     /// Shared memory, which is also how NVIDIA's driver maps pinned pages.
     pub(crate) shared: u64,
-    /// An estimate of what the kernel holds for the process's threads and page tables.
+    /// A generous estimate of what the kernel holds for the process's threads, page tables and descriptors.
     pub(crate) in_kernel: u64,
 }

@@ -1,8 +1,7 @@
 //! The C allocator. Payloads come from it so that C code may treat them as its own.
 //!
-//! A payload is charged to a budget already. Its calls are therefore marked as [own calls](own_call),
-//! which `charge_malloc!` does not charge again. Only the functions that end in `_for_c` use
-//! `malloc` as a C library does.
+//! A payload is charged to a budget already, so it comes from [`uncharged`]. Only the functions that end
+//! in `_for_c` use `malloc` as a C library does.
 
 #![allow(unsafe_code)]
 
@@ -11,8 +10,34 @@ use std::ptr::NonNull;
 
 use super::own_call::own_call;
 use super::platform::aligned;
+#[cfg(charges_malloc)]
+pub(crate) use super::platform::{next_allocator as uncharged, recycled};
 use crate::base::error::{Error, Result};
 
+/// Only a charged `malloc` lets a thread keep freed allocations.
+#[cfg(not(charges_malloc))]
+pub(crate) mod recycled {
+    pub(crate) fn start() {}
+
+    pub(crate) fn stop() {}
+
+    pub(crate) fn take(_cost: usize) -> Option<*mut u8> {
+        None
+    }
+
+    pub(crate) unsafe fn keep(_memory: *mut u8, _cost: usize) -> bool {
+        false
+    }
+}
+
+/// C's functions, where nothing charges them.
+#[cfg(not(charges_malloc))]
+pub(crate) mod uncharged {
+    pub(crate) use libc::{calloc, free, malloc, realloc};
+}
+
+/// What glibc keeps before each allocation.
+pub(crate) const HEADER: usize = 8;
 /// The alignment that `malloc` gives to every request of at least this size.
 pub(crate) const ALIGN: usize = 16;
 
@@ -28,7 +53,7 @@ pub(crate) fn allocate(bytes: usize, align: usize) -> Result<NonNull<u8>> {
     let size = bytes.max(ALIGN);
     let memory = if align <= ALIGN {
         // SAFETY: `malloc` accepts any size.
-        own_call(|| unsafe { libc::malloc(size) })
+        unsafe { uncharged::malloc(size) }
     } else {
         own_call(|| aligned::allocate(size, align))
     };
@@ -40,7 +65,7 @@ pub(crate) fn allocate(bytes: usize, align: usize) -> Result<NonNull<u8>> {
 pub(crate) fn allocate_zeroed(bytes: usize, align: usize) -> Result<NonNull<u8>> {
     if align <= ALIGN {
         // SAFETY: `calloc` accepts any size.
-        return checked(own_call(|| unsafe { libc::calloc(bytes.max(ALIGN), 1) }), bytes);
+        return checked(unsafe { uncharged::calloc(bytes.max(ALIGN), 1) }, bytes);
     }
     let memory = allocate(bytes, align)?;
     // SAFETY: the allocation is new and holds at least `bytes` bytes.
@@ -64,10 +89,7 @@ pub(crate) unsafe fn resize(
     // SAFETY: the caller's promise. A new allocation cannot overlap the old one.
     unsafe {
         if align <= ALIGN && special_free(old.align()).is_none() {
-            return checked(
-                own_call(|| libc::realloc(memory.as_ptr().cast(), new.max(ALIGN))),
-                new,
-            );
+            return checked(uncharged::realloc(memory.as_ptr().cast(), new.max(ALIGN)), new);
         }
         let resized = allocate(new, align)?;
         resized.copy_from_nonoverlapping(memory, old.size().min(new));
@@ -124,12 +146,12 @@ pub(crate) unsafe fn free_aligned(memory: NonNull<u8>, align: usize) {
 /// `memory` came from this module, needs no [`special_free`], and is not used again.
 #[inline]
 pub(crate) unsafe fn free(memory: NonNull<u8>) {
-    // SAFETY: both functions ask the same of their caller.
-    own_call(|| unsafe { free_for_c(memory) });
+    // SAFETY: the caller gives up live memory from that allocator.
+    unsafe { uncharged::free(memory.as_ptr().cast()) }
 }
 
 /// # Safety
-/// As for [`free`].
+/// `memory` came from `malloc`, and is not used again.
 #[inline]
 pub(crate) unsafe fn free_for_c(memory: NonNull<u8>) {
     // SAFETY: the caller gives up live memory from `malloc`.
@@ -143,7 +165,7 @@ pub(crate) unsafe fn free_for_c(memory: NonNull<u8>) {
 pub(crate) fn footprint(bytes: u64) -> u64 {
     const MAPPED_ALONE: u64 = 128 << 10;
     match bytes {
-        ..MAPPED_ALONE => ((bytes + 8 + 15) & !15).max(32),
+        ..MAPPED_ALONE => ((bytes + HEADER as u64 + 15) & !15).max(32),
         _ => bytes.saturating_add(16 + 4095) & !4095,
     }
 }

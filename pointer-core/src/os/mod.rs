@@ -40,8 +40,10 @@ use self::windows as platform;
 pub use self::linux::allocators::glibc_figures;
 #[cfg(all(target_os = "linux", feature = "overflow"))]
 pub(crate) use self::linux::file_heap;
+#[cfg(charges_malloc)]
+pub(crate) use self::linux::{next_allocator, take_over::as_linked, vital_call::is_vital_call};
 #[cfg(not(all(target_os = "linux", feature = "overflow")))]
 pub(crate) use self::no_file_heap as file_heap;
 pub(crate) use self::platform::{c_runtime, clock, futex, group, loader};
-#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+#[cfg(charges_malloc)]
 pub(crate) use self::posix::mapping::page_size;

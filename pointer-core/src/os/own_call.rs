@@ -1,7 +1,7 @@
 //! Marks the calls of `malloc` that are charged in another way, or not at all.
 //!
-//! Rust's heap and natptr's payloads come from `malloc` too. Without the mark, a charged `malloc`
-//! would count those bytes twice, and could hand Rust a null, which aborts the process.
+//! Rust's allocator may call `malloc`. Without the mark, a charged `malloc` would count those bytes
+//! twice, and could hand Rust a null, which aborts the process.
 
 #![allow(unsafe_code)]
 
@@ -29,7 +29,7 @@ pub(crate) fn own_call<R>(call: impl FnOnce() -> R) -> R {
     result
 }
 
-#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+#[cfg(charges_malloc)]
 #[inline(always)]
 pub(crate) fn is_own_call() -> bool {
     IS_OWN_CALL.with(Cell::get)

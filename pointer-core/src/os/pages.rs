@@ -4,7 +4,7 @@
 
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
 
 use super::platform::mapping;
 
@@ -14,6 +14,8 @@ use super::platform::mapping;
 /// All zeros are a valid value, and its alignment is at most that of a page.
 pub(crate) unsafe trait StartsAsZeros: Sync + 'static {}
 
+// SAFETY: an atomic integer can be 0.
+unsafe impl StartsAsZeros for AtomicU8 {}
 // SAFETY: an atomic integer can be 0.
 unsafe impl StartsAsZeros for AtomicU32 {}
 // SAFETY: an atomic integer can be 0.

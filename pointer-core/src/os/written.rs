@@ -23,6 +23,31 @@ pub(crate) unsafe fn touch_zeros(memory: NonNull<u8>, len: usize) {
     }
 }
 
+pub(crate) fn sees_unwritten_pages() -> bool {
+    #[cfg(target_os = "linux")]
+    return super::platform::residence::sees_unwritten_pages();
+    #[cfg(not(target_os = "linux"))]
+    true
+}
+
+/// Where the kernel does not tell which pages were written, writes them all, and says so.
+///
+/// # Safety
+/// `memory` has `len` bytes that no other thread uses. They keep their values.
+pub(crate) unsafe fn touch_if_unseen(memory: NonNull<u8>, len: usize) -> bool {
+    let is_unseen = !sees_unwritten_pages();
+    if is_unseen {
+        for offset in (0..len).step_by(SMALLEST_PAGE) {
+            // SAFETY: the offset is within the allocation, and the byte may be uninitialised.
+            unsafe {
+                let byte = memory.add(offset).cast::<std::mem::MaybeUninit<u8>>();
+                byte.write_volatile(byte.read_volatile());
+            }
+        }
+    }
+    is_unseen
+}
+
 /// Copies `len` bytes, and on Linux gives the source's pages back as it goes.
 ///
 /// # Safety

@@ -16,6 +16,7 @@ use crate::budget::Reservation;
 use crate::budget::admission::physical::{self, unwritten};
 use crate::budget::admission::request::Payer;
 use crate::heap::stop_charging;
+use crate::os::heap;
 use crate::scope;
 
 impl<T: Element> Pointer<T> {
@@ -145,6 +146,37 @@ impl<T: Element> Pointer<T> {
     }
 }
 
+/// Java's `Pointer.free` for memory that C allocated with `malloc`, such as the result of `strdup`. A
+/// null pointer is ignored. Handles that know the memory's bounds become null.
+///
+/// ```
+/// # use pointer_core::*;
+/// // SAFETY: `strdup` gives a string from `malloc`, which nothing else uses.
+/// unsafe {
+///     let mut text = BytePointer::from_ptr(libc::strdup(c"abc".as_ptr()));
+///     assert_eq!(text.assume_string()?.get_string()?, "abc");
+///     free_foreign(&text)?;
+///     assert!(text.is_null());
+/// }
+/// # Result::<()>::Ok(())
+/// ```
+///
+/// # Safety
+/// The pointer's position is at the start of an allocation of the process's `malloc`, which is not in use
+/// and is not used again.
+///
+/// # Errors
+/// If natptr would free the memory itself, which `close` or [`free`](crate::free) has it do.
+#[doc(alias = "free")]
+pub unsafe fn free_foreign(pointer: &impl PointerType) -> Result<()> {
+    let pointer = pointer.as_pointer();
+    let Some(memory) = NonNull::new(pointer.as_ptr()?.cast()) else { return Ok(()) };
+    pointer.handle.block.iter().try_for_each(Block::release_unowned)?;
+    // SAFETY: the caller gives up memory from `malloc`.
+    unsafe { heap::free_for_c(memory) };
+    Ok(())
+}
+
 /// Makes the owner of host memory that exists already, and charges `charged` bytes for it. On
 /// failure `deallocator` has run.
 ///
@@ -164,7 +196,8 @@ pub(crate) unsafe fn adopt<P: PointerType>(
     let charged = Block::cost(charged, Payer::Current.counts_overhead());
     let (paid, deallocator) = pay_for(deallocator, charged, unwritten, || {
         if unwritten > 0 {
-            unwritten::add(base, len * size_of::<P::Element>());
+            // SAFETY: the caller hands these elements over.
+            unsafe { unwritten::add(base, len * size_of::<P::Element>()) };
         }
     })?;
     // SAFETY: the caller promises what `with_deallocator` requires of the `len` elements, which

@@ -37,7 +37,8 @@ pub fn realloc(pointer: &impl PointerType, size: usize) -> Result<Pointer> {
 /// Frees memory from [`malloc`], [`calloc`] or [`realloc`]. A null pointer is ignored.
 ///
 /// # Errors
-/// For any other pointer, for one that is not at the start, and for a second free.
+/// For any other pointer, for one that is not at the start, and for a second free. For what C has
+/// allocated, use [`free_foreign`](crate::free_foreign).
 pub fn free(pointer: &impl PointerType) -> Result<()> {
     manual_block(pointer)?.map_or(Ok(()), |block| block.release().ok_or(Denied::Released)?)
 }
@@ -57,7 +58,9 @@ fn manual_block(pointer: &impl PointerType) -> Result<Option<&Block>> {
                 Err(Error::invalid(format!("the pointer is {offset} bytes into its allocation")))
             }
         },
-        _ => Err(Error::invalid("the memory did not come from malloc, calloc or realloc")),
+        _ => Err(Error::invalid(
+            "the memory did not come from natptr's malloc, calloc or realloc; `free_foreign` frees what C allocated",
+        )),
     }
 }
 

@@ -410,7 +410,17 @@ mod heap {
                 (allocate(&next, 7), next)
             };
             let (_, (_allocation, next)) = race(move || drop(allocation), replace);
-            assert_eq!((tenant.used_bytes(), next.used_bytes()), (7, 7));
+            assert_eq!((tenant.used_bytes(), next.used_bytes()), (32, 32));
+        });
+    }
+
+    #[test]
+    fn a_recall_that_races_with_the_end_of_a_batch_takes_the_credit_once() {
+        model(2, || {
+            let budget = Budget::root().child("tenant");
+            let other = budget.clone();
+            let (_allocation, seen) = race(move || allocate(&other, 10), || budget.used_bytes());
+            assert!(seen <= 32 + (64 << 10) && budget.used_bytes() == 32);
         });
     }
 

@@ -16,12 +16,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
 
 use pointer_core::extend::report;
-use pointer_core::extend::service::{gauge_now, overflow};
+use pointer_core::extend::service::{gauge_now, may_have_hidden_limit, overflow};
 use pointer_core::{Budget, Error, ErrorKind, Result, check_settings};
 
 use self::archive::Archive;
 use self::steward::Steward;
 use self::watch::Watch;
+use crate::report::reconcile::HIDDEN_LIMIT;
 use crate::setup::{self, HAS_GOVERNOR, HAS_LAYER};
 
 /// Where the heaps overflow to if the governor's folder will not do. It is meant for large temporary
@@ -65,8 +66,8 @@ impl Governor {
     /// Starts the governor's thread. It saves its reports in `folder`, which is made if need be.
     ///
     /// The folder keeps the newest 8 files named `natptr-TIME-PID.json`, of at most 2 MiB each.
-    /// A failure to save one is a [fault](pointer_core::take_faults), and so is a folder that the
-    /// heaps cannot overflow to.
+    /// A failure to save one is a [fault](pointer_core::take_faults), and so are a folder that the
+    /// heaps cannot overflow to, and a container in which no limit is visible.
     ///
     /// # Errors
     /// [`ErrorKind::Os`] if the folder cannot be written, the process's memory cannot be read or
@@ -78,6 +79,9 @@ impl Governor {
         pointer_core::physical_bytes()?;
         HAS_LAYER.load(Relaxed).then(setup::check_rust_heap).transpose()?;
         let archive = Archive::open(folder.clone())?;
+        if may_have_hidden_limit() {
+            report(Err(Error::new(ErrorKind::InvalidSetting, HIDDEN_LIMIT)));
+        }
         if let Some(limit) =
             gauge_now().map(|gauge| gauge.limit_bytes()).filter(|_| cfg!(target_os = "linux"))
         {
@@ -107,7 +111,7 @@ impl Governor {
 }
 
 fn start_thread(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    let thread = std::thread::Builder::new().name(name.into()).spawn(run);
+    let thread = pointer_core::extend::thread_named(name).spawn(run);
     thread.map_err(|cause| Error::caused(ErrorKind::Os, "cannot start the governor", cause))
 }
 

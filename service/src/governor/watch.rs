@@ -5,8 +5,8 @@ use std::time::{Duration, Instant, SystemTime};
 use pointer_core::extend::report;
 use pointer_core::extend::service::blame::{self, CALM_SHARE, CRITICAL_SHARE};
 use pointer_core::extend::service::{
-    Gauge, Observed, alarms, gauge_now, keep_less_than, make_room, overflow, unwritten,
-    wake_overdrawn,
+    Gauge, Observed, alarms, gauge_now, keep_less_than, make_room, overflow, recall_batches,
+    unwritten, wake_overdrawn,
 };
 use pointer_core::{Budget, MemoryKind, max_physical_bytes};
 
@@ -97,6 +97,8 @@ impl Watch {
     /// Measures the memory, acts on the result, and returns the time until the next look.
     pub(super) fn look(&mut self) -> Duration {
         self.recount_unwritten();
+        // Admission reads the budgets' figures as they stand, which idle threads would keep too high.
+        recall_batches();
         let gauge = gauge_now().inspect(|&gauge| record(gauge));
         let gauge = gauge.filter(|_| max_physical_bytes().is_some());
         overflow::publish(gauge);

@@ -37,7 +37,7 @@ mod modules;
 #[cfg(feature = "pprof")]
 mod pprof;
 mod prometheus;
-mod reconcile;
+pub(crate) mod reconcile;
 mod refusals;
 #[cfg(feature = "axum")]
 mod router;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pointer_core::extend::service::{
-    blame, cgroup_figures, gauge_now, is_metered, overflow, unwritten,
+    blame, cgroup_figures, gauge_now, is_metered, may_have_hidden_limit, overflow, unwritten,
 };
 use pointer_core::heap::Heap;
 use pointer_core::{Budget, MemoryKind, Usage, max_physical_bytes, physical_bytes};
@@ -40,6 +40,9 @@ pub struct Report {
     pub(super) offenders: Vec<String>,
 }
 
+pub(crate) const HIDDEN_LIMIT: &str = "No limit is visible in this container, so natptr takes the machine's RAM. \
+    If one is set further up, as on a task of ECS, set NATPTR_MAX_PHYSICAL_BYTES to nine tenths of it.";
+
 /// What the kernel and the allocators measure. The field names are those of the JSON format.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "json", derive(serde::Serialize, serde::Deserialize))]
@@ -68,6 +71,8 @@ pub(super) struct Measured {
     /// `None` in a process that has no overflow file.
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
     pub(super) overflow_bytes: Option<u64>,
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "std::ops::Not::not"))]
+    pub(super) may_have_hidden_limit: bool,
 }
 
 impl Measured {
@@ -92,6 +97,7 @@ impl Measured {
             counted_bytes: gauge.map(|gauge| gauge.used),
             room_bytes: gauge.map(|gauge| saturate(gauge.room())),
             overflow_bytes: overflow::bytes(),
+            may_have_hidden_limit: may_have_hidden_limit(),
         }
     }
 

@@ -199,6 +199,9 @@ impl Display for Report {
         write_rows(f, &[titles, self.reconciliation()].concat())?;
 
         writeln!(f)?;
+        if self.measured.may_have_hidden_limit {
+            writeln!(f, "{}", super::reconcile::HIDDEN_LIMIT)?;
+        }
         for offender in self.offenders() {
             writeln!(f, "Memory is short, and {} is at fault.", printable(bounded(offender)))?;
         }

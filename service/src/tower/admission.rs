@@ -2,8 +2,13 @@
 //!
 //! What a request is expected to add, and has not added yet, is its *promise*. A request that does not
 //! fit beside the others' promises waits for a moment, and is then *shed*. A small request starts at once.
+//!
+//! A guess can let in several requests that each need all of their tenant's room. Each could then hold up one
+//! of the runtime's workers in the overflow file. So such requests of one tenant take *turns* to be polled.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
@@ -41,6 +46,7 @@ const BETWEEN_TRIMS: Duration = Duration::from_millis(50);
 static GATE: Mutex<Gate> = Mutex::new(Gate {
     large: Vec::new(),
     waiting: BTreeMap::new(),
+    turns: BTreeMap::new(),
     last_number: 0,
     reading: None,
     trimmed_at: None,
@@ -48,10 +54,16 @@ static GATE: Mutex<Gate> = Mutex::new(Gate {
 /// The requests that have started and are not answered yet.
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 
+thread_local! {
+    static HAS_TURN: Cell<bool> = const { Cell::new(false) };
+}
+
 struct Gate {
     large: Vec<Large>,
     /// In order of arrival.
     waiting: BTreeMap<u64, Waker>,
+    /// The tenants whose turn is taken, each with the requests that wait for it.
+    turns: BTreeMap<u64, Vec<Waker>>,
     last_number: u64,
     reading: Option<Reading>,
     trimmed_at: Option<Instant>,
@@ -79,6 +91,7 @@ struct Reading {
 #[derive(Default)]
 struct Load {
     count: usize,
+    held: u64,
     promised: u64,
     promised_lately: u64,
 }
@@ -104,7 +117,19 @@ pub(super) struct Ticket {
     expected: u64,
     expected_in_tenant: u64,
     small: u64,
+    takes_turns: bool,
     stage: Stage,
+}
+
+/// Lets the tenant's next request be polled when it is dropped.
+pub(super) struct Turn(u64);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        HAS_TURN.set(false);
+        let waiting = gate().turns.remove(&self.0);
+        waiting.into_iter().flatten().for_each(Waker::wake);
+    }
 }
 
 enum Stage {
@@ -119,7 +144,33 @@ struct Full(Option<Gauge>);
 
 impl Ticket {
     pub(super) fn new(tenant: Budget, body_bytes: u64) -> Self {
-        Self { tenant, body_bytes, expected: 0, expected_in_tenant: 0, small: 0, stage: Stage::New }
+        Self {
+            tenant,
+            body_bytes,
+            expected: 0,
+            expected_in_tenant: 0,
+            small: 0,
+            takes_turns: false,
+            stage: Stage::New,
+        }
+    }
+
+    /// Keep the result while the admitted request is polled.
+    pub(super) fn poll_turn(&self, waker: &Waker) -> Poll<Option<Turn>> {
+        // Below a second layer, a request would wait for the turn that it has itself.
+        if !self.takes_turns || HAS_TURN.get() {
+            return Poll::Ready(None);
+        }
+        let (tenant, waker) = (Observed::new(&self.tenant).id(), waker.clone());
+        match gate().turns.entry(tenant) {
+            Entry::Occupied(mut waiting) => waiting.get_mut().push(waker),
+            Entry::Vacant(free) => {
+                free.insert(Vec::new());
+                HAS_TURN.set(true);
+                return Poll::Ready(Some(Turn(tenant)));
+            }
+        }
+        Poll::Pending
     }
 
     /// `known` gives what requests of this kind have grown to: the tenant's own, and anyone's.
@@ -141,8 +192,10 @@ impl Ticket {
         let [own, of_all] = known();
         let figures = [own.or(of_all), own.or(of_all.filter(|_| !has_waited_long))];
         // A request that would need more than either limit is stopped before it has that much.
+        let most = (limits[0] / 2).min(limits[1]);
         [self.expected, self.expected_in_tenant] =
-            figures.map(|it| it.unwrap_or_else(guess).min(limits[0] / 2).min(limits[1]));
+            figures.map(|it| it.unwrap_or_else(guess).min(most));
+        self.takes_turns |= self.expected > most / 2;
         self.small = (limits[0] / SMALL_SHARES[0]).min(limits[1] / SMALL_SHARES[1]);
         let outcome = match self.expected >= self.small {
             true => self.admit_large(request),
@@ -236,6 +289,7 @@ impl Gate {
             for (load, counts) in [(&mut all, is_rival), (&mut own, large.tenant == tenant)] {
                 if counts {
                     load.count += usize::from(is_large);
+                    load.held += held;
                     load.promised += promise(PROMISE_LIFETIME);
                     load.promised_lately += promise(PROMISE_LIFETIME_WITH_SPARE);
                 }
@@ -252,6 +306,8 @@ impl Gate {
             fits.then_some(()).ok_or(Full(None))?;
         }
         if let Some((gauge, room)) = self.room(now).filter(|_| all.count > 0) {
+            // What the rivals have in the overflow file is no less of a load.
+            let room = room - i128::from(gauge.overflowed.min(all.held));
             // A guess can be too low, and the last of the room is for the small requests.
             let (limit, needed) =
                 (gauge.limit_bytes(), expected + expected.min(gauge.limit_bytes() / CALM_SHARE));

@@ -121,6 +121,7 @@ impl Run {
     ) -> Poll<Result<Result<Response<Out>, E>>> {
         let known = || self.shared.growths.expected(self.kind);
         ready!(self.ticket.poll(self.task.budget(), known, context.waker()))?;
+        let _turn = ready!(self.ticket.poll_turn(context.waker()));
         // A request that has done its work gets its answer, unless the answer holds much. The
         // size of a gRPC answer is unknown, but its body can still end in a refusal.
         let is_light = |answer: &Result<Response<Out>, E>| {

@@ -6,7 +6,7 @@ mod service;
 use std::process::Command;
 use std::time::Duration;
 
-use natptr_benches::Target::{AtMost, None as Shown};
+use natptr_benches::Target::AtMost;
 use natptr_benches::program::Program;
 use natptr_benches::{Race, Results};
 
@@ -26,14 +26,16 @@ fn main() {
     for (title, work, target, allocators) in [
         ("Allocate and free 64 B", "64", AtMost(1.25), &ALLOCATORS[..]),
         ("The same, freed on another thread", "handed over", AtMost(1.25), &ALLOCATORS),
-        ("`malloc` and `free` of 64 B", "malloc", Shown, &ALLOCATORS[..1]),
+        ("A `Box` of 64 B, against C's `malloc` and `free`", "box", AtMost(1.3), &ALLOCATORS[..1]),
+        ("`malloc` and `free` of 64 B", "malloc", AtMost(1.5), &ALLOCATORS[..1]),
         ("Parse and drop 400 KB of JSON", "json", AtMost(1.05), &ALLOCATORS),
     ] {
         for &allocator in allocators {
             let mut race = Race::default();
             for (name, mut worker) in ["natptr", allocator].into_iter().zip(workers(allocator)) {
+                let asked = if (work, name) == ("box", allocator) { "malloc" } else { work };
                 race.add(format!("{work}/{name}"), move |count| {
-                    Duration::from_nanos(worker.ask(work, count))
+                    Duration::from_nanos(worker.ask(asked, count))
                 });
             }
             race.run(&mut results);

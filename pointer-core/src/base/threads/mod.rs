@@ -15,10 +15,17 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 pub(crate) use self::platform::on_fork;
+use self::platform::stay_loaded;
 #[cfg(unix)]
 use self::posix as platform;
 #[cfg(windows)]
 use self::windows as platform;
+
+/// A builder for one of natptr's threads, which may outlive the unloading of a shared library.
+pub fn thread_named(name: &str) -> std::thread::Builder {
+    stay_loaded();
+    std::thread::Builder::new().name(name.into())
+}
 
 /// A function to call at the end of threads. The allocator needs this, because it may not use a
 /// thread-local with a destructor: registering one allocates, and takes the dynamic loader's lock.
@@ -42,7 +49,7 @@ impl ExitHook {
 
     fn key(&self) -> Option<u64> {
         if self.key.load(Acquire) == 0
-            && let Some(key) = platform::create_key(self.run)
+            && let Some(key) = platform::create_key(self.run).inspect(|_| stay_loaded())
             && self.key.compare_exchange(0, key + 1, Release, Relaxed).is_err()
         {
             // SAFETY: another thread stored its key first, so no thread has used this one.

@@ -12,6 +12,25 @@ pub(crate) fn on_fork(
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
+/// Keeps this code in memory for good, if it is in a shared library. Call it before a thread could come to
+/// run the code by itself. musl never unloads, and macOS keeps a library that has thread-locals.
+pub(super) fn stay_loaded() {
+    #[cfg(all(target_env = "gnu", not(any(target_feature = "crt-static", miri))))]
+    // SAFETY: `dladdr` takes any address, and gives a C string if it succeeds. Nothing new is loaded.
+    unsafe {
+        let object_at = |address: *const c_void| {
+            let mut info = std::mem::zeroed::<libc::Dl_info>();
+            (libc::dladdr(address, &mut info) != 0).then_some(info)
+        };
+        let program = object_at(libc::getauxval(libc::AT_PHDR) as *const c_void);
+        if let Some((own, program)) = object_at(stay_loaded as *const c_void).zip(program)
+            && own.dli_fbase != program.dli_fbase
+        {
+            libc::dlopen(own.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+        }
+    }
+}
+
 /// A key for thread-local values. `at_exit` runs at the end of each thread that has set one.
 pub(super) fn create_key(at_exit: extern "C" fn(*mut c_void)) -> Option<u64> {
     let mut key = 0;

@@ -2,6 +2,9 @@
 
 use std::ffi::c_void;
 
+use windows_sys::Win32::System::LibraryLoader::{
+    GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
+};
 use windows_sys::Win32::System::Threading::{FLS_OUT_OF_INDEXES, FlsAlloc, FlsFree, FlsSetValue};
 
 /// Does nothing, since Windows has no `fork`.
@@ -31,4 +34,11 @@ pub(super) unsafe fn set_key(key: u64) -> bool {
 pub(super) unsafe fn delete_key(key: u64) {
     // SAFETY: the caller gives the key up.
     unsafe { FlsFree(key as u32) };
+}
+
+/// Keeps this code in memory for good, if it is in a DLL.
+pub(super) fn stay_loaded() {
+    let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
+    // SAFETY: with these flags the name is an address in the module, and the result has its place.
+    unsafe { GetModuleHandleExW(flags, stay_loaded as *const u16, &mut std::ptr::null_mut()) };
 }

@@ -14,7 +14,7 @@ use super::waiters::stir_host_lines;
 use crate::base::faults::report;
 use crate::base::refusal::MemoryKind;
 use crate::base::timer::Wakeup;
-use crate::budget::meter::any_heap_is_metered;
+use crate::budget::meter::{any_heap_is_metered, batches};
 
 const INTERVAL: Duration = Duration::from_millis(10);
 
@@ -41,7 +41,10 @@ struct Stir;
 impl Wake for Stir {
     fn wake(self: Arc<Self>) {
         SET_IN_PROCESS.store(0, SeqCst);
-        let anybody_waits = stir_host_lines(&mut ledger());
+        let mut ledger = ledger();
+        batches::recall();
+        let anybody_waits = stir_host_lines(&mut ledger);
+        drop(ledger);
         if anybody_waits {
             start(MemoryKind::Host);
         }

@@ -28,9 +28,16 @@ pub(crate) fn running_below(top: &Arc<Node>) -> Vec<(u64, Arc<Node>)> {
     running.map(|request| (request.bytes_in_ram(), request)).collect()
 }
 
-/// Whether the checks in `node` pass, although `full` has `excess` bytes too many. The requests below
+/// Whether the checks in `node` pass, although `full` has too many bytes. The requests below
 /// `full` may hold `always_spared` bytes together. Those that have to give way are woken.
-pub(crate) fn spares(node: &Arc<Node>, full: &Arc<Node>, excess: u64, always_spared: u64) -> bool {
+///
+/// `excess` is asked after the weighing. A request that has ended meanwhile must not cost another its place.
+pub(crate) fn spares(
+    node: &Arc<Node>,
+    full: &Arc<Node>,
+    excess: impl FnOnce() -> u64,
+    always_spared: u64,
+) -> bool {
     let Some(own) = node.request().filter(|request| request.depth > full.depth) else {
         return false;
     };
@@ -43,7 +50,7 @@ pub(crate) fn spares(node: &Arc<Node>, full: &Arc<Node>, excess: u64, always_spa
     let bookkeeping = Bookkeeping::begin();
     let requests = in_turn(running_below(full));
     let running: u64 = requests.iter().map(|(bytes, _)| bytes).sum();
-    let (mut to_free, mut is_spared) = (excess.min(running.saturating_sub(always_spared)), true);
+    let (mut to_free, mut is_spared) = (excess().min(running.saturating_sub(always_spared)), true);
     let (mut to_wake, mut has_chosen) = (Vec::new(), false);
     for (bytes, request) in requests {
         let (is_chosen, is_own) = (to_free > 0, Arc::ptr_eq(&request, own));

@@ -16,6 +16,7 @@ use crate::budget::ledger::account::{Amount, Totals};
 use crate::budget::ledger::settings::check_values;
 use crate::budget::ledger::tree::{Level, Node};
 use crate::budget::ledger::visit::{Visit, leaving_set_aside};
+use crate::budget::meter::batches;
 
 /// How often `confirm_room` reads an account in the hope that all loans are settled. After that, it
 /// takes each open loan of host memory to hold the most credit that a loan can.
@@ -67,6 +68,7 @@ impl Balance {
     /// Recalls loans until a balance has none open. That balance includes no credit, only bytes
     /// that are really used or cached.
     pub(crate) fn exact(visit: &mut Visit, level: Level<'_>) -> Self {
+        recall_heaps(level);
         let if_exact = || Self::now(level).filter(|balance| balance.totals.loans == 0);
         if_exact().unwrap_or_else(|| {
             let _stop = LendingStop::new(level);
@@ -177,10 +179,17 @@ pub(crate) fn check_room(
     Ok(())
 }
 
+fn recall_heaps(level: Level<'_>) {
+    if level.heap_bytes() > 0 {
+        batches::recall();
+    }
+}
+
 /// Finds out for certain whether `level` has room for `bytes`. The caller holds a [`LendingStop`]
 /// for `level`.
 fn confirm_room(visit: &mut Visit, level: Level<'_>, bytes: u64) -> Result<(), Denial> {
     let mut looks = 0;
+    recall_heaps(level);
     spin_until(|| {
         looks += 1;
         recall(visit, level);

@@ -4,8 +4,12 @@
 //! Once the node is gone, the record only passes each refund on to the ancestors. The record's id
 //! is given back when its last byte is refunded.
 //!
+//! Requests that each leave a little in a cache would use up the ids that way. So once many are in use,
+//! a new budget *inherits* the account of a sibling that has ended, with the few bytes in it.
+//!
 //! Nothing that the allocator calls here allocates or waits.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::base::counter::Counter;
@@ -24,6 +28,11 @@ const LONGEST_CHAIN: usize = 32;
 /// Added to a record's total while its budget lives. The total is therefore 0 only when the budget
 /// is gone and all its bytes are refunded.
 const ALIVE: u64 = 1 << 62;
+
+/// Accounts are inherited only while so many ids are in use.
+const MANY: u32 = 1 << 16;
+/// The most bytes that are inherited. If they are freed, the heir's figure is too low by as much.
+const MOST_INHERITED: u64 = 64 << 10;
 
 #[derive(Default)]
 struct Record {
@@ -54,37 +63,67 @@ fn record(id: HeapAccountId) -> Option<&'static Record> {
 pub(crate) struct HeapAccount {
     id: HeapAccountId,
     record: &'static Record,
+    /// The `total` and the `c_heap` that the record had before this budget.
+    inherited: [u64; 2],
+    /// The accounts of children that have ended, which new children take. The lock is only ever tried.
+    bequeathed: Mutex<Vec<Self>>,
 }
 
 impl HeapAccount {
     pub(crate) fn root() -> Self {
-        Self { id: ROOT_HEAP_ACCOUNT, record: &ROOT }
+        Self::new(ROOT_HEAP_ACCOUNT, &ROOT)
     }
 
-    /// `None` if there are tens of millions of heap accounts already.
-    pub(super) fn below(parent: HeapAccountId) -> Option<Self> {
+    fn new(id: HeapAccountId, record: &'static Record) -> Self {
+        Self { id, record, inherited: [0; 2], bequeathed: Mutex::default() }
+    }
+
+    /// An account below this one. `None` if there are tens of millions already.
+    pub(super) fn add_child(&self) -> Option<Self> {
+        let bequeathed = (!cfg!(loom) && OTHERS.highest_id() >= MANY)
+            .then(|| self.bequeathed.try_lock().ok()?.pop());
+        if let Some(mut account) = bequeathed.flatten() {
+            account.inherited = [account.whole(), account.record.c_heap.get_or_zero()];
+            return Some(account);
+        }
         let (place, record) = OTHERS.take()?;
-        record.parent.store(parent, Relaxed);
+        record.parent.store(self.id, Relaxed);
         record.c_heap.set(0);
         record.total.set(ALIVE);
-        Some(Self { id: place + ROOT_HEAP_ACCOUNT, record })
+        Some(Self::new(place + ROOT_HEAP_ACCOUNT, record))
+    }
+
+    /// Ends the account of a child, or keeps it for the next one.
+    pub(super) fn end_child(&self, child: Self) {
+        if !cfg!(loom)
+            && OTHERS.highest_id() >= MANY
+            && !OTHERS.has_free_ids()
+            && (1..=MOST_INHERITED).contains(&child.whole())
+            && let Ok(mut bequeathed) = self.bequeathed.try_lock()
+        {
+            bequeathed.push(child);
+        }
+    }
+
+    #[inline]
+    fn whole(&self) -> u64 {
+        self.record.total.get().saturating_sub(ALIVE)
     }
 
     pub(crate) fn id(&self) -> HeapAccountId {
         self.id
     }
 
-    /// The bytes of both heaps. One thread can post an allocation's refund before another has
-    /// posted its charge. The sum can then be below zero for a moment, and reads as 0.
+    /// The bytes of both heaps, with those of open batches.
     #[inline]
     pub(crate) fn total(&self) -> u64 {
-        self.record.total.get().saturating_sub(ALIVE)
+        self.record.total.get().saturating_sub(ALIVE + self.inherited[0])
     }
 
     /// The bytes of each [`Heap`].
     pub(crate) fn heaps(&self) -> [u64; 2] {
         let total = self.total();
-        let c_heap = self.record.c_heap.get_or_zero().min(total);
+        let c_heap = self.record.c_heap.get_or_zero().saturating_sub(self.inherited[1]).min(total);
         [total - c_heap, c_heap]
     }
 }
@@ -112,17 +151,21 @@ pub fn lineage(id: HeapAccountId) -> impl Iterator<Item = HeapAccountId> {
 ///
 /// The caller either refunds bytes that still count in these records, or charges a budget that is
 /// alive. In both cases no record's id can be given back before this function reaches that record.
-pub(crate) fn add(mut id: HeapAccountId, heap: Heap, bytes: i64) {
-    for _ in 0..LONGEST_CHAIN {
-        let Some(record) = record(id) else { return };
-        // Change the total last. If it reaches 0, another budget may take over the record at once.
-        let parent = record.parent.load(Relaxed);
-        if heap == Heap::C {
-            record.c_heap.add(bytes as u64);
-        }
-        add_to_total(id, record, bytes as u64);
-        id = parent;
+pub(crate) fn add(id: HeapAccountId, heap: Heap, bytes: i64) {
+    add_from_the_top(id, heap, bytes as u64, LONGEST_CHAIN);
+}
+
+/// An ancestor changes first. So it never seems to hold what a request below it is seen to have freed.
+fn add_from_the_top(id: HeapAccountId, heap: Heap, bytes: u64, levels: usize) {
+    let Some(record) = record(id).filter(|_| levels > 0) else { return };
+    if id != ROOT_HEAP_ACCOUNT {
+        add_from_the_top(record.parent.load(Relaxed), heap, bytes, levels - 1);
     }
+    if heap == Heap::C {
+        record.c_heap.add(bytes);
+    }
+    // Change the total last. If it reaches 0, another budget may take over the record at once.
+    add_to_total(id, record, bytes);
 }
 
 fn add_to_total(id: HeapAccountId, record: &Record, change: u64) {

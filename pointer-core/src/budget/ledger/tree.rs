@@ -207,8 +207,10 @@ impl Node {
         // A node that is too deep gets a sibling instead of a child. No node is then deeper than
         // `MAX_DEPTH + 1`, which bounds every walk to the root.
         let parent = self.parent.as_ref().filter(|_| self.depth > MAX_DEPTH).unwrap_or(self);
-        let (serial, heap_account) =
-            (LAST_SERIAL.fetch_add(1, Relaxed) + 1, HeapAccount::below(parent.heap_account_id()));
+        let (serial, heap_account) = (
+            LAST_SERIAL.fetch_add(1, Relaxed) + 1,
+            parent.nearest_heap_account().and_then(HeapAccount::add_child),
+        );
         let child = Arc::new(Self::new(serial, name, Some(Arc::clone(parent)), heap_account));
         parent.children.add(&child);
         child
@@ -322,9 +324,11 @@ impl Node {
     /// The heap account that is charged while this budget is entered. A node without one uses its
     /// nearest ancestor's.
     pub(crate) fn heap_account_id(self: &Arc<Self>) -> HeapAccountId {
-        self.lineage()
-            .find_map(|node| node.heap_account.as_ref())
-            .map_or(ROOT_HEAP_ACCOUNT, HeapAccount::id)
+        self.nearest_heap_account().map_or(ROOT_HEAP_ACCOUNT, HeapAccount::id)
+    }
+
+    fn nearest_heap_account(self: &Arc<Self>) -> Option<&HeapAccount> {
+        self.lineage().find_map(|node| node.heap_account.as_ref())
     }
 
     /// The accounts of the kinds of memory that were ever charged or limited here or below.
@@ -388,6 +392,10 @@ impl Drop for Node {
     fn drop(&mut self) {
         if let Some(parent) = &self.parent {
             parent.children.note_gone();
+            if let Some((above, own)) = parent.nearest_heap_account().zip(self.heap_account.take())
+            {
+                above.end_child(own);
+            }
         }
         // Unlink the accounts in a loop. Dropping the list as it is would recurse once for each
         // device.

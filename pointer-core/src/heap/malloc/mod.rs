@@ -4,14 +4,13 @@
 //! gives them to every library. They call `functions`, which charges each allocation, and gets the
 //! memory from the *next* allocator: the one that the process would otherwise have used.
 //!
-//! An *own call* is a call of `malloc` for Rust's heap or for a natptr pointer. Those bytes are
-//! charged elsewhere, so an own call goes straight to the next allocator, and its allocation has no
-//! tag.
+//! Rust's heap and natptr's pointers are charged elsewhere, so they call the next allocator themselves.
+//! Where another allocator calls `malloc` for them, that is marked as an *own call*, and goes straight on.
 
-#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+#[cfg(charges_malloc)]
 pub mod functions;
-#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
-mod next;
+#[cfg(charges_malloc)]
+mod marks;
 
 use crate::base::refusal::Heap;
 use crate::budget::meter::{Fallible, is_metered};
@@ -21,7 +20,7 @@ use crate::budget::meter::{Fallible, is_metered};
 /// Use it around a C library that reports a lack of memory, as SQLite does. Many abort instead,
 /// which is why `malloc` never refuses elsewhere. It applies to this thread only, and each null
 /// counts as a refusal of the current budget. Small requests get 16 KiB beyond the limit, so that
-/// the library can still report its failure.
+/// the library can still report its failure. The dynamic loader never gets the null.
 ///
 /// Rust's own allocations never get the null. Only [`BudgetAllocator`](super::BudgetAllocator) can
 /// tell them apart from a library's. So unless that is the global allocator, this function just
@@ -44,6 +43,14 @@ pub fn with_fallible_malloc<R>(call: impl FnOnce() -> R) -> R {
     call()
 }
 
+/// Whether `charge_malloc!` would charge anything in this process.
+pub fn can_charge_malloc() -> bool {
+    #[cfg(charges_malloc)]
+    return !crate::os::next_allocator::is_left_alone();
+    #[cfg(not(charges_malloc))]
+    false
+}
+
 /// Charges what C and C++ libraries allocate to the current budget. See [`heap`](crate::heap).
 ///
 /// Write it once, at the top level of the program's own crate. It defines `malloc` and its
@@ -51,8 +58,8 @@ pub fn with_fallible_malloc<R>(call: impl FnOnce() -> R) -> R {
 /// later. They pass each call on to the allocator that the process would have used, which may be
 /// a preloaded one. No other crate in the program may define `malloc`.
 ///
-/// That needs a dynamically linked glibc. Elsewhere this does nothing, and a
-/// `Report` says that the C heap is not charged.
+/// That needs a dynamically linked glibc. Elsewhere this does nothing, and a `Report` says that the C
+/// heap is not charged. So it does under a sanitizer that has its own `malloc`.
 #[macro_export]
 macro_rules! charge_malloc {
     () => {
@@ -74,7 +81,7 @@ macro_rules! charge_malloc {
     };
 }
 
-#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+#[cfg(charges_malloc)]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __define_malloc {
@@ -89,7 +96,7 @@ macro_rules! __define_malloc {
     };
 }
 
-#[cfg(not(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static"))))]
+#[cfg(not(charges_malloc))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __define_malloc {

@@ -6,6 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 /// Version 1 writes "no limit" as a number close to 2^63.
 const UNLIMITED_FROM: u64 = 1 << 62;
+/// The share of a limit that other processes are taken to pin in the kernel, at most.
+const PINNED_SHARE: u64 = 8;
 const MEMBERSHIP: &str = "proc/self/cgroup";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +87,12 @@ impl Cgroup {
         Ok(bounds)
     }
 
+    /// Whether there are ancestors whose limits cannot be read, as outside a container's namespace.
+    pub(crate) fn has_hidden_ancestors(&self) -> bool {
+        // Only the true root lacks that file.
+        self.version == Version::V2 && self.mount.join("cgroup.type").exists()
+    }
+
     /// The tightest of the [`bounds`](Self::bounds).
     pub(crate) fn limit(&self) -> Option<u64> {
         self.bounds().ok()?.iter().map(|bound| bound.limit).min()
@@ -110,23 +118,31 @@ impl Cgroup {
 }
 
 impl Bound {
-    /// What all processes of this cgroup hold, less what the kernel can take back without swap.
-    /// `in_kernel` stands in for the kernel's own memory where that is not known.
+    /// What all processes of this cgroup hold, less what the kernel is sure to take back in time.
+    /// `in_kernel` is the most that this process is likely to pin in the kernel.
     pub(crate) fn unreclaimable(&self, in_kernel: u64) -> Option<u64> {
         let stat = read_small(&self.folder.join("memory.stat")).ok()?;
-        let sum = |keys: [&str; 3]| {
+        let sum = |keys: &[&str]| {
             keys.iter().filter_map(|key| stat_value(&stat, key)).reduce(u64::saturating_add)
         };
+        let number = |file| read_number(&self.folder.join(file));
         // Shared memory and tmpfs are on the lists of anonymous pages, and not on those of files.
-        match self.version {
-            // Version 1's total has kernel caches in it, and no figure says how large those are.
-            Version::V1 => sum(["total_active_anon", "total_inactive_anon", "total_unevictable"])
-                .map(|bytes| bytes.saturating_add(in_kernel)),
+        let (held, in_doubt) = match self.version {
+            Version::V1 => (
+                sum(&["total_active_anon", "total_inactive_anon", "total_unevictable"])?,
+                number("memory.kmem.usage_in_bytes").unwrap_or(0),
+            ),
             Version::V2 => {
-                let reclaimable = sum(["active_file", "inactive_file", "slab_reclaimable"])?;
-                Some(read_number(&self.folder.join("memory.current"))?.saturating_sub(reclaimable))
+                // Unlike version 1, this one kills before it has waited for the disk.
+                let unwritten = sum(&["file_dirty", "file_writeback"]).unwrap_or(0);
+                let clean = sum(&["active_file", "inactive_file"])?.saturating_sub(unwritten);
+                let slab = sum(&["slab_reclaimable"]).unwrap_or(0);
+                (number("memory.current")?.saturating_sub(clean.saturating_add(slab)), slab)
             }
-        }
+        };
+        // No figure tells an open socket's records from those that only cache the names of files. They
+        // all count, up to an amount that only such a cache is likely to pass.
+        Some(held.saturating_add(in_doubt.min(in_kernel.saturating_add(self.limit / PINNED_SHARE))))
     }
 }
 

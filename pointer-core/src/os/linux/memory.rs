@@ -12,6 +12,9 @@ use crate::os::figures::Resident;
 /// A thread's kernel stack and task record.
 const KERNEL_BYTES_PER_THREAD: u64 = 28 << 10;
 
+/// Several times an idle socket, which leaves something for its buffers.
+const KERNEL_BYTES_PER_DESCRIPTOR: u64 = 16 << 10;
+
 static STATM: OwnFile = OwnFile::new("/proc/self/statm");
 static STATUS: OwnFile = OwnFile::new("/proc/self/status");
 
@@ -34,8 +37,9 @@ pub(crate) fn resident() -> Result<Resident> {
         figure.trim_end_matches("kB").trim().parse::<u64>().ok()
     };
     let bytes = |key: &str| number(key)?.checked_mul(1024);
-    let in_kernel =
-        bytes("VmPTE:").unwrap_or(0) + number("Threads:").unwrap_or(0) * KERNEL_BYTES_PER_THREAD;
+    let in_kernel = bytes("VmPTE:").unwrap_or(0)
+        + number("Threads:").unwrap_or(0) * KERNEL_BYTES_PER_THREAD
+        + number("FDSize:").unwrap_or(0) * KERNEL_BYTES_PER_DESCRIPTOR;
     match bytes("RssAnon:").zip(bytes("RssShmem:")) {
         Some((private, shared)) => Ok(Resident { private, shared, in_kernel }),
         // Sandboxes such as gVisor leave these lines out.

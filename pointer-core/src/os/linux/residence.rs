@@ -2,8 +2,12 @@
 
 #![allow(unsafe_code)]
 
+use once_cell::race::OnceBool;
+
 use super::own_file::OwnFile;
-use crate::os::posix::mapping::{PAGES_AT_ONCE, absent_pages, page_size, sum_pages};
+use crate::os::posix::mapping::{
+    PAGES_AT_ONCE, absent_pages, map_table, page_size, sum_pages, unmap,
+};
 
 /// Has eight bytes of flags for each page of the process.
 static PAGE_MAP: OwnFile = OwnFile::new("/proc/self/pagemap");
@@ -30,6 +34,19 @@ pub(crate) fn unwritten_bytes(address: usize, len: usize) -> u64 {
     sum_pages(address, len, |start, pages| {
         by_page_map(start / page_size(), pages).or_else(|| absent_pages(start, pages, 1))
     })
+}
+
+/// Whether [`unwritten_bytes`] finds any. gVisor has no page map, and its `mincore` calls each page resident.
+pub(crate) fn sees_unwritten_pages() -> bool {
+    static SEES: OnceBool = OnceBool::new();
+    let try_out = || {
+        let page = map_table(page_size()).ok_or(())?;
+        let unwritten = unwritten_bytes(page.addr().get(), page_size());
+        // SAFETY: the page was mapped just now, and is not used.
+        unsafe { unmap(page, page_size()) };
+        Ok::<_, ()>(unwritten > 0)
+    };
+    SEES.get_or_try_init(try_out).unwrap_or(true)
 }
 
 fn by_page_map(first: usize, pages: usize) -> Option<usize> {

@@ -22,6 +22,10 @@ impl MemoryGroup {
         match *self {}
     }
 
+    pub(crate) fn has_hidden_ancestors(&self) -> bool {
+        match *self {}
+    }
+
     pub(crate) fn limit(&self) -> Option<u64> {
         match *self {}
     }

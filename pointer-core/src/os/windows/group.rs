@@ -35,6 +35,11 @@ impl MemoryGroup {
         Ok(tightest(&read_limits()?).map(|limit| Bound { limit }).into_iter().collect())
     }
 
+    /// Most processes are in some job, so a job without a limit is no sign of one further up.
+    pub(crate) fn has_hidden_ancestors(&self) -> bool {
+        false
+    }
+
     pub(crate) fn limit(&self) -> Option<u64> {
         tightest(&read_limits().ok()?)
     }

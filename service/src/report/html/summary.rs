@@ -8,6 +8,7 @@ use pointer_core::extend::service::blame::CALM_SHARE;
 use pointer_core::heap::Heap;
 
 use super::text::{name, percent, size, width};
+use crate::report::reconcile::HIDDEN_LIMIT;
 use crate::report::table::number;
 use crate::report::{Report, Snapshot};
 
@@ -31,6 +32,7 @@ pub(super) fn of_report(report: &Report) -> Markup {
     let whole =
         parts.iter().map(|part| part.2).fold(0, u64::saturating_add).max(limit.unwrap_or(0));
     html! {
+        @if measured.may_have_hidden_limit { p.danger { (HIDDEN_LIMIT) } }
         @for offender in report.offenders() {
             p.danger { "Memory is short. " b { (name(offender)) } " is at fault, and is stopped first." }
         }

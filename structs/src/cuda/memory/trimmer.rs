@@ -31,7 +31,7 @@ pub(super) fn wake() {
         Some(thread) => thread.unpark(),
         // Without a thread, memory still goes back under pressure, and the next growth tries again.
         None => {
-            let started = thread::Builder::new().name("natptr-trim".into()).spawn(run);
+            let started = pointer_core::extend::thread_named("natptr-trim").spawn(run);
             *trimmer = started.ok().map(|handle| handle.thread().clone());
         }
     }

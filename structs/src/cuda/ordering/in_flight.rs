@@ -176,7 +176,7 @@ pub(in crate::cuda) fn watch() -> bool {
     };
     let mut watcher = WATCHER.lock();
     if watcher.is_none() {
-        let started = thread::Builder::new().name("natptr-copies".into()).spawn(look);
+        let started = pointer_core::extend::thread_named("natptr-copies").spawn(look);
         *watcher = started.ok().map(|handle| handle.thread().clone());
     }
     watcher.as_ref().map(Thread::unpark).is_some()

@@ -4,6 +4,7 @@
 //! it really had, and a remark.
 
 mod cgroup;
+mod kernel;
 
 use std::hint::black_box;
 use std::io::{Read, Write};
@@ -43,6 +44,12 @@ fn main() {
         "caches" => between_two_caches(),
         "report" => report_when_nearly_full(),
         "trimmed" => report_after_a_trim(),
+        "5000 sockets" => kernel::beside_idle_sockets(5000),
+        "20000 sockets" => kernel::beside_idle_sockets(20_000),
+        "names" => kernel::beside_cached_names(),
+        "dirty" => kernel::beside_dirty_cache(),
+        "hidden" => kernel::under_a_hidden_limit(),
+        "gvisor" => kernel::written_late_as_on_gvisor(),
         other => panic!("{other:?} is no situation"),
     }
 }
@@ -186,7 +193,8 @@ fn refused_among_holes() {
     let start = processor_time();
     assert!((0..REPEATS).all(|_| BytePointer::new(2 * MIB).is_err()));
     let each = (processor_time() - start) / REPEATS;
-    assert!(each < Duration::from_millis(1), "a refusal takes {each:?}");
+    let slowness = std::env::var("SLOWNESS").map_or(1, |text| text.parse().unwrap());
+    assert!(each < Duration::from_millis(slowness), "a refusal takes {each:?}");
     finish(blocks.len() * MIB, room, &format!("a repeated refusal takes {each:.0?}"));
 }
 

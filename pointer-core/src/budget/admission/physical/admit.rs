@@ -20,7 +20,7 @@ use crate::budget::admission::shortage::{Denial, check_room};
 use crate::budget::admission::stacks;
 use crate::budget::ledger::receipt::Receipt;
 use crate::budget::ledger::tree::Node;
-use crate::os::written::unwritten_bytes;
+use crate::os::written::{sees_unwritten_pages, unwritten_bytes};
 
 /// The allowance of a bystander that was admitted past the limit.
 const BYSTANDER_ALLOWANCE: u64 = 64 << 10;
@@ -54,7 +54,7 @@ pub(crate) fn still_to_write(memory: NonNull<u8>, len: usize) -> u64 {
     }
     // Asking the kernel takes time, so with plenty of room all pages are taken to be unwritten.
     let is_plenty = |room: u64| (len as u64) < room / 4 && room != u64::MAX;
-    if is_plenty(quota::last_room()) {
+    if is_plenty(quota::last_room()) || !sees_unwritten_pages() {
         return len as u64;
     }
     // The last reading may not include the pages that were written already, and the result leaves

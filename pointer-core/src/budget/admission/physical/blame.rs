@@ -22,7 +22,7 @@ use crate::budget::admission::open_ledger::ledger;
 use crate::budget::admission::running::running_below;
 use crate::budget::credit::loans::recall;
 use crate::budget::ledger::tree::{Flag, Node};
-use crate::budget::meter::uncharged;
+use crate::budget::meter::{batches, uncharged};
 use crate::budget::observed::Observed;
 
 // These are shares of the limit: 8 means an eighth.
@@ -87,6 +87,7 @@ pub fn next_offender(gauge: Gauge) -> Option<Observed> {
     if !is_first && blame.paused_until.is_some_and(|end| start < end) {
         return None;
     }
+    batches::recall();
     let unowned = gauge.without_overflow().used.saturating_sub(find_tenants(
         Node::root(),
         gauge.limit.bytes / MODEST_SHARE / 2,

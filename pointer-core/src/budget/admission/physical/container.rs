@@ -65,6 +65,10 @@ pub(crate) fn follow() {
     }
 }
 
+pub(super) fn has_hidden_ancestors() -> bool {
+    MemoryGroup::find(Path::new("/")).is_some_and(|cgroup| cgroup.has_hidden_ancestors())
+}
+
 /// Of the RAM and the cgroups' limits, the one that has the least room, with the bytes that count
 /// against it. `own` is this process's resident bytes, and `in_kernel` is an estimate of what the
 /// kernel holds for this process.
@@ -132,8 +136,8 @@ mod tests {
 
     #[test]
     fn memory_high_is_a_limit_and_only_what_cannot_be_reclaimed_counts() {
-        // Of 250 MiB, 100 are files and 10 are kernel caches. The rest has 30 MiB of tmpfs in it.
-        assert_eq!(fullest_in(&fixture("v2-high"), 100 * MIB), Some([256 * MIB, 40 * MIB]));
+        // Of 250 MiB, 100 are files. The rest has 30 MiB of tmpfs and 10 of the kernel's caches in it.
+        assert_eq!(fullest_in(&fixture("v2-high"), 100 * MIB), Some([256 * MIB, 50 * MIB]));
     }
 
     #[test]

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use once_cell::race::OnceBox;
 
-use super::{allowance, container};
-use crate::base::refusal::Limit;
+use super::{allowance, container, unwritten};
+use crate::base::refusal::{Limit, LimitSource};
 use crate::budget::ledger::limit_cell::LimitCell;
 use crate::budget::ledger::settings::settings;
 use crate::budget::ledger::tree::Node;
@@ -17,10 +17,20 @@ pub(super) static EPOCH: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) fn current() -> Option<Limit> {
     container::follow();
-    match SET_BY_PROGRAM.get() {
+    let limit = match SET_BY_PROGRAM.get() {
         Some(limit) => limit.get(),
         None => settings().max_physical_bytes.limit(container::usable()),
+    };
+    if unwritten::IS_UNLIMITED.load(SeqCst) != limit.is_none() {
+        unwritten::IS_UNLIMITED.store(limit.is_none(), SeqCst);
     }
+    limit
+}
+
+/// Whether the physical limit is the machine's RAM only because a container's limit cannot be seen.
+pub fn may_have_hidden_limit() -> bool {
+    current().is_some_and(|limit| limit.source == LimitSource::Ram)
+        && container::has_hidden_ancestors()
 }
 
 /// The physical limit. It is `NATPTR_MAX_PHYSICAL_BYTES`, else the memory that the cgroup or the

@@ -37,7 +37,9 @@ pub(super) fn screen_pointer(claim: &Claim) -> Result<(), Denial> {
 /// run no reclaimer, which could keep them waiting.
 pub(crate) fn check_offender(node: &Arc<Node>) -> Result<(), Denial> {
     screen(node, MemoryKind::Host, 0, |offender, need, gauge| {
-        let excess = need.shortage(gauge).figures.pressure().needed_bytes();
+        let (needed, held) =
+            (need.shortage(gauge).figures.pressure().needed_bytes(), offender.bytes_in_ram());
+        let excess = || needed.saturating_sub(held.saturating_sub(offender.bytes_in_ram()));
         running::spares(node, offender, excess, gauge.limit.bytes / MODEST_SHARE)
     })
 }

@@ -5,14 +5,16 @@
 //! start. Finding out which pages were written takes a walk of the page tables, and is put off
 //! until the answer matters. Until then a written page counts twice: here, and in the reading.
 
+#![allow(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use super::pacing::Pacing;
 use crate::base::fork::{Global, is_forking};
 use crate::budget::meter::uncharged;
-use crate::os::written::unwritten_bytes;
+use crate::os::written::{touch_if_unseen, unwritten_bytes};
 
 /// The smallest allocation that is listed here. A smaller pointer has its pages written as it is
 /// made.
@@ -29,22 +31,34 @@ struct Listed {
 static BY_ADDRESS: Global<BTreeMap<usize, Listed>> = Global::innermost(BTreeMap::new());
 static TOTAL: AtomicU64 = AtomicU64::new(0);
 static RECOUNTS: Pacing = Pacing::new();
+/// Whether the program has lifted the physical limit, or has yet to meet it.
+pub(super) static IS_UNLIMITED: AtomicBool = AtomicBool::new(true);
 
 /// An upper bound on the bytes that are still unwritten.
 pub fn at_most() -> u64 {
     TOTAL.load(SeqCst)
 }
 
+/// # Safety
+/// `memory` has `len` bytes, which no other thread uses yet.
 #[inline]
-pub(crate) fn add(memory: NonNull<u8>, len: usize) {
+pub(crate) unsafe fn add(memory: NonNull<u8>, len: usize) {
     if len >= SMALLEST {
-        add_partly(memory, len, len as u64);
+        // SAFETY: both functions ask the same of their caller.
+        unsafe { add_partly(memory, len, len as u64) };
     }
 }
 
 /// Lists a large allocation of which at most `unwritten` bytes are not written yet.
+///
+/// # Safety
+/// As for [`add`].
 #[cold]
-pub(crate) fn add_partly(memory: NonNull<u8>, len: usize, unwritten: u64) {
+pub(crate) unsafe fn add_partly(memory: NonNull<u8>, len: usize, unwritten: u64) {
+    // SAFETY: the caller guarantees the bytes.
+    if !IS_UNLIMITED.load(SeqCst) && unsafe { touch_if_unseen(memory, len) } {
+        return;
+    }
     static ADDED: AtomicU64 = AtomicU64::new(0);
     let entry = Listed { len, unwritten, number: ADDED.fetch_add(1, SeqCst) };
     with_list(|entries| {

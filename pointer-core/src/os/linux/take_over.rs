@@ -1,0 +1,122 @@
+//! Closes the ways around the program's `malloc`.
+//!
+//! The program's definitions win in an ordinary lookup. But a library under `RTLD_DEEPBIND` finds
+//! glibc's first, and so does `dlsym` on glibc. A preloaded allocator also has C++'s operators, which
+//! never call `malloc`, and functions that free by a size, which the tag has changed. A program cannot
+//! export names that no library mentioned when it was linked. So this edits those libraries' symbols.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_void};
+
+use libc::Elf64_Sym;
+
+use super::elf::Object;
+
+const ALLOCATING: [&CStr; 11] = [
+    c"aligned_alloc",
+    c"calloc",
+    c"free",
+    c"malloc",
+    c"malloc_usable_size",
+    c"memalign",
+    c"posix_memalign",
+    c"pvalloc",
+    c"realloc",
+    c"reallocarray",
+    c"valloc",
+];
+/// These become `free`, which ignores their further arguments.
+const FREEING: [&CStr; 4] = [c"dallocx", c"free_aligned_sized", c"free_sized", c"sdallocx"];
+/// How the names of all forms of `new`, `new[]`, `delete` and `delete[]` begin.
+const OPERATORS: [&[u8]; 4] = [b"_Znw", b"_Zna", b"_Zdl", b"_Zda"];
+const FUNCTION: u8 = 2;
+
+fn is_operator(name: &CStr) -> bool {
+    OPERATORS.iter().any(|start| name.to_bytes().starts_with(start))
+}
+
+/// What an ordinary lookup finds, or 0.
+fn process_wide(name: &CStr) -> usize {
+    // SAFETY: the name is a C string.
+    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }.expose_provenance()
+}
+
+fn glibc() -> Option<Object> {
+    // A function's address could be that of a stub in the program. This string lies in glibc itself.
+    // SAFETY: the call has no preconditions, and glibc is never unloaded.
+    unsafe { Object::containing(libc::gnu_get_libc_version().addr()) }
+}
+
+/// What a linked program would use in place of the symbol `name` at `address`. That is another one if
+/// the symbol is glibc's, and the program or a preloaded library replaces it.
+pub(crate) fn as_linked(name: &str, address: *mut c_void) -> *mut c_void {
+    let name =
+        CString::new(name).ok().filter(|_| glibc().is_some_and(|it| it.contains(address.addr())));
+    name.map(|name| process_wide(&name))
+        .filter(|&found| found != 0)
+        .map_or(address, std::ptr::with_exposed_provenance_mut)
+}
+
+/// Says whether `malloc` may be charged. `next_malloc` is the function that it passes its calls to.
+///
+/// # Safety
+/// If this code is part of the object that has the process's `malloc`, no other thread runs.
+pub(super) unsafe fn take_over(next_malloc: usize) -> bool {
+    // SAFETY: none of these objects is unloaded while its allocator is in use. A new value either is a
+    // function of the same contract, or hides an operator that C++'s own library then provides.
+    unsafe {
+        let own = Object::containing((take_over as *const ()).addr());
+        let (Some(own), Some(next), Some(glibc)) = (own, Object::containing(next_malloc), glibc())
+        else {
+            return false;
+        };
+        // A sanitizer has to see each allocation as it was asked for.
+        let is_sanitizers = |(name, _): (&CStr, _)| name.to_bytes().starts_with(b"__sanitizer_");
+        if !own.contains(process_wide(c"malloc"))
+            || (next.base != glibc.base && next.definitions().any(is_sanitizers))
+        {
+            return false;
+        }
+        // glibc's own `free` copes with a tagged allocation, so a refusal here only loses refunds.
+        redirect(glibc);
+        if next.base == glibc.base {
+            return true;
+        }
+        let mut is_done = redirect(next);
+        Object::each(|object| {
+            for (name, word) in object.references_to(next) {
+                if is_operator(name) || FREEING.contains(&name) {
+                    let found = process_wide(name);
+                    is_done &= found == 0 || object.overwrite(word, found);
+                }
+            }
+        });
+        is_done
+    }
+}
+
+/// Makes later lookups in `allocator` find the program's functions, and no operator.
+///
+/// # Safety
+/// No other thread runs.
+unsafe fn redirect(allocator: Object) -> bool {
+    allocator.definitions().all(|(name, entry)| {
+        let offset_of = |name| process_wide(name).wrapping_sub(allocator.base) as u64;
+        let st_value = match name {
+            _ if ALLOCATING.contains(&name) => offset_of(name),
+            _ if FREEING.contains(&name) => offset_of(c"free"),
+            // The loader passes over a symbol without a value.
+            _ if is_operator(name) => 0,
+            _ => return true,
+        };
+        // SAFETY: `entry` is one of the allocator's symbols, and the caller guarantees the rest.
+        unsafe {
+            let old = entry.read();
+            allocator.overwrite(
+                entry,
+                Elf64_Sym { st_value, st_info: old.st_info & 0xf0 | FUNCTION, ..old },
+            )
+        }
+    })
+}
