@@ -185,6 +185,8 @@ fn all_works_where_the_barrier_is_forbidden_early_or_late() {
 #[test]
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 fn without_the_barrier_a_guard_waits_until_each_other_thread_has_left_its_core() {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
     fn switches() -> i64 {
         // SAFETY: the record is plain numbers, which the kernel fills.
         unsafe {

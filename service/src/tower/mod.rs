@@ -55,7 +55,7 @@ use crate::task::FutureExt as _;
 const DEFAULT_MAX_TENANTS: usize = 10_000;
 /// A busy service then spends well under 1% of its time on stacks.
 #[cfg(all(feature = "governor", feature = "stacks"))]
-const SAMPLING_INTERVAL: u64 = 2 << 20;
+const SAMPLING_INTERVAL: u64 = 4 << 20;
 
 /// Makes a [`BudgetService`]. See [the module](self).
 ///
