@@ -39,7 +39,7 @@ tests:
         exp_alerts: &stopped
           - exp_labels: { severity: critical, budget: process/a, kind: host, reason: offender }
             exp_annotations:
-              summary: The process ran short of memory and stopped process/a, which held the most
+              summary: The process ran short of memory and stopped process/a, which was at fault
       - { alertname: NatptrTenantStopped, eval_time: 20m, exp_alerts: [] }
       - { alertname: NatptrTenantStopped, eval_time: 31m, exp_alerts: *stopped }
 
@@ -80,5 +80,33 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning }
             exp_annotations:
-              summary: A free, a reclaimer, a callback or the saving of a report has failed
+              summary: A free, a reclaimer, a callback, the file of limits or the saving of a report has failed
       - { alertname: NatptrFaults, eval_time: 20m, exp_alerts: [] }
+
+  - name: shedding, overflow and unowned memory fire only where they are more than a little
+    interval: 1m
+    input_series:
+      - { series: 'natptr_refusals_by_reason_total{job="bad", budget="process", reason="shed"}', values: 0+9x20 }
+      - { series: 'natptr_refusals_by_reason_total{job="fine", budget="process", reason="shed"}', values: 0+1x20 }
+      - { series: 'natptr_overflow_bytes{job="bad"}', values: 0x12 104857600 0x7 }
+      - { series: 'natptr_overflow_bytes{job="fine"}', values: 2097152x20 }
+      - { series: 'natptr_unowned_bytes{job="bad"}', values: 500x20 }
+      - { series: 'natptr_unowned_bytes{job="fine"}', values: 100x20 }
+      - { series: 'natptr_physical_limit_bytes{job="bad"}', values: 1000x20 }
+      - { series: 'natptr_physical_limit_bytes{job="fine"}', values: 1000x20 }
+    alert_rule_test:
+      - alertname: NatptrShedding
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: bad, budget: process, reason: shed }
+            exp_annotations: { summary: Requests are being turned away for lack of memory }
+      - alertname: NatptrOverflowing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: bad }
+            exp_annotations: { summary: "The heaps have overflowed by 100MiB to the disk, which makes work slow" }
+      - alertname: NatptrUnownedMemory
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: bad }
+            exp_annotations: { summary: Memory of no tenant takes 50% of the limit }

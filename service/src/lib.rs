@@ -3,14 +3,22 @@
 //!
 //! Use it through the `natptr` crate, which re-exports all of it.
 
+#[cfg(all(feature = "axum", feature = "governor"))]
+mod control;
 #[cfg(feature = "governor")]
 mod governor;
 pub mod io;
+#[cfg(any(feature = "governor", feature = "tower"))]
+mod jobs;
+#[cfg(any(feature = "governor", feature = "tower"))]
+mod limits;
 #[cfg(feature = "rayon")]
 mod parallel;
 pub mod report;
 #[cfg(all(feature = "governor", feature = "tower"))]
 mod runtimes;
+#[cfg(all(feature = "governor", feature = "stacks"))]
+mod sampling;
 #[cfg(any(feature = "governor", feature = "tower"))]
 mod setup;
 #[cfg(feature = "tokio")]
@@ -21,8 +29,12 @@ mod task_hooks;
 #[cfg(feature = "tower")]
 pub mod tower;
 
+#[cfg(all(feature = "axum", feature = "governor"))]
+pub use crate::control::operator_router;
 #[cfg(feature = "governor")]
 pub use crate::governor::Governor;
+#[cfg(any(feature = "governor", feature = "tower"))]
+pub use crate::jobs::job_budget;
 #[cfg(feature = "rayon")]
 pub use crate::parallel::{InCurrentBudget, ParallelIteratorExt};
 #[cfg(feature = "tokio")]

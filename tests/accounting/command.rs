@@ -53,7 +53,7 @@ fn a_difference_shows_in_each_format() {
 #[test]
 fn mistakes_are_named() {
     for (arguments, status, cause) in [
-        (&["show"][..], 2, "one file"),
+        (&["show"][..], 2, "one of these forms"),
         (&["show", SAVED, "-f", "svg"], 2, "\"svg\""),
         (&["show", SAVED, "--wide"], 2, "--wide"),
         (&["show", "missing.json"], 1, "cannot read \"missing.json\""),
@@ -63,4 +63,20 @@ fn mistakes_are_named() {
         let (found, text) = natptr(arguments);
         assert!(found == status && text.contains(cause), "{arguments:?}: {text}");
     }
+}
+
+#[test]
+fn a_folder_shows_its_newest_report_and_names_the_others() {
+    let folder = scratch_folder("folder");
+    let path = folder.to_str().unwrap();
+    assert!(natptr(&["show", path]).1.contains("it has no file natptr-TIME-PID.json"));
+    std::fs::write(folder.join("natptr-9-1.json"), "older").unwrap();
+    std::fs::write(folder.join("natptr-11-1.draft"), "half").unwrap();
+    std::fs::copy(SAVED, folder.join("natptr-10-1.peak.json")).unwrap();
+    let (status, text) = natptr(&["show", path]);
+    assert!(
+        status == 0
+            && text.starts_with(include_str!("fixtures/report-v1.txt"))
+            && text.contains("natptr-9-1")
+    );
 }

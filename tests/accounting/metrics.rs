@@ -112,3 +112,20 @@ fn an_idle_timeout_ends_the_series_of_a_closed_tenant_only() {
         assert_eq!(value(&page, "refusals_total", "process/idle", Host), 0.0);
     });
 }
+
+#[test]
+fn tenants_that_come_and_go_cannot_fill_the_recorder() {
+    crate::process::alone(|| {
+        let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
+        let mut publisher = natptr::report::MetricsPublisher::new();
+        for round in 0..12 {
+            let tenant = |number| Budget::root().get_or_create(format!("{round}-{number}"));
+            let _held: Vec<_> =
+                (0..1000).map(|it| hold(&tenant(it), if it == 0 { 1 << 20 } else { 1 })).collect();
+            metrics::with_local_recorder(&recorder, || publisher.publish());
+        }
+        let text = recorder.handle().render();
+        let series = text.lines().filter(|line| line.starts_with("natptr_used_bytes"));
+        assert!(series.count() == 10_003 && text.contains("process/11-0"));
+    });
+}

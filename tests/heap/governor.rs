@@ -15,8 +15,10 @@ use crate::support::*;
 
 const NO_OVERFLOW: &[(&str, &str)] = &[("NATPTR_MAX_OVERFLOW_BYTES", "0")];
 
+/// All but the reports of peaks.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> = folder.read_dir().unwrap().map(|it| it.unwrap().path()).collect();
+    files.retain(|path| !path.to_string_lossy().contains(".peak."));
     files.sort();
     files
 }

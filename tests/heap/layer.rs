@@ -84,7 +84,7 @@ fn each_request_has_a_budget_under_its_tenant_and_leaves_nothing() {
     let parent = tenant();
     let mut router = router(layer(&parent).tenant_limit(MIB));
     let answer = send(&mut router, "a/b", "/path", Body::empty());
-    assert_eq!(answer, (200, "process/tenant/a%2Fb/request".into()));
+    assert_eq!(answer, (200, "process/tenant/a%2Fb/POST %2Fpath".into()));
     assert_eq!(send(&mut router, "a/b", "/upload", bytes(5000).into()), (200, "5000".into()));
     assert_eq!(status(&mut router, "a/b", "/missing"), 404);
     assert_eq!(Snapshot::of(&parent).budgets().len(), 2);
@@ -147,7 +147,7 @@ fn made_up_names_cannot_grow_the_set_of_tenants_or_evict_a_busy_one() {
     let names = |snapshot: Snapshot| -> Vec<String> {
         snapshot.budgets()[1..].iter().map(|budget| budget.name().to_owned()).collect()
     };
-    assert_eq!(names(Snapshot::of(&parent)), ["holder", "streamer", "request", "49"]);
+    assert_eq!(names(Snapshot::of(&parent)), ["holder", "streamer", "POST /stream", "49"]);
 
     assert_eq!(status(&mut router, "49", "/keep"), 200);
     assert_eq!(status(&mut router, "one too many", "/path"), 503);

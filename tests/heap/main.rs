@@ -20,6 +20,8 @@ mod layer;
 mod loading;
 #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 mod mixed;
+#[cfg(all(feature = "axum", feature = "governor", feature = "tower"))]
+mod operator;
 #[cfg(all(feature = "governor", target_os = "linux"))]
 mod overflow;
 mod propagation;

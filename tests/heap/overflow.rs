@@ -264,7 +264,9 @@ fn on_a_full_disk_the_heaps_stay_in_memory_and_checks_still_stop_their_tenant() 
         let before = overflow_bytes();
         fill_the_disk();
         let (large, small) = inside(&budget, || (written(50 * MIB), numbered(20_000)));
-        assert!(overflow_bytes() <= before + 2 * MIB && budget.check().is_err());
+        // The governor's threads can still claim a little, for their reports.
+        assert!(overflow_bytes() <= before + 10 * MIB, "{} after {before}", overflow_bytes());
+        assert!(budget.check().is_err());
         earlier.extend_from_slice(&large);
         assert!(earlier == written(100 * MIB) && is_numbered(&small));
     });

@@ -135,7 +135,8 @@ fn untouched_capacity_stops_nobody_under_the_default_limit() {
     alone(|| {
         let (greedy, neighbour) = (tenant(), tenant());
         let all = natptr::max_bytes().unwrap();
-        let _capacity = inside(&greedy, || [(); 9].map(|()| bytes(all / 8)));
+        let _capacity =
+            inside(&greedy, || [(); 9].map(|()| Vec::<u8>::with_capacity(all as usize / 8)));
         assert!(neighbour.check().is_ok() && BytePointer::new_in(8, &neighbour).is_ok());
 
         natptr::set_max_bytes(Some(all));

@@ -123,7 +123,7 @@ def govern(program: Path) -> list[tuple[bool, str]]:
             status = service.call("POST", f"/grow?bytes={1024 * MIB}&millis=1", OFFENDER)[0]
         if service.process.poll() is not None:
             return [(False, "the process was killed")]
-        saved = json.loads(max(Path(folder).glob("*.json")).read_text())["call_sites"][0]
+        saved = json.loads(max(Path(folder).glob("*[0-9].json")).read_text())["call_sites"][0]
         again = service.call("POST", f"/grow?bytes={100 * MIB}&millis=0", OFFENDER)[0]
         peak = service.status_bytes("VmHWM") // MIB
     return [

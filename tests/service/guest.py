@@ -177,7 +177,7 @@ def in_cgroup(
     with booted([program], []) as guest:
 
         def count_reports() -> int:
-            guest.send("echo saved $(ls /disk/reports | grep -c json)")
+            guest.send("echo saved $(ls /disk/reports | grep -c '[0-9].json')")
             return int(guest.read_until(r"saved (\d+)")[0])
 
         guest.send(

@@ -36,7 +36,7 @@ def in_cgroup(
         child_cgroup(CONTAINER_LIMIT) as cgroup,
         running(program, [], settings | {"REPORT_FOLDER": folder}, cgroup) as service,
     ):
-        yield service, lambda: len(list(Path(folder).glob("*.json")))
+        yield service, lambda: len(list(Path(folder).glob("*[0-9].json")))
 
 
 @contextmanager

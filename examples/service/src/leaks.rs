@@ -1,6 +1,7 @@
 //! Leaks on demand, to try the report and the heap profile on.
 
 use std::any::Any;
+use std::sync::mpsc::{Sender, channel};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use axum::Router;
@@ -34,7 +35,8 @@ async fn plant(Path(kind): Path<String>, Query(size): Query<Size>) -> Result<(),
         "rust" => leak_in_a_collection,
         "c" => leak_in_sqlite,
         "pointer" => leak_pointers,
-        _ => return Err(format!("{kind:?} is not one of rust, c and pointer").into()),
+        "task" => leak_in_the_background,
+        _ => return Err(format!("{kind:?} is not one of rust, c, pointer and task").into()),
     };
     let leak = leak(size.bytes / PIECE)?;
     planted().push(leak);
@@ -63,4 +65,16 @@ fn leak_pointers(pieces: usize) -> Result<Leak, Rejection> {
         kept.push(BytePointer::new(PIECE)?);
     }
     Ok(Box::new(kept))
+}
+
+/// Starts a thread that belongs to no tenant, and whose queue nobody empties.
+fn leak_in_the_background(pieces: usize) -> Result<Leak, Rejection> {
+    #[inline(never)]
+    fn queue_for_export(queue: &Sender<Vec<u8>>) {
+        _ = queue.send(vec![1; PIECE]);
+    }
+    let (queue, unread) = channel();
+    let export = move || (0..pieces).for_each(|_| queue_for_export(&queue));
+    std::thread::Builder::new().name("exporter".into()).spawn(export)?;
+    Ok(Box::new(unread))
 }

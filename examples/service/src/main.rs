@@ -55,10 +55,11 @@ POST   /grow?bytes=N&millis=N     fills a vector with 64 KiB every so often
 POST   /unzip  /image             expands a body of zstd, or a PNG
 POST   /sort?rows=N               sorts N rows in SQLite
 GET    /events  /chat             streams events, or opens a WebSocket
-POST   /leak/KIND?bytes=N         plants a leak: rust, c or pointer
+POST   /leak/KIND?bytes=N         plants a leak: rust, c, pointer or task
 For the operator:
 DELETE /cache  /leak
 GET    /  /metrics  /report  /report.json  /heap
+POST   /limit  /stop  /reclaim  /sample    with NATPTR_TOKEN
 ";
 
 type Failure = Box<dyn std::error::Error>;
@@ -87,7 +88,7 @@ fn run() -> Result<(), Failure> {
     }
     // These answers name tenants, so a real service keeps them on a private port.
     let routes = routes
-        .merge(natptr::report::router())
+        .merge(natptr::operator_router())
         .merge(reclaimers::routes())
         .route("/cache", delete(async || handlers::state::cache().clear()))
         .route("/leak", delete(async || leaks::planted().clear()));

@@ -47,3 +47,8 @@ pub(crate) fn blamed(path: &str, held: u64) {
 pub(crate) fn reclaimed(path: impl Fn() -> String, kind: MemoryKind, needed: u64, freed: u64) {
     event!(DEBUG, budget = path(), %kind, needed_bytes = needed, freed_bytes = freed, "reclaimed");
 }
+
+/// Reports what an operator did.
+pub fn operator_acted(action: &str) {
+    event!(INFO, action, "operator acted");
+}

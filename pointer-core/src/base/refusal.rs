@@ -60,6 +60,10 @@ pub enum LimitSource {
     Program(&'static std::panic::Location<'static>),
     /// This environment variable.
     Environment(&'static str),
+    /// The file that `NATPTR_LIMITS_FILE` names.
+    LimitsFile,
+    /// An operator's command.
+    Operator,
     /// The process's cgroup, or one of its ancestors. On Windows, the process's job object.
     Cgroup,
     /// The machine's RAM.
@@ -73,6 +77,8 @@ impl fmt::Display for LimitSource {
         match self {
             Self::Program(place) => write!(f, "the program at {}:{}", place.file(), place.line()),
             Self::Environment(variable) => f.write_str(variable),
+            Self::LimitsFile => f.write_str("the file of limits"),
+            Self::Operator => f.write_str("an operator"),
             Self::Cgroup if cfg!(windows) => f.write_str("the job object"),
             Self::Cgroup => f.write_str("the cgroup"),
             Self::Ram => f.write_str("the machine's RAM"),
@@ -151,6 +157,10 @@ pub struct Pressure {
 }
 
 impl Pressure {
+    pub(crate) fn for_all(host_bytes: u64) -> Self {
+        Self { kind: MemoryKind::Host, needed: host_bytes.max(1), physical: false }
+    }
+
     /// The kind of memory that is short.
     pub fn kind(&self) -> MemoryKind {
         self.kind

@@ -61,7 +61,12 @@ impl Budget {
     /// ```
     pub fn shared() -> Self {
         static SHARED: OnceBox<Budget> = OnceBox::new();
-        SHARED.get_or_init(|| Box::new(Self::root().child("(shared)"))).clone()
+        let make = || {
+            let shared = Self::root().child("(shared)");
+            shared.node().set(Flag::Shared, true);
+            Box::new(shared)
+        };
+        SHARED.get_or_init(make).clone()
     }
 
     /// A new budget below this one, with no limit of its own. Names need not be unique.

@@ -32,6 +32,7 @@ mod handle;
 pub(crate) mod ledger;
 pub(crate) mod meter;
 pub(crate) mod observed;
+pub mod operated;
 mod reclaimer;
 mod reservation;
 pub(crate) mod sampling;

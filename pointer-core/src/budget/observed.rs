@@ -31,8 +31,29 @@ pub struct HolderFigures {
     pub mean_age: Duration,
 }
 
+/// What a budget is to a service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Role {
+    Tenant,
+    Request,
+    Shared,
+}
+
 #[allow(missing_docs)]
 impl Observed {
+    pub fn role(&self) -> Option<Role> {
+        let roles = [
+            (Flag::Tenant, Role::Tenant),
+            (Flag::Request, Role::Request),
+            (Flag::Shared, Role::Shared),
+        ];
+        roles
+            .into_iter()
+            .find(|&(flag, _)| self.0.depth > 0 && self.0.has(flag))
+            .map(|(_, role)| role)
+    }
+
     pub fn new(budget: &Budget) -> Self {
         Self(Arc::clone(budget.node()))
     }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
+use super::admission::handle::BudgetRef;
 use super::admission::open_ledger::ledger;
 use super::admission::physical::gauge::Gauge;
 use super::admission::physical::limit::max_physical_bytes;
@@ -12,17 +13,18 @@ use super::admission::refusal::refuse_quietly;
 use super::admission::running::running_below;
 use super::admission::shortage::Balance;
 use super::handle::Budget;
+use super::ledger::routes::Route;
 use super::ledger::tree::{Flag, Node};
 use crate::base::error::Error;
 use crate::base::events;
 use crate::base::refusal::{MemoryKind, Reason};
 use crate::base::sync::unpoisoned;
+use crate::os::clock::coarse_millis;
 
 /// A new budget for one request, whose check fails only if it is among the largest.
-pub fn new_request(parent: &Budget) -> Budget {
-    let request = parent.child("request");
-    request.node().set(Flag::Request, true);
-    request
+pub fn new_request(parent: &Budget, route: &'static Route) -> Budget {
+    let _ledger = ledger();
+    Budget(BudgetRef::new(parent.node().add_request(route, coarse_millis())))
 }
 
 /// The host bytes of a budget, and the most that it has had. This waits for no other thread.

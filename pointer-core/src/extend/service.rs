@@ -2,6 +2,7 @@
 
 use std::panic::Location;
 
+pub use crate::base::events::operator_acted;
 pub use crate::base::fork::Global;
 pub use crate::base::refusal::Reason;
 use crate::base::refusal::{Limit, LimitSource, MemoryKind};
@@ -23,11 +24,14 @@ pub use crate::budget::entered::TaskBudgets;
 pub use crate::budget::ledger::heap_accounts::lineage as heap_account_lineage;
 pub use crate::budget::ledger::path::{LONGEST_LABEL, beginning, label, printable};
 pub use crate::budget::ledger::receipt::Sample;
+pub use crate::budget::ledger::routes::Route;
+pub use crate::budget::ledger::settings::{LIMITS_FILE, SAMPLING, TENANT_LIMITS, TOKEN};
 pub use crate::budget::ledger::switches::Tracking;
 use crate::budget::ledger::tree::Node;
 pub use crate::budget::meter::batches::recall as recall_batches;
 pub use crate::budget::meter::is_metered;
-pub use crate::budget::observed::{HolderFigures, Observed};
+pub use crate::budget::observed::{HolderFigures, Observed, Role};
+pub use crate::budget::operated;
 pub use crate::budget::served;
 pub use crate::budget::usage::UsageFigures;
 pub use crate::heap::malloc::can_charge_malloc;

@@ -5,17 +5,19 @@
 
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicUsize, fence};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, fence};
 
 use crate::base::refusal::Heap;
 use crate::base::sync::process_wide;
 use crate::base::table::Ids;
 use crate::budget::ledger::heap_accounts::HeapAccountId;
+use crate::budget::ledger::routes::Route;
 use crate::budget::meter::{self, tag::Tag};
 use crate::budget::sampling::weight;
 use crate::os::pages::{Mapped, StartsAsZeros};
-use crate::os::stack::{MAX_FRAMES, return_addresses};
+use crate::os::stack::{MAX_FRAMES, return_addresses, thread_name};
 
 const MOST_SAMPLES: usize = 1 << 16;
 const BUCKET_LEN: usize = 8;
@@ -30,6 +32,10 @@ struct SampleRecord {
     address: AtomicUsize,
     cost: AtomicUsize,
     interval: AtomicUsize,
+    /// The id of the request's route, or `usize::MAX`.
+    route: AtomicUsize,
+    /// Up to the first 0.
+    thread_name: [AtomicU8; 16],
     /// Return addresses, up to the first 0.
     frames: [AtomicUsize; MAX_FRAMES],
 }
@@ -55,6 +61,9 @@ pub struct HeapSample {
     pub heap: Heap,
     /// The bytes and the number of the allocations that this one stands for.
     pub estimate: [f64; 2],
+    pub route: Option<Arc<str>>,
+    /// The name of the thread that allocated, if that was outside any request.
+    pub thread: Option<Arc<str>>,
     /// Return addresses, innermost first.
     pub addresses: Vec<usize>,
 }
@@ -77,7 +86,11 @@ pub(super) fn record(address: usize, tag: Tag, cost: u64, interval: u64) -> bool
     // The unwinder may call `malloc`. Its allocations are not charged, so they cannot be sampled,
     // which would call this function again.
     meter::uncharged(|| _ = return_addresses(&mut frames));
+    let request = meter::request().inspect(|(route, bytes)| route.offer_stack(*bytes, &frames));
+    let name = if request.is_none() { thread_name() } else { [0; 16] };
     fence(Release);
+    record.route.store(request.map_or(usize::MAX, |(route, _)| route.id), Relaxed);
+    record.thread_name.iter().zip(name).for_each(|(place, byte)| place.store(byte, Relaxed));
     record.tag.store(tag.0, Relaxed);
     record.address.store(address, Relaxed);
     record.cost.store(cost as usize, Relaxed);
@@ -115,6 +128,9 @@ fn read(record: &SampleRecord) -> Option<HeapSample> {
     let (bytes, interval) = (record.cost.load(Relaxed) as u64, record.interval.load(Relaxed));
     let frames = record.frames.iter().map(|frame| frame.load(Relaxed));
     let addresses = frames.take_while(|&address| address != 0).collect();
+    let route = Route::with_id(record.route.load(Relaxed)).map(|route| Arc::clone(&route.name));
+    let name = record.thread_name.iter().map(|byte| byte.load(Relaxed));
+    let name: Vec<_> = name.take_while(|&byte| byte != 0).collect();
     fence(Acquire);
     let heap_account = tag.heap_account().filter(|_| record.version.load(Relaxed) == version)?;
     let count = weight(bytes, interval as u64);
@@ -122,6 +138,8 @@ fn read(record: &SampleRecord) -> Option<HeapSample> {
         heap_account,
         heap: tag.heap(),
         estimate: [count * bytes as f64, count],
+        route,
+        thread: (!name.is_empty()).then(|| String::from_utf8_lossy(&name).into()),
         addresses,
     })
 }

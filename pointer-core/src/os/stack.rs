@@ -22,3 +22,15 @@ pub(crate) fn return_addresses(addresses: &mut [usize; MAX_FRAMES]) -> &[usize] 
     }
     &addresses[..found]
 }
+
+/// The name that Linux has for this thread, ended by a 0. It is empty elsewhere.
+pub(crate) fn thread_name() -> [u8; 16] {
+    #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
+    let mut name = [0; 16];
+    #[cfg(target_os = "linux")]
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe {
+        libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr())
+    };
+    name
+}

@@ -8,8 +8,8 @@ use super::platform::symbol::optional_function;
 
 /// Asks the allocators to give their free pages back to the system, and says whether one may have.
 ///
-/// It reaches the allocators of glibc, macOS and Windows. On Linux it also reaches jemalloc and
-/// mimalloc, whether they are linked in or preloaded.
+/// It reaches the allocators of glibc, macOS and Windows. On Linux it also reaches jemalloc,
+/// mimalloc and tcmalloc, whether they are linked in or preloaded.
 #[doc(alias = "trimMemory")]
 pub fn trim_memory() -> bool {
     trim_others() | trim_c_heap()
@@ -22,7 +22,7 @@ pub fn keep_less_than(bytes: u64) {
     _ = bytes;
 }
 
-/// Trims jemalloc and mimalloc. Their time grows with the pages that they give back.
+/// Trims jemalloc, mimalloc and tcmalloc. Their time grows with the pages that they give back.
 pub(crate) fn trim_others() -> bool {
     let has_purged = Jemalloc::all().filter(|jemalloc| jemalloc.purge()).count() > 0;
     // SAFETY: these are mimalloc's signatures. Any thread may make these calls at any time.
@@ -33,5 +33,10 @@ pub(crate) fn trim_others() -> bool {
             .for_each(|init| init());
         optional_function!("mi_collect": unsafe extern "C" fn(bool)).map(|collect| collect(true))
     };
-    has_purged || has_collected.is_some()
+    // SAFETY: this is tcmalloc's signature, and any thread may make the call at any time.
+    let has_released = unsafe {
+        optional_function!("MallocExtension_ReleaseFreeMemory": unsafe extern "C" fn())
+            .map(|release| release())
+    };
+    has_purged || has_collected.or(has_released).is_some()
 }

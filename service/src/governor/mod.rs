@@ -2,11 +2,12 @@
 //! through natptr.
 //!
 //! The thread looks again and again at the room under the physical limit. `watch` decides what a
-//! look does about the room, and `archive` saves the reports. User code, which may take any time, runs
+//! look does about the room, `records` keeps the history, and `archive` saves the reports. User code, which may take any time, runs
 //! on a second thread, the *steward*. The *offender* is the tenant that is
 //! blamed for a shortage.
 
 mod archive;
+mod records;
 mod steward;
 mod watch;
 
@@ -22,6 +23,7 @@ use pointer_core::{Budget, Error, ErrorKind, Result, check_settings};
 use self::archive::Archive;
 use self::steward::Steward;
 use self::watch::Watch;
+use crate::limits::{self, file::LimitsFile};
 use crate::report::reconcile::HIDDEN_LIMIT;
 use crate::setup::{self, HAS_GOVERNOR, HAS_LAYER};
 
@@ -45,8 +47,9 @@ const SECOND_CHOICE: &str = "/var/tmp";
 /// *overflow*: they grow in a nameless file in the governor's folder, so the work gets slow and the
 /// process lives. `NATPTR_MAX_OVERFLOW_BYTES` bounds that file, and 0 turns it off.
 ///
-/// The governor also keeps the history that a report's page shows. Where the physical limit is
-/// lifted, that is all it does. The child of a `fork` has to start a governor of its own.
+/// The governor also keeps the history that a report's page shows, saves a report of each new peak, and
+/// follows the file of limits. With the feature `stacks` and a charged heap, it starts to sample stacks.
+/// Where the physical limit is lifted, that is all it does. The child of a `fork` has to start a governor of its own.
 ///
 /// ```
 /// # use {pointer_core::Result, pointer_service::Governor};
@@ -65,20 +68,24 @@ pub struct Governor {
 impl Governor {
     /// Starts the governor's thread. It saves its reports in `folder`, which is made if need be.
     ///
-    /// The folder keeps the newest 8 files named `natptr-TIME-PID.json`, of at most 2 MiB each.
+    /// The folder keeps the newest 8 files named `natptr-TIME-PID.json`, of at most 2 MiB each, and the
+    /// last `natptr-TIME-PID.peak.json` of up to 4 runs.
     /// A failure to save one is a [fault](pointer_core::take_faults), and so are a folder that the
     /// heaps cannot overflow to, and a container in which no limit is visible.
     ///
     /// # Errors
     /// [`ErrorKind::Os`] if the folder cannot be written, the process's memory cannot be read or
     /// the thread cannot start, and those of [`check_settings`]. [`ErrorKind::InvalidSetting`] if the
-    /// program has a tower layer, and its Rust heap is not charged.
+    /// program has a tower layer, and its Rust heap is not charged, or if the tenants' limits are wrong.
     pub fn start(folder: impl Into<PathBuf>) -> Result<Self> {
         let (_entered, folder) = (Budget::root().enter(), folder.into());
         check_settings()?;
         pointer_core::physical_bytes()?;
         HAS_LAYER.load(Relaxed).then(setup::check_rust_heap).transpose()?;
-        let archive = Archive::open(folder.clone())?;
+        limits::check_environment()?;
+        let (limits_file, archive) = (LimitsFile::open()?, Archive::open(folder.clone())?);
+        #[cfg(feature = "stacks")]
+        crate::sampling::start()?;
         if may_have_hidden_limit() {
             report(Err(Error::new(ErrorKind::InvalidSetting, HIDDEN_LIMIT)));
         }
@@ -94,7 +101,8 @@ impl Governor {
         let stewarding = start_thread("natptr-steward", chores)?;
         let (has_ended, (has_looked, first_look)) =
             (Arc::new(AtomicBool::new(false)), std::sync::mpsc::channel::<()>());
-        let (ended, mut watch) = (Arc::clone(&has_ended), Watch::new(archive, steward));
+        let (ended, mut watch) =
+            (Arc::clone(&has_ended), Watch::new(archive, steward, limits_file));
         let watching = start_thread("natptr-governor", move || {
             let mut pause = watch.look();
             drop(has_looked);

@@ -1,6 +1,6 @@
 //! One look at the process's memory, and what follows from it.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use pointer_core::extend::report;
 use pointer_core::extend::service::blame::{self, CALM_SHARE, CRITICAL_SHARE};
@@ -8,11 +8,12 @@ use pointer_core::extend::service::{
     Gauge, Observed, alarms, gauge_now, keep_less_than, make_room, overflow, recall_batches,
     unwritten, wake_overdrawn,
 };
-use pointer_core::{Budget, MemoryKind, max_physical_bytes};
+use pointer_core::max_physical_bytes;
 
-use super::archive::Archive;
+use super::archive::{Archive, Kind};
+use super::records::Records;
 use super::steward::Steward;
-use crate::report::history::{self, Moment, unix_millis};
+use crate::limits::file::LimitsFile;
 
 // These are shares of the limit: 4 means a quarter.
 const TRIM_SHARE: u64 = 4;
@@ -62,6 +63,8 @@ impl Mark {
 pub(super) struct Watch {
     archive: Archive,
     steward: Steward,
+    records: Records,
+    limits_file: Option<LimitsFile>,
     saved_at: Option<Instant>,
     /// When a report was last saved for an overflow, and for an offender.
     emergencies: [Option<Instant>; 2],
@@ -78,10 +81,12 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub(super) fn new(archive: Archive, steward: Steward) -> Self {
+    pub(super) fn new(archive: Archive, steward: Steward, limits_file: Option<LimitsFile>) -> Self {
         Self {
             archive,
             steward,
+            records: Records::new(),
+            limits_file,
             woken: (0, Instant::now()),
             overflowed: (overflow::count(), false),
             saved_at: None,
@@ -99,9 +104,16 @@ impl Watch {
         self.recount_unwritten();
         // Admission reads the budgets' figures as they stand, which idle threads would keep too high.
         recall_batches();
-        let gauge = gauge_now().inspect(|&gauge| record(gauge));
-        let gauge = gauge.filter(|_| max_physical_bytes().is_some());
+        let reading = gauge_now();
+        let gauge = reading.filter(|_| max_physical_bytes().is_some());
         overflow::publish(gauge);
+        if reading.is_some_and(|it| self.records.add(it, it.overflowed > MOVEMENT)) {
+            let archive = self.archive.clone();
+            self.steward.run(move || report(archive.save(Kind::Peak, None)));
+        }
+        if let Some(event) = self.limits_file.as_mut().and_then(LimitsFile::follow) {
+            self.steward.run(event);
+        }
         let pause = gauge.map(|gauge| self.govern(gauge));
         if pause.is_none() {
             blame::set_stopped(false);
@@ -174,7 +186,7 @@ impl Watch {
     }
 
     fn save(&mut self, next_offender: Option<String>) {
-        if let Err(error) = self.archive.save(next_offender) {
+        if let Err(error) = self.archive.save(Kind::Shortage, next_offender) {
             self.steward.run(move || report(Err(error)));
         }
         self.saved_at = Some(Instant::now());
@@ -217,19 +229,4 @@ fn is_due(last: &mut Option<Mark>, gauge: Gauge, share: u64) -> bool {
     *last = last.filter(|_| is_short).map(|last| Mark { used: last.used.min(gauge.used), ..last });
     let step = gauge.limit_bytes() / STEP_SHARE;
     is_short && last.is_none_or(|last| gauge.used > last.used + step || last.at.elapsed() > RETRY)
-}
-
-fn record(gauge: Gauge) {
-    let root = Observed::new(&Budget::root());
-    let [rust_heap_bytes, c_heap_bytes] = root.heaps();
-    history::record(Moment {
-        at_unix_ms: unix_millis(SystemTime::now()),
-        counted_bytes: gauge.used,
-        limit_bytes: gauge.limit_bytes(),
-        pointer_bytes: root
-            .held_bytes(MemoryKind::Host)
-            .saturating_sub(rust_heap_bytes + c_heap_bytes),
-        rust_heap_bytes,
-        c_heap_bytes,
-    });
 }

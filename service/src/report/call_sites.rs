@@ -11,7 +11,7 @@ use pointer_core::extend::service::{HeapSample, HolderFigures, heap_account_line
 use pointer_core::heap::Heap;
 
 use super::census::CountedBudget;
-use super::stacks::{Stack, Weights};
+use super::stacks::{Context, Stack, Weights};
 use super::symbols::Symbols;
 
 /// What stands for the location in the row of each [`Heap`].
@@ -108,7 +108,7 @@ fn source_lines(budgets: &[CountedBudget], symbols: &mut Symbols) -> Vec<CallSit
             sums.ages += mean_age.as_millis() * u128::from(count);
             if let Some(sample) = sample {
                 let estimate = [bytes, count].map(|it| it as f64 * f64::from(sample.weight));
-                sums.weights.add(&sample.addresses, estimate);
+                sums.weights.add(&sample.addresses, Context::default(), estimate);
             }
         }
     }
@@ -140,11 +140,11 @@ fn heaps(
             rows.entry((&budget.path, heap)).or_default().0 += bytes;
         }
     }
-    for HeapSample { heap_account, heap, estimate, addresses } in samples {
+    for HeapSample { heap_account, heap, estimate, route, thread, addresses } in samples {
         // An allocation that has outlived its budget counts in the nearest one that still lives.
         let path = heap_account_lineage(heap_account).find_map(|id| path_by_account.get(&id));
         if let Some((_, weights)) = path.and_then(|&path| rows.get_mut(&(path, heap as usize))) {
-            weights.add(&addresses, estimate);
+            weights.add(&addresses, Context { route, thread }, estimate);
         }
     }
     let sites = rows.into_iter().map(|((budget, heap), (bytes, weights))| {

@@ -9,7 +9,7 @@ use super::{BudgetSnapshot, Frame, Report, Stack};
 
 /// How many budgets and call sites the first try keeps.
 const MOST_ROWS: usize = 2000;
-const MOST_STACKS: usize = 16;
+const MOST_STACKS: usize = 32;
 const MOST_FRAMES: usize = 32;
 
 impl Report {
@@ -44,6 +44,7 @@ impl Report {
             budget.name = Arc::from(beginning(&budget.name, LONGEST_LABEL));
         }
 
+        self.activity.routes.truncate(rows);
         self.snapshot.call_sites.truncate(rows);
         for stacks in self.snapshot.call_sites.iter_mut().map(|site| &mut site.stacks) {
             stacks.iter_mut().for_each(|stack| stack.frames.truncate(MOST_FRAMES));
@@ -51,7 +52,8 @@ impl Report {
                 let rest = stacks.split_off(MOST_STACKS - 1);
                 let [bytes, count] =
                     [Stack::bytes, Stack::count].map(|of| rest.iter().map(of).sum());
-                stacks.push(Stack { bytes, count, frames: vec![Frame::named("(other stacks)")] });
+                let frames = vec![Frame::named("(other stacks)")];
+                stacks.push(Stack { bytes, count, frames, context: <_>::default() });
             }
         }
     }

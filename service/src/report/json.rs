@@ -5,21 +5,25 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use pointer_core::extend::service::UsageFigures;
+use pointer_core::extend::service::{Role, UsageFigures};
 use pointer_core::heap::Heap;
 use pointer_core::{Error, ErrorKind, MemoryKind, Result, Usage};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::activity::Activity;
 use super::history::{Moment, unix_millis};
 use super::reconcile::Measured;
 use super::refusals::RecentRefusal;
 use super::snapshot::Account;
+use super::stacks::Context;
 use super::{BudgetSnapshot, CallSite, Frame, Report, Snapshot, Stack};
 
 const FORMAT: &str = "natptr";
 /// Rises only when a field goes or changes its meaning. Readers skip fields that they do not know.
 const VERSION: u64 = 1;
+const ROLES: [(Role, &str); 3] =
+    [(Role::Tenant, "tenant"), (Role::Request, "request"), (Role::Shared, "shared")];
 
 #[derive(Deserialize)]
 struct Heading {
@@ -44,6 +48,8 @@ struct Document {
     recent_refusals: Vec<RecentRefusal>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     history: Vec<Moment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    service: Option<Activity>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,6 +73,8 @@ struct BudgetRecord {
     parent_id: Option<u64>,
     name: String,
     path: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    role: Option<String>,
     usage: Vec<UsageRecord>,
 }
 
@@ -104,6 +112,10 @@ struct StackRecord {
     bytes: u64,
     count: u64,
     frames: Vec<FrameRecord>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    route: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    thread: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -182,6 +194,7 @@ impl Report {
             offenders: self.offenders.clone(),
             recent_refusals: self.refusals.clone(),
             history: self.history.clone(),
+            service: self.measured.unowned_bytes.map(|_| self.activity.clone()),
             ..Document::new(&self.snapshot)
         }
         .to_text()
@@ -204,6 +217,7 @@ impl Report {
             offenders: take(&mut document.offenders),
             refusals: take(&mut document.recent_refusals),
             history: take(&mut document.history),
+            activity: document.service.take().unwrap_or_default(),
             snapshot: document.into_snapshot(),
             measured,
             device_bytes: devices.collect(),
@@ -224,6 +238,7 @@ impl Document {
             offenders: Vec::new(),
             recent_refusals: Vec::new(),
             history: Vec::new(),
+            service: None,
         }
     }
 
@@ -290,6 +305,7 @@ impl BudgetRecord {
             parent_id: budget.parent_id,
             name: budget.name().to_owned(),
             path: budget.path().to_owned(),
+            role: ROLES.iter().find(|it| Some(it.0) == budget.role).map(|it| it.1.into()),
             usage: budget.accounts.iter().map(usage).collect(),
         }
     }
@@ -311,9 +327,10 @@ impl BudgetRecord {
             }),
             limit_source: record.limit_source,
         };
-        let Self { id, parent_id, name, path, usage } = self;
+        let Self { id, parent_id, name, path, role, usage } = self;
+        let role = ROLES.iter().find(|it| Some(it.1) == role.as_deref()).map(|it| it.0);
         let accounts = usage.into_iter().map(account).collect();
-        BudgetSnapshot { id, parent_id, name: name.into(), path: path.into(), accounts }
+        BudgetSnapshot { id, parent_id, name: name.into(), path: path.into(), role, accounts }
     }
 }
 
@@ -324,10 +341,12 @@ impl SiteRecord {
             file: frame.file().map(str::to_owned),
             line: frame.line,
         };
-        let stack = |Stack { bytes, count, frames }: &Stack| StackRecord {
+        let stack = |Stack { bytes, count, frames, context }: &Stack| StackRecord {
             bytes: *bytes,
             count: *count,
             frames: frames.iter().map(frame).collect(),
+            route: context.route.as_deref().map(String::from),
+            thread: context.thread.as_deref().map(String::from),
         };
         Self {
             budget: site.budget().to_owned(),
@@ -346,10 +365,11 @@ impl SiteRecord {
             file: file.map(Arc::from),
             line,
         };
-        let stack = |StackRecord { bytes, count, frames }| Stack {
+        let stack = |StackRecord { bytes, count, frames, route, thread }| Stack {
             bytes,
             count,
             frames: frames.into_iter().map(frame).collect(),
+            context: Context { route: route.map(Arc::from), thread: thread.map(Arc::from) },
         };
         CallSite {
             budget: self.budget.into(),

@@ -1,6 +1,7 @@
 //! Budgets as series of the `metrics` facade.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::{Duration, Instant};
 
 use metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 use pointer_core::{Budget, MemoryKind};
@@ -16,7 +17,8 @@ use super::series::{Families, Family, MetricKind, Row, Tenant};
 ///
 /// When a budget with series is closed or disappears, its gauges are set one last time, to the
 /// values of an empty budget without a limit. The `metrics` facade cannot delete a series; the
-/// exporter's idle timeout does that.
+/// exporter's idle timeout does that. So that made-up names cannot fill the recorder, at most 20,000
+/// budgets get series in a day. The last half of those places are for budgets that hold 1 MiB or more.
 ///
 /// ```
 /// # use pointer_service::report::*;
@@ -27,7 +29,13 @@ use super::series::{Families, Family, MetricKind, Row, Tenant};
 pub struct MetricsPublisher {
     /// The figures that were last published for each path and kind of memory.
     published: BTreeMap<(String, MemoryKind), Tenant>,
+    /// When each path was last published.
+    places: HashMap<String, Instant>,
 }
+
+const MOST_PLACES: usize = 20_000;
+const PLACE_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+const LARGE_BYTES: u64 = 1 << 20;
 
 impl MetricsPublisher {
     /// A publisher that has published nothing. Keep one for each recorder.
@@ -47,7 +55,18 @@ impl MetricsPublisher {
                 .iter()
                 .for_each(|(family, rows)| record(family, rows, described.insert(family.name)));
         };
+        let now = Instant::now();
+        self.places.retain(|_, last| now - *last < PLACE_LIFETIME);
         for tenant in Tenant::all() {
+            let most = if tenant.usage.used_bytes() >= LARGE_BYTES {
+                MOST_PLACES
+            } else {
+                MOST_PLACES / 2 + 1
+            };
+            if self.places.len() >= most && !self.places.contains_key(&tenant.path) {
+                continue;
+            }
+            self.places.insert(tenant.path.clone(), now);
             let key = (tenant.path.clone(), tenant.kind);
             // A new budget under an old name counts its refusals from 0, but a counter's series
             // must not fall. So publish only the refusals that this same budget has added since the

@@ -16,6 +16,7 @@
 //! The features `html`, `json`, `metrics` and `pprof` add the other outputs, and with `axum`,
 //! `router` serves them.
 
+mod activity;
 mod affordable;
 mod allocators;
 mod call_sites;
@@ -24,8 +25,11 @@ mod difference;
 #[cfg(feature = "governor")]
 mod excerpt;
 pub(crate) mod history;
+mod holders;
 #[cfg(feature = "html")]
 mod html;
+mod incident;
+pub(crate) mod journal;
 #[cfg(feature = "json")]
 mod json;
 mod leaks;
@@ -48,6 +52,7 @@ mod snapshot;
 mod stacks;
 mod symbols;
 mod table;
+pub(crate) mod text;
 
 pub use self::call_sites::CallSite;
 pub use self::difference::{Change, Difference};

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use pointer_core::extend::service::{
-    blame, cgroup_figures, gauge_now, is_metered, may_have_hidden_limit, overflow, unwritten,
+    blame, cgroup_figures, gauge_now, is_metered, may_have_hidden_limit, operated, overflow,
+    unwritten,
 };
 use pointer_core::heap::Heap;
 use pointer_core::{Budget, MemoryKind, Usage, max_physical_bytes, physical_bytes};
 
 use super::Snapshot;
+use super::activity::Activity;
 use super::allocators::AllocatorFigures;
 use super::difference::saturate;
 use super::history::{self, Moment};
@@ -32,12 +34,12 @@ pub struct Report {
     pub(super) snapshot: Snapshot,
     pub(super) measured: Measured,
     pub(super) device_bytes: BTreeMap<u16, Option<u64>>,
-    #[cfg_attr(not(any(feature = "html", feature = "json")), allow(dead_code))]
     pub(super) history: Vec<Moment>,
     /// Newest first.
     pub(super) refusals: Vec<RecentRefusal>,
     /// The paths of the budgets that are blamed for a shortage of physical memory.
     pub(super) offenders: Vec<String>,
+    pub(super) activity: Activity,
 }
 
 pub(crate) const HIDDEN_LIMIT: &str = "No limit is visible in this container, so natptr takes the machine's RAM. \
@@ -73,6 +75,9 @@ pub(super) struct Measured {
     pub(super) overflow_bytes: Option<u64>,
     #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "std::ops::Not::not"))]
     pub(super) may_have_hidden_limit: bool,
+    /// The charged host bytes of no tenant.
+    #[cfg_attr(feature = "json", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub(super) unowned_bytes: Option<u64>,
 }
 
 impl Measured {
@@ -98,6 +103,7 @@ impl Measured {
             room_bytes: gauge.map(|gauge| saturate(gauge.room())),
             overflow_bytes: overflow::bytes(),
             may_have_hidden_limit: may_have_hidden_limit(),
+            unowned_bytes: Some(operated::unowned_bytes()),
         }
     }
 
@@ -140,6 +146,7 @@ impl Report {
             history: history::moments(),
             refusals: RecentRefusal::newest_first(),
             offenders: blame::offenders(),
+            activity: Activity::take(),
         }
     }
 

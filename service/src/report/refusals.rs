@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use pointer_core::extend::service::{Refused, recent_refusals};
 
 use super::history::unix_millis;
+use super::text::ago;
 
 /// The refusals of one path for one reason. The field names are those of the JSON format.
 #[derive(Clone, Debug)]
@@ -33,13 +34,5 @@ impl RecentRefusal {
     /// How long before `now` the last of them was.
     pub(super) fn age_at(&self, now: SystemTime) -> String {
         ago(unix_millis(now).saturating_sub(self.last_at_unix_ms))
-    }
-}
-
-pub(super) fn ago(millis: u64) -> String {
-    match millis / 1000 {
-        seconds @ ..120 => format!("{seconds} s ago"),
-        seconds @ ..7200 => format!("{} min ago", seconds / 60),
-        seconds => format!("{} h ago", seconds / 3600),
     }
 }

@@ -37,7 +37,7 @@ pub(super) struct Tenant {
     pub(super) path: String,
     pub(super) kind: MemoryKind,
     pub(super) id: u64,
-    usage: Usage,
+    pub(super) usage: Usage,
     refusals: [u64; Reason::ALL.len()],
 }
 
@@ -195,6 +195,11 @@ impl Families {
                 "natptr_overflow_bytes",
                 "Disk space that the heaps have overflowed to.",
                 bytes(measured.overflow_bytes),
+            ),
+            (
+                "natptr_unowned_bytes",
+                "Charged host bytes that belong to no tenant.",
+                bytes(measured.unowned_bytes),
             ),
             (
                 "natptr_offenders",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use pointer_core::extend::service::{Observed, live_samples};
+use pointer_core::extend::service::{Observed, Role, live_samples};
 use pointer_core::{Budget, MemoryKind, Usage};
 
 use super::call_sites::{self, CallSite};
@@ -42,6 +42,7 @@ pub struct BudgetSnapshot {
     pub(super) parent_id: Option<u64>,
     pub(super) name: Arc<str>,
     pub(super) path: Arc<str>,
+    pub(super) role: Option<Role>,
     pub(super) accounts: Vec<Account>,
 }
 
@@ -124,6 +125,7 @@ impl BudgetSnapshot {
             parent_id: budget.ids().nth(1),
             name: Arc::clone(budget.name()),
             path,
+            role: budget.role(),
             accounts: usage.into_iter().map(account).collect(),
         }
     }

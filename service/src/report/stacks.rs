@@ -13,7 +13,17 @@ pub struct Stack {
     pub(super) bytes: u64,
     pub(super) count: u64,
     pub(super) frames: Vec<Frame>,
+    pub(super) context: Context,
 }
+
+/// Where a heap allocation was made: in a request of this route, or else on this thread.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Context {
+    pub(super) route: Option<Arc<str>>,
+    pub(super) thread: Option<Arc<str>>,
+}
+
+pub(super) const NOT_SAMPLED: &str = "(not sampled)";
 
 impl Stack {
     /// Its share of the call site's bytes, estimated from the samples.
@@ -73,11 +83,11 @@ impl fmt::Display for Frame {
 
 /// The estimated bytes and count of each stack of one call site.
 #[derive(Default)]
-pub(super) struct Weights(BTreeMap<Vec<usize>, [f64; 2]>);
+pub(super) struct Weights(BTreeMap<(Vec<usize>, Context), [f64; 2]>);
 
 impl Weights {
-    pub(super) fn add(&mut self, addresses: &[usize], [bytes, count]: [f64; 2]) {
-        let sums = self.0.entry(addresses.to_vec()).or_default();
+    pub(super) fn add(&mut self, addresses: &[usize], context: Context, [bytes, count]: [f64; 2]) {
+        let sums = self.0.entry((addresses.to_vec(), context)).or_default();
         *sums = [sums[0] + bytes, sums[1] + count];
     }
 
@@ -89,17 +99,18 @@ impl Weights {
         mut name: impl FnMut(&[usize]) -> Vec<Frame>,
     ) -> Vec<Stack> {
         // Different addresses can have the same names, as in an unrolled loop.
-        let mut named = BTreeMap::<Vec<Frame>, [f64; 2]>::new();
-        for (addresses, [bytes, count]) in self.0 {
-            let sums = named.entry(name(&addresses)).or_default();
+        let mut named = BTreeMap::<_, [f64; 2]>::new();
+        for ((addresses, context), [bytes, count]) in self.0 {
+            let sums = named.entry((name(&addresses), context)).or_default();
             *sums = [sums[0] + bytes, sums[1] + count];
         }
         let shares =
             |total, of: usize| shares(total, named.values().map(|sums| sums[of]).collect());
         let shares = shares(bytes, 0).into_iter().zip(shares(count, 1));
         let stacks = named.into_keys().zip(shares);
-        let mut stacks: Vec<_> =
-            stacks.map(|(frames, (bytes, count))| Stack { bytes, count, frames }).collect();
+        let mut stacks: Vec<_> = stacks
+            .map(|((frames, context), (bytes, count))| Stack { bytes, count, frames, context })
+            .collect();
         stacks.sort_by_key(|stack| Reverse(stack.bytes));
         stacks
     }
@@ -119,8 +130,13 @@ impl Weights {
         let count = (count * explained as f64 / estimate).round() as u64;
         let mut stacks = self.spread(explained, count, name);
         if !stacks.is_empty() && explained < bytes {
-            let frames = vec![Frame::named("(not sampled)")];
-            stacks.push(Stack { bytes: bytes - explained, count: 0, frames });
+            let frames = vec![Frame::named(NOT_SAMPLED)];
+            stacks.push(Stack {
+                bytes: bytes - explained,
+                count: 0,
+                frames,
+                context: Context::default(),
+            });
             stacks.sort_by_key(|stack| Reverse(stack.bytes));
         }
         stacks

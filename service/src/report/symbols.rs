@@ -150,6 +150,21 @@ fn is_standard(frame: &Frame) -> bool {
         || is_in_folder(frame, &["/rustc/", "/rust/deps/", "/rustlib/src/rust/library/"])
 }
 
+/// Whether a frame is surely not the program's own. Without debug information only its name can tell, so
+/// this knows the crates that are on the stacks of most services.
+pub(super) fn is_library(frame: &Frame) -> bool {
+    const FAMILIES: &str = "axum bytes crossbeam futures h2 http hyper indexmap mio prost rayon serde smallvec \
+                            tokio tonic tower tracing";
+    const STARTS: [&str; 6] = ["(", "0x", "_", "clone", "start_thread", "main"];
+    let is_of_family =
+        |name: &str| FAMILIES.split(' ').any(|family| name.split('_').next() == Some(family));
+    is_own(frame)
+        || is_standard(frame)
+        || crate_of(frame)
+            .map_or_else(|| STARTS.iter().any(|it| frame.function().starts_with(it)), is_of_family)
+        || is_in_folder(frame, &["/registry/src/"])
+}
+
 fn is_allocator(frame: &Frame) -> bool {
     const C_FUNCTIONS: &str = "malloc calloc realloc reallocarray aligned_alloc memalign \
                                posix_memalign valloc pvalloc";
@@ -160,10 +175,12 @@ fn is_allocator(frame: &Frame) -> bool {
 }
 
 /// In `<u8 as alloc::Trait>::method` and its like, the crate is the word before the first `::`.
+fn crate_of(frame: &Frame) -> Option<&str> {
+    frame.function().split_once("::")?.0.rsplit(['<', '&', '[', '(', ' ']).next()
+}
+
 fn is_in_crate(frame: &Frame, crates: &[&str]) -> bool {
-    let first_path = frame.function().split_once("::").map(|(start, _)| start);
-    let name = first_path.and_then(|start| start.rsplit(['<', '&', '[', '(', ' ']).next());
-    name.is_some_and(|name| crates.contains(&name))
+    crate_of(frame).is_some_and(|name| crates.contains(&name))
 }
 
 fn is_in_folder(frame: &Frame, folders: &[&str]) -> bool {

@@ -7,6 +7,8 @@ use pointer_core::extend::service::{LONGEST_LABEL, beginning, printable};
 use pointer_core::heap::Heap;
 use pointer_core::{Budget, MemoryKind};
 
+use super::incident::Listing;
+use super::text::number;
 use super::{Change, Difference, Report, Snapshot};
 
 /// How much of a call site's stacks is printed. JSON and the profile have all.
@@ -35,16 +37,6 @@ fn write_rows<const N: usize>(f: &mut Formatter<'_>, rows: &[[String; N]]) -> fm
 /// from JSON may hold a longer path, which each of its rows would repeat.
 pub(super) fn bounded(path: &str) -> &str {
     beginning(path, path.len().min((Budget::MAX_DEPTH + 2) * (LONGEST_LABEL + 1)))
-}
-
-/// An exact number with its thousands set apart.
-pub(super) fn number(value: impl Into<i128>) -> String {
-    let value = value.into();
-    let mut text = value.unsigned_abs().to_string();
-    for at in (1..text.len()).rev().skip(2).step_by(3) {
-        text.insert(at, ',');
-    }
-    if value < 0 { format!("-{text}") } else { text }
 }
 
 fn number_or(value: Option<impl Into<i128>>, otherwise: &str) -> String {
@@ -193,18 +185,31 @@ impl Report {
     }
 }
 
+impl Display for Listing {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let titles: Vec<_> = self.columns.iter().map(|&title| title.to_owned()).collect();
+        let rows = std::iter::once(&titles).chain(&self.rows);
+        let width = |at: usize| rows.clone().map(|row| row[at].len()).max().unwrap_or(0);
+        let widths: Vec<_> = (0..self.figures).map(width).collect();
+        writeln!(f, "{}:", self.title)?;
+        for row in rows {
+            row.iter()
+                .zip(&widths)
+                .try_for_each(|(figure, width)| write!(f, "{figure:>width$}  "))?;
+            writeln!(f, "{}", row[self.figures..].join(" | "))?;
+        }
+        Ok(())
+    }
+}
+
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.headlines().iter().try_for_each(|headline| writeln!(f, "{headline}\n"))?;
+        self.listings().iter().try_for_each(|listing| writeln!(f, "{listing}"))?;
         let titles = vec![["bytes", "memory"].map(String::from)];
         write_rows(f, &[titles, self.reconciliation()].concat())?;
 
         writeln!(f)?;
-        if self.measured.may_have_hidden_limit {
-            writeln!(f, "{}", super::reconcile::HIDDEN_LIMIT)?;
-        }
-        for offender in self.offenders() {
-            writeln!(f, "Memory is short, and {} is at fault.", printable(bounded(offender)))?;
-        }
         for account in self.snapshot.budgets.iter().take(1).flat_map(|root| &root.accounts) {
             if let Some(source) = &account.limit_source {
                 writeln!(f, "The {} limit comes from {}.", account.kind, printable(source))?;

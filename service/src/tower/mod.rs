@@ -53,9 +53,6 @@ use crate::setup::{self, HAS_GOVERNOR, HAS_LAYER};
 use crate::task::FutureExt as _;
 
 const DEFAULT_MAX_TENANTS: usize = 10_000;
-/// A busy service then spends well under 1% of its time on stacks.
-#[cfg(all(feature = "governor", feature = "stacks"))]
-const SAMPLING_INTERVAL: u64 = 4 << 20;
 
 /// Makes a [`BudgetService`]. See [the module](self).
 ///
@@ -92,7 +89,7 @@ impl BudgetLayer {
         }))
     }
 
-    /// The host limit of each tenant. There is none by default.
+    /// The host limit of each tenant, unless an operator sets another. There is none by default.
     ///
     /// A tenant's budget is the parent's [`get_or_create`](Budget::get_or_create) of its name. One
     /// that has a limit already keeps that limit. A name of more than 256 bytes is first shortened,
@@ -129,7 +126,7 @@ impl BudgetLayer {
 
     /// Completes a service's set-up: checks that nothing is missing, and starts a
     /// [`Governor`](crate::Governor) in `folder`. That runs as long as the layer or one of its services
-    /// lives. With the feature `stacks`, this also starts to sample stacks.
+    /// lives.
     ///
     /// ```
     /// # use {pointer_core::heap::BudgetAllocator, pointer_service::tower::BudgetLayer};
@@ -149,10 +146,6 @@ impl BudgetLayer {
     pub fn start(self, folder: impl Into<std::path::PathBuf>) -> pointer_core::Result<Self> {
         setup::check_rust_heap().and_then(|()| setup::check_c_heap())?;
         let governor = Some(Arc::new(crate::governor::Governor::start(folder)?));
-        #[cfg(feature = "stacks")]
-        if pointer_core::stack_sampling().is_none() {
-            pointer_core::set_stack_sampling(Some(SAMPLING_INTERVAL));
-        }
         Ok(Self(Arc::new(Shared { governor, ..self.copy(|rules| rules) })))
     }
 

@@ -7,16 +7,12 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use http::request::Parts;
-use pointer_core::extend::service::beginning;
+use pointer_core::extend::service::Route;
 use pointer_core::extend::service::served::{Overdraft, held_and_peak, kept_bytes, overdraft};
 use pointer_core::{Budget, Result};
 
-use super::routes::route;
-
 /// The routes after so many share one budget.
 const MOST_ROUTES: usize = 32;
-const LONGEST_NAME: usize = 100;
 /// A route may keep this share of the limit, which tenants divide if they share the limit.
 const KEPT_SHARE: u64 = 128;
 /// Less would take an answer that is still being sent for memory that is kept.
@@ -45,14 +41,13 @@ impl Routes {
     pub(super) fn find(
         &self,
         tenant: &Budget,
-        request: &Parts,
+        route: &Route,
         tenants: usize,
     ) -> Result<Option<Budget>> {
         let Some(Overdraft { limit, is_shared }) = self.forget_unless_overdrawn(tenant) else {
             return Ok(None);
         };
-        let (name, mut budgets) = (format!("{} {}", request.method, route(request)), self.lock());
-        let name = beginning(&name, LONGEST_NAME);
+        let (name, mut budgets) = (&*route.name, self.lock());
         let name = if budgets.len() < MOST_ROUTES || budgets.contains_key(name) {
             name
         } else {

@@ -1,10 +1,10 @@
 //! What requests of each kind have grown to, as a guess for the next one.
 
-use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use http::request::Parts;
+use pointer_core::extend::service::Route;
 
 /// A kind of request shares its place with others, and the latest keeps it. So no client can make
 /// the table grow.
@@ -12,18 +12,26 @@ const PLACES: usize = 1 << 14;
 /// An entry has the high bits of its kind's hash, and below them the growth in KiB.
 const GROWTH_BITS: u32 = 32;
 
-/// The route's pattern where axum has matched one. Otherwise the path, with `{}` for what looks like an id.
-pub(super) fn route(request: &Parts) -> Cow<'_, str> {
+const METHODS: [&str; 9] =
+    ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE"];
+
+/// The method with the pattern that axum has matched. Without one, and for a gRPC call, the path stands in,
+/// with `{}` for what looks like an id.
+pub(super) fn route(request: &Parts, is_grpc: bool) -> &'static Route {
+    let method = METHODS.into_iter().find(|&known| known == request.method).unwrap_or("OTHER");
     #[cfg(feature = "axum")]
-    if let Some(matched) = request.extensions.get::<axum::extract::MatchedPath>() {
-        return matched.as_str().into();
+    if let Some(matched) =
+        request.extensions.get::<axum::extract::MatchedPath>().filter(|_| !is_grpc)
+    {
+        return Route::named(&[method, " ", matched.as_str()].concat(), true);
     }
     let is_id = |part: &str| {
         part.starts_with(|it: char| it.is_ascii_digit())
             || part.bytes().filter(u8::is_ascii_digit).count() > 2
     };
-    let parts = request.uri.path().split('/');
-    parts.map(|part| if is_id(part) { "{}" } else { part }).collect::<Vec<_>>().join("/").into()
+    let parts =
+        request.uri.path().split('/').map(|part| if is_id(part) && !is_grpc { "{}" } else { part });
+    Route::named(&[method, " ", &parts.collect::<Vec<_>>().join("/")].concat(), false)
 }
 
 #[derive(Clone, Copy)]
@@ -50,6 +58,7 @@ impl Growths {
     /// query is a part of the size, since `?rows=2000000` asks for more than `?rows=20`.
     pub(super) fn kind(
         &self,
+        route: &Route,
         request: &Parts,
         body_bytes: Option<u64>,
         tenant: Option<&str>,
@@ -58,7 +67,7 @@ impl Growths {
             body_bytes.map(|bytes| (bytes >> 10).checked_ilog2()),
             request.uri.query().map(str::len),
         );
-        let of_all = self.hasher.hash_one((&request.method, route(request), size));
+        let of_all = self.hasher.hash_one((route.id, size));
         // The parts of a body, and the copy that joins them, take twice its size.
         let least_early_figure = body_bytes.unwrap_or(0).saturating_mul(3).max(1 << 20);
         Kind { hashes: [self.hasher.hash_one((of_all, tenant)), of_all], least_early_figure }

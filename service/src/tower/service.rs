@@ -18,7 +18,7 @@ use super::admission::Ticket;
 use super::answers::{Protocol, has_met_a_refusal, is_failure};
 use super::request_body::{RequestBody, Upload};
 use super::response_body::{ResponseBody, is_light};
-use super::routes::{Growths, Kind};
+use super::routes::{Growths, Kind, route};
 use super::tenants::Tenants;
 use crate::task::Task;
 
@@ -64,10 +64,11 @@ where
         #[cfg(feature = "governor")]
         shared.runtime.get_or_init(crate::runtimes::enrol);
         let upload = Upload::new(body);
-        let budgets = shared.tenants.budgets_for(name.as_deref(), &parts);
+        let route = route(&parts, protocol.is_grpc());
+        let budgets = shared.tenants.budgets_for(name.as_deref(), route);
         let stage = match budgets.and_then(|budgets| budgets.1.check().map(|()| budgets)) {
             Ok((tenant, budget)) => {
-                let kind = shared.growths.kind(&parts, body_bytes, name.as_deref());
+                let kind = shared.growths.kind(route, &parts, body_bytes, name.as_deref());
                 let ticket = Ticket::new(tenant, body_bytes.unwrap_or(0));
                 let (mut task, request) =
                     (Task::new(&budget), Request::from_parts(parts, upload.body_in(&budget)));

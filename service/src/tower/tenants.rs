@@ -5,20 +5,18 @@ use std::panic::Location;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Instant;
 
-use http::request::Parts;
 use pointer_core::extend::service::served::new_request;
-use pointer_core::extend::service::{LONGEST_LABEL, Observed, label, set_passing_limit};
-use pointer_core::{Budget, Error, ErrorKind, Result};
+use pointer_core::extend::service::{Observed, Route, set_passing_limit};
+use pointer_core::{Budget, Error, ErrorKind, LimitSource, Result};
 
 use super::overdraft::Routes;
+use crate::jobs::STRAY_BYTES;
+use crate::limits::{self, rules::short_name};
 
 /// After a search of all tenants has found none to evict, only so many are considered for a while.
 /// That pause is `PAUSE_FACTOR` times as long as the search.
 const CANDIDATES: usize = 16;
 const PAUSE_FACTOR: u32 = 20;
-/// A tenant with no more than this in the heaps counts as empty. Libraries keep a few allocations
-/// for good, which belong to whichever tenant first needed them.
-const STRAY_BYTES: u64 = 64 << 10;
 
 /// The bytes, and the place that asked for them.
 type Limit = (u64, &'static Location<'static>);
@@ -74,22 +72,22 @@ impl Tenants {
     pub(super) fn budgets_for(
         &self,
         name: Option<&str>,
-        request: &Parts,
+        route: &'static Route,
     ) -> Result<(Budget, Budget)> {
         let (tenant, count) =
             name.map_or_else(|| Ok((Arc::clone(&self.nobody), 1)), |name| self.find(name))?;
-        let route = tenant.routes.find(&tenant.budget, request, count)?;
-        let request = new_request(route.as_ref().unwrap_or(&tenant.budget));
-        set_limit_if_none(&request, self.rules.request_limit);
+        let of_route = tenant.routes.find(&tenant.budget, route, count)?;
+        let request = new_request(of_route.as_ref().unwrap_or(&tenant.budget), route);
+        self.rules
+            .request_limit
+            .into_iter()
+            .for_each(|(bytes, place)| set_passing_limit(&request, bytes, place));
         Ok((tenant.budget.clone(), request))
     }
 
     /// The tenant, and the number of all tenants.
     fn find(&self, name: &str) -> Result<(Arc<Tenant>, usize)> {
-        // Clients choose the names, and each name stays in memory as long as its tenant. So bound
-        // the length.
-        let shortened = (name.len() > LONGEST_LABEL).then(|| label(&name.into()));
-        let name = shortened.as_deref().unwrap_or(name);
+        let name = &*short_name(name);
         // The program can close a tenant's budget. Its next request then gets a new one.
         let is_open = |tenant: &&Arc<Tenant>| !Observed::new(&tenant.budget).is_closed();
         let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
@@ -104,8 +102,9 @@ impl Tenants {
             let message = format!("all {} places for tenants are in use", self.rules.max_tenants);
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
-        let budget = self.rules.parent.get_or_create(name);
-        set_limit_if_none(&budget, self.rules.tenant_limit);
+        let limit =
+            self.rules.tenant_limit.map(|(bytes, place)| (bytes, LimitSource::Program(place)));
+        let budget = limits::tenant(&self.rules.parent, name, limit)?;
         let name = Arc::clone(Observed::new(&budget).name());
         known.in_turn.extend(is_new.then(|| Arc::clone(&name)));
         let tenant = Tenant::new(budget);
@@ -129,12 +128,5 @@ impl Tenants {
             known.paused_until = Some(start + start.elapsed() * PAUSE_FACTOR);
         }
         false
-    }
-}
-
-/// Sets the host limit of a budget that has none, in such a way that an evicted tenant disappears.
-fn set_limit_if_none(budget: &Budget, limit: Option<Limit>) {
-    if let Some((bytes, place)) = limit.filter(|_| budget.limit().is_none()) {
-        set_passing_limit(budget, bytes, place);
     }
 }

@@ -96,9 +96,7 @@ impl ReclaimerOrder {
             let below = below.get(&reclaimer.node.serial).copied().unwrap_or(0);
             let key =
                 (self.bytes_of(&reclaimer.node).saturating_sub(below), Reverse(reclaimer.number));
-            let weak = Arc::downgrade(&reclaimer);
-            let_go(reclaimer);
-            (key, weak)
+            (key, downgrade(reclaimer))
         };
         reclaimers.into_iter().map(rank).collect()
     }
@@ -162,7 +160,7 @@ impl ReclaimerOrder {
         let mut has_any = false;
         while let Some((key @ (bytes, age), weak)) = self.next() {
             has_any = true;
-            let freed = weak.upgrade().map_or(0, |reclaimer| self.call(reclaimer, pressure));
+            let freed = weak.upgrade().map_or(0, |reclaimer| call(reclaimer, &self.full, pressure));
             // One that freed anything gets another turn, up to `max_retries`.
             let calls = self.calls.entry(age.0).or_default();
             *calls = if freed > 0 { *calls + 1 } else { u32::MAX };
@@ -179,20 +177,48 @@ impl ReclaimerOrder {
         }
         has_any
     }
+}
 
-    /// Returns the bytes that the reclaimer freed.
-    fn call(&self, reclaimer: Arc<Registration>, pressure: Pressure) -> u64 {
-        RECLAIMING.set(true);
-        let freed = contain("a reclaimer", || (reclaimer.reclaim)(&pressure));
-        RECLAIMING.set(false);
-        let freed = freed.map_err(|panicked| report(Err(panicked))).unwrap_or(0);
-        events::reclaimed(|| self.full.path(), pressure.kind(), pressure.needed_bytes(), freed);
-        if freed > 0 {
-            trimming::resume();
-        }
+/// Calls each reclaimer whose budget `is_wanted`, as if all of that budget's host memory were needed. Gives
+/// their number, and the bytes that they freed.
+pub(crate) fn call_each(is_wanted: impl Fn(&Arc<Node>) -> bool) -> (usize, u64) {
+    let all: Vec<_> = Node::root().reclaimers.members().into_iter().map(downgrade).collect();
+    let freed = all.iter().filter_map(Weak::upgrade).filter_map(|reclaimer| {
+        let node = Arc::clone(&reclaimer.node);
+        let call_once = || {
+            call(
+                Arc::clone(&reclaimer),
+                &node,
+                Pressure::for_all(node.level(MemoryKind::Host).held()),
+            )
+        };
+        let rounds = std::iter::repeat_with(call_once).take(max_retries().max(1) as usize);
+        let freed = is_wanted(&node)
+            .then(|| rounds.take_while(|&freed| freed > 0).fold(0, u64::saturating_add));
         let_go(reclaimer);
         freed
+    });
+    freed.fold((0, 0), |(count, sum), freed| (count + 1, sum.saturating_add(freed)))
+}
+
+/// Returns the bytes that the reclaimer freed for a shortage at `full`.
+fn call(reclaimer: Arc<Registration>, full: &Arc<Node>, pressure: Pressure) -> u64 {
+    RECLAIMING.set(true);
+    let freed = contain("a reclaimer", || (reclaimer.reclaim)(&pressure));
+    RECLAIMING.set(false);
+    let freed = freed.map_err(|panicked| report(Err(panicked))).unwrap_or(0);
+    events::reclaimed(|| full.path(), pressure.kind(), pressure.needed_bytes(), freed);
+    if freed > 0 {
+        trimming::resume();
     }
+    let_go(reclaimer);
+    freed
+}
+
+fn downgrade(reclaimer: Arc<Registration>) -> Weak<Registration> {
+    let weak = Arc::downgrade(&reclaimer);
+    let_go(reclaimer);
+    weak
 }
 
 /// If the reclaimer was removed meanwhile, this reference is the last. The drop of its closure is then

@@ -13,7 +13,7 @@ use crate::os::trim::trim_others;
 #[derive(Clone, Copy)]
 pub(crate) enum Step {
     FinishDeferredFrees,
-    /// Trims jemalloc and mimalloc.
+    /// Trims the allocators other than the C library's.
     TrimOthers,
     TrimGlibc,
     Drain(Patience),

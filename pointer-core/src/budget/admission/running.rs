@@ -96,6 +96,10 @@ fn wake(node: &Arc<Node>) {
     sleepers.into_values().for_each(|waker| report(contain("a waker", || waker.wake())));
 }
 
+pub(crate) fn wake_all_below(top: &Arc<Node>) {
+    top.subtree(|_| true).iter().for_each(wake);
+}
+
 /// Wakes the largest tasks in each budget that is overdrawn or stopped, so that they make a check. A
 /// task that waits makes none by itself, and its memory can still grow, as on another thread.
 pub fn wake_overdrawn() {

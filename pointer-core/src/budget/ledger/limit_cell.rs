@@ -4,7 +4,7 @@
 
 use std::panic::Location;
 
-use super::settings::MAX_BYTES;
+use super::settings::{MAX_BYTES, TENANT_LIMITS};
 use crate::base::counter::WideCounter;
 use crate::base::refusal::{Limit, LimitSource};
 
@@ -15,6 +15,9 @@ const UNSET: usize = 0;
 const FROM_CGROUP: usize = 1;
 const FROM_RAM: usize = 2;
 const FROM_ENVIRONMENT: usize = 3;
+const FROM_TENANT_LIMITS: usize = 4;
+const FROM_FILE: usize = 5;
+const FROM_OPERATOR: usize = 6;
 
 /// The bytes are in the low half. The high half is `UNSET`, one of the `FROM_` numbers, or the
 /// address of the `Location` that set the limit.
@@ -32,6 +35,9 @@ impl LimitCell {
             FROM_CGROUP => LimitSource::Cgroup,
             FROM_RAM => LimitSource::Ram,
             FROM_ENVIRONMENT => LimitSource::Environment(MAX_BYTES),
+            FROM_TENANT_LIMITS => LimitSource::Environment(TENANT_LIMITS),
+            FROM_FILE => LimitSource::LimitsFile,
+            FROM_OPERATOR => LimitSource::Operator,
             // SAFETY: `pack` stored this address of a `&'static Location`.
             place => LimitSource::Program(unsafe { &*std::ptr::with_exposed_provenance(place) }),
         };
@@ -76,6 +82,9 @@ fn pack(limit: Option<Limit>) -> u128 {
         None | Some(LimitSource::AddressSpace) => UNSET,
         Some(LimitSource::Cgroup) => FROM_CGROUP,
         Some(LimitSource::Ram) => FROM_RAM,
+        Some(LimitSource::LimitsFile) => FROM_FILE,
+        Some(LimitSource::Operator) => FROM_OPERATOR,
+        Some(LimitSource::Environment(TENANT_LIMITS)) => FROM_TENANT_LIMITS,
         Some(LimitSource::Environment(_)) => FROM_ENVIRONMENT,
         Some(LimitSource::Program(place)) => {
             std::ptr::from_ref::<Location<'static>>(place).expose_provenance()

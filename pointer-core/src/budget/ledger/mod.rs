@@ -34,6 +34,7 @@ pub(crate) mod holders;
 pub(crate) mod limit_cell;
 pub(crate) mod path;
 pub(crate) mod receipt;
+pub(crate) mod routes;
 pub(crate) mod settings;
 pub(crate) mod switches;
 mod tenants;

@@ -15,7 +15,24 @@ pub(super) const MAX_BYTES: &str = "NATPTR_MAX_BYTES";
 const MAX_PHYSICAL_BYTES: &str = "NATPTR_MAX_PHYSICAL_BYTES";
 const MAX_OVERFLOW_BYTES: &str = "NATPTR_MAX_OVERFLOW_BYTES";
 const MAX_RETRIES: &str = "NATPTR_MAX_RETRIES";
-const NAMES: [&str; 4] = [MAX_BYTES, MAX_PHYSICAL_BYTES, MAX_OVERFLOW_BYTES, MAX_RETRIES];
+/// A service's default limit for tenants, and its exceptions.
+pub const TENANT_LIMITS: &str = "NATPTR_TENANT_LIMITS";
+/// The path of a file with the same.
+pub const LIMITS_FILE: &str = "NATPTR_LIMITS_FILE";
+/// The bytes between two sampled stacks of a service.
+pub const SAMPLING: &str = "NATPTR_SAMPLING";
+/// The secret that lets an operator act on a service.
+pub const TOKEN: &str = "NATPTR_TOKEN";
+const NAMES: [&str; 8] = [
+    MAX_BYTES,
+    MAX_PHYSICAL_BYTES,
+    MAX_OVERFLOW_BYTES,
+    MAX_RETRIES,
+    TENANT_LIMITS,
+    LIMITS_FILE,
+    SAMPLING,
+    TOKEN,
+];
 const DEFAULT_MAX_RETRIES: u32 = 10;
 
 /// No processor has addresses of more than 57 bits, so a larger limit must be a mistake.

@@ -16,6 +16,7 @@ use super::account::{Account, Totals};
 use super::heap_accounts::{HeapAccount, HeapAccountId, ROOT_HEAP_ACCOUNT};
 use super::path::label;
 use super::receipt::{HolderId, Origin};
+use super::routes::Route;
 use super::settings::settings;
 use super::weak_map::WeakMap;
 use crate::base::counter::{CountedSum, Counter};
@@ -48,6 +49,8 @@ pub(crate) struct Node {
     pub(crate) checked_at: Counter,
     /// The tenant's bytes in RAM when the process last had room. See `physical::blame`.
     pub(crate) bytes_before_shortage: Counter,
+    /// A request's route, and when it began in milliseconds.
+    pub(crate) started: Option<(&'static Route, u64)>,
     /// When the requests below were last weighed, in milliseconds. See `running`.
     pub(crate) weighed_at: Counter,
     /// The wakers of the tasks that wait in this budget, and would end if its check failed.
@@ -91,6 +94,8 @@ pub(crate) enum Flag {
     Request = 128,
     /// The request was last found to be among those that have to give way.
     Chosen = 256,
+    /// The budget is [`Budget::shared`](crate::Budget::shared).
+    Shared = 512,
 }
 
 /// The children that `get_or_create` made.
@@ -155,7 +160,12 @@ process_wide! {
 impl Node {
     pub(crate) fn root() -> &'static Arc<Self> {
         ROOT.get_or_init(|| {
-            let root = Self::new(ROOT_SERIAL, ROOT_NAME.into(), None, Some(HeapAccount::root()));
+            let root = Self::new(
+                ROOT_SERIAL,
+                [(); 2].map(|()| ROOT_NAME.into()),
+                None,
+                Some(HeapAccount::root()),
+            );
             root.host.set_limit(settings().max_bytes.limit(settings().usable));
             root.flags.set(Flag::Tenant as u64 | Flag::UsesHost as u64);
             root.handles.set(1);
@@ -171,13 +181,13 @@ impl Node {
 
     fn new(
         serial: Serial,
-        name: Arc<str>,
+        [name, label]: [Arc<str>; 2],
         parent: Option<Arc<Self>>,
         heap_account: Option<HeapAccount>,
     ) -> Self {
         Self {
             serial,
-            label: label(&name),
+            label,
             name,
             depth: parent.as_ref().map_or(0, |parent| parent.depth + 1),
             parent,
@@ -188,6 +198,7 @@ impl Node {
             heap_account,
             checked_at: Counter::default(),
             bytes_before_shortage: Counter::default(),
+            started: None,
             weighed_at: Counter::default(),
             sleepers: <_>::default(),
             waits_below: Counter::default(),
@@ -203,6 +214,22 @@ impl Node {
 
     /// A new node below this one. One that is too deep is made, but can never be charged.
     pub(crate) fn add_child(self: &Arc<Self>, name: Arc<str>) -> Arc<Self> {
+        self.add([Arc::clone(&name), label(&name)], None)
+    }
+
+    pub(crate) fn add_request(
+        self: &Arc<Self>,
+        route: &'static Route,
+        now_millis: u64,
+    ) -> Arc<Self> {
+        self.add([&route.name, &route.label].map(Arc::clone), Some((route, now_millis)))
+    }
+
+    fn add(
+        self: &Arc<Self>,
+        name_and_label: [Arc<str>; 2],
+        started: Option<(&'static Route, u64)>,
+    ) -> Arc<Self> {
         static LAST_SERIAL: AtomicU64 = AtomicU64::new(ROOT_SERIAL);
         // A node that is too deep gets a sibling instead of a child. No node is then deeper than
         // `MAX_DEPTH + 1`, which bounds every walk to the root.
@@ -211,7 +238,11 @@ impl Node {
             LAST_SERIAL.fetch_add(1, Relaxed) + 1,
             parent.nearest_heap_account().and_then(HeapAccount::add_child),
         );
-        let child = Arc::new(Self::new(serial, name, Some(Arc::clone(parent)), heap_account));
+        let mut child = Self::new(serial, name_and_label, Some(Arc::clone(parent)), heap_account);
+        if started.is_some() {
+            (child.started, child.flags) = (started, Counter::new(Flag::Request as u64));
+        }
+        let child = Arc::new(child);
         parent.children.add(&child);
         child
     }
@@ -263,6 +294,13 @@ impl Node {
     /// The request that this node is, or is a part of.
     pub(crate) fn request(self: &Arc<Self>) -> Option<&Arc<Self>> {
         self.lineage().find(|node| node.has(Flag::Request))
+    }
+
+    /// The name of the nearest tenant above this node.
+    pub(crate) fn tenant_name(&self) -> Option<Arc<str>> {
+        let is_tenant =
+            |node: &&Arc<Self>| node.depth == 1 || (node.depth > 1 && node.has(Flag::Tenant));
+        self.parent.as_ref()?.lineage().find(is_tenant).map(|tenant| Arc::clone(&tenant.name))
     }
 
     /// Whether the host memory here is over this node's own limit. Unspent credit is included.
@@ -390,6 +428,15 @@ impl Node {
 
 impl Drop for Node {
     fn drop(&mut self) {
+        if let Some((route, _)) = self.started {
+            match self.host.refusals() {
+                refusals if refusals[Reason::Shed as usize] > 0 => route.count_shed(),
+                refusals => {
+                    let was_refused = refusals.iter().any(|&count| count > 0);
+                    route.count_ended(self.host.peak.get(), was_refused, || self.tenant_name());
+                }
+            }
+        }
         if let Some(parent) = &self.parent {
             parent.children.note_gone();
             if let Some((above, own)) = parent.nearest_heap_account().zip(self.heap_account.take())

@@ -21,6 +21,7 @@ use self::batches::{BATCH_BYTES, Batch, Batches, NO_BATCHES, post};
 use self::tag::Tag;
 use super::credit::loans::suspend;
 use super::ledger::heap_accounts::ROOT_HEAP_ACCOUNT;
+use super::ledger::routes::Route;
 use super::ledger::tree::{Flag, Level, Node};
 use super::sampling::Countdown;
 use crate::base::refusal::{Heap, MemoryKind};
@@ -235,6 +236,14 @@ pub(crate) enum Standing {
     Overdrawn,
     /// The current budget has these heap bytes. For the root, only this thread's are counted.
     Holding(u64),
+}
+
+/// The route of the request that this thread works for, and the bytes of that request.
+pub(crate) fn request() -> Option<(&'static Route, u64)> {
+    METER.with(|meter| {
+        let request = meter.node()?.request()?;
+        Some((request.started?.0, request.level(MemoryKind::Host).held()))
+    })
 }
 
 /// Whether this thread is inside [`uncharged`].

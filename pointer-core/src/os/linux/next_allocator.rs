@@ -78,20 +78,25 @@ pub(crate) fn find() -> bool {
     if !IS_FOUND.load(Acquire) && !IS_LOOKING.replace(true) {
         look_up_all();
         IS_FOUND.store(true, Release);
-        // SAFETY: each function is called as C says, and the process has one thread.
-        unsafe {
-            // A preloaded wrapper may look up glibc's function at its first call. After the take-over
-            // it would get the charged one, and the two would call each other for ever.
-            let mut aligned = null_mut();
-            posix_memalign(&mut aligned, 32, 32);
-            let resized = realloc(malloc(1), 32);
-            for memory in [aligned, resized, calloc(1, 1), memalign(32, 32), aligned_alloc(32, 32)]
-            {
-                malloc_usable_size(memory);
-                free(memory);
-            }
-            IS_TAKEN_OVER.store(take_over(ADDRESSES.malloc.load(Relaxed).addr()), Release);
-        }
+        // SAFETY: in a program, this is the first call of `malloc`.
+        let is_taken_over = unsafe { take_over(ADDRESSES.malloc.load(Relaxed).addr(), call_each) };
+        IS_TAKEN_OVER.store(is_taken_over, Release);
     }
     IS_FOUND.load(Acquire)
+}
+
+/// A preloaded wrapper may look up glibc's function at its first call. After the take-over it would get the
+/// charged one, and the two would call each other for ever.
+fn call_each() {
+    // SAFETY: each function is called as C says.
+    unsafe {
+        let mut aligned = null_mut();
+        posix_memalign(&mut aligned, 32, 32);
+        for memory in
+            [aligned, realloc(malloc(1), 32), calloc(1, 1), memalign(32, 32), aligned_alloc(32, 32)]
+        {
+            malloc_usable_size(memory);
+            free(memory);
+        }
+    }
 }

@@ -59,10 +59,11 @@ pub(crate) fn as_linked(name: &str, address: *mut c_void) -> *mut c_void {
 }
 
 /// Says whether `malloc` may be charged. `next_malloc` is the function that it passes its calls to.
+/// `prepare` is called just before the first edit.
 ///
 /// # Safety
 /// If this code is part of the object that has the process's `malloc`, no other thread runs.
-pub(super) unsafe fn take_over(next_malloc: usize) -> bool {
+pub(super) unsafe fn take_over(next_malloc: usize, prepare: fn()) -> bool {
     // SAFETY: none of these objects is unloaded while its allocator is in use. A new value either is a
     // function of the same contract, or hides an operator that C++'s own library then provides.
     unsafe {
@@ -78,6 +79,7 @@ pub(super) unsafe fn take_over(next_malloc: usize) -> bool {
         {
             return false;
         }
+        prepare();
         // glibc's own `free` copes with a tagged allocation, so a refusal here only loses refunds.
         redirect(glibc);
         if next.base == glibc.base {

@@ -6,8 +6,7 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use pointer_core::{Budget, MemoryKind, Usage};
 
-use super::text::{name, percent, size, width};
-use crate::report::table::number;
+use crate::report::text::{name, number, percent, size, width};
 use crate::report::{BudgetSnapshot, Snapshot};
 
 /// How many siblings show before a click. The browser lays out only what is open.

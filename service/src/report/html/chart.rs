@@ -4,9 +4,8 @@ use std::time::SystemTime;
 
 use maud::{Markup, html};
 
-use super::text::size;
-use crate::report::history::{Moment, unix_millis};
-use crate::report::refusals::ago;
+use crate::report::history::{Moment, TenantHistory, unix_millis};
+use crate::report::text::{ago, path, size};
 
 /// The span that the history has in steps of a second.
 const RECENT_MILLIS: u64 = 600_000;
@@ -67,5 +66,29 @@ fn chart(moments: &[Moment], now: u64) -> Markup {
             }
             figcaption { @for moment in [first, last] { span { (ago(now.saturating_sub(moment.at_unix_ms))) } } }
         }
+    }
+}
+
+/// A small chart for each tenant. All have the same scales.
+pub(super) fn of_tenants(histories: &[TenantHistory], now: SystemTime) -> Markup {
+    let (now, all) = (unix_millis(now), histories.iter().flat_map(|it| &it.points));
+    let first = all.clone().map(|&[at, _]| at).min().unwrap_or(now);
+    let (span, top) =
+        (now.saturating_sub(first).max(1), all.map(|&[_, bytes]| bytes).max().unwrap_or(0).max(1));
+    let x = |at: u64| SIDE * at.saturating_sub(first) as f64 / span as f64;
+    html! {
+        .tenants {
+            @for TenantHistory { budget, points } in histories {
+                @let [[start, _], [end, bytes]] = [points.first(), points.last()].map(|it| it.copied().unwrap_or([first, 0]));
+                @let line: String = points.iter().map(|&[at, bytes]| format!("{:.1},{:.1} ", x(at), SIDE * (1.0 - bytes as f64 / top as f64))).collect();
+                figure {
+                    figcaption { span.name { (path(budget.strip_prefix("process/").unwrap_or(budget))) } b { (size(bytes)) } }
+                    svg viewBox="0 0 1000 1000" preserveAspectRatio="none" role="img" aria-label="A tenant's memory over time" {
+                        polygon.rust points=(format!("{line}{:.1},1000 {:.1},1000", x(end), x(start))) {}
+                    }
+                }
+            }
+        }
+        p.note { "From " (ago(span)) " until now. The top of each chart is " (size(top)) "." }
     }
 }

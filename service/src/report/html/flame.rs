@@ -10,10 +10,9 @@ use maud::{Markup, html};
 use pointer_core::heap::Heap;
 use pointer_core::{Budget, MemoryKind};
 
-use super::text::{name, size, width};
 use crate::report::call_sites::heap_at;
 use crate::report::shares::Share;
-use crate::report::table::number;
+use crate::report::text::{name, number, path, size, width};
 
 const MOST_FRAMES: usize = 5;
 /// Sibling boxes of at most a thousandth of the graph's width are merged into one box.
@@ -68,7 +67,7 @@ fn row(parent: &FlameBox<'_>, least: u64, boxes: &mut usize) -> Markup {
         .row {
             @for &(&(class, text), child) in shown {
                 @let id = { *boxes += 1; format!("box{boxes}") };
-                @let (text, bytes) = (name(text), size(child.bytes));
+                @let (text, bytes) = (if class == "budget" { path(text) } else { name(text) }, size(child.bytes));
                 .box id=(id) style=(width(child.bytes, parent.bytes)) {
                     a class=(class) href={ "#" (id) } title={ (text) ": " (bytes) } { span.name { (text) } " " b { (bytes) } }
                     @if !child.children.is_empty() { (row(child, least, boxes)) }

@@ -7,9 +7,8 @@ use pointer_core::MemoryKind;
 use pointer_core::extend::service::blame::CALM_SHARE;
 use pointer_core::heap::Heap;
 
-use super::text::{name, percent, size, width};
-use crate::report::reconcile::HIDDEN_LIMIT;
-use crate::report::table::number;
+use crate::report::holders::function_of;
+use crate::report::text::{name, number, percent, size, width};
 use crate::report::{Report, Snapshot};
 
 pub(super) fn of_report(report: &Report) -> Markup {
@@ -32,13 +31,7 @@ pub(super) fn of_report(report: &Report) -> Markup {
     let whole =
         parts.iter().map(|part| part.2).fold(0, u64::saturating_add).max(limit.unwrap_or(0));
     html! {
-        @if measured.may_have_hidden_limit { p.danger { (HIDDEN_LIMIT) } }
-        @for offender in report.offenders() {
-            p.danger { "Memory is short. " b { (name(offender)) } " is at fault, and is stopped first." }
-        }
-        @if let Some(bytes) = measured.overflow_bytes.filter(|&bytes| bytes > 0) {
-            p.danger { "The heaps have overflowed: " b { (size(bytes)) } " are on the disk." }
-        }
+        @for headline in report.headlines() { p.danger { (headline) } }
         .tiles {
             .tile.short[is_short] {
                 span { "Memory in use" }
@@ -74,9 +67,7 @@ fn holder_tiles(snapshot: &Snapshot) -> Markup {
 
     let mut by_place = HashMap::<_, u64>::new();
     for share in snapshot.shares().into_iter().filter(|share| share.kind == MemoryKind::Host) {
-        let sum = by_place
-            .entry(share.frames.first().map_or(share.location, |it| it.function()))
-            .or_default();
+        let sum = by_place.entry(function_of(share.frames).unwrap_or(share.location)).or_default();
         *sum = sum.saturating_add(share.bytes.max(0) as u64);
     }
     let place = by_place.into_iter().map(|(place, bytes)| (bytes, place)).max();

@@ -2,12 +2,32 @@
 
 use maud::{Markup, html};
 
-use super::text::{name, size};
-use crate::report::table::{UNTRACKED, number};
+use crate::report::incident::Listing;
+use crate::report::table::UNTRACKED;
+use crate::report::text::{name, number, path, size};
 use crate::report::{Change, Report};
 
 /// How many of the largest changes show at each end before a click.
 const SHOWN: usize = 15;
+
+pub(super) fn listing(Listing { columns, figures, rows, .. }: &Listing) -> Markup {
+    const SHOWN: usize = 8;
+    let table = |rows: &[Vec<String>]| {
+        html! {
+            table.listing {
+                tr { @for (at, title) in columns.iter().enumerate() { th.figure[at < *figures] { (title) } } }
+                @for row in rows {
+                    tr { @for (at, cell) in row.iter().enumerate() { td class=(if at < *figures { "figure" } else { "long name" }) { (cell) } } }
+                }
+            }
+        }
+    };
+    let (first, rest) = rows.split_at(SHOWN.min(rows.len()));
+    html! {
+        (table(first))
+        @if !rest.is_empty() { details.more { summary { (number(rest.len() as u64)) " more" } (table(rest)) } }
+    }
+}
 
 pub(super) fn reconciliation(report: &Report) -> Markup {
     html! {
@@ -27,7 +47,7 @@ pub(super) fn refusals(report: &Report) -> Markup {
                 tr { th { "requester, and the last message" } th { "reason" } th.figure { "count" } th.figure { "last" } }
                 @for refusal in &report.refusals {
                     tr {
-                        td.long { b.name { (name(&refusal.requester)) } br; small { (name(&refusal.last_message)) } }
+                        td.long { b.name { (path(&refusal.requester)) } br; small { (name(&refusal.last_message)) } }
                         td { (name(&refusal.reason)) }
                         td.figure { (number(refusal.count)) }
                         td.figure { (refusal.age_at(report.snapshot.taken_at)) }
@@ -51,7 +71,7 @@ pub(super) fn changes(changes: &[Change], with_locations: bool) -> Markup {
                 @for change in changes {
                     tr {
                         @if with_locations { td.long.name { (name(change.location().unwrap_or(UNTRACKED))) } }
-                        td.long.name { (name(change.budget())) }
+                        td.long.name { (path(change.budget())) }
                         td { (change.kind()) }
                         td.figure { (sign(change.bytes())) (size(change.bytes())) }
                         td.figure { (sign(change.count())) (number(change.count())) }

@@ -11,15 +11,19 @@ use crate::{MIB, cgroup, fill, fill_room, finish, written};
 
 const KERNEL: (&str, &[&str]) = ("memory.kmem.usage_in_bytes", &["kernel"]);
 
-pub fn beside_idle_sockets(count: u64) {
-    let most = libc::rlimit { rlim_cur: count + 100, rlim_max: count + 100 };
-    // SAFETY: neither call has a precondition. The sockets stay open until the process ends.
+pub fn beside_idle_sockets(mut count: u64) {
+    let mut most = libc::rlimit { rlim_cur: count + 100, rlim_max: count + 100 };
+    // SAFETY: none of these calls has a precondition. The sockets stay open until the process ends.
     unsafe {
-        assert_eq!(libc::setrlimit(libc::RLIMIT_NOFILE, &most), 0);
+        if libc::setrlimit(libc::RLIMIT_NOFILE, &most) != 0 {
+            libc::getrlimit(libc::RLIMIT_NOFILE, &mut most);
+            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: most.rlim_max, ..most });
+            count = most.rlim_max - 100;
+        }
         assert!((0..count).all(|_| libc::socket(libc::AF_INET, libc::SOCK_STREAM, 0) >= 0));
     }
     let (room, blocks) = (cgroup::room_beside(KERNEL.0, KERNEL.1), fill(MIB));
-    finish(blocks.len() * MIB, room, "");
+    finish(blocks.len() * MIB, room, &format!("{count} were opened"));
 }
 
 pub fn beside_cached_names() {

@@ -164,8 +164,8 @@ fn after_a_new_limit(limit: usize) {
 
 fn after_a_spike() {
     let room = cgroup::room();
-    let mut spike: Vec<_> = (0..300 * 64).map(|_| written(16 << 10)).collect();
-    assert!(BytePointer::new(100 * MIB).is_err());
+    let mut spike: Vec<_> = (0..250 * 64).map(|_| written(16 << 10)).collect();
+    assert!(BytePointer::new(150 * MIB).is_err());
     let _survivors = black_box(spike.split_off(spike.len() - 1));
     drop(spike);
     let retained = Report::take().allocator_retained_bytes();

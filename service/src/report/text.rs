@@ -1,11 +1,9 @@
-//! Figures and names as the page shows them.
-
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+//! Figures and names as people read them.
 
 use pointer_core::extend::service::{LONGEST_LABEL, beginning, printable};
 
 /// A size with three digits or so, such as `20.5 MiB`.
-pub(super) fn size(bytes: impl Into<i128>) -> String {
+pub(crate) fn size(bytes: impl Into<i128>) -> String {
     const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     let bytes = bytes.into();
     let rank = (bytes.unsigned_abs().max(1).ilog2() as usize / 10).min(UNITS.len() - 1);
@@ -18,13 +16,14 @@ pub(super) fn percent(part: u64, whole: u64) -> f64 {
     (100.0 * part as f64 / whole.max(1) as f64).min(100.0)
 }
 
+#[cfg(feature = "html")]
 pub(super) fn width(part: u64, whole: u64) -> String {
     format!("width:{:.2}%", percent(part, whole))
 }
 
 /// Text that a user chose, cut to a bounded length. Control characters and direction marks are
 /// percent-encoded, because they would disturb the text around them.
-pub(super) fn name(text: &str) -> String {
+pub(crate) fn name(text: &str) -> String {
     let kept = beginning(text, text.len().min(2 * LONGEST_LABEL));
     match kept {
         "" => "(no name)".into(),
@@ -32,9 +31,26 @@ pub(super) fn name(text: &str) -> String {
     }
 }
 
-pub(super) fn time(time: SystemTime) -> String {
-    // A saved snapshot can hold any number, and the format ends with the year 9999.
-    let latest = UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-    let stamp = humantime::format_rfc3339_seconds(time.clamp(UNIX_EPOCH, latest)).to_string();
-    stamp.replace('T', " ").replace('Z', " UTC")
+/// A budget's path, with the slashes of a route as they were written.
+#[cfg(feature = "html")]
+pub(super) fn path(text: &str) -> String {
+    name(text).replace('/', " › ").replace("%2F", "/")
+}
+
+/// An exact number with its thousands set apart.
+pub(super) fn number(value: impl Into<i128>) -> String {
+    let value = value.into();
+    let mut text = value.unsigned_abs().to_string();
+    for at in (1..text.len()).rev().skip(2).step_by(3) {
+        text.insert(at, ',');
+    }
+    if value < 0 { format!("-{text}") } else { text }
+}
+
+pub(super) fn ago(millis: u64) -> String {
+    match millis / 1000 {
+        seconds @ ..120 => format!("{seconds} s ago"),
+        seconds @ ..7200 => format!("{} min ago", seconds / 60),
+        seconds => format!("{} h ago", seconds / 3600),
+    }
 }

@@ -1,9 +1,11 @@
-//! The `natptr` command, which shows saved snapshots.
+//! The `natptr` command, which shows reports and acts on a running service.
 
 #![forbid(unsafe_code)]
 
+mod sources;
+
 use std::error::Error;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -11,16 +13,24 @@ use lexopt::prelude::*;
 use natptr::report::{Difference, Report, Snapshot};
 
 const USAGE: &str = "\
-Shows a snapshot or a report that was saved as JSON, or the difference of two.
+Shows who holds a process's memory, and acts on a running service.
 
-usage: natptr show FILE [OPTIONS]
+usage: natptr show SOURCE [OPTIONS]
        natptr diff EARLIER LATER [OPTIONS]
+       natptr limit ADDRESS [TENANT] SIZE   a tenant's limit, or the default; also none, or reset
+       natptr stop ADDRESS REQUEST          by the id that `show` lists
+       natptr reclaim ADDRESS [TENANT]      runs the reclaimers
+       natptr sample ADDRESS INTERVAL       the bytes between sampled stacks, or off
 
   -f, --format FORMAT   table, html or pprof; by default the output's name decides, else table
   -o, --output FILE     where to write, in place of the standard output
 
-The file - is the standard input.
+A source is a file of JSON, - for the standard input, the governor's folder, or an address.
+An address is where the service has its operator's router, such as localhost:9000/memory.
+To act takes the service's token in NATPTR_TOKEN.
 ";
+
+const WRONG_WORDS: &str = "expected one of these forms";
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -33,6 +43,11 @@ enum Format {
 
 enum Task {
     Print(&'static str),
+    Act {
+        address: String,
+        action: String,
+        parameters: Vec<(&'static str, String)>,
+    },
     /// With an earlier file, the difference is shown.
     Show {
         earlier: Option<PathBuf>,
@@ -92,14 +107,34 @@ fn parse_arguments() -> Result<Task> {
     let (earlier, file) = match (words.first().and_then(|word| word.to_str()), &words[..]) {
         (Some("show"), [_, file]) => (None, file.clone()),
         (Some("diff"), [_, earlier, later]) => (Some(earlier.clone()), later.clone()),
-        _ => return Err("expected `show` with one file, or `diff` with two".into()),
+        (Some(action), [_, address, values @ ..]) if output.is_none() => {
+            let names = parameters_of(action, values.len()).ok_or(WRONG_WORDS)?;
+            let text = |word: &PathBuf| word.to_string_lossy().into_owned();
+            let parameters = names.iter().copied().zip(values.iter().map(text)).collect();
+            return Ok(Task::Act { address: text(address), action: action.into(), parameters });
+        }
+        _ => return Err(WRONG_WORDS.into()),
     };
     Ok(Task::Show { earlier, file, format, output })
+}
+
+fn parameters_of(action: &str, count: usize) -> Option<&'static [&'static str]> {
+    Some(match (action, count) {
+        ("limit", 1) => &["size"],
+        ("limit", 2) => &["tenant", "size"],
+        ("stop", 1) => &["request"],
+        ("reclaim", 0 | 1) => &["tenant"],
+        ("sample", 1) => &["interval"],
+        _ => return None,
+    })
 }
 
 fn run(task: Task) -> Result<()> {
     let (earlier, file, format, output) = match task {
         Task::Print(text) => return print(text.as_bytes()),
+        Task::Act { address, action, parameters } => {
+            return print(sources::act(&address, &action, &parameters)?.as_bytes());
+        }
         Task::Show { earlier, file, format, output } => (earlier, file, format, output),
     };
     let subject = match earlier {
@@ -124,14 +159,7 @@ fn run(task: Task) -> Result<()> {
 }
 
 fn read<T>(path: &Path, parse: impl Fn(&str) -> natptr::Result<T>) -> Result<T> {
-    let source: io::Result<Box<dyn Read>> = match path == Path::new("-") {
-        true => Ok(Box::new(io::stdin())),
-        false => std::fs::File::open(path).map(|file| Box::new(file) as _),
-    };
-    let text = source
-        .and_then(io::read_to_string)
-        .map_err(|cause| format!("cannot read {path:?}: {cause}"))?;
-    Ok(parse(&text).map_err(|cause| format!("{path:?}: {cause}"))?)
+    Ok(parse(&sources::read(path)?).map_err(|cause| format!("{path:?}: {cause}"))?)
 }
 
 fn print(bytes: &[u8]) -> Result<()> {

@@ -1,0 +1,96 @@
+//! The short answer to "who holds the bytes?": a tenant and its route, or else a thread, with a function.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use pointer_core::MemoryKind;
+use pointer_core::extend::service::Role;
+
+use super::stacks::NOT_SAMPLED;
+use super::symbols::is_library;
+use super::{Frame, Snapshot};
+
+/// Samples stand for all of a row's bytes if they explain at least this share of them.
+const EXPLAINED_SHARE: u64 = 4;
+
+/// Whose some bytes are. Only the memory of no tenant goes by its thread.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Owner<'a> {
+    pub(super) tenant: Option<&'a str>,
+    pub(super) route: Option<&'a str>,
+    pub(super) thread: Option<&'a str>,
+}
+
+pub(super) struct Holder<'a> {
+    pub(super) owner: Owner<'a>,
+    pub(super) bytes: u64,
+    /// The function, or else the source line, that allocated the most of them.
+    pub(super) place: Option<&'a str>,
+}
+
+/// The innermost function of the program's own, or else the innermost of all.
+pub(super) fn function_of(frames: &[Frame]) -> Option<&str> {
+    frames.iter().find(|frame| !is_library(frame)).or(frames.first()).map(Frame::function)
+}
+
+impl Snapshot {
+    /// The holders of host memory, largest first.
+    pub(super) fn holders(&self) -> Vec<Holder<'_>> {
+        let (mut by_id, mut by_path) = (HashMap::<u64, Owner<'_>>::new(), HashMap::new());
+        for budget in &self.budgets {
+            let above = budget.parent_id.and_then(|id| by_id.get(&id).copied()).unwrap_or_default();
+            let owner = match budget.role {
+                Some(Role::Tenant) => Owner { tenant: Some(budget.name()), ..above },
+                Some(Role::Request) => Owner { route: Some(budget.name()), ..above },
+                Some(Role::Shared) => Owner::default(),
+                None if budget.parent_id == Some(0) => {
+                    Owner { tenant: Some(budget.name()), ..above }
+                }
+                None => above,
+            };
+            by_id.insert(budget.id, owner);
+            by_path.insert(budget.path(), owner);
+        }
+
+        let mut places = BTreeMap::<Owner<'_>, BTreeMap<Option<&str>, u64>>::new();
+        let mut add = |owner, place, bytes: u64| {
+            let sum = places.entry(owner).or_default().entry(place).or_default();
+            *sum = sum.saturating_add(bytes);
+        };
+        for site in self.call_sites.iter().filter(|site| site.kind == MemoryKind::Host) {
+            let owner = by_path.get(site.budget()).copied().unwrap_or_default();
+            let sampled = site
+                .stacks
+                .iter()
+                .filter(|it| it.frames.first().is_some_and(|it| it.function() != NOT_SAMPLED));
+            let explained = sampled.clone().map(|stack| stack.bytes).fold(0, u64::saturating_add);
+            let whole =
+                if explained > site.bytes / EXPLAINED_SHARE { site.bytes } else { explained };
+            for stack in sampled {
+                let route = owner.route.or(stack.context.route.as_deref());
+                let thread =
+                    stack.context.thread.as_deref().filter(|_| owner.tenant.or(route).is_none());
+                let bytes =
+                    u128::from(stack.bytes) * u128::from(whole) / u128::from(explained.max(1));
+                add(Owner { route, thread, ..owner }, function_of(&stack.frames), bytes as u64);
+            }
+            add(
+                owner,
+                site.location().filter(|_| site.heap().is_none()),
+                site.bytes.saturating_sub(whole),
+            );
+        }
+        let holders = places.into_iter().map(|(owner, places)| Holder {
+            owner,
+            bytes: places.values().copied().fold(0, u64::saturating_add),
+            place: places
+                .into_iter()
+                .filter_map(|(place, bytes)| Some((bytes, place?)))
+                .max()
+                .map(|it| it.1),
+        });
+        let mut holders: Vec<_> = holders.filter(|holder| holder.bytes > 0).collect();
+        holders.sort_by_key(|holder| Reverse(holder.bytes));
+        holders
+    }
+}
