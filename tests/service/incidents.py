@@ -20,7 +20,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
 
-from loads import CONTAINER_LIMIT, OFFENDER, bystanders_at_work, objects_of
+from loads import CONTAINER_LIMIT, OFFENDER, bystanders_at_work, objects_of, zstd_of
 from playwright.sync_api import Page, sync_playwright
 from service import FOLDER, MIB, Service, build, cargo_build, child_cgroup, print_verdicts, running
 
@@ -50,16 +50,15 @@ def leak_in_background(service: Service) -> None:
         time.sleep(0.2)
 
 
-def grow_slowly(service: Service) -> None:
-    Thread(target=service.post, args=(f"/grow?bytes={1024 * MIB}&millis=8", OFFENDER)).start()
-    while service.used_bytes(f"process/{OFFENDER}") < 20 * MIB:
-        time.sleep(0.1)
+def expand_too_much(service: Service) -> None:
+    for _ in range(3):
+        service.post("/unzip", OFFENDER, zstd_of(100 * MIB))
 
 
 INCIDENTS = [
     Incident("cache", fill_cache, [OFFENDER, "POST /cache/{key}", "serde_json"]),
     Incident("task", leak_in_background, ["(no tenant)", "thread exporter", "queue_for_export"]),
-    Incident("route", grow_slowly, [OFFENDER, "POST /grow", "service::handlers::json::grow"]),
+    Incident("route", expand_too_much, [OFFENDER, "POST /unzip", "blocking::unzip"]),
 ]
 
 

@@ -44,9 +44,11 @@
 //!
 //! # How exact it is
 //!
-//! Each thread sums up its charges and refunds in batches of its own. For each other thread, a
-//! figure can therefore lack up to 64 KiB of charges and 128 KiB of refunds in each heap. A thread
-//! adds its batches to the budgets when it enters or leaves a budget, reads a figure, or ends.
+//! An allocation of less than 64 KiB is charged with the allocator's header and rounding.
+//!
+//! Each thread counts in batches of up to 64 KiB, and charges a batch before it uses it. Reading a
+//! figure first takes back what all threads have left unused or have freed. So only a thread that
+//! allocates at that very moment can make a figure too high, by a batch.
 
 mod allocator;
 #[cfg(feature = "allocator-api2")]

@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use pointer_core::extend::service::operated::{largest_requests, unowned_bytes};
-use pointer_core::extend::service::{Gauge, Observed};
+use pointer_core::extend::service::{Gauge, Observed, Route};
 use pointer_core::{Budget, MemoryKind};
 
 use crate::report::history::{self, Moment, unix_millis};
@@ -26,6 +26,8 @@ pub(super) struct Records {
     tenants_due_at: Instant,
     /// The bytes of the last peak, and its time.
     peak: (u64, Instant),
+    /// The largest request of any route, when a report was last due for one.
+    largest_request: u64,
     /// The most that the present overflow has had in the file.
     overflow: Option<u64>,
 }
@@ -33,10 +35,15 @@ pub(super) struct Records {
 impl Records {
     pub(super) fn new() -> Self {
         let held = Observed::new(&Budget::root()).held_bytes(MemoryKind::Host);
-        Self { tenants_due_at: Instant::now(), peak: (held, Instant::now()), overflow: None }
+        Self {
+            tenants_due_at: Instant::now(),
+            peak: (held, Instant::now()),
+            largest_request: 0,
+            overflow: None,
+        }
     }
 
-    /// Records one look. Says whether the budgets are at a new peak.
+    /// Records one look. Says whether the budgets are at a new peak, or a request has had one.
     pub(super) fn add(&mut self, gauge: Gauge, is_overflowing: bool) -> bool {
         let (root, now) = (Observed::new(&Budget::root()), Instant::now());
         let (held, [rust_heap_bytes, c_heap_bytes]) =
@@ -49,7 +56,11 @@ impl Records {
             rust_heap_bytes,
             c_heap_bytes,
         });
+        let mut is_due = false;
         if now >= self.tenants_due_at {
+            let largest = Route::all().map(Route::largest_bytes).max().unwrap_or(0);
+            is_due = is_new_peak(largest, self.largest_request);
+            self.largest_request = if is_due { largest } else { self.largest_request };
             history::record_tenants();
             self.tenants_due_at = now
                 + BETWEEN_TENANTS
@@ -59,12 +70,11 @@ impl Records {
         self.follow_overflow(is_overflowing.then_some(gauge.overflowed));
 
         let (last, age) = (self.peak.0, now - self.peak.1);
-        let is_peak =
-            age >= BETWEEN_PEAKS && held > last + (last / PEAK_STEP_SHARE).max(LEAST_PEAK_STEP);
+        let is_peak = age >= BETWEEN_PEAKS && is_new_peak(held, last);
         if is_peak || (age >= PEAK_LIFETIME && held < last) {
             self.peak = (held, now);
         }
-        is_peak
+        is_peak || is_due
     }
 
     fn follow_overflow(&mut self, bytes: Option<u64>) {
@@ -79,6 +89,10 @@ impl Records {
         }
         self.overflow = bytes.map(|bytes| bytes.max(self.overflow.unwrap_or(0)));
     }
+}
+
+fn is_new_peak(bytes: u64, last: u64) -> bool {
+    bytes > last + (last / PEAK_STEP_SHARE).max(LEAST_PEAK_STEP)
 }
 
 fn largest_work() -> String {

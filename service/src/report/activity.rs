@@ -77,8 +77,7 @@ impl Activity {
             usual_bytes: figures.usual_bytes,
             largest_bytes: figures.largest_bytes,
             tenant: figures.tenant_of_largest.as_deref().map(String::from),
-            function: function_of(&symbols.frames_above_allocator(&figures.stack))
-                .map(String::from),
+            function: function_of(&symbols.frames_above_allocator(&figures.stack)),
         });
         let row = |request: &InFlight| RequestRow {
             id: request.id,

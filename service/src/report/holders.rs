@@ -7,11 +7,12 @@ use pointer_core::MemoryKind;
 use pointer_core::extend::service::Role;
 
 use super::stacks::NOT_SAMPLED;
-use super::symbols::is_library;
+use super::symbols::{crate_of, is_library};
 use super::{Frame, Snapshot};
 
 /// Samples stand for all of a row's bytes if they explain at least this share of them.
 const EXPLAINED_SHARE: u64 = 4;
+const MOST_CALLERS: usize = 2;
 
 /// Whose some bytes are. Only the memory of no tenant goes by its thread.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,12 +26,16 @@ pub(super) struct Holder<'a> {
     pub(super) owner: Owner<'a>,
     pub(super) bytes: u64,
     /// The function, or else the source line, that allocated the most of them.
-    pub(super) place: Option<&'a str>,
+    pub(super) place: Option<String>,
 }
 
-/// The innermost function of the program's own, or else the innermost of all.
-pub(super) fn function_of(frames: &[Frame]) -> Option<&str> {
-    frames.iter().find(|frame| !is_library(frame)).or(frames.first()).map(Frame::function)
+/// The innermost function that may be the program's own, and its nearest callers in other such crates. If
+/// there is none, the innermost function of all.
+pub(super) fn function_of(frames: &[Frame]) -> Option<String> {
+    let mut own: Vec<_> = frames.iter().filter(|frame| !is_library(frame)).collect();
+    own.dedup_by_key(|frame| crate_of(frame));
+    let names: Vec<_> = own.into_iter().take(MOST_CALLERS + 1).map(Frame::function).collect();
+    Some(if names.is_empty() { frames.first()?.function().into() } else { names.join(" < ") })
 }
 
 impl Snapshot {
@@ -52,7 +57,7 @@ impl Snapshot {
             by_path.insert(budget.path(), owner);
         }
 
-        let mut places = BTreeMap::<Owner<'_>, BTreeMap<Option<&str>, u64>>::new();
+        let mut places = BTreeMap::<Owner<'_>, BTreeMap<Option<String>, u64>>::new();
         let mut add = |owner, place, bytes: u64| {
             let sum = places.entry(owner).or_default().entry(place).or_default();
             *sum = sum.saturating_add(bytes);
@@ -76,7 +81,7 @@ impl Snapshot {
             }
             add(
                 owner,
-                site.location().filter(|_| site.heap().is_none()),
+                site.location().filter(|_| site.heap().is_none()).map(String::from),
                 site.bytes.saturating_sub(whole),
             );
         }

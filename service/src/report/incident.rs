@@ -62,7 +62,7 @@ impl Report {
                 .owner
                 .thread
                 .map_or_else(String::new, |it| format!(" on the thread {}", name(it)));
-            Some(format!(" {} came from {}{thread}.", size(holder.bytes), name(holder.place?)))
+            Some(format!(" {} came from {}{thread}.", size(holder.bytes), name(&holder.place?)))
         });
         let places: String = described.take(HOLDERS_IN_HEADLINE).collect();
         Some(format!(
@@ -71,12 +71,13 @@ impl Report {
         ))
     }
 
-    /// The tables that have rows.
+    /// The tables that have rows, the most telling first.
     pub(super) fn listings(&self) -> Vec<Listing> {
         let (activity, now) = (&self.activity, unix_millis(self.snapshot.taken_at));
         // Older releases saved no routes or threads, and their reports read as they did.
         let holders =
             self.measured.unowned_bytes.map(|_| self.snapshot.holders()).unwrap_or_default();
+        let largest = holders.first().map_or(0, |holder| holder.bytes);
         let has_places = self.snapshot.call_sites.iter().any(|site| !site.stacks.is_empty());
         let holders =
             holders.into_iter().take(if has_places { MOST_HOLDERS } else { 0 }).map(|holder| {
@@ -87,7 +88,7 @@ impl Report {
                     size(holder.bytes),
                     name_or(tenant, "(no tenant)"),
                     work,
-                    name_or(holder.place, "(not sampled)"),
+                    name_or(holder.place.as_deref(), "(not sampled)"),
                 ]
             });
         let requests = activity.requests.iter().map(|it| {
@@ -130,7 +131,7 @@ impl Report {
             "the largest's tenant",
             "its function",
         ];
-        let all = [
+        let mut all = [
             listing(
                 "Largest holders",
                 &["bytes", "tenant", "route or thread", "function"],
@@ -146,6 +147,10 @@ impl Report {
             listing("What each route's requests grow to", route_columns, 5, routes.collect()),
             listing("Events", &["when", "what"], 1, events.collect()),
         ];
+        // A greedy request may have come and gone, and left only its route's record.
+        if activity.routes.first().is_some_and(|route| route.largest_bytes / 2 > largest) {
+            all[..3].rotate_right(1);
+        }
         all.into_iter().filter(|listing| !listing.rows.is_empty()).collect()
     }
 }

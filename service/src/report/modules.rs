@@ -56,6 +56,10 @@ impl Module {
         search.1
     }
 
+    pub(crate) fn is_glibc(&self) -> bool {
+        self.file.ends_with("libc.so.6")
+    }
+
     pub(crate) fn file_size(&self) -> u64 {
         self.file.metadata().map_or(0, |metadata| metadata.len())
     }

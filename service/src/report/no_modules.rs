@@ -9,6 +9,10 @@ impl Module {
         None
     }
 
+    pub(crate) fn is_glibc(&self) -> bool {
+        match *self {}
+    }
+
     pub(crate) fn file_size(&self) -> u64 {
         match *self {}
     }

@@ -13,7 +13,7 @@ use super::census::{self, CountedBudget};
 ///
 /// Each call site's figures are exact at the moment that they are read, and a budget's are their
 /// sum. Other threads go on meanwhile, so a charge that moves between two budgets during the
-/// snapshot can show in both or in neither. The figures of the heaps can [lag](pointer_core::heap#how-exact-it-is).
+/// snapshot can show in both or in neither. The figures of the heaps can be [a little too high](pointer_core::heap#how-exact-it-is).
 ///
 /// ```
 /// # use {pointer_core::*, pointer_service::report::*};

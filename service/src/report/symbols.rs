@@ -84,12 +84,14 @@ impl Symbols {
     #[cfg(feature = "stacks")]
     fn plain_frame_if_short(&mut self, address: usize) -> Option<Frame> {
         /// The room that loading a module's debug information may need beyond the size of its file.
-        /// That information can be in a separate, compressed file: glibc's takes 50 MiB.
+        /// That information can be in a separate, compressed file.
         const ROOM_BEYOND_THE_FILE: u64 = 96 << 20;
         let names = self.modules.entry(Module::at(address)?).or_insert_with_key(|module| {
             let needed = i128::from(module.file_size() + ROOM_BEYOND_THE_FILE);
             let gauge = pointer_core::extend::service::gauge_now();
-            gauge.is_some_and(|gauge| gauge.room() < needed).then(|| module.function_names())
+            // glibc's takes 50 MiB, and tells a program's author nothing.
+            (module.is_glibc() || gauge.is_some_and(|gauge| gauge.room() < needed))
+                .then(|| module.function_names())
         });
         Some(Frame::named(&names.as_ref()?.at(address).unwrap_or_else(|| format!("{address:#x}"))))
     }
@@ -175,7 +177,7 @@ fn is_allocator(frame: &Frame) -> bool {
 }
 
 /// In `<u8 as alloc::Trait>::method` and its like, the crate is the word before the first `::`.
-fn crate_of(frame: &Frame) -> Option<&str> {
+pub(super) fn crate_of(frame: &Frame) -> Option<&str> {
     frame.function().split_once("::")?.0.rsplit(['<', '&', '[', '(', ' ']).next()
 }
 

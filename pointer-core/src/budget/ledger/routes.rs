@@ -146,10 +146,15 @@ impl Route {
         self.stack.offer(bytes, || *frames);
     }
 
+    /// The greatest peak of a request that has ended.
+    pub fn largest_bytes(&self) -> u64 {
+        self.largest.0.load(Relaxed)
+    }
+
     /// The figures as they are now.
     pub fn figures(&self) -> RouteFigures {
         let (counts, largest_bytes) =
-            (self.peaks.each_ref().map(|it| it.load(Relaxed)), self.largest.0.load(Relaxed));
+            (self.peaks.each_ref().map(|it| it.load(Relaxed)), self.largest_bytes());
         let (requests, mut below) = (counts.iter().sum::<u64>(), 0);
         let median = counts.iter().position(|count| {
             below += count;

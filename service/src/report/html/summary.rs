@@ -7,7 +7,6 @@ use pointer_core::MemoryKind;
 use pointer_core::extend::service::blame::CALM_SHARE;
 use pointer_core::heap::Heap;
 
-use crate::report::holders::function_of;
 use crate::report::text::{name, number, percent, size, width};
 use crate::report::{Report, Snapshot};
 
@@ -66,16 +65,18 @@ fn holder_tiles(snapshot: &Snapshot) -> Markup {
     let tenant = children.map(|it| (it.usage(MemoryKind::Host).used_bytes(), it.name())).max();
 
     let mut by_place = HashMap::<_, u64>::new();
-    for share in snapshot.shares().into_iter().filter(|share| share.kind == MemoryKind::Host) {
-        let sum = by_place.entry(function_of(share.frames).unwrap_or(share.location)).or_default();
-        *sum = sum.saturating_add(share.bytes.max(0) as u64);
+    for holder in snapshot.holders() {
+        if let Some(place) = holder.place {
+            let sum = by_place.entry(place).or_default();
+            *sum = sum.saturating_add(holder.bytes);
+        }
     }
     let place = by_place.into_iter().map(|(place, bytes)| (bytes, place)).max();
     let refusals: i128 =
         top.iter().flat_map(|it| &it.accounts).map(|it| i128::from(it.usage.refusals())).sum();
     html! {
         @if let Some((bytes, tenant)) = tenant { (tile("Largest budget", bytes, tenant)) }
-        @if let Some((bytes, place)) = place { (tile("Largest place in the code", bytes, place)) }
+        @if let Some((bytes, place)) = place { (tile("Largest place in the code", bytes, &place)) }
         .tile { span { "Refusals" } b { (number(refusals)) } span { "since the start" } }
     }
 }
