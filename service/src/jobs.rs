@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use pointer_core::extend::service::served::{held_and_peak, new_request};
-use pointer_core::extend::service::{Observed, Route};
+use pointer_core::extend::service::{Naming, Observed, Route};
 use pointer_core::{Budget, Result};
 
 use crate::limits::{self, rules::short_name};
@@ -46,5 +46,8 @@ pub fn job_budget(tenant: &str, kind: &str) -> Result<Budget> {
         }
         tenants.insert(name.to_string(), limits::tenant(&Budget::root(), &name, None)?);
     }
-    Ok(new_request(&tenants[&*name], Route::named(kind, true)))
+    Ok(new_request(
+        &tenants[&*name],
+        Route::named(kind, Naming::Declared).unwrap_or_else(Route::others),
+    ))
 }

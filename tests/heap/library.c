@@ -34,3 +34,15 @@ char read_at(size_t offset, int frees_first) {
     if (frees_first) free(block);
     return block[offset];
 }
+
+/* Registers a frame, as a JIT does, and unwinds. The unwinder then sorts it. */
+void __register_frame(void *);
+int _Unwind_Backtrace(int (*)(void *, void *), void *);
+static int go_on(void *frame, void *unused) { return 0; }
+
+void unwind_beside_a_jit(void) {
+    /* A CIE of version 1 without augmentation, an FDE for 16 bytes at address 16, and the end. */
+    static const unsigned frames[] __attribute__((aligned(8))) = {12, 0, 0x78010001, 16, 20, 20, 16, 0, 16, 0, 0};
+    __register_frame((void *)frames);
+    _Unwind_Backtrace(go_on, NULL);
+}

@@ -12,6 +12,8 @@ struct alignas(64) Wide {
 
 // As BoringSSL does, it frees by size where jemalloc is present.
 extern "C" __attribute__((weak)) void sdallocx(void *, size_t, int);
+extern "C" __attribute__((weak)) size_t xallocx(void *, size_t, size_t, int);
+extern "C" __attribute__((weak)) void *rallocx(void *, size_t, int);
 extern "C" void *malloc(size_t);
 extern "C" void free(void *);
 
@@ -37,7 +39,11 @@ extern "C" void *make(size_t form, size_t bytes) {
     case 5: return operator new[](bytes, WIDE);
     case 6: return operator new(bytes, WIDE, std::nothrow);
     case 7: return operator new[](bytes, WIDE, std::nothrow);
-    default: return malloc(bytes);
+    default:
+        // As folly does, it tries to grow in place before it moves.
+        if (!xallocx) return malloc(bytes);
+        void *half = malloc(bytes / 2);
+        return xallocx(half, bytes, 0, 0) >= bytes ? half : rallocx(half, bytes, 0);
     }
 }
 

@@ -75,6 +75,10 @@ fn the_strongest_rule_holds_and_the_next_returns_when_it_goes() {
         wait_until(|| limit_of("a") == Some(22));
         act("/limit?size=reset&tenant=own");
         assert_eq!(names.map(limit_of), [22, 33, 5, 20, 20].map(Some));
+
+        ["other", "a"].iter().for_each(|name| Budget::root().get_or_create(name).set_limit(None));
+        wait_until(|| limit_of("a") == Some(22));
+        assert_eq!(limit_of("other"), None);
     });
 }
 
@@ -262,7 +266,11 @@ fn made_up_paths_methods_and_tenants_leave_memory_and_series_bounded() {
         let names: u64 = std::env::var("NAMES").map_or(20_000, |text| text.parse().unwrap());
         let mut app =
             Router::new().route("/late", post(async || Budget::current().name().to_owned()));
-        app = app.fallback(async || ()).layer(layer().tenant_limit(MIB).max_tenants(100));
+        let unknown = async |uri: axum::http::Uri| match uri.path() {
+            "/served" => Ok(Budget::current().name().to_owned()),
+            _ => Err(axum::http::StatusCode::NOT_FOUND),
+        };
+        app = app.fallback(unknown).layer(layer().tenant_limit(MIB).max_tenants(100));
         let runtime = runtime();
         let mut held_after = |numbers: std::ops::Range<u64>| {
             for number in numbers {
@@ -274,7 +282,7 @@ fn made_up_paths_methods_and_tenants_leave_memory_and_series_bounded() {
                     .header("tenant", &name);
                 let response =
                     runtime.block_on(app.call(request.body(Body::empty()).unwrap())).unwrap();
-                assert_eq!(response.status(), 200);
+                assert_eq!(response.status(), 404);
                 drop(job_budget(&format!("of job {name}"), "job").unwrap());
             }
             let series = natptr::report::prometheus_text().lines().count();
@@ -282,6 +290,7 @@ fn made_up_paths_methods_and_tenants_leave_memory_and_series_bounded() {
         };
         let (early, late) = (held_after(0..names / 10), held_after(names / 10..names));
         assert!(late.0 < 15 * 1200 && late.1 < early.1 + 2 * MIB, "{early:?} {late:?}");
-        assert_eq!(send(&app, "/late", &[]).1, "POST /late");
+        let routes = ["/late", "/served", "/served"].map(|path| send(&app, path, &[]).1);
+        assert_eq!(routes, ["POST /late", "other routes", "POST /served"]);
     });
 }

@@ -109,7 +109,8 @@ impl Server {
     /// Starts a request, and waits until it holds its memory.
     fn hold(&self, tenant: &str, kib: u64) -> JoinHandle<Response> {
         let request = self.start(tenant, &format!("/hold/{kib}"));
-        self.runtime.block_on(self.holding.acquire()).unwrap().forget();
+        wait_until(|| request.is_finished() || self.holding.available_permits() > 0);
+        self.holding.try_acquire().expect("the request was refused").forget();
         request
     }
 
@@ -131,7 +132,8 @@ fn the_largest_request_is_woken_and_stopped_and_its_small_siblings_finish() {
     let server = Server::new(tenant(), 16 * MIB);
     let small: Vec<_> = (0..10).map(|_| server.hold("a", 10)).collect();
     let large = server.hold("a", 15_800);
-    let last = server.hold("a", 600);
+    // The query makes this one a request of another kind, which is not expected to be large.
+    let last = server.start("a", "/hold/600?other");
     let refusal = server.answer(large);
     assert_eq!(
         (refusal.status().as_u16(), refusal.headers()["retry-after"].as_bytes()),

@@ -50,6 +50,19 @@ fn what_c_allocated_is_refunded_by_a_bound_free_and_by_free_foreign() {
     assert_eq!(budget.used_bytes(), 0);
 }
 
+#[test]
+#[cfg(feature = "stacks")]
+fn sampling_never_waits_for_the_unwinders_own_lock() {
+    alone(|| {
+        let library = Loaded::new(&compile("library.c", &["-shared-libgcc"]), libc::RTLD_NOW);
+        natptr::set_stack_sampling(Some(0));
+        let budget = tenant();
+        // SAFETY: this is the function's type.
+        inside(&budget, || unsafe { library.get::<extern "C" fn()>(c"unwind_beside_a_jit")() });
+        assert_eq!(budget.used_bytes(), 0);
+    });
+}
+
 fn use_every_operator(library: &Loaded) {
     let (Operators { make, unmake }, budget) = (Operators::of(library), tenant());
     // SAFETY: each allocation is used within its size, and freed once in the form that suits it.

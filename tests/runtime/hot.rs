@@ -204,7 +204,9 @@ fn without_the_barrier_a_guard_waits_until_each_other_thread_has_left_its_core()
                 let (before, end) =
                     (switches(), std::time::Instant::now() + std::time::Duration::from_secs(1));
                 is_ready.store(true, Relaxed);
-                while !is_done.load(Relaxed) && std::time::Instant::now() < end {}
+                while !is_done.load(Relaxed) && std::time::Instant::now() < end {
+                    std::hint::spin_loop()
+                }
                 (switches() > before, is_done.load(Relaxed))
             };
             std::thread::scope(|threads| {
@@ -213,7 +215,9 @@ fn without_the_barrier_a_guard_waits_until_each_other_thread_has_left_its_core()
                 if may_move == "no" {
                     forbid(libc::SYS_sched_setaffinity);
                 }
-                while !is_ready.load(Relaxed) {}
+                while !is_ready.load(Relaxed) {
+                    std::hint::spin_loop()
+                }
                 drop(pointer.write().unwrap());
                 is_done.store(true, Relaxed);
                 let (has_switched, has_seen_the_guard) = spinner.join().unwrap();

@@ -20,9 +20,17 @@ from service import MIB, cargo_build, print_verdicts
 
 HOST = "127.0.0.1"
 LIMITS = (128 * MIB, 160 * MIB)
-ROWS, TEXT_BYTES, FILES, GROUPS = 2_000_000, 248, 4, 3
+ROWS, TEXT_BYTES, FILES, GROUPS = 2_000_000, 248, 8, 3
 MOST_LEFT = MIB
 SERIES = '{budget="process/executor",kind="host"}'
+SETTINGS = {
+    # With Ballista's 16 partitions, each would fit in memory.
+    "datafusion.execution.target_partitions": FILES,
+    # Ballista bounds its fetches by their compressed size, and holds each block uncompressed.
+    "ballista.shuffle.max_concurrent_read_requests": 1,
+    # A hash join cannot spill.
+    "ballista.optimizer.hash_join_max_build_partition_bytes": MIB,
+}
 
 JOIN = f"""
     SELECT l.key % {GROUPS} AS part, count(*), sum(l.key), sum(CAST(rtrim(r.text) AS BIGINT))
@@ -134,9 +142,8 @@ class Executor:
 def show(scheduler_port: int, executors: list[Executor], items: Path) -> bool:
     def ask(query: str) -> str:
         table = f"CREATE EXTERNAL TABLE items STORED AS PARQUET LOCATION '{items}/'"
-        # With Ballista's 16 partitions, each would fit in memory.
-        partitions = "SET datafusion.execution.target_partitions = 4"
-        return sql(f"--scheduler-port={scheduler_port}", partitions, table, query)
+        settings = (f"SET {name} = {value}" for name, value in SETTINGS.items())
+        return sql(f"--scheduler-port={scheduler_port}", *settings, table, query)
 
     answer = ask(JOIN)
     size = ROWS * (8 + TEXT_BYTES) // MIB

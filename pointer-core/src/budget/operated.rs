@@ -52,13 +52,16 @@ pub fn largest_tenants(most: usize) -> Vec<(String, u64)> {
     tenants.iter().take(most).map(|node| (node.path(), node.bytes_in_ram())).collect()
 }
 
-/// The host bytes that are charged to the root itself, or to [`Budget::shared`].
+/// The host bytes that are charged to the root itself, to [`Budget::shared`], or to a request of no tenant.
 pub fn unowned_bytes() -> u64 {
     let _ledger = ledger();
     batches::recall();
     let held = |node: &Arc<Node>| node.level(MemoryKind::Host).held();
     let children = Node::root().children.members();
-    let owned = children.iter().filter(|child| !child.has(Flag::Shared)).map(held);
+    let owned = children
+        .iter()
+        .filter(|child| !child.has(Flag::Shared) && !child.has(Flag::Request))
+        .map(held);
     held(Node::root()).saturating_sub(owned.fold(0, u64::saturating_add))
 }
 

@@ -24,7 +24,7 @@ pub use crate::budget::entered::TaskBudgets;
 pub use crate::budget::ledger::heap_accounts::lineage as heap_account_lineage;
 pub use crate::budget::ledger::path::{LONGEST_LABEL, beginning, label, printable};
 pub use crate::budget::ledger::receipt::Sample;
-pub use crate::budget::ledger::routes::Route;
+pub use crate::budget::ledger::routes::{Naming, Route};
 pub use crate::budget::ledger::settings::{LIMITS_FILE, SAMPLING, TENANT_LIMITS, TOKEN};
 pub use crate::budget::ledger::switches::Tracking;
 use crate::budget::ledger::tree::Node;

@@ -198,7 +198,7 @@ pub(super) unsafe fn allocate(
                 let is_listed = is_large && growth > 0 && promised <= limit;
                 if let Some(memory) = NonNull::new(memory).filter(|_| is_listed) {
                     // SAFETY: `in_ram` gives a new allocation of `size` bytes.
-                    unsafe { unwritten::add_partly(memory, size, growth as u64) };
+                    unsafe { unwritten::add_partly(memory, size, growth as u64, !overflows) };
                 }
                 if overflows {
                     LEFT_IN_RAM.set(STRETCH);

@@ -86,7 +86,10 @@ pub(super) fn record(address: usize, tag: Tag, cost: u64, interval: u64) -> bool
     // The unwinder may call `malloc`. Its allocations are not charged, so they cannot be sampled,
     // which would call this function again.
     meter::uncharged(|| _ = return_addresses(&mut frames));
-    let request = meter::request().inspect(|(route, bytes)| route.offer_stack(*bytes, &frames));
+    // On macOS, the first use of the route's lock allocates.
+    let request = meter::uncharged(|| {
+        meter::request().inspect(|(route, bytes)| route.offer_stack(*bytes, &frames))
+    });
     let name = if request.is_none() { thread_name() } else { [0; 16] };
     fence(Release);
     record.route.store(request.map_or(usize::MAX, |(route, _)| route.id), Relaxed);

@@ -62,6 +62,7 @@ impl Records {
             is_due = is_new_peak(largest, self.largest_request);
             self.largest_request = if is_due { largest } else { self.largest_request };
             history::record_tenants();
+            crate::limits::uphold();
             self.tenants_due_at = now
                 + BETWEEN_TENANTS
                     .max(now.elapsed() * RANKING_PAUSE_FACTOR)

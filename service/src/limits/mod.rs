@@ -12,13 +12,16 @@ pub(crate) mod file;
 pub(crate) mod rules;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use pointer_core::extend::report;
 use pointer_core::extend::service::operated::{SourcedLimit, TenantLimit};
-use pointer_core::extend::service::{Observed, TENANT_LIMITS};
-use pointer_core::{Budget, LimitSource, Result};
+use pointer_core::extend::service::{LIMITS_FILE, Observed, TENANT_LIMITS};
+use pointer_core::{Budget, Error, ErrorKind, LimitSource, Result};
 
 use self::rules::{Rules, short_name};
+use crate::setup::HAS_GOVERNOR;
 
 /// Where rules come from, the strongest first.
 #[derive(Clone, Copy)]
@@ -48,7 +51,7 @@ struct Follower {
     limit: TenantLimit,
     /// What was last set from here. Any other limit is the program's `own`.
     applied: SourcedLimit,
-    own: SourcedLimit,
+    own: Option<SourcedLimit>,
     of_layer: SourcedLimit,
 }
 
@@ -75,7 +78,7 @@ impl Follower {
     fn apply(&mut self, all: &[Rules; 3]) -> Option<impl Sized + use<>> {
         let now = self.limit.get();
         if now != self.applied {
-            self.own = now;
+            self.own = Some(now);
         }
         let first = |rule_in: &dyn Fn(&Rules) -> Option<Option<u64>>| {
             all.iter()
@@ -84,7 +87,7 @@ impl Follower {
         };
         let exception = first(&|rules| rules.exceptions.get(&*self.name).copied());
         let default = || first(&|rules| rules.default).unwrap_or(self.of_layer);
-        self.applied = exception.unwrap_or_else(|| self.own.or_else(default));
+        self.applied = exception.or(self.own).unwrap_or_else(default);
         (self.applied != now).then(|| self.limit.set(self.applied))
     }
 }
@@ -98,6 +101,16 @@ pub(crate) fn check_environment() -> Result<()> {
 /// The tenant of this name below `parent`, which follows the limits from now on.
 pub(crate) fn tenant(parent: &Budget, name: &str, of_layer: SourcedLimit) -> Result<Budget> {
     let _uncharged_to_any_tenant = Budget::root().enter();
+    static IS_FIRST: AtomicBool = AtomicBool::new(true);
+    if IS_FIRST.swap(false, Relaxed)
+        && !HAS_GOVERNOR.load(Relaxed)
+        && std::env::var_os(LIMITS_FILE).is_some_and(|it| !it.is_empty())
+    {
+        report(Err(Error::new(
+            ErrorKind::InvalidSetting,
+            format!("{LIMITS_FILE} has no effect until a governor runs"),
+        )));
+    }
     let budget = parent.get_or_create(&*short_name(name));
     let (observed, mut limits) = (Observed::new(&budget), lock());
     limits.read_environment()?;
@@ -115,6 +128,15 @@ pub(crate) fn tenant(parent: &Budget, name: &str, of_layer: SourcedLimit) -> Res
     let woken = is_news.then(|| follower.apply(rules));
     drop((limits, woken));
     Ok(budget)
+}
+
+/// Puts back the exceptions that the program has overwritten.
+#[cfg(feature = "governor")]
+pub(crate) fn uphold() {
+    let has_exceptions = lock().rules.iter().any(|rules| !rules.exceptions.is_empty());
+    if has_exceptions {
+        change(|_| ());
+    }
 }
 
 /// Changes the rules of all origins, applies them, and gives the names of the tenants that there are.

@@ -8,7 +8,7 @@ use pointer_core::extend::service::Role;
 
 use super::stacks::NOT_SAMPLED;
 use super::symbols::{crate_of, is_library};
-use super::{Frame, Snapshot};
+use super::{Frame, Snapshot, Stack};
 
 /// Samples stand for all of a row's bytes if they explain at least this share of them.
 const EXPLAINED_SHARE: u64 = 4;
@@ -64,13 +64,19 @@ impl Snapshot {
         };
         for site in self.call_sites.iter().filter(|site| site.kind == MemoryKind::Host) {
             let owner = by_path.get(site.budget()).copied().unwrap_or_default();
-            let sampled = site
-                .stacks
-                .iter()
-                .filter(|it| it.frames.first().is_some_and(|it| it.function() != NOT_SAMPLED));
-            let explained = sampled.clone().map(|stack| stack.bytes).fold(0, u64::saturating_add);
-            let whole =
-                if explained > site.bytes / EXPLAINED_SHARE { site.bytes } else { explained };
+            // A stack without a real function stands for many small ones, or for none.
+            let is_real = |stack: &&Stack| {
+                stack.frames.first().is_some_and(|it| !it.function().starts_with('('))
+            };
+            let is_sampled = |stack: &&Stack| {
+                stack.frames.first().is_some_and(|it| it.function() != NOT_SAMPLED)
+            };
+            let sum = |is_counted: &dyn Fn(&&Stack) -> bool| {
+                site.stacks.iter().filter(is_counted).map(Stack::bytes).fold(0, u64::saturating_add)
+            };
+            let (sampled, explained) = (site.stacks.iter().filter(is_real), sum(&is_real));
+            let is_enough = explained > 0 && sum(&is_sampled) > site.bytes / EXPLAINED_SHARE;
+            let whole = if is_enough { site.bytes } else { explained };
             for stack in sampled {
                 let route = owner.route.or(stack.context.route.as_deref());
                 let thread =

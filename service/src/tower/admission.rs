@@ -79,6 +79,18 @@ struct Large {
     since: Instant,
 }
 
+impl Large {
+    fn new(ticket: &Ticket, request: &Budget) -> Self {
+        Self {
+            request: Followed::new(request),
+            tenant: Observed::new(&ticket.tenant).id(),
+            expected: ticket.expected,
+            small: ticket.small,
+            since: Instant::now(),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Reading {
     at: Instant,
@@ -152,6 +164,19 @@ impl Ticket {
             small: 0,
             takes_turns: false,
             stage: Stage::New,
+        }
+    }
+
+    /// Counts a request among the large ones if it was admitted as a small one, and has grown.
+    pub(super) fn note_peak(&mut self, request: &Budget, peak: u64) {
+        if self.expected < self.small && peak >= self.small {
+            self.expected = peak;
+            let mut gate = gate();
+            // Only an admission would otherwise remove those that have ended.
+            if gate.large.len() == gate.large.capacity() {
+                gate.large.retain(|large| large.request.held_and_peak().is_some());
+            }
+            gate.large.push(Large::new(self, request));
         }
     }
 
@@ -317,13 +342,7 @@ impl Gate {
                 || (!is_offender() && all.leaves(needed, with_offenders(), limit));
             fits.then_some(()).ok_or(Full(Some(gauge)))?;
         }
-        self.large.push(Large {
-            request: Followed::new(request),
-            tenant,
-            expected,
-            small: ticket.small,
-            since: now,
-        });
+        self.large.push(Large::new(ticket, request));
         Ok(())
     }
 

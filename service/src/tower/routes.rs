@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use http::request::Parts;
-use pointer_core::extend::service::Route;
+use pointer_core::extend::service::Naming;
 
 /// A kind of request shares its place with others, and the latest keeps it. So no client can make
 /// the table grow.
@@ -17,13 +17,13 @@ const METHODS: [&str; 9] =
 
 /// The method with the pattern that axum has matched. Without one, and for a gRPC call, the path stands in,
 /// with `{}` for what looks like an id.
-pub(super) fn route(request: &Parts, is_grpc: bool) -> &'static Route {
+pub(super) fn name_route(request: &Parts, is_grpc: bool) -> (String, Naming) {
     let method = METHODS.into_iter().find(|&known| known == request.method).unwrap_or("OTHER");
     #[cfg(feature = "axum")]
     if let Some(matched) =
         request.extensions.get::<axum::extract::MatchedPath>().filter(|_| !is_grpc)
     {
-        return Route::named(&[method, " ", matched.as_str()].concat(), true);
+        return ([method, " ", matched.as_str()].concat(), Naming::Declared);
     }
     let is_id = |part: &str| {
         part.starts_with(|it: char| it.is_ascii_digit())
@@ -31,7 +31,7 @@ pub(super) fn route(request: &Parts, is_grpc: bool) -> &'static Route {
     };
     let parts =
         request.uri.path().split('/').map(|part| if is_id(part) && !is_grpc { "{}" } else { part });
-    Route::named(&[method, " ", &parts.collect::<Vec<_>>().join("/")].concat(), false)
+    ([method, " ", &parts.collect::<Vec<_>>().join("/")].concat(), Naming::Asked)
 }
 
 #[derive(Clone, Copy)]
@@ -58,7 +58,7 @@ impl Growths {
     /// query is a part of the size, since `?rows=2000000` asks for more than `?rows=20`.
     pub(super) fn kind(
         &self,
-        route: &Route,
+        route: &str,
         request: &Parts,
         body_bytes: Option<u64>,
         tenant: Option<&str>,
@@ -67,7 +67,7 @@ impl Growths {
             body_bytes.map(|bytes| (bytes >> 10).checked_ilog2()),
             request.uri.query().map(str::len),
         );
-        let of_all = self.hasher.hash_one((route.id, size));
+        let of_all = self.hasher.hash_one((route, size));
         // The parts of a body, and the copy that joins them, take twice its size.
         let least_early_figure = body_bytes.unwrap_or(0).saturating_mul(3).max(1 << 20);
         Kind { hashes: [self.hasher.hash_one((of_all, tenant)), of_all], least_early_figure }

@@ -11,6 +11,7 @@ use http::{Request, Response};
 use http_body::Body;
 use pin_project_lite::pin_project;
 use pointer_core::extend::service::served::held_and_peak;
+use pointer_core::extend::service::{Naming, Route};
 use pointer_core::{Error, ErrorKind, Result};
 use tower_service::Service;
 
@@ -18,7 +19,7 @@ use super::admission::Ticket;
 use super::answers::{Protocol, has_met_a_refusal, is_failure};
 use super::request_body::{RequestBody, Upload};
 use super::response_body::{ResponseBody, is_light};
-use super::routes::{Growths, Kind, route};
+use super::routes::{Growths, Kind, name_route};
 use super::tenants::Tenants;
 use crate::task::Task;
 
@@ -64,17 +65,28 @@ where
         #[cfg(feature = "governor")]
         shared.runtime.get_or_init(crate::runtimes::enrol);
         let upload = Upload::new(body);
-        let route = route(&parts, protocol.is_grpc());
-        let budgets = shared.tenants.budgets_for(name.as_deref(), route);
+        let (route_name, naming) = name_route(&parts, protocol.is_grpc());
+        let route = Route::named(&route_name, naming);
+        let budgets =
+            shared.tenants.budgets_for(name.as_deref(), route.unwrap_or_else(Route::others));
         let stage = match budgets.and_then(|budgets| budgets.1.check().map(|()| budgets)) {
             Ok((tenant, budget)) => {
-                let kind = shared.growths.kind(route, &parts, body_bytes, name.as_deref());
+                let kind = shared.growths.kind(&route_name, &parts, body_bytes, name.as_deref());
                 let ticket = Ticket::new(tenant, body_bytes.unwrap_or(0));
                 let (mut task, request) =
                     (Task::new(&budget), Request::from_parts(parts, upload.body_in(&budget)));
                 // A future does nothing until it is polled, which waits for the ticket.
                 let answer = task.enter(|| self.inner.call(request));
-                Stage::Running { answer, run: Run { task, ticket, kind, shared } }
+                Stage::Running {
+                    answer,
+                    run: Run {
+                        task,
+                        ticket,
+                        kind,
+                        unplaced: route.is_none().then_some(route_name),
+                        shared,
+                    },
+                }
             }
             Err(error) => Stage::Refused { error },
         };
@@ -109,6 +121,8 @@ struct Run {
     task: Task,
     ticket: Ticket,
     kind: Kind,
+    /// The name of a route that has no place yet, and gets one if the service turns out to serve it.
+    unplaced: Option<String>,
     shared: Arc<Shared>,
 }
 
@@ -130,12 +144,21 @@ impl Run {
         };
         let polled = self.task.poll(context, |context| answer.poll(context), is_light);
         let budget = self.task.budget();
-        self.shared.growths.learn(self.kind, held_and_peak(budget)[1], polled.is_ready());
+        let [_, peak] = held_and_peak(budget);
+        if polled.is_pending() {
+            self.ticket.note_peak(budget, peak);
+        }
+        self.shared.growths.learn(self.kind, peak, polled.is_ready());
         let answer = ready!(polled)?;
         if answer.as_ref().ok().is_none_or(is_failure) && has_met_a_refusal(budget) {
             let message =
                 format!("a request in {:?} failed after a refusal of memory", budget.path());
             return Poll::Ready(Err(Error::new(ErrorKind::LimitExceeded, message)));
+        }
+        if let Some(name) =
+            self.unplaced.take().filter(|_| !answer.as_ref().ok().is_none_or(is_failure))
+        {
+            Route::named(&name, Naming::Served);
         }
         Poll::Ready(Ok(answer))
     }

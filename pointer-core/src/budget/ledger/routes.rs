@@ -12,17 +12,27 @@ use super::path::{beginning, label};
 use crate::os::stack::MAX_FRAMES;
 
 const LONGEST_NAME: usize = 100;
-/// The most routes. Those that a client can make up get only a part of that.
-const MOST_DECLARED: usize = 1024;
-const MOST_GUESSED: usize = 256;
-/// Stands for the routes beyond those.
+/// The most routes of each [`Naming`]. Paths that clients make up thus keep out no other route.
+const MOST: [usize; 3] = [1024, 256, 256];
+const PLACES: usize = 2048;
 const OTHERS: &str = "other routes";
 /// Peaks are counted in four ranges from each power of two to the next, up to 2^48.
 const RANGES: usize = 4 * 49;
 
 /// By the hash of a route's name, or in the first free place after that.
-static ROUTES: [OnceBox<Route>; 2 * MOST_DECLARED] = [const { OnceBox::new() }; 2 * MOST_DECLARED];
-static COUNT: AtomicUsize = AtomicUsize::new(0);
+static ROUTES: [OnceBox<Route>; PLACES] = [const { OnceBox::new() }; PLACES];
+static COUNTS: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
+
+/// Where the name of a route comes from.
+#[derive(Clone, Copy, Debug)]
+pub enum Naming {
+    /// The program.
+    Declared,
+    /// A client's path.
+    Asked,
+    /// A client's path that the service has turned out to serve.
+    Served,
+}
 
 /// One kind of request.
 #[allow(missing_debug_implementations)]
@@ -76,22 +86,23 @@ pub struct RouteFigures {
 }
 
 impl Route {
-    /// The route of this name. One that `is_declared` is named by the program, and not by a client.
-    pub fn named(name: &str, is_declared: bool) -> &'static Self {
-        let most = if is_declared { MOST_DECLARED } else { MOST_GUESSED };
-        let own = Self::find(beginning(name, name.len().min(LONGEST_NAME)), most);
-        own.or_else(|| Self::find(OTHERS, usize::MAX)).expect("the table is at most half full")
+    /// The route of this name. `None` if it is new, and there are too many.
+    pub fn named(name: &str, naming: Naming) -> Option<&'static Self> {
+        let count_one = |count| (count < MOST[naming as usize]).then_some(count + 1);
+        let may_add = || COUNTS[naming as usize].fetch_update(Relaxed, Relaxed, count_one).is_ok();
+        Self::find(beginning(name, name.len().min(LONGEST_NAME)), may_add)
     }
 
-    fn find(name: &str, most: usize) -> Option<&'static Self> {
+    /// Stands for all that [`named`](Self::named) has no place for.
+    pub fn others() -> &'static Self {
+        Self::find(OTHERS, || true).expect("the table always has free places")
+    }
+
+    fn find(name: &str, may_add: impl Fn() -> bool) -> Option<&'static Self> {
         let hash =
             BuildHasherDefault::<DefaultHasher>::default().hash_one(name) as usize % ROUTES.len();
         for id in (hash..ROUTES.len()).chain(0..hash) {
-            if ROUTES[id].get().is_none() {
-                COUNT
-                    .fetch_update(Relaxed, Relaxed, |count| (count < most).then_some(count + 1))
-                    .ok()?;
-            }
+            (ROUTES[id].get().is_some() || may_add()).then_some(())?;
             let route = ROUTES[id].get_or_init(|| Box::new(Self::new(id, name.into())));
             if &*route.name == name {
                 return Some(route);

@@ -1,6 +1,6 @@
 //! C's allocation functions, charged. [`charge_malloc!`](crate::charge_malloc) exports them.
 //!
-//! `free` is not told an allocation's size. For a small allocation its [mark](super::marks) has that,
+//! `free` is not told an allocation's size. For a small allocation its mark has that,
 //! and for a large one natptr asks the allocator.
 //!
 //! # Safety

@@ -111,10 +111,11 @@ impl Object {
         })
     }
 
-    /// The words that the loader has set to the address of something in `target`, with its name.
-    pub(crate) fn references_to(
+    /// The words that the loader sets to the address of a symbol, with its name. Only those are listed whose
+    /// present value `is_wanted`.
+    pub(crate) fn references(
         self,
-        target: Self,
+        is_wanted: impl Fn(usize) -> bool,
     ) -> impl Iterator<Item = (&'static CStr, *mut usize)> {
         let (name, symbols) = (self.namer(), self.table::<Elf64_Sym>(SYMBOLS));
         let tables =
@@ -125,10 +126,10 @@ impl Object {
             });
         tables.flatten().filter(|it| it.info >> 32 != 0 && it.addend == 0).filter_map(move |it| {
             let word = Some(at::<usize>(self.base + it.offset)).filter(|word| word.is_aligned())?;
-            // SAFETY: the loader has written to that word, and has read that symbol.
+            // SAFETY: a relocation names a word of this object, and one of its symbols.
             let (value, symbol) = unsafe { (word.read(), symbols?.add((it.info >> 32) as usize)) };
-            // SAFETY: as above.
-            target.contains(value).then(|| Some((name(unsafe { &*symbol })?, word)))?
+            // SAFETY: that symbol lies in the table.
+            is_wanted(value).then(|| Some((name(unsafe { &*symbol })?, word)))?
         })
     }
 

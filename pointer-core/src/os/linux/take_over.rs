@@ -7,7 +7,7 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 
 use libc::Elf64_Sym;
 
@@ -28,12 +28,39 @@ const ALLOCATING: [&CStr; 11] = [
 ];
 /// These become `free`, which ignores their further arguments.
 const FREEING: [&CStr; 4] = [c"dallocx", c"free_aligned_sized", c"free_sized", c"sdallocx"];
+/// These become `malloc_usable_size`. For `xallocx` that means that the allocation could not grow.
+const MEASURING: [&CStr; 2] = [c"sallocx", c"xallocx"];
 /// How the names of all forms of `new`, `new[]`, `delete` and `delete[]` begin.
 const OPERATORS: [&[u8]; 4] = [b"_Znw", b"_Zna", b"_Zdl", b"_Zda"];
 const FUNCTION: u8 = 2;
 
-fn is_operator(name: &CStr) -> bool {
-    OPERATORS.iter().any(|start| name.to_bytes().starts_with(start))
+/// What a name of an allocator's is to lead to, if it has to change. 0 hides it.
+fn replacement(name: &CStr) -> Option<usize> {
+    Some(match name {
+        _ if ALLOCATING.contains(&name) => process_wide(name),
+        _ if FREEING.contains(&name) => process_wide(c"free"),
+        _ if MEASURING.contains(&name) => process_wide(c"malloc_usable_size"),
+        _ if name == c"rallocx" => (rallocx as *const ()).expose_provenance(),
+        _ if OPERATORS.iter().any(|start| name.to_bytes().starts_with(start)) => 0,
+        _ => return None,
+    })
+}
+
+/// jemalloc's `realloc` with flags, of which this keeps the alignment and the zeroing.
+unsafe extern "C" fn rallocx(old: *mut u8, size: usize, flags: c_int) -> *mut u8 {
+    let (align, is_zeroed) = ((1_usize << (flags & 0x3f)).max(16), flags & 0x40 != 0);
+    // SAFETY: the caller gives up `old`. Both allocations have at least the bytes that are copied.
+    unsafe {
+        let new = libc::memalign(align, size).cast::<u8>();
+        if !new.is_null() {
+            let [had, has] = [old, new].map(|memory| libc::malloc_usable_size(memory.cast()));
+            new.copy_from_nonoverlapping(old, had.min(has));
+            new.add(had.min(has))
+                .write_bytes(0, if is_zeroed { has.saturating_sub(had) } else { 0 });
+            libc::free(old.cast());
+        }
+        new
+    }
 }
 
 /// What an ordinary lookup finds, or 0.
@@ -82,18 +109,17 @@ pub(super) unsafe fn take_over(next_malloc: usize, prepare: fn()) -> bool {
         prepare();
         // glibc's own `free` copes with a tagged allocation, so a refusal here only loses refunds.
         redirect(glibc);
-        if next.base == glibc.base {
-            return true;
-        }
-        let mut is_done = redirect(next);
-        Object::each(|object| {
-            for (name, word) in object.references_to(next) {
-                if is_operator(name) || FREEING.contains(&name) {
-                    let found = process_wide(name);
-                    is_done &= found == 0 || object.overwrite(word, found);
+        spare_unwinder(own, next_malloc);
+        let mut is_done = true;
+        if next.base != glibc.base {
+            // The next one may only be a wrapper around another.
+            Object::each(|it| {
+                let is_other = it.base != own.base && it.base != glibc.base;
+                if is_other && it.definitions().any(|(name, _)| name == c"malloc") {
+                    is_done &= redirect(it) && rebind(it);
                 }
-            }
-        });
+            });
+        }
         is_done
     }
 }
@@ -104,14 +130,9 @@ pub(super) unsafe fn take_over(next_malloc: usize, prepare: fn()) -> bool {
 /// No other thread runs.
 unsafe fn redirect(allocator: Object) -> bool {
     allocator.definitions().all(|(name, entry)| {
-        let offset_of = |name| process_wide(name).wrapping_sub(allocator.base) as u64;
-        let st_value = match name {
-            _ if ALLOCATING.contains(&name) => offset_of(name),
-            _ if FREEING.contains(&name) => offset_of(c"free"),
-            // The loader passes over a symbol without a value.
-            _ if is_operator(name) => 0,
-            _ => return true,
-        };
+        let Some(address) = replacement(name) else { return true };
+        // The loader passes over a symbol without a value.
+        let st_value = if address == 0 { 0 } else { address.wrapping_sub(allocator.base) as u64 };
         // SAFETY: `entry` is one of the allocator's symbols, and the caller guarantees the rest.
         unsafe {
             let old = entry.read();
@@ -121,4 +142,39 @@ unsafe fn redirect(allocator: Object) -> bool {
             )
         }
     })
+}
+
+/// Repeats the lookups that have found a name in `allocator` before it was redirected.
+///
+/// # Safety
+/// No other thread runs.
+unsafe fn rebind(allocator: Object) -> bool {
+    let mut is_done = true;
+    Object::each(|object| {
+        for (name, word) in object.references(|address| allocator.contains(address)) {
+            if let Some(found) = replacement(name).map(|_| process_wide(name)).filter(|&it| it != 0)
+            {
+                // SAFETY: the word is for the address of that name, and the caller guarantees the rest.
+                is_done &= unsafe { object.overwrite(word, found) };
+            }
+        }
+    });
+    is_done
+}
+
+/// Has the unwinder's own allocations pass the charged `malloc` by. Before GCC 13 it allocates under a lock
+/// where a JIT has registered frames, and to sample that stack would take the lock again.
+///
+/// # Safety
+/// No other thread runs, and `next_malloc` is the next allocator's function.
+unsafe fn spare_unwinder(own: Object, next_malloc: usize) {
+    // SAFETY: the unwinder is never unloaded, and the caller guarantees the rest.
+    unsafe {
+        if let Some(unwinder) =
+            Object::containing(process_wide(c"_Unwind_Find_FDE")).filter(|it| it.base != own.base)
+        {
+            let references = unwinder.references(|_| true).filter(|(name, _)| *name == c"malloc");
+            references.for_each(|(_, word)| _ = unwinder.overwrite(word, next_malloc));
+        }
+    }
 }

@@ -45,18 +45,19 @@ pub fn at_most() -> u64 {
 pub(crate) unsafe fn add(memory: NonNull<u8>, len: usize) {
     if len >= SMALLEST {
         // SAFETY: both functions ask the same of their caller.
-        unsafe { add_partly(memory, len, len as u64) };
+        unsafe { add_partly(memory, len, len as u64, true) };
     }
 }
 
-/// Lists a large allocation of which at most `unwritten` bytes are not written yet.
+/// Lists a large allocation of which at most `unwritten` bytes are not written yet. Where the kernel
+/// would never tell which, an allocation that `fits` in the room has them all written instead.
 ///
 /// # Safety
 /// As for [`add`].
 #[cold]
-pub(crate) unsafe fn add_partly(memory: NonNull<u8>, len: usize, unwritten: u64) {
+pub(crate) unsafe fn add_partly(memory: NonNull<u8>, len: usize, unwritten: u64, fits: bool) {
     // SAFETY: the caller guarantees the bytes.
-    if !IS_UNLIMITED.load(SeqCst) && unsafe { touch_if_unseen(memory, len) } {
+    if fits && !IS_UNLIMITED.load(SeqCst) && unsafe { touch_if_unseen(memory, len) } {
         return;
     }
     static ADDED: AtomicU64 = AtomicU64::new(0);
