@@ -115,6 +115,7 @@ impl Server {
     }
 
     fn answer(&self, request: JoinHandle<Response>) -> Response {
+        wait_until(|| request.is_finished());
         self.runtime.block_on(request).unwrap()
     }
 

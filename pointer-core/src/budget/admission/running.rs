@@ -18,6 +18,9 @@ use crate::os::clock::coarse_millis;
 /// A request with less than this part of the spared bytes trusts a recent weighing.
 const SLIGHT_SHARE: u64 = 8;
 const WEIGHING_LIFETIME_MILLIS: u64 = 10;
+/// A request that was chosen to give way weighs more by this share. It may have failed already, so a
+/// slight change in the figures must not choose another in its place.
+const CHOSEN_LEAD_SHARE: u64 = 4;
 /// The most budgets that are woken for one overdraft. Their checks wake the rest.
 const WOKEN_AT_ONCE: usize = 8;
 
@@ -72,14 +75,18 @@ pub(crate) fn spares(
 
 /// Sorts requests into the order in which they give way: always the largest one of the tenant whose
 /// remaining requests hold the most.
-fn in_turn(mut requests: Vec<(u64, Arc<Node>)>) -> Vec<(u64, Arc<Node>)> {
-    requests.sort_unstable_by_key(|(bytes, request)| (*bytes, request.serial));
+fn in_turn(requests: Vec<(u64, Arc<Node>)>) -> Vec<(u64, Arc<Node>)> {
+    let weight = |(bytes, request): &(u64, Arc<Node>)| {
+        bytes + if request.has(Flag::Chosen) { bytes / CHOSEN_LEAD_SHARE } else { 0 }
+    };
+    let mut requests: Vec<_> = requests.into_iter().map(|it| (weight(&it), it)).collect();
+    requests.sort_unstable_by_key(|(weight, (_, request))| (*weight, request.serial));
     let mut tenants = HashMap::<_, u64>::new();
     let mut turns: Vec<_> = (requests.into_iter().enumerate())
-        .map(|(place, (bytes, request))| {
+        .map(|(place, (weight, (bytes, request)))| {
             let tenant = request.lineage().find(|node| node.has(Flag::Tenant));
             let remaining = tenants.entry(tenant.map(|tenant| tenant.serial)).or_default();
-            *remaining += bytes;
+            *remaining += weight;
             (Reverse((*remaining, place)), (bytes, request))
         })
         .collect();

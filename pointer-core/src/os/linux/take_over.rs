@@ -109,7 +109,6 @@ pub(super) unsafe fn take_over(next_malloc: usize, prepare: fn()) -> bool {
         prepare();
         // glibc's own `free` copes with a tagged allocation, so a refusal here only loses refunds.
         redirect(glibc);
-        spare_unwinder(own, next_malloc);
         let mut is_done = true;
         if next.base != glibc.base {
             // The next one may only be a wrapper around another.
@@ -120,6 +119,8 @@ pub(super) unsafe fn take_over(next_malloc: usize, prepare: fn()) -> bool {
                 }
             });
         }
+        // This comes last, since `rebind` would undo it.
+        spare_unwinder(own, next_malloc);
         is_done
     }
 }
