@@ -36,6 +36,15 @@ fn version_1_is_written() {
     assert_eq!(Report::from_json(VERSION_1).unwrap().to_json(), compact);
 }
 
+/// The example service of commit 60ad5fb saved this one, with heaps, stacks and a history.
+#[test]
+fn a_report_of_a_released_service_opens_whole() {
+    let saved = include_str!("fixtures/report-v1-service.json");
+    let report = Report::from_json(saved).unwrap();
+    assert_eq!(report.to_json(), saved);
+    assert!(report.to_string().contains("service::leaks::leak_in_a_collection"));
+}
+
 #[test]
 fn the_table_shows_unknown_figures_as_unknown() {
     let table = Report::from_json(VERSION_1).unwrap().to_string();
