@@ -20,7 +20,7 @@ const MOST_BYTES: u64 = 4 << 20;
 
 #[derive(Deserialize)]
 struct Heading {
-    version: Option<i64>,
+    version: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -117,11 +117,11 @@ fn parse(text: &str) -> Result<Rules, String> {
         |error: toml::de::Error| at(error.span().map_or(0, |span| span.start), error.message());
     // The heading is read alone, since another version may differ in everything else.
     match toml::from_str::<Heading>(text).map_err(explain)?.version {
-        Some(VERSION) => {}
-        Some(other) => {
+        Some(Value::Integer(VERSION)) => {}
+        Some(Value::Integer(other)) => {
             return Err(format!("it has version {other}, and this natptr reads version {VERSION}"));
         }
-        None => return Err(format!("it must begin with `version = {VERSION}`")),
+        _ => return Err(format!("it must begin with `version = {VERSION}`")),
     }
     let Document { tenant_limit, tenants, .. } = toml::from_str(text).map_err(explain)?;
     let limit = |key: &str, value: &Spanned<Value>| {
