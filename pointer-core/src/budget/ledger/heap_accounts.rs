@@ -93,15 +93,15 @@ impl HeapAccount {
         Some(Self::new(place + ROOT_HEAP_ACCOUNT, record))
     }
 
-    /// Ends the account of a child, or keeps it for the next one.
-    pub(super) fn end_child(&self, child: Self) {
+    /// Takes the account of a child that ends, if the next child is to inherit it.
+    pub(super) fn keep_for_an_heir(&self, child: &mut Option<Self>) {
         if !cfg!(loom)
             && OTHERS.highest_id() >= MANY
             && !OTHERS.has_free_ids()
-            && (1..=MOST_INHERITED).contains(&child.whole())
+            && child.as_ref().is_some_and(|it| (1..=MOST_INHERITED).contains(&it.whole()))
             && let Ok(mut bequeathed) = self.bequeathed.try_lock()
         {
-            bequeathed.push(child);
+            bequeathed.extend(child.take());
         }
     }
 

@@ -439,9 +439,8 @@ impl Drop for Node {
         }
         if let Some(parent) = &self.parent {
             parent.children.note_gone();
-            if let Some((above, own)) = parent.nearest_heap_account().zip(self.heap_account.take())
-            {
-                above.end_child(own);
+            if let Some(above) = parent.nearest_heap_account() {
+                above.keep_for_an_heir(&mut self.heap_account);
             }
         }
         // Unlink the accounts in a loop. Dropping the list as it is would recurse once for each
