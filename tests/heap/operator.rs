@@ -274,6 +274,7 @@ fn made_up_paths_methods_and_tenants_leave_memory_and_series_bounded() {
         let runtime = runtime();
         let mut held_after = |numbers: std::ops::Range<u64>| {
             for number in numbers {
+                crate::process::restart_watchdog();
                 let name: String =
                     number.to_string().bytes().map(|digit| char::from(digit + 49)).collect();
                 let request = Request::builder()

@@ -20,11 +20,7 @@ pub fn alone_with(variables: &[(&str, &str)], body: impl FnOnce()) {
     let case = format!("{variables:?}");
     if let Ok(chosen) = std::env::var(CASE) {
         if chosen == case {
-            // SAFETY: `alarm` has no preconditions. Its signal ends a deadlock.
-            #[cfg(unix)]
-            unsafe {
-                libc::alarm(300)
-            };
+            restart_watchdog();
             body();
             println!("{CASE} passed");
         }
@@ -44,6 +40,15 @@ pub fn alone_with(variables: &[(&str, &str)], body: impl FnOnce()) {
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     let has_passed = output.status.success() && text.contains(&format!("{CASE} passed"));
     assert!(has_passed, "{case}: {}\n{text}", output.status);
+}
+
+/// Ends this process in five minutes, in case of a deadlock. A longer test calls it again as it goes.
+pub fn restart_watchdog() {
+    // SAFETY: `alarm` has no preconditions.
+    #[cfg(unix)]
+    unsafe {
+        libc::alarm(300)
+    };
 }
 
 /// A command for a program that was built with the tests. Under qemu-user, the kernel cannot start

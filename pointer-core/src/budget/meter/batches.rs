@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::tag::Tag;
 use crate::base::refusal::Heap;
-use crate::base::sync::process_wide;
+use crate::base::sync::{process_wide, spin_until};
 use crate::base::table::Ids;
 use crate::budget::ledger::heap_accounts;
 use crate::os::pages::{Mapped, StartsAsZeros};
@@ -175,7 +175,13 @@ impl Batches {
 
 /// Takes all threads' unspent credit off the heap accounts, and posts their refunds.
 pub fn recall() {
+    // Recalls take turns, since one that has taken some credit may not have posted that yet. The word
+    // holds the id of the process, so that the child of a fork waits for no thread of its parent.
+    static RECALLING: AtomicU32 = AtomicU32::new(0);
+
     let Some(all) = ALL.get() else { return };
+    let process = std::process::id();
+    spin_until(|| (RECALLING.swap(process, Acquire) != process).then_some(()));
     for batches in all.iter().take(IDS.highest() as usize + 1) {
         if batches.is_active.load(Relaxed) && batches.is_active.swap(false, AcqRel) {
             let charges = batches.charges.iter().map(|batch| batch.recall(1));
@@ -185,6 +191,7 @@ pub fn recall() {
             }
         }
     }
+    RECALLING.store(0, Release);
 }
 
 /// Adds `bytes`, which may be negative, to the heap account that `tag` names.

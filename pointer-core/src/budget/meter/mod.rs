@@ -1,6 +1,6 @@
 //! Each thread's meter, which counts the heap allocations that the thread makes and frees.
 //!
-//! The allocator calls the meter, so nothing here takes a lock, runs user code or unwinds. Most
+//! The allocator calls the meter, so nothing here waits for more than a recall, runs user code or unwinds. Most
 //! calls only count in one of the thread's [batches]. To *post* bytes is to add them to a budget's heap
 //! account in the ledger. Each allocation carries a tag that names that account.
 //!
@@ -44,7 +44,8 @@ const CREDIT_SHARE: i128 = 4;
 ///
 /// A meter has no destructor, so it works at any moment of a thread's life.
 struct Meter {
-    batches: Cell<&'static Batches>,
+    /// Always a `&'static`. Rust 1.88 allows a constant only a raw pointer to a mutable static.
+    batches: Cell<*const Batches>,
     /// What each batch of charges had when it opened.
     credit: [Cell<u64>; 2],
     to_sample: [Countdown; 2],
@@ -96,7 +97,7 @@ enum Stage {
 
 per_thread! {
     static METER: Meter = Meter {
-        batches: Cell::new(&NO_BATCHES),
+        batches: Cell::new(&raw const NO_BATCHES),
         credit: [const { Cell::new(0) }; 2],
         to_sample: [const { Countdown::new() }; 2],
         seen_count: Cell::new(0),
@@ -124,7 +125,7 @@ pub(crate) fn any_heap_is_metered() -> bool {
 
 #[inline(always)]
 fn own_batches() -> &'static Batches {
-    METER.with(|meter| meter.batches.get())
+    METER.with(|meter| meter.batches())
 }
 
 /// Charges `cost` bytes, which are not 0, if the open batch has space for them.
@@ -142,7 +143,7 @@ pub(crate) fn has_space(heap: Heap, size: usize) -> bool {
 /// What this thread has charged in batches since its last call.
 pub(crate) fn newly_batched() -> u64 {
     METER.with(|meter| {
-        let count = meter.batches.get().charges.iter().map(Batch::count).sum();
+        let count = meter.batches().charges.iter().map(Batch::count).sum();
         count - meter.seen_count.replace(count)
     })
 }
@@ -302,6 +303,12 @@ impl Drop for Fallible {
 }
 
 impl Meter {
+    #[inline(always)]
+    fn batches(&self) -> &'static Batches {
+        // SAFETY: only static references are stored there.
+        unsafe { &*self.batches.get() }
+    }
+
     /// The current budget's node. `None` until the root is made, and no limit exists before that.
     fn node(&self) -> Option<&Arc<Node>> {
         // SAFETY: the caller of `switch_to` keeps the node valid until this thread's next call of
@@ -337,7 +344,9 @@ impl Meter {
                 if let Stage::Batching(id) = meter.stage.replace(Stage::Unbatched) {
                     recycled::stop();
                     meter.seen_count.set(0);
-                    meter.batches.replace(&NO_BATCHES).give_back(id);
+                    let own = meter.batches();
+                    meter.batches.set(&NO_BATCHES);
+                    own.give_back(id);
                 }
             });
         }
@@ -356,7 +365,7 @@ impl Meter {
 
     fn open(&self, batch: &Batch, tag: Tag, space: u64, credit: u64) {
         batch.open(tag, space, credit);
-        self.batches.get().note_active();
+        self.batches().note_active();
         self.has_open_batches.set(true);
     }
 
@@ -378,7 +387,7 @@ impl Meter {
     /// Returns the tag, the bytes to post, and whether the charges were more than the refunds.
     #[inline]
     fn close_charges(&self, heap: Heap) -> Option<(Tag, i64, bool)> {
-        let (batches, at) = (self.batches.get(), heap as usize);
+        let (batches, at) = (self.batches(), heap as usize);
         let closed = batches.charges[at].close()?;
         self.to_sample[at].uncount(self.credit[at].take() - closed.counted);
         self.count_growth(closed.tag, closed.counted as i64);
@@ -417,7 +426,7 @@ impl Meter {
         post(tag, change + credit as i64);
         if credit > 0 {
             self.credit[heap as usize].set(credit);
-            self.open(&self.batches.get().charges[heap as usize], tag, credit, credit);
+            self.open(&self.batches().charges[heap as usize], tag, credit, credit);
         }
         self.note_growth();
         (tag, sample.flatten())
@@ -428,7 +437,7 @@ impl Meter {
             self.count_growth(tag, -(cost as i64));
             return post(tag, -(cost as i64));
         }
-        let batch = self.batches.get().refunds_of(tag.heap(), tag);
+        let batch = self.batches().refunds_of(tag.heap(), tag);
         self.close_refunds(batch).into_iter().for_each(|(tag, bytes)| post(tag, bytes));
         self.open(batch, tag, BATCH_BYTES, 0);
         // A recall may have ended the batch already.
@@ -481,7 +490,7 @@ impl Meter {
             post(tag, bytes);
             has_grown |= grew;
         }
-        let refunds = self.batches.get().refunds.iter().flatten();
+        let refunds = self.batches().refunds.iter().flatten();
         refunds
             .filter_map(|batch| self.close_refunds(batch))
             .for_each(|(tag, bytes)| post(tag, bytes));
