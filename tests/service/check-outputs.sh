@@ -46,7 +46,7 @@ done
 
 # The kind of leak, the end of its row in the report, and the function that pprof must put first.
 check_leak() {
-    call POST "/leak/$1?bytes=$((20 << 20))" --fail --header 'Tenant: acme'
+    call POST "/leak/$1?bytes=$((28 << 20))" --fail --header 'Tenant: acme'
     call GET /report --fail --output "$scratch/report"
     grep -A1 'call site$' "$scratch/report" | grep "$2 in process/acme" ||
         fail "the report does not put the tenant's $1 leak first"
