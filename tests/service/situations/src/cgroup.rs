@@ -7,8 +7,12 @@ fn file(name: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("CGROUP").expect("CGROUP names the cgroup's folder")).join(name)
 }
 
+pub fn is_version_1() -> bool {
+    file("memory.limit_in_bytes").exists()
+}
+
 fn limit_file() -> PathBuf {
-    Some(file("memory.limit_in_bytes")).filter(|it| it.exists()).unwrap_or(file("memory.max"))
+    file(if is_version_1() { "memory.limit_in_bytes" } else { "memory.max" })
 }
 
 pub fn limit() -> u64 {
@@ -33,8 +37,9 @@ pub fn room_beside(in_v1: &str, in_v2: &[&str]) -> u64 {
     let figures = stat.lines().filter_map(|line| line.split_once(' '));
     let in_stat = figures.filter(|(key, _)| *key == in_v1 || in_v2.contains(key)).map(|it| it.1);
     let in_file = fs::read_to_string(file(in_v1)).ok();
-    room()
-        - in_stat.chain(in_file.as_deref()).map(|it| it.trim().parse::<u64>().unwrap()).sum::<u64>()
+    room().saturating_sub(
+        in_stat.chain(in_file.as_deref()).map(|it| it.trim().parse::<u64>().unwrap()).sum::<u64>(),
+    )
 }
 
 /// Moves this process into a child of the cgroup, and into a namespace that shows only that child.

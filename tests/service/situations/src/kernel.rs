@@ -40,8 +40,11 @@ pub fn beside_dirty_cache() {
     let mut file = std::fs::File::create(&path).unwrap();
     std::fs::remove_file(path).unwrap();
     (0..40).for_each(|_| file.write_all(&written(MIB)).unwrap());
-    let room = cgroup::room_beside("dirty", &["file_dirty", "file_writeback"]);
-    finish(fill(MIB).len() * MIB, room, "");
+    let room = || cgroup::room_beside("dirty", &["file_dirty", "file_writeback"]);
+    let (before, blocks) = (room(), fill(MIB));
+    // Version 2 may kill before the disk has taken the dirty pages, so they are no room there.
+    assert!(cgroup::is_version_1() || room() > 4 * MIB as u64, "the refusal left no margin");
+    finish(blocks.len() * MIB, before, "");
 }
 
 pub fn under_a_hidden_limit() {
@@ -93,8 +96,9 @@ unsafe extern "C" fn open64(path: *const c_char, flags: c_int, mode: libc::mode_
 pub fn written_late_as_on_gvisor() {
     IS_LIKE_GVISOR.store(true, Relaxed);
     assert!(std::fs::File::open("/proc/self/pagemap").is_err());
-    let room = cgroup::room();
-    let buffers: Vec<_> = (0..16).filter_map(|_| BytePointer::new(30 * MIB).ok()).collect();
+    // Beside memory that is not accounted, the limit on accounted bytes is no help.
+    let (_other, room) = (written(90 * MIB), cgroup::room());
+    let buffers: Vec<_> = (0..32).filter_map(|_| BytePointer::new(15 * MIB).ok()).collect();
     buffers.iter().for_each(|buffer| _ = buffer.fill(1).unwrap());
-    finish(buffers.len() * 30 * MIB, room, "");
+    finish(buffers.len() * 15 * MIB, room, "");
 }
