@@ -25,7 +25,8 @@ MOST_IDLE_COST = 0.005
 IDLE_SECONDS = 10
 JEMALLOC = subprocess.check_output(["cc", "-print-file-name=libjemalloc.so.2"], text=True).strip()
 JEMALLOC = os.path.normpath(JEMALLOC)
-SLOW_DISK = {"io.max": f"$disk wbps={2 * MIB}"}
+# In the slow guest, a faster disk would have taken the dirty pages before the memory is full.
+SLOW_DISK = {"io.max": f"$disk wbps={MIB // 4}"}
 
 
 @dataclass
