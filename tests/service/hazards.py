@@ -97,6 +97,8 @@ def scattered(path: str, service: Service) -> Outcome:
     """Work that uses its memory at random takes minutes on a disk, so the client gives up on it."""
     connection = service.connect()
     connection.request("POST", path, b"", {"Tenant": OFFENDER})
+    # On a busy machine, the work takes a while to fill the memory.
+    soon(service, lambda: service.report()["reconciliation"]["overflow_bytes"] > 0)
     time.sleep(SCATTERED_SECONDS * service.slowness)
     overflow = service.report()["reconciliation"]["overflow_bytes"]
     connection.close()
