@@ -28,7 +28,9 @@ def build(allocator: str, folder: Path = FOLDER, profile: str = "release") -> Pa
     """Returns a copy, which a build for another allocator leaves alone."""
     features = ("xml " if folder == FOLDER else "") + ("" if allocator == "glibc" else allocator)
     program = cargo_build(folder, "--profile", profile, "--features", features)
-    return Path(shutil.copy(program, f"{program}-{allocator}"))
+    # Another script may be running the last copy, which can be replaced but not written to.
+    copy = Path(shutil.copy(program, f"{program}-{os.getpid()}"))
+    return copy.replace(f"{program}-{allocator}")
 
 
 @dataclass
