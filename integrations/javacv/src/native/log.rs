@@ -88,10 +88,10 @@ impl FFmpegLogCallback {
     #[cfg(feature = "tracing")]
     pub fn set() -> Result<()> {
         Self::set_with(|level, line| match level {
-            ..=ff::AV_LOG_ERROR => tracing::error!(target: "ffmpeg", "{line}"),
-            ..=ff::AV_LOG_WARNING => tracing::warn!(target: "ffmpeg", "{line}"),
-            ..=ff::AV_LOG_INFO => tracing::info!(target: "ffmpeg", "{line}"),
-            ..=ff::AV_LOG_DEBUG => tracing::debug!(target: "ffmpeg", "{line}"),
+            _ if level <= ff::AV_LOG_ERROR => tracing::error!(target: "ffmpeg", "{line}"),
+            _ if level <= ff::AV_LOG_WARNING => tracing::warn!(target: "ffmpeg", "{line}"),
+            _ if level <= ff::AV_LOG_INFO => tracing::info!(target: "ffmpeg", "{line}"),
+            _ if level <= ff::AV_LOG_DEBUG => tracing::debug!(target: "ffmpeg", "{line}"),
             _ => tracing::trace!(target: "ffmpeg", "{line}"),
         })
     }
