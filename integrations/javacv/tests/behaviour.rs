@@ -408,6 +408,15 @@ fn packets_move_to_another_format() -> Result<()> {
 }
 
 #[test]
+fn decoded_images_are_not_copied_as_packets() -> Result<()> {
+    let mut grabber = FFmpegFrameGrabber::new("testsrc=d=1");
+    grabber.set_format("lavfi").start()?;
+    let mut recorder = FFmpegFrameRecorder::new((media().join("copy.y4m"), 1, 1));
+    fails(recorder.start_with(grabber.get_format_context()?), ErrorKind::InvalidArgument, "frames");
+    Ok(())
+}
+
+#[test]
 fn a_planar_image_of_any_width_is_whole() -> Result<()> {
     let raw = |name: &str| {
         let mut grabber = FFmpegFrameGrabber::new(media().join(name));

@@ -132,6 +132,10 @@ impl<'a> Output<'a> {
         metadata: &Options,
     ) -> Result<i32> {
         let source = input.stream(index)?;
+        // A format takes such a stream's packets for addresses, and the caller could pass any packet.
+        if input.tracks[index as usize].codec == ff::AV_CODEC_ID_WRAPPED_AVFRAME {
+            return Err(invalid("the input has decoded images, not packets; record its frames"));
+        }
         let stream = self.add_stream(input.tracks[index as usize].time_base, metadata)?;
         // SAFETY: both streams are live.
         unsafe {
